@@ -1,0 +1,1 @@
+"""Coding agents' hosts: installers, transcripts, capture and curation."""

@@ -1,0 +1,1 @@
+"""The cognitive model: writing, the inbox, strength and consolidation."""

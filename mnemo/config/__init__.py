@@ -1,0 +1,1 @@
+"""Settings: their keys, where they are read from, and how they are edited."""

@@ -1,0 +1,80 @@
+"""Every expected failure, each with a stable code and a remedy."""
+
+
+class MnemoError(Exception):
+    """A failure that a caller can act on: `message` says what failed, `hint` what to do."""
+
+    code = "failed"
+    exit_status = 1
+
+    def __init__(self, message: str, hint: str) -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}"
+
+
+class UsageError(MnemoError):
+    """The command was called wrongly: an unknown flag, type or date."""
+
+    code = "usage"
+    exit_status = 2
+
+
+class InvalidInput(MnemoError):
+    """Text or a file that cannot be taken: empty, malformed or past a limit."""
+
+    code = "invalid_input"
+
+
+class NotFound(MnemoError):
+    code = "not_found"
+
+
+class Ambiguous(MnemoError):
+    code = "ambiguous"
+
+
+class Forbidden(MnemoError):
+    code = "forbidden"
+
+
+class ConfigError(MnemoError):
+    code = "bad_config"
+
+
+class MissingExtra(MnemoError):
+    code = "missing_extra"
+
+    @classmethod
+    def named(cls, extra: str) -> "MissingExtra":
+        return cls(
+            f"This needs mnemo's `{extra}` extra, which is not installed.",
+            f"In a clone of mnemo, run: pip install '.[{extra}]'",
+        )
+
+
+class ModelUnavailable(MnemoError):
+    """The embedding model cannot be loaded or reached. Writes and keyword search go on without it."""
+
+    code = "model_unavailable"
+
+
+class StorageError(MnemoError):
+    code = "storage"
+
+
+class NewerFormat(StorageError):
+    code = "newer_format"
+
+
+class Busy(StorageError):
+    code = "busy"
+
+
+class CacheDamaged(StorageError):
+    """A derived index was found damaged and has been discarded; the same call will rebuild it."""
+
+    code = "cache_damaged"

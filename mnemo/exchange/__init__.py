@@ -1,0 +1,1 @@
+"""Taking memories in and out: import, export and sync."""

@@ -1,0 +1,176 @@
+"""What mnemo stores, as plain data. `spec/storage.md` gives the same records as files."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+MemoryType = Literal["user", "feedback", "project", "reference"]
+MEMORY_TYPES: tuple[MemoryType, ...] = get_args(MemoryType)
+Level = Literal["project", "global"]
+Status = Literal["inbox", "active", "archived"]
+Source = Literal["memorize", "import", "hand", "note", "capture", "curator", "learn"]
+
+GLOBAL = "global"
+"""The scope of global memories. Every other scope is a project's id, which ends in a hash."""
+
+MAX_TEXT_BYTES = 1 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """An edge from a memory to another memory, to an episode, or to code."""
+
+    kind: Literal["memory", "episode", "code"]
+    target: str
+    """A memory's or an episode's id, or a path from the checkout's root."""
+    relation: Literal["named", "similar", "associated", "conflicts", "siblings"] | None = None
+    """Why mnemo drew the edge. None when the writer gave it."""
+    weight: float | None = None
+    turn: str | None = None
+    symbol: str | None = None
+    start_line: int | None = None
+    end_line: int | None = None
+    digest: str | None = None
+    """Hash of the code as it stood when the ref was set or last confirmed."""
+    commit: str | None = None
+
+    @property
+    def identity(self) -> tuple[str, str, str | int | None]:
+        """Two refs with the same identity point at the same thing."""
+        return self.kind, self.target, self.symbol or self.start_line
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """A note in the inbox, a long-term memory, or an archived one."""
+
+    id: str
+    name: str
+    text: str
+    type: MemoryType
+    scope: str
+    created_at: datetime
+    status: Status = "active"
+    source: Source = "memorize"
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    triggers: tuple[str, ...] = ()
+    """Phrases that should bring this memory to mind, searched like its text."""
+    refs: tuple[Ref, ...] = ()
+    branch: str | None = None
+    author: str | None = None
+    confirmed: bool = True
+    """False for what was captured automatically, until a person approves it."""
+    updated_at: datetime | None = None
+    """When the text, type, tags or status last changed."""
+
+    strength: float = 0.5
+    stability: float | None = None
+    access_count: int = 0
+    last_accessed: datetime | None = None
+    last_matched: datetime | None = None
+    """When a hook last matched it: use that holds off decay, but does not strengthen."""
+    arrived_at: datetime | None = None
+    """When it entered long-term memory. Decay counts from here, not from `created_at`."""
+
+    importance: float | None = None
+    novelty: float | None = None
+    repeats: int = 0
+
+    consolidated_from: tuple[str, ...] = ()
+    supersedes: tuple[str, ...] = ()
+    superseded_by: str | None = None
+    archived_for: Literal["forgotten", "superseded", "merged", "faded"] | None = None
+
+    extra: Mapping[str, Any] = field(default_factory=dict)
+    """Frontmatter keys that mnemo does not know, kept as they were."""
+    path: str | None = field(default=None, compare=False)
+    """Its file, where the backend has one."""
+
+    @property
+    def level(self) -> Level:
+        return "global" if self.scope == GLOBAL else "project"
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    id: str
+    speaker: str
+    text: str
+    time: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Episode:
+    """One conversation. Listings leave `turns` empty; `turn_count` is always right."""
+
+    id: str
+    session: str
+    scope: str
+    started_at: datetime
+    ended_at: datetime
+    turns: tuple[Turn, ...] = ()
+    turn_count: int = 0
+    title: str | None = None
+    branch: str | None = None
+    host: str | None = None
+    report: str = ""
+    path: str | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """Memories that came up together, recorded aside until `consolidate` folds them in."""
+
+    at: datetime
+    ids: tuple[str, ...]
+    kind: Literal["recalled", "matched"] = "recalled"
+
+
+@dataclass(frozen=True, slots=True)
+class Deletion:
+    """What remains of a purged memory or episode: enough to keep it from coming back, and no text."""
+
+    id: str
+    at: datetime
+    digests: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One line of the journal: who did what to which record, never the text."""
+
+    at: datetime
+    actor: str
+    action: str
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """Every condition must hold. A record has one of the `types` and all of the `tags`."""
+
+    statuses: tuple[Status, ...] = ("inbox", "active")
+    types: tuple[MemoryType, ...] = ()
+    tags: tuple[str, ...] = ()
+    branch: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    confirmed: bool | None = None
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+def derived_id(*parts: str) -> str:
+    """An id that comes out the same on every run and machine."""
+    return hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def text_digest(text: str) -> str:
+    """Equal for texts that differ only in white space: the definition of a duplicate."""
+    return hashlib.blake2b(" ".join(text.split()).encode(errors="replace"), digest_size=16).hexdigest()

@@ -1,0 +1,91 @@
+"""The shapes that several replies share, and the one way that a reply becomes JSON data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, Literal
+
+from mnemo.records import Level, MemoryType
+
+Kind = Literal["memory", "note", "episode", "code"]
+RefState = Literal["current", "moved", "changed", "missing"]
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    id: str
+    name: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CodeRef:
+    """Where a code ref points today."""
+
+    kind: Literal["code"] = "code"
+    path: str
+    start_line: int | None
+    end_line: int | None
+    symbol: str | None
+    state: RefState
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RecordRef:
+    kind: Literal["memory", "episode"]
+    id: str
+    name: str | None = None
+    relation: str | None = None
+    turn: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    id: str
+    kind: Kind
+    text: str
+    score: float
+    excerpt: bool | None = None
+    via: str | None = None
+    explain: Mapping[str, float] | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MemoryResult(Result):
+    name: str
+    level: Level
+    type: MemoryType
+    created_at: str
+    refs: list[CodeRef | RecordRef]
+    later: list[str]
+    unconfirmed: bool | None = None
+    author: str | None = None
+    project: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CodeResult(Result):
+    path: str
+    start_line: int
+    end_line: int
+    symbol: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EpisodeResult(Result):
+    session: str
+    turn: str
+    speaker: str
+    time: str
+    project: str | None = None
+
+
+def as_data(reply: Any) -> Any:
+    """A reply as JSON data. A field whose default is None is left out while it is None."""
+    if reply is None or isinstance(reply, str | int | float):
+        return reply
+    if is_dataclass(reply):
+        values = ((field, getattr(reply, field.name)) for field in fields(reply))
+        return {f.name: as_data(value) for f, value in values if not (value is None and f.default is None)}
+    if isinstance(reply, Mapping):
+        return {key: as_data(value) for key, value in reply.items()}
+    return [as_data(item) for item in reply]

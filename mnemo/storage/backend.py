@@ -1,0 +1,193 @@
+"""The storage seam: all that ranking and consolidation may ask of a backend."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+
+from mnemo.config.keys import Config
+from mnemo.embedding.protocol import Vectors
+from mnemo.project import Project
+from mnemo.records import Change, Deletion, Episode, Filter, Memory, Use
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Keys: TypeAlias = "NDArray[np.int64]"
+Collection = Literal["memories", "episodes"]
+Order = Literal["newest", "strongest"]
+
+POSITION_BITS = 20
+"""A passage's key is `owner << POSITION_BITS | position`, where `owner` numbers its memory or episode.
+
+So a passage's neighbours are `key - 1` and `key + 1`, and passages group by owner without a look-up.
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Postings:
+    """The passages that hold one term, in ascending order of key."""
+
+    keys: Keys
+    counts: Keys
+    lengths: Keys
+    """Each passage's number of terms, capped at 255."""
+
+
+@dataclass(frozen=True, slots=True)
+class IndexSize:
+    owners: int
+    passages: int
+    terms: int
+    pending: int
+    """Passages that have no vector yet."""
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """An indexed passage. `owner` is the id of its memory or episode."""
+
+    key: int
+    owner: str
+    text: str
+    time: datetime
+    turn: str | None
+    speaker: str | None
+
+
+class SearchIndex(Protocol):
+    """Keywords and vectors over one store's memories and notes, or over its episodes.
+
+    It finds candidates and counts. Scoring belongs to `mnemo.recall`.
+    """
+
+    def size(self) -> IndexSize: ...
+
+    def frequencies(self, terms: Sequence[str]) -> list[int]:
+        """How many passages hold each term."""
+
+    def postings(self, term: str) -> Postings: ...
+
+    def nearest(self, vector: Vectors, k: int, within: "Keys | None" = None) -> "tuple[Keys, Vectors]":
+        """The keys and cosines of the `k` nearest passages, best first."""
+
+    def vectors(self, keys: Keys) -> Vectors:
+        """One row a key, all zeros where the vector is pending. No columns while there is no vector."""
+
+    def passages(self, keys: Keys) -> list[Found]:
+        """In the order of `keys`, leaving out those that do not exist."""
+
+    def keys_of(self, owners: Sequence[str]) -> Keys:
+        """The keys of these memories' or episodes' passages, ascending."""
+
+    def use_model(self, model: str) -> None:
+        """Make every vector of another model pending. Called before vectors are read or written."""
+
+    def pending(self, limit: int) -> list[tuple[int, str]]:
+        """The key and the text to embed of passages that have no vector, newest first."""
+
+    def set_vectors(self, model: str, pending: Sequence[tuple[int, str]], vectors: Vectors) -> None:
+        """Keep the vectors of those of `pending` whose text and model are still the same."""
+
+    def fold(self) -> None:
+        """Move recent vectors into the graph or the quantized codes. Near free when there are few."""
+
+
+class Store(Protocol):
+    """One level: the global memories, or one project's. A write is durable when it returns."""
+
+    @property
+    def scope(self) -> str: ...
+
+    def refresh(self, *, thorough: bool = False) -> list[str]:
+        """Take in what changed behind mnemo's back, and name what cannot be read."""
+
+    def writing(self) -> AbstractContextManager[None]:
+        """Exclude other writers, for a read that decides a write. Re-entrant; hold it briefly."""
+
+    def consolidating(self) -> AbstractContextManager[None]:
+        """Exclude other runs of `consolidate`, and nothing else."""
+
+    def index(self, collection: Collection) -> SearchIndex: ...
+
+    def select(self, collection: Collection, where: Filter) -> Keys:
+        """The keys of the passages that pass the filter, ascending."""
+
+    def get(self, ids: Iterable[str]) -> list[Memory]:
+        """In the order of `ids`, whatever their status, leaving out those that do not exist."""
+
+    def named(self, name: str, *, partly: bool = False) -> list[Memory]:
+        """Memories with this id or name; `partly`, with an id that starts, or a name that holds it."""
+
+    def with_text(self, digest: str) -> list[Memory]:
+        """Memories of any status whose `text_digest` this is."""
+
+    def referring_to(self, kind: str, targets: Sequence[str] | None = None) -> list[Memory]:
+        """Notes and active memories with a ref of this kind to any of `targets`, or to anything."""
+
+    def memories(
+        self, where: Filter, order: Order = "newest", limit: int | None = None, offset: int = 0
+    ) -> list[Memory]: ...
+
+    def count(self, where: Filter) -> int: ...
+
+    def changed_since(self, mark: str | None) -> tuple[list[str], str]:
+        """The ids of active memories whose text is new since `mark` was given out, and a new mark."""
+
+    def put(self, memories: Sequence[Memory], action: str, actor: str) -> list[Memory]:
+        """Create or replace by id, and journal it. Returns them as stored: redacted, with a free name.
+
+        When the text, type or tags change, the earlier version is kept.
+        """
+
+    def versions(self, id: str) -> list[Memory]:
+        """Earlier versions, oldest first."""
+
+    def purge(self, ids: Sequence[str], actor: str, *, scrub: bool = True) -> None:
+        """Destroy memories with their versions, or episodes. `scrub` also wipes freed index pages."""
+
+    def put_episodes(self, episodes: Sequence[Episode], actor: str, *, scrub: bool = False) -> None:
+        """Create or replace by id, redacted."""
+
+    def episode(self, id: str) -> Episode | None: ...
+
+    def episodes(self, where: Filter, limit: int | None = None, offset: int = 0) -> list[Episode]:
+        """Without their turns, the most recently ended first."""
+
+    def record_use(self, use: Use) -> None:
+        """Never waits for a writer and never fails: where nothing can be written, the use is dropped."""
+
+    def uses(self) -> list[Use]:
+        """Every use that is not folded in yet, oldest first."""
+
+    def folding_uses(self) -> AbstractContextManager[list[Use]]:
+        """The uses so far, discarded if the block succeeds."""
+
+    def record_deletions(self, deletions: Sequence[Deletion]) -> None: ...
+
+    def deletions(self) -> list[Deletion]: ...
+
+    def journal(self, id: str) -> list[Change]: ...
+
+    def state(self, name: str) -> Mapping[str, Any]:
+        """A small JSON document, empty until it is set. `created` has `at` once the store exists."""
+
+    def set_state(self, name: str, value: Mapping[str, Any]) -> None: ...
+
+
+class Backend(Protocol):
+    """Shared by every command and thread of a process. Opening one writes nothing."""
+
+    def store(self, scope: str, config: Config) -> Store: ...
+
+    def projects(self) -> list[Project]: ...
+
+    def save_project(self, project: Project) -> None:
+        """Register a project. Its aliases are added to those already known."""
+
+    def drop_project(self, id: str) -> None:
+        """Unregister a project whose memories and episodes have been moved away."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,91 @@
+"""The only ways in which mnemo changes a file that it cannot rebuild. Everything is owner-only."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+TEMPORARY_SUFFIX = ".mnemo-tmp"
+_PARALLEL_FROM = 16
+_CREATE = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        _sync_folders([folder.parent])
+
+
+def write_files(contents: Mapping[Path, bytes], *, mode: int = 0o600) -> None:
+    """Replace each file whole. None is replaced until all are on disk, so a full disk changes nothing."""
+    folders = {path.parent for path in contents}
+    for folder in folders:
+        make_folder(folder)
+    staged = {path: path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}") for path in contents}
+
+    def stage(path: Path) -> None:
+        with open(os.open(staged[path], _CREATE | os.O_EXCL, mode), "wb") as file:
+            file.write(contents[path])
+            file.flush()
+            os.fsync(file.fileno())
+
+    try:
+        if len(contents) < _PARALLEL_FROM:
+            for path in contents:
+                stage(path)
+        else:
+            from concurrent.futures import ThreadPoolExecutor
+
+            # Concurrent fsyncs share the file system's journal commits.
+            with ThreadPoolExecutor(8) as pool:
+                list(pool.map(stage, contents))
+        for path in contents:
+            os.replace(staged[path], path)
+            del staged[path]
+    finally:
+        for temporary in staged.values():
+            with suppress(OSError):
+                temporary.unlink()
+    _sync_folders(folders)
+
+
+def write_file(path: Path, content: bytes, *, mode: int = 0o600) -> None:
+    write_files({path: content}, mode=mode)
+
+
+def move_files(moves: Mapping[Path, Path]) -> None:
+    for source, target in moves.items():
+        make_folder(target.parent)
+        os.replace(source, target)
+    _sync_folders({path.parent for move in moves.items() for path in move})
+
+
+def remove_files(paths: Iterable[Path]) -> None:
+    folders = set()
+    for path in paths:
+        with suppress(FileNotFoundError):
+            path.unlink()
+            folders.add(path.parent)
+    _sync_folders(folders)
+
+
+def append_lines(path: Path, lines: Iterable[bytes], *, sync: bool = True) -> None:
+    """Append in one write. It opens with a line break, which closes any line that a crash left torn."""
+    make_folder(path.parent)
+    with open(os.open(path, _CREATE | os.O_APPEND, 0o600), "ab") as file:
+        file.write(b"".join(b"\n" + line for line in lines))
+        file.flush()
+        if sync:
+            os.fsync(file.fileno())
+
+
+def _sync_folders(folders: Iterable[Path]) -> None:
+    if os.name == "nt":  # Windows cannot open a folder, and journals renames by itself.
+        return
+    for folder in folders:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,1 @@
+"""The default backend: Markdown files, indexed by SQLite and vector layers under the home's cache."""

@@ -1,0 +1,141 @@
+"""What a verb works with: one project, its settings, its stores and the model."""
+
+import getpass
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from mnemo.config.load import load_config
+from mnemo.embedding.choose import open_embedder
+from mnemo.embedding.protocol import Embedder, Progress, Vectors
+from mnemo.errors import ModelUnavailable
+from mnemo.project import Checkout, Project, find_checkout, identify
+from mnemo.records import GLOBAL, Level
+from mnemo.redact import redact
+from mnemo.storage.backend import Backend, SearchIndex, Store
+from mnemo.storage.choose import open_backend
+from mnemo.storage.home import Home
+
+EMBED_BATCH = 2048
+
+
+class Workspace:
+    """Made for one call of one verb. Backends and models are shared by the process, so this is cheap.
+
+    Nothing below reads `os.environ` or the working directory: one process serves many callers.
+    """
+
+    def __init__(
+        self,
+        home: Path,
+        folder: Path,
+        env: Mapping[str, str],
+        *,
+        via: str = "python",
+        progress: Progress | None = None,
+        user: str | None = None,
+        remote: bool = False,
+    ) -> None:
+        self.folder = folder
+        self.env = env
+        self.remote = remote
+        """The caller is on another machine, and must not be able to make this one read its disk."""
+        self.progress: Progress = progress or (lambda _task, _done, _total: None)
+        self.warnings: list[str] = []
+        self._via = via
+        self._stores: dict[str, Store] = {}
+
+        machine, _ = load_config(home, None, env)
+        self.home = Home(home, machine.storage.root)
+        self.user = user or machine.storage.user or getpass.getuser()
+        self.backend: Backend = open_backend(self.home, machine, env, self.user)
+        known = self.backend.projects()
+        self.checkout: Checkout = find_checkout(folder, known, env)
+        self.project: Project = identify(self.checkout, known)
+        self._registered = self.project in known
+        self.config, notices = load_config(home, (self.project, self.checkout.root), env)
+        self.warn(*notices)
+
+    @property
+    def actor(self) -> str:
+        """Who is acting, and by which way in, for the journal."""
+        return f"{self.user} ({self._via})"
+
+    def warn(self, *warnings: str) -> None:
+        self.warnings.extend(warning for warning in dict.fromkeys(warnings) if warning not in self.warnings)
+
+    def redact(self, text: str) -> str:
+        """The text without its secrets. The reply says when there were any."""
+        clean, kinds = redact(text, personal=self.config.redaction.personal)
+        if kinds:
+            self.warn(f"Secrets were redacted: {', '.join(kinds)}.")
+        return clean
+
+    def store(self, scope: str) -> Store:
+        """A store, with hand edits and other processes' writes taken in."""
+        if scope not in self._stores:
+            store = self.backend.store(scope, self.config)
+            self.warn(*store.refresh())
+            self._stores[scope] = store
+        return self._stores[scope]
+
+    def stores(self, level: Level | str = "both") -> list[Store]:
+        """The stores of a level, the project's first."""
+        scopes = {"project": [self.project.id], "global": [GLOBAL], "both": [self.project.id, GLOBAL]}
+        return [self.store(scope) for scope in scopes[level]]
+
+    def store_to_write(self, level: Level) -> Store:
+        if level == "project":
+            self.register_project()
+        return self.stores(level)[0]
+
+    def register_project(self) -> None:
+        """Record the project, and any new name that it now goes by."""
+        if not self._registered:
+            self.backend.save_project(self.project)
+            self._registered = True
+
+    @cached_property
+    def embedder(self) -> Embedder | None:
+        """None for keyword-only use, and for the rest of this call once the model has failed."""
+        return open_embedder(self.config.embedding, self.env)
+
+    def embed(self, texts: list[str], progress: Progress | None = None) -> "Vectors | None":
+        return self._with_model(lambda embedder: embedder.embed(texts, progress or self.progress))
+
+    def embed_cue(self, cue: str) -> "Vectors | None":
+        return self._with_model(lambda embedder: embedder.embed_cue(cue, self.progress))
+
+    def embed_pending(self, indexes: Iterable[SearchIndex], limit: int | None = None) -> int:
+        """Give vectors to passages that lack them, up to `limit`, and return how many were computed."""
+        done = 0
+        for index in indexes:
+            if not self.embedder or not index.size().passages:
+                continue
+            model = self.embedder.model
+            index.use_model(model)
+            total = done + index.size().pending
+            total = total if limit is None else min(total, limit)
+            while done < total and (pending := index.pending(min(EMBED_BATCH, total - done))):
+                vectors = self.embed([text for _, text in pending], self._overall(done, len(pending), total))
+                if vectors is None:
+                    return done
+                index.set_vectors(model, pending, vectors)
+                done += len(pending)
+        return done
+
+    def _overall(self, before: int, batch: int, total: int) -> Progress:
+        def report(task: str, done: int, of: int) -> None:
+            self.progress(task, *((before + done, total) if of == batch else (done, of)))
+
+        return report
+
+    def _with_model(self, use: Callable[[Embedder], Vectors]) -> "Vectors | None":
+        if not self.embedder:
+            return None
+        try:
+            return use(self.embedder)
+        except ModelUnavailable as error:
+            self.embedder = None
+            self.warn(f"No embedding model, so vectors are pending and search is by keyword. {error}")
+            return None

@@ -1,0 +1,53 @@
+"""Every test gets a scratch home, a scratch user folder and a scratch repository."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.helpers import Cli, make_repo
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# The user folder is replaced in each test; the downloaded models are not.
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("MNEMO_", "CLAUDE", "CODEX_", "GEMINI_", "COPILOT_", "XDG_", "GIT_")):
+            monkeypatch.delenv(name)
+    (tmp_path / "user").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.setenv("MNEMO_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("MNEMO_DAEMON", "0")
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return make_repo(tmp_path / "shop", {"README.md": "# Shop\n"})
+
+
+@pytest.fixture
+def no_model(monkeypatch):
+    monkeypatch.setenv("MNEMO_EMBEDDING_PROVIDER", "none")
+
+
+@pytest.fixture
+def memory(home, repo):
+    from mnemo import Mnemo
+
+    with Mnemo(home=home, project=repo) as memory:
+        yield memory
+
+
+@pytest.fixture
+def cli(repo):
+    return Cli(repo)

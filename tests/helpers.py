@@ -1,0 +1,80 @@
+"""Real repositories and the real command, for tests."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+MNEMO = str(Path(sys.executable).with_name("mnemo"))
+
+
+def git(folder, *arguments):
+    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *map(str, arguments)]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def write(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def commit(folder, files=None, message="Change"):
+    write(folder, files or {})
+    git(folder, "add", "-A")
+    git(folder, "commit", "-q", "--allow-empty", "-m", message)
+
+
+def make_repo(folder, files=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    git(folder, "init", "-q", "-b", "main")
+    commit(folder, files, f"Start {folder}")
+    return folder
+
+
+def snapshot(home):
+    """The bytes of every file outside the cache."""
+    files = (path for path in home.rglob("*") if path.is_file())
+    return {path: path.read_bytes() for path in files if "cache" not in path.relative_to(home).parts}
+
+
+def files_holding(folder, text):
+    return [path for path in folder.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+
+
+class Cli:
+    """Runs the installed command in a folder. Calling it returns the `data` of a successful reply."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def run(self, *arguments, cwd=None, input="", env=None):
+        return subprocess.run(
+            [MNEMO, *map(str, arguments)],
+            cwd=cwd or self.folder,
+            input=input,
+            env={**os.environ, **(env or {})},
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+
+    def reply(self, *arguments, **options):
+        process = self.run(*arguments, **options)
+        assert "Traceback" not in process.stderr, process.stderr
+        reply = json.loads(process.stdout)
+        assert (process.returncode == 0) == reply["ok"]
+        return reply
+
+    def error(self, *arguments, **options):
+        reply = self.reply(*arguments, **options)
+        assert not reply["ok"], reply
+        assert reply["error"]["hint"]
+        return reply["error"]
+
+    def __call__(self, *arguments, **options):
+        reply = self.reply(*arguments, **options)
+        assert reply["ok"], reply
+        return reply["data"]
