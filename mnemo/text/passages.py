@@ -1,0 +1,127 @@
+"""Memories and episodes as the passages that are indexed, embedded and shown."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from mnemo.records import Episode, Memory
+from mnemo.text.terms import terms
+
+VERSION = 1
+"""Raised whenever the same record would give other passages or terms, so that indexes are rebuilt."""
+
+PASSAGE_BYTES = 720
+"""About 180 tokens of English, or 240 of Chinese: within what the smallest models read."""
+
+REPORT = "report"
+"""The `turn` and `speaker` of the passages of an episode's written report."""
+
+# Where to cut, best first: paragraphs, lines, sentences, words.
+_BREAKS = [re.compile(p) for p in (r"\n[ \t\r]*\n", r"\n", r"[.!?]\s|[。！？]", r"\s")]
+_SMALL_PARAGRAPH = PASSAGE_BYTES // 4
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    text: str
+    """A verbatim stretch of its memory or turn."""
+    embedded: str
+    """What the model reads."""
+    terms: tuple[str, ...]
+    time: datetime
+    turn: str | None = None
+    speaker: str | None = None
+
+
+def of_memory(memory: Memory) -> list[Passage]:
+    """At least one passage. Tags, triggers, and a name or description that adds words, go with the first."""
+    pieces = split(memory.text) or [memory.text]
+    found = [terms(piece) for piece in pieces]
+    labels = _labels(memory, {term for piece in found for term in piece})
+    found[0] += terms(" ".join([*labels, *memory.tags]))
+    embedded = [". ".join([*labels, pieces[0]]), *pieces[1:]]
+    passages = [
+        Passage(piece, read, tuple(words), memory.created_at)
+        for piece, read, words in zip(pieces, embedded, found, strict=True)
+    ]
+    # A trigger is phrased like a cue, so it gets a vector of its own, and shows the memory's opening.
+    return passages + [
+        Passage(pieces[0], trigger, tuple(terms(trigger)), memory.created_at) for trigger in memory.triggers
+    ]
+
+
+def of_episode(episode: Episode) -> list[Passage]:
+    """The turns in order and then the report, so that appended turns leave earlier positions alone."""
+    passages = [
+        Passage(
+            piece,
+            f"{turn.speaker}: {piece}",
+            (*terms(piece), speaker_term(turn.speaker)),
+            turn.time,
+            turn.id,
+            turn.speaker,
+        )
+        for turn in episode.turns
+        for piece in split(turn.text)
+    ]
+    title = episode.title or ""
+    for piece in split(episode.report):
+        titled = f"{title}\n{piece}".strip()
+        passages.append(Passage(piece, titled, tuple(terms(titled)), episode.ended_at, REPORT, REPORT))
+    return passages
+
+
+def speaker_term(name: str) -> str:
+    """The term that marks every passage by one speaker. No text gives it."""
+    return "@" + "".join(terms(name)[:1])
+
+
+def split(text: str) -> list[str]:
+    """Verbatim stretches of at most `PASSAGE_BYTES`, cut at the strongest breaks there are."""
+    if _size(text) <= PASSAGE_BYTES:
+        return [text.strip()] if text.strip() else []
+    return [piece.strip() for piece in _pack(text, 0) if piece.strip()]
+
+
+def _pack(text: str, depth: int) -> Iterator[str]:
+    if depth == len(_BREAKS):
+        step = PASSAGE_BYTES if text.isascii() else PASSAGE_BYTES // 4
+        yield from (text[start : start + step] for start in range(0, len(text), step))
+        return
+    # A paragraph is usually one subject, and a vector of two subjects matches neither.
+    enough = _SMALL_PARAGRAPH if depth == 0 else PASSAGE_BYTES
+    held, held_size = "", 0
+    for part in _parts(text, _BREAKS[depth]):
+        size = _size(part)
+        if held_size >= enough or held_size + size > PASSAGE_BYTES:
+            yield held
+            held, held_size = "", 0
+        if size > PASSAGE_BYTES:
+            yield from _pack(part, depth + 1)
+        else:
+            held, held_size = held + part, held_size + size
+    yield held
+
+
+def _parts(text: str, boundary: re.Pattern[str]) -> Iterator[str]:
+    start = 0
+    for match in boundary.finditer(text):
+        yield text[start : match.end()]
+        start = match.end()
+    yield text[start:]
+
+
+def _size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def _labels(memory: Memory, known: set[str]) -> list[str]:
+    """The name and description, unless they only repeat the text, as generated ones do."""
+    opening = "".join(filter(str.isalnum, memory.text[:2000].casefold()))
+
+    def is_new(word: str) -> bool:
+        return word.isalpha() and word.casefold() not in opening and not known.issuperset(terms(word))
+
+    labels = (re.sub(r"[-_]+", " ", memory.name), memory.description)
+    return [label for label in labels if any(map(is_new, label.split()))]

@@ -1,0 +1,93 @@
+"""Text as search terms: stemmed words, identifiers whole and in parts, and character pairs for CJK."""
+
+import re
+import threading
+import unicodedata
+from functools import lru_cache
+from itertools import chain
+
+import Stemmer
+
+from mnemo.text.english import IRREGULAR, STOP_WORDS
+
+MAX_TERM = 80
+
+# Scripts that put no spaces between words, or glue particles to them: Thai, kana, Han and Hangul.
+_UNSPACED = (
+    "\u0e01-\u0e5b\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002ffff"
+)
+_HAS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+# `\w` leaves out the vowel signs of Indic scripts, which would cut their words apart.
+_WORD = rf"(?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+"
+_TOKEN = re.compile(rf"[{_UNSPACED}]+|{_WORD}(?:(?:[-./']|::){_WORD})*(?:\+\+|#(?!\w))?")
+_ASCII_TOKEN = re.compile(r"\w+(?:(?:[-./']|::)\w+)*(?:\+\+|#(?!\w))?", re.ASCII)
+_SEPARATOR = re.compile(r"[-./]|::")
+_HUMP = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_CLITIC = re.compile(r"'(?:s|re|ve|ll|d|m)$", re.IGNORECASE)
+_ACCENT = re.compile("[\u0300-\u036f]")
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemming = threading.Lock()
+
+
+def terms(text: str) -> list[str]:
+    """The terms of a text, in order and with repeats. None holds white space; stop words are left out.
+
+    `load_user_cfg` gives itself and `load`, `user`, `cfg`, so it is found either way, and best exactly.
+    """
+    return list(chain.from_iterable(map(token_terms, tokens(text))))
+
+
+def tokens(text: str) -> list[str]:
+    """Words, whole identifiers and runs of CJK, as they were written."""
+    if text.isascii():
+        return _ASCII_TOKEN.findall(text)
+    return _TOKEN.findall(unicodedata.normalize("NFKC", text).replace("\u2019", "'"))
+
+
+def token_terms(token: str) -> tuple[str, ...]:
+    """The terms of one token. For an identifier the whole comes first, then its parts."""
+    return _analyse(token) if len(token) <= MAX_TERM else _analyse.__wrapped__(token)
+
+
+@lru_cache(maxsize=1 << 16)
+def _analyse(token: str) -> tuple[str, ...]:
+    if _HAS_UNSPACED.match(token):
+        return (*(token[i : i + 2] for i in range(len(token) - 1)), *token)
+    token = _CLITIC.sub("", token)
+    pieces = _SEPARATOR.split(token)
+    if len(pieces) == 1:
+        return _identifier(token)
+    whole = _fold(token)
+    # The parts of `3.12.1` mean nothing alone.
+    if re.fullmatch(r"v?\d+(?:\.\d+)+", whole):
+        return (whole.removeprefix("v")[:MAX_TERM],)
+    return (whole[-MAX_TERM:], *chain.from_iterable(map(_identifier, pieces)))
+
+
+def _identifier(name: str) -> tuple[str, ...]:
+    parts = [part for part in _HUMP.split(name) if part]
+    words = chain.from_iterable(map(_word, parts))
+    if len(parts) < 2:
+        return tuple(words)
+    # Stemmed like a word, so that `PostgreSQL` meets `postgresql` and `load_user` meets `loadUser`.
+    return (_stem(_fold("".join(parts))), *words)
+
+
+def _word(word: str) -> tuple[str, ...]:
+    folded = _fold(word)
+    is_acronym = len(word) > 1 and word.isupper()
+    if not folded or (folded in STOP_WORDS and not is_acronym):
+        return ()
+    return (_stem(IRREGULAR.get(folded, folded)),)
+
+
+def _fold(word: str) -> str:
+    if word.isascii():
+        return word.lower()
+    return "".join(_ACCENT.sub("", unicodedata.normalize("NFKD", word.casefold())).split())
+
+
+def _stem(word: str) -> str:
+    with _stemming:
+        return str(_stemmer.stemWord(word[:MAX_TERM]))
