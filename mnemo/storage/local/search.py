@@ -1,0 +1,254 @@
+"""The local `SearchIndex`: passages in SQLite, their terms in FTS5, their vectors in a vector layer.
+
+Writing passages and reading sizes never import numpy.
+"""
+
+import hashlib
+import json
+import re
+import sqlite3
+import string
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, NamedTuple
+
+from mnemo.embedding.protocol import Vectors
+from mnemo.errors import InvalidInput
+from mnemo.storage.backend import POSITION_BITS, Found, IndexSize, Keys, Postings
+from mnemo.storage.database import Database
+from mnemo.storage.vectors import layer
+
+if TYPE_CHECKING:
+    from mnemo.text.passages import Passage
+
+SPARE_VECTORS = 256
+"""How many vectors of removed passages are kept in case their text comes back."""
+_LENGTH_BITS = 8
+_LONGEST = (1 << _LENGTH_BITS) - 1
+_POSITIONS = 1 << POSITION_BITS
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ALTERED_BY_FTS = re.compile(r"[\x00-\x1f\x7fA-Z^]")
+_EACH = "(SELECT value FROM json_each(?))"
+
+
+def schema(name: str) -> str:
+    # Terms arrive analysed, so the tokenizer splits at spaces alone. FTS5's rowid carries the
+    # passage's length beside its key, which lets BM25 run on the postings without a join.
+    punctuation = string.punctuation.replace("'", "''").replace('"', '""')
+    return f"""
+        CREATE TABLE {name}_owners (number INTEGER PRIMARY KEY, owner TEXT NOT NULL);
+        CREATE INDEX {name}_owners_by_id ON {name}_owners (owner);
+        CREATE TABLE {name}_passages (
+            key INTEGER PRIMARY KEY, time REAL, turn TEXT, speaker TEXT, text TEXT, embedded TEXT, terms TEXT
+        );
+        CREATE VIRTUAL TABLE {name}_terms USING fts5 (
+            terms, content = '', columnsize = 0, tokenize = "ascii tokenchars '{punctuation}'"
+        );
+        CREATE VIRTUAL TABLE {name}_frequencies USING fts5vocab ({name}_terms, row);
+        CREATE VIRTUAL TABLE {name}_postings USING fts5vocab ({name}_terms, instance);
+        CREATE TABLE {name}_pending (key INTEGER PRIMARY KEY);
+        CREATE TABLE {name}_spare (age INTEGER PRIMARY KEY, digest BLOB UNIQUE, vector BLOB);
+        CREATE TABLE {name}_size (owners, passages, terms);
+        INSERT INTO {name}_size VALUES (0, 0, 0);
+        {layer.schema(name)}
+    """
+
+
+class _Row(NamedTuple):
+    key: int
+    time: float
+    turn: str | None
+    speaker: str | None
+    text: str
+    embedded: str | None
+    """None where it is `text`."""
+    terms: str
+
+    @property
+    def length(self) -> int:
+        return self.terms.count(" ") + 1 if self.terms else 0
+
+    @property
+    def indexed(self) -> tuple[int, str]:
+        return self.key << _LENGTH_BITS | min(self.length, _LONGEST), self.terms
+
+    @property
+    def digest(self) -> bytes:
+        return hashlib.sha256((self.text if self.embedded is None else self.embedded).encode()).digest()
+
+
+class LocalIndex:
+    """Safe across threads and processes. Its owner's schema includes `schema(name)`."""
+
+    def __init__(self, db: Database, name: str) -> None:
+        self.layer = layer.VectorLayer(db, name)
+        self._db = db
+        self._name = name
+
+    def replace(self, number: int, owner: str, passages: "Sequence[Passage]") -> None:
+        """Make these the passages of the memory or episode with this number. Known text keeps its vector."""
+        if len(passages) > _POSITIONS:
+            raise InvalidInput(f"{owner} has over {_POSITIONS:,} passages.", "Split it into smaller parts.")
+        name, first = self._name, number << POSITION_BITS
+        rows = [_row(first + position, passage) for position, passage in enumerate(passages)]
+        with self._db.transaction() as connection:
+            sql = f"SELECT * FROM {name}_passages WHERE key >= ? AND key < ?"
+            before = [_Row(*row) for row in connection.execute(sql, (first, first + _POSITIONS))]
+            same = set(before).intersection(rows)
+            gone, new = ([row for row in side if row not in same] for side in (before, rows))
+            if gone:
+                self._delete(connection, gone)
+            if new:
+                self._insert(connection, new)
+            if gone:
+                oldest = f"(SELECT max(age) FROM {name}_spare) - {SPARE_VECTORS}"
+                connection.execute(f"DELETE FROM {name}_spare WHERE age <= {oldest}")
+            if rows:
+                connection.execute(f"INSERT OR REPLACE INTO {name}_owners VALUES (?, ?)", (number, owner))
+            else:
+                connection.execute(f"DELETE FROM {name}_owners WHERE number = ?", (number,))
+            terms = sum(row.length for row in new) - sum(row.length for row in gone)
+            connection.execute(
+                f"UPDATE {name}_size SET owners = owners + ?, passages = passages + ?, terms = terms + ?",
+                (bool(rows) - bool(before), len(new) - len(gone), terms),
+            )
+
+    def remove(self, number: int) -> None:
+        self.replace(number, "", ())
+
+    def scrub(self) -> None:
+        """Leave no trace of removed passages but in free pages, which `Database.scrub` wipes."""
+        with self._db.transaction() as connection:
+            connection.execute(f"DELETE FROM {self._name}_spare")
+            connection.execute(f"INSERT INTO {self._name}_terms ({self._name}_terms) VALUES ('optimize')")
+        self.layer.scrub()
+
+    def size(self) -> IndexSize:
+        sql = f"SELECT owners, passages, terms, passages - size FROM {self._name}_size, {self._name}_layer"
+        return IndexSize(*self._db.query(sql)[0])
+
+    def frequencies(self, terms: Sequence[str]) -> list[int]:
+        sql = f"SELECT doc FROM {self._name}_frequencies WHERE term = ?"
+        return [self._db.value(sql, (_escape(term),)) or 0 for term in terms]
+
+    def postings(self, term: str) -> Postings:
+        import numpy as np
+
+        sql = f"SELECT group_concat(doc) FROM {self._name}_postings WHERE term = ?"
+        rowids, counts = np.unique(_integers(self._db.value(sql, (_escape(term),))), return_counts=True)
+        return Postings(rowids >> _LENGTH_BITS, counts, rowids & _LONGEST)
+
+    def nearest(self, vector: Vectors, k: int, within: "Keys | None" = None) -> "tuple[Keys, Vectors]":
+        return self.layer.nearest(vector, k, within)
+
+    def vectors(self, keys: Keys) -> Vectors:
+        return self.layer.get(keys)
+
+    def passages(self, keys: Keys) -> list[Found]:
+        wanted = [int(key) for key in keys]
+        rows = self._db.query(
+            f"SELECT key, owner, text, time, turn, speaker FROM {self._name}_passages "
+            f"JOIN {self._name}_owners ON number = key >> {POSITION_BITS} WHERE key IN {_EACH}",
+            (json.dumps(wanted),),
+        )
+        found = {
+            key: Found(key, owner, text, _EPOCH + timedelta(seconds=time), turn, speaker)
+            for key, owner, text, time, turn, speaker in rows
+        }
+        return [found[key] for key in wanted if key in found]
+
+    def keys_of(self, owners: Sequence[str]) -> Keys:
+        sql = (
+            f"SELECT group_concat(key) FROM {self._name}_owners CROSS JOIN {self._name}_passages "
+            f"ON key >= number << {POSITION_BITS} AND key < (number + 1) << {POSITION_BITS} "
+            f"WHERE owner IN {_EACH}"
+        )
+        keys = _integers(self._db.value(sql, (json.dumps(list(owners)),)))
+        keys.sort()
+        return keys
+
+    def use_model(self, model: str) -> None:
+        if self.layer.model == model:
+            self.layer.use_model(model)
+            return
+        with self._db.transaction() as connection:
+            if self.layer.use_model(model):
+                self._make_all_pending(connection)
+
+    def pending(self, limit: int) -> list[tuple[int, str]]:
+        return self._db.query(f"{self._pending_texts} ORDER BY pending.key DESC LIMIT ?", (limit,))
+
+    def set_vectors(self, model: str, pending: Sequence[tuple[int, str]], vectors: Vectors) -> None:
+        with self._db.transaction() as connection:
+            if not pending or self.layer.model not in (None, model):
+                return
+            self.use_model(model)
+            sql = f"{self._pending_texts} WHERE pending.key IN {_EACH}"
+            waiting = set(connection.execute(sql, (json.dumps([key for key, _ in pending]),)))
+            kept = sorted((key, row) for row, (key, text) in enumerate(pending) if (key, text) in waiting)
+            if kept and self.layer.dimension not in (0, vectors.shape[1]):
+                self._make_all_pending(connection)
+            self.layer.put([key for key, _ in kept], vectors[[row for _, row in kept]])
+            sql = f"DELETE FROM {self._name}_pending WHERE key = ?"
+            connection.executemany(sql, ((key,) for key, _ in kept))
+
+    def fold(self) -> None:
+        self.layer.fold()
+
+    @property
+    def _pending_texts(self) -> str:
+        return (
+            f"SELECT key, coalesce(embedded, text) FROM {self._name}_pending AS pending "
+            f"CROSS JOIN {self._name}_passages USING (key)"
+        )
+
+    def _make_all_pending(self, connection: sqlite3.Connection) -> None:
+        name = self._name
+        connection.execute(f"DELETE FROM {name}_spare")
+        connection.execute(f"INSERT OR IGNORE INTO {name}_pending SELECT key FROM {name}_passages")
+
+    def _delete(self, connection: sqlite3.Connection, rows: list[_Row]) -> None:
+        name = self._name
+        for table in ("passages", "pending"):
+            connection.executemany(f"DELETE FROM {name}_{table} WHERE key = ?", ((row.key,) for row in rows))
+        connection.executemany(
+            f"INSERT INTO {name}_terms ({name}_terms, rowid, terms) VALUES ('delete', ?, ?)",
+            (row.indexed for row in rows),
+        )
+        taken = self.layer.take([row.key for row in rows])
+        connection.executemany(
+            f"INSERT OR REPLACE INTO {name}_spare (digest, vector) VALUES (?, ?)",
+            ((row.digest, taken[row.key]) for row in rows if row.key in taken),
+        )
+
+    def _insert(self, connection: sqlite3.Connection, rows: list[_Row]) -> None:
+        name = self._name
+        connection.executemany(f"INSERT INTO {name}_passages VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        connection.executemany(
+            f"INSERT INTO {name}_terms (rowid, terms) VALUES (?, ?)", (row.indexed for row in rows)
+        )
+        sql = f"SELECT vector FROM {name}_spare WHERE digest = ?"
+        known = {
+            row.key: hit[0] for row in rows if (hit := connection.execute(sql, (row.digest,)).fetchone())
+        }
+        self.layer.put_back(known)
+        connection.executemany(
+            f"INSERT INTO {name}_pending VALUES (?)", ((row.key,) for row in rows if row.key not in known)
+        )
+
+
+def _row(key: int, passage: "Passage") -> _Row:
+    embedded = None if passage.embedded == passage.text else passage.embedded
+    terms = _escape(" ".join(passage.terms))
+    return _Row(key, passage.time.timestamp(), passage.turn, passage.speaker, passage.text, embedded, terms)
+
+
+def _escape(terms: str) -> str:
+    """Spell out what the tokenizer would fold or split at, so that distinct terms stay distinct."""
+    return _ALTERED_BY_FTS.sub(lambda match: f"^{ord(match[0]):02x}", terms)
+
+
+def _integers(listed: str | None) -> Keys:
+    import numpy as np
+
+    return np.fromstring(listed or "", np.int64, sep=",")

@@ -1,0 +1,120 @@
+"""Quantized copies of a layer's vectors, scanned to propose candidates.
+
+2 to 4 bits are TurboQuant (Zandieh et al., 2025), by turbovec. 1 bit is each component's sign.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnemo.embedding.protocol import Vectors
+from mnemo.storage.backend import Keys
+from mnemo.storage.vectors.packing import Block, top
+
+Mask = NDArray[np.bool_]
+
+_CANDIDATES = {1: (8, 400), 2: (2, 60), 3: (1.5, 30), 4: (1.2, 20)}
+"""By bits: candidates to rescore for each result wanted, and how many more."""
+_WORD = 64
+
+
+class Codes:
+    """Never changed once built, so threads may share it."""
+
+    def __init__(self, bits: int, keys: Keys, mean: Vectors, codes: Any) -> None:
+        self.bits = bits
+        self.keys = keys
+        """Ascending."""
+        self._mean = mean
+        self._codes = codes
+
+    @classmethod
+    def build(cls, bits: int, sample: Vectors, blocks: Iterable[Block]) -> "Codes":
+        """`blocks` come in ascending order of key, and `sample` is a uniform draw from them."""
+        # What all vectors share adds the same to every score, so no bits are spent on it.
+        mean = sample.mean(axis=0)
+        codes = _Signs([]) if bits == 1 else _turbo(bits, _padded(sample - mean))
+        keys = []
+        for block in blocks:
+            keys.append(block.keys)
+            codes.add(_padded(block.vectors - mean))
+        return cls(bits, np.concatenate(keys), mean, codes)
+
+    def save(self, path: Path) -> None:
+        with path.open("wb") as file:
+            for array in (self.keys, self._mean, np.frombuffer(self._codes.to_bytes(), np.uint8)):
+                np.save(file, array)
+
+    @classmethod
+    def load(cls, bits: int, path: Path) -> "Codes":
+        with path.open("rb") as file:
+            keys, mean = np.load(file), np.load(file)
+            np.lib.format.read_magic(file)
+            np.lib.format.read_array_header_1_0(file)
+            data = file.read()
+        if bits == 1:
+            return cls(bits, keys, mean, _Signs([np.frombuffer(data, np.uint64).reshape(-1, len(keys))]))
+        from turbovec import TurboQuantIndex
+
+        return cls(bits, keys, mean, TurboQuantIndex.from_bytes(data))
+
+    def mask(self, within: Keys) -> Mask:
+        slots = np.searchsorted(self.keys, within).clip(max=len(self.keys) - 1)
+        mask = np.zeros(len(self.keys), np.bool_)
+        mask[slots[self.keys[slots] == within]] = True
+        return mask
+
+    def propose(self, vector: Vectors, k: int, mask: Mask | None) -> Keys:
+        """More than `k` keys, among which the `k` nearest very likely are."""
+        factor, extra = _CANDIDATES[self.bits]
+        wanted = min(int(k * factor) + extra, len(self.keys))
+        query = vector - self._mean if self.bits == 1 else vector
+        _, slots = self._codes.search(_padded(query[None]), wanted, mask=mask)
+        return np.asarray(self.keys[slots[0]])
+
+
+class _Signs:
+    """One bit a component, searched by Hamming distance, with the methods of a turbovec index."""
+
+    def __init__(self, parts: list[NDArray[np.uint64]]) -> None:
+        self._parts = parts
+
+    def add(self, vectors: Vectors) -> None:
+        self._parts.append(_signs(vectors).T)
+
+    def to_bytes(self) -> bytes:
+        return self._words().tobytes()
+
+    def search(self, queries: Vectors, k: int, mask: Mask | None) -> tuple[None, list[Keys]]:
+        words = self._words()
+        scores = np.zeros(words.shape[1], np.int16)
+        for column, word in zip(words, _signs(queries)[0], strict=True):
+            scores -= np.bitwise_count(column ^ word)
+        if mask is None:
+            return None, [top(scores.astype(np.float32), k)]
+        slots = np.flatnonzero(mask)
+        return None, [slots[top(scores[slots].astype(np.float32), k)]]
+
+    def _words(self) -> NDArray[np.uint64]:
+        """One row for each 64 components, so that every pass of a search reads contiguous memory."""
+        if len(self._parts) > 1 or not self._parts[0].flags.c_contiguous:
+            self._parts = [np.ascontiguousarray(np.concatenate(self._parts, axis=1))]
+        return self._parts[0]
+
+
+def _signs(vectors: Vectors) -> NDArray[np.uint64]:
+    return np.packbits(vectors > 0, axis=1).view(np.uint64)
+
+
+def _turbo(bits: int, sample: Vectors) -> Any:
+    from turbovec import TurboQuantIndex
+
+    return TurboQuantIndex(sample.shape[1], bits)
+
+
+def _padded(vectors: Vectors) -> Vectors:
+    missing = -vectors.shape[1] % _WORD
+    return np.pad(vectors, ((0, 0), (0, missing))) if missing else np.ascontiguousarray(vectors)

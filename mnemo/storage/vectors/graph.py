@@ -1,0 +1,54 @@
+"""An HNSW graph over a layer's vectors (Malkov and Yashunin, 2018), by hnswlib."""
+
+import errno
+from pathlib import Path
+
+import numpy as np
+
+from mnemo.embedding.protocol import Vectors
+from mnemo.storage.backend import Keys
+from mnemo.storage.vectors.packing import Block
+
+_LINKS = 16
+_BUILD_BEAM = 100
+_SEARCH_BEAM = 128
+
+
+class Graph:
+    """Nothing is ever deleted from it: a search checks what it proposes against the rows."""
+
+    def __init__(self, dimension: int, path: Path | None = None) -> None:
+        """hnswlib trusts a file blindly, so check it first."""
+        import hnswlib
+
+        self._index = hnswlib.Index("ip", dimension)
+        if path:
+            self._index.load_index(str(path))
+        else:
+            self._index.init_index(1, M=_LINKS, ef_construction=_BUILD_BEAM)
+        self._index.set_ef(_SEARCH_BEAM)
+
+    def __len__(self) -> int:
+        return int(self._index.element_count)
+
+    def reserve(self, more: int) -> None:
+        if len(self) + more > self._index.max_elements:
+            self._index.resize_index(len(self) + more)
+
+    def add(self, block: Block) -> None:
+        """A key that is there already gets the new vector."""
+        self.reserve(len(block.keys))
+        self._index.add_items(block.vectors, block.keys.view(np.uint64))
+
+    def save(self, path: Path) -> None:
+        self._index.save_index(str(path))
+        if path.stat().st_size != self._index.index_file_size():  # hnswlib ignores write errors.
+            raise OSError(errno.ENOSPC, "The graph was not written whole", str(path))
+
+    def propose(self, vector: Vectors, k: int) -> "Keys | None":
+        """None when fewer than `k` nodes can be reached."""
+        try:
+            labels, _ = self._index.knn_query(vector, min(k, len(self)), num_threads=1)
+        except RuntimeError:
+            return None
+        return np.asarray(labels[0].view(np.int64))

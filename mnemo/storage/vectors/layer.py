@@ -1,0 +1,188 @@
+"""One model's vectors by integer key, with nearest-neighbour search.
+
+The vectors are rows in the owner's database, so they commit with its transactions. `fold` takes a
+snapshot of them into files beside it; newer rows are the tail, which is scanned exactly. A snapshot
+only saves time: without one, or with a damaged one, the answers are as good.
+
+numpy is imported only by the methods that take or return arrays.
+"""
+
+import threading
+from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from mnemo.config.keys import Quantization
+from mnemo.embedding.protocol import Vectors
+from mnemo.storage.database import Database
+from mnemo.storage.vectors import files
+from mnemo.storage.vectors.table import State, VectorTable, no_snapshot
+from mnemo.storage.vectors.table import schema as schema
+
+if TYPE_CHECKING:
+    from mnemo.storage.backend import Keys
+    from mnemo.storage.vectors.searcher import Searcher
+
+FOLD_FROM = 1024
+"""Fewer vectors than this are scanned faster than any index is searched."""
+_TAIL_SHARE = 1 / 64
+_REMOVED_SHARE = 1 / 4
+_BITS_BESIDE_GRAPH = 4
+"""Without quantization, codes this wide serve filters, and processes too short-lived to load the graph."""
+
+
+class VectorLayer:
+    """Safe across threads and processes. Its owner's schema includes `schema(name)`."""
+
+    def __init__(self, db: Database, name: str) -> None:
+        self.quantization = Quantization()
+        self._db = db
+        self._table = VectorTable(db, name)
+        self._searcher: Searcher | None = None
+        self._caller = threading.local()
+
+    @property
+    def model(self) -> str | None:
+        return self._table.state().model
+
+    @property
+    def dimension(self) -> int:
+        """0 until the model's first vector is put."""
+        return self._table.state().dimension
+
+    def count(self) -> int:
+        return self._table.state().size
+
+    def use_model(self, model: str) -> bool:
+        """Drop another model's vectors, and say whether the model changed.
+
+        Should someone else change it again, this thread sees no vectors and puts none until its next call.
+        """
+        self._caller.model = model
+        if self.model == model:
+            return False
+        with self._db.transaction():
+            if self.model == model:
+                return False
+            self._clear()
+            self._table.update(model=model)
+        return True
+
+    def put(self, keys: Iterable[int], vectors: Vectors) -> None:
+        """Add or replace. Vectors of a new dimension are another model's, so they drop all the others."""
+        from mnemo.storage.vectors.packing import pack
+
+        packed = dict(zip(map(int, keys), pack(vectors), strict=True))
+        with self._db.transaction():
+            state = self._table.state()
+            if not packed or self._foreign(state):
+                return
+            if state.dimension != vectors.shape[1]:
+                self._clear()
+                self._table.update(dimension=vectors.shape[1])
+            self._table.insert(packed)
+
+    def remove(self, keys: Iterable[int]) -> None:
+        self._table.delete(keys)
+
+    def take(self, keys: list[int]) -> dict[int, bytes]:
+        """Remove vectors, and return them in the form that `put_back` wants."""
+        with self._db.transaction():
+            rows = self._table.rows(self._table.state(), keys)
+            self._table.delete(keys)
+        return {key: packed for _, key, packed in rows}
+
+    def put_back(self, packed: Mapping[int, bytes]) -> None:
+        """Add vectors that were taken under the present model and dimension, by any keys."""
+        if packed:
+            self._table.insert(packed)
+
+    def get(self, keys: Iterable[int]) -> Vectors:
+        """One row a key, all zeros where there is no vector. No columns while the layer is empty."""
+        import numpy as np
+
+        from mnemo.storage.vectors.packing import read
+
+        state, wanted = self._table.state(), _array(keys)
+        if not state.size or self._foreign(state):
+            return np.zeros((len(wanted), 0), np.float32)
+        distinct, positions = np.unique(wanted, return_inverse=True)
+        block = read(self._table, state, distinct)
+        vectors = np.zeros((len(distinct), state.dimension), np.float32)
+        vectors[np.searchsorted(distinct, block.keys)] = block.vectors
+        return vectors[positions]
+
+    def nearest(self, vector: Vectors, k: int, within: Iterable[int] | None = None) -> "tuple[Keys, Vectors]":
+        """The keys and exact cosines of the `k` nearest vectors, best first. `within` applies before `k`."""
+        import numpy as np
+
+        from mnemo.storage.vectors.searcher import Searcher
+
+        state = self._table.state()
+        if k < 1 or not state.size or len(vector) != state.dimension or self._foreign(state):
+            return np.zeros(0, np.int64), np.zeros(0, np.float32)
+        searcher = self._searcher
+        if not (searcher and searcher.serves(state, self._bits)):
+            searcher = self._searcher = None  # Frees the old one's memory first.
+            searcher = self._searcher = Searcher(self._table, state, self._bits)
+        return searcher.nearest(
+            state,
+            np.asarray(vector, np.float32),
+            min(k, state.size),
+            None if within is None else _array(within),
+            use_graph=not self.quantization.enabled,
+        )
+
+    def fold(self) -> None:
+        """Take a new snapshot if one is due. Call it outside a transaction: it may take long."""
+        state = self._table.state()
+        if state.size < FOLD_FROM:
+            if state.held:
+                self._drop_snapshot()
+            return
+        with_graph = not self.quantization.enabled and find_spec("hnswlib") is not None
+        tail = self._table.count_after(state.covered) if state.held else state.size
+        due = (
+            tail >= max(FOLD_FROM, state.size * _TAIL_SHARE)
+            or state.held + tail - state.size > state.held * _REMOVED_SHARE
+            or state.bits != self._bits
+            or not files.present(self._table, state, "codes")
+            or files.present(self._table, state, "hnsw") != with_graph
+        )
+        if due and self._db.on_disk:
+            self._save(state, with_graph=with_graph)
+
+    def scrub(self) -> None:
+        """Leave no removed vector in any file beside the database. The next `fold` brings back the graph."""
+        self._drop_snapshot()
+        state = self._table.state()
+        if state.size >= FOLD_FROM and self._db.on_disk:
+            self._save(state, with_graph=False)
+
+    @property
+    def _bits(self) -> int:
+        return self.quantization.bits if self.quantization.enabled else _BITS_BESIDE_GRAPH
+
+    def _foreign(self, state: State) -> bool:
+        return state.model is not None and getattr(self._caller, "model", state.model) != state.model
+
+    def _save(self, state: State, *, with_graph: bool) -> None:
+        from mnemo.storage.vectors import snapshot
+
+        snapshot.save(self._table, state, self._bits, with_graph=with_graph)
+
+    def _clear(self) -> None:
+        self._table.clear()
+        self._drop_snapshot()
+
+    def _drop_snapshot(self) -> None:
+        with self._db.transaction():
+            self._table.update(**no_snapshot())
+            files.sweep(self._table, lambda _snapshot: True)
+        self._searcher = None
+
+
+def _array(keys: Iterable[int]) -> "Keys":
+    import numpy as np
+
+    return np.asarray(keys, np.int64) if isinstance(keys, np.ndarray) else np.fromiter(keys, np.int64)

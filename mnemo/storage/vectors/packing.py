@@ -1,0 +1,44 @@
+"""Unit vectors as rows hold them: 16-bit fixed point, which keeps a cosine to about 0.00001."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mnemo.embedding.protocol import Vectors
+from mnemo.storage.backend import Keys
+from mnemo.storage.vectors.table import Row, State, VectorTable
+
+_ONE = 32767
+_COMPONENT = np.dtype("<i2")
+
+
+class Block(NamedTuple):
+    serials: Keys
+    keys: Keys
+    vectors: Vectors
+
+
+def pack(vectors: Vectors) -> list[bytes]:
+    fixed = np.rint(np.nan_to_num(vectors).clip(-1, 1) * _ONE).astype(_COMPONENT)
+    return [row.tobytes() for row in fixed]
+
+
+def unpack(table: VectorTable, state: State, rows: Sequence[Row]) -> Block:
+    serials, keys, packed = zip(*rows, strict=True) if rows else ((), (), ())
+    try:
+        fixed = np.frombuffer(b"".join(packed), _COMPONENT).reshape(len(rows), state.dimension)
+        vectors = np.multiply(fixed, np.float32(1 / _ONE), dtype=np.float32)
+        return Block(np.array(serials, np.int64), np.array(keys, np.int64), vectors)
+    except (TypeError, ValueError):
+        raise table.damaged() from None
+
+
+def read(table: VectorTable, state: State, keys: Keys) -> Block:
+    """The rows of those of `keys` that exist, in no order."""
+    return unpack(table, state, table.rows(state, keys.tolist()))
+
+
+def top(scores: Vectors, k: int) -> Keys:
+    """The positions of the `k` highest scores, in no order."""
+    return np.argpartition(scores, -k)[-k:] if k < len(scores) else np.arange(len(scores))

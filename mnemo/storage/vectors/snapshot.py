@@ -1,0 +1,79 @@
+"""Building a snapshot from the rows, and loading one. Nothing is locked while either goes on."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from mnemo.storage.vectors import files
+from mnemo.storage.vectors.codes import Codes
+from mnemo.storage.vectors.graph import Graph
+from mnemo.storage.vectors.packing import Block, read, unpack
+from mnemo.storage.vectors.table import State, VectorTable, no_snapshot
+
+_SAMPLE = 2048
+_BLOCK = 4096
+_GRAPH_SLACK = 1.25
+"""A graph is built afresh once it would hold this many nodes for each live vector."""
+
+
+def load_codes(table: VectorTable, state: State) -> Codes | None:
+    # A newer snapshot may take the file away, and another turbovec may not read its format.
+    with suppress(OSError, ValueError):
+        if path := files.verified(table, state, "codes"):
+            return Codes.load(state.bits, path)
+    return None
+
+
+def load_graph(table: VectorTable, state: State) -> Graph | None:
+    with suppress(ImportError, RuntimeError):
+        if path := files.verified(table, state, "hnsw"):
+            return Graph(state.dimension, path)
+    return None
+
+
+def build_codes(table: VectorTable, state: State, bits: int) -> Codes | None:
+    """None when there is no row."""
+    keys = np.sort(np.array(table.keys(), np.int64))
+    drawn = np.random.default_rng(0).choice(keys, min(_SAMPLE, len(keys)), replace=False)
+    sample = read(table, state, drawn).vectors
+    if not len(sample):
+        return None
+    blocks = (read(table, state, keys[start : start + _BLOCK]) for start in range(0, len(keys), _BLOCK))
+    codes = Codes.build(bits, sample, (_by_key(block) for block in blocks if len(block.keys)))
+    return codes if len(codes.keys) else None
+
+
+def save(table: VectorTable, state: State, bits: int, *, with_graph: bool) -> None:
+    """Make the rows up to `state.last` the layer's snapshot, unless another has come since `state`."""
+    fields = no_snapshot()
+    name = str(fields["snapshot"])
+    try:
+        if codes := build_codes(table, state, bits):
+            checksum = files.write(table, name, "codes", codes.save)
+            fields.update(covered=state.last, held=len(codes.keys), bits=bits, codes_checksum=checksum)
+            if with_graph:
+                fields["graph_checksum"] = files.write(table, name, "hnsw", _grown_graph(table, state).save)
+        with table.db.transaction():
+            if table.state().snapshot == state.snapshot:
+                table.update(**fields)
+                files.sweep(table, lambda snapshot: snapshot != name)
+    except OSError:
+        pass  # A full disk, or a rival's sweep. The rows are whole, and the next fold tries again.
+    finally:
+        if table.state().snapshot != name:
+            files.sweep(table, lambda snapshot: snapshot == name)
+
+
+def _grown_graph(table: VectorTable, state: State) -> Graph:
+    graph, after = load_graph(table, state), state.covered
+    if graph is None or len(graph) + table.count_after(after) > state.size * _GRAPH_SLACK:
+        graph, after = Graph(state.dimension), 0
+    graph.reserve(table.count_after(after))
+    for page in table.pages(state, after):
+        graph.add(unpack(table, state, page))
+    return graph
+
+
+def _by_key(block: Block) -> Block:
+    order = np.argsort(block.keys)
+    return Block(*(column[order] for column in block))
