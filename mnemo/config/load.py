@@ -65,15 +65,16 @@ def repository_may_set(key: str, value: Any) -> bool:
     return switches_off or key.partition(".")[0] in _REPOSITORY_SECTIONS
 
 
-def variable_name(key: str) -> str:
-    return f"MNEMO_{key.replace('.', '_').upper()}"
-
-
 def wrong_value(key: str, source: str) -> ConfigError:
     # The value is left out: people paste keys into the wrong setting.
     return ConfigError(
         f"{key} in {source} must be {expected(key)}.", "Correct it, or remove it for the default."
     )
+
+
+def unreadable(path: Path | str, error: Exception) -> ConfigError:
+    hint = "Correct it as UTF-8 TOML, or start again with `mnemo config init --force`."
+    return ConfigError(f"{path} cannot be read: {error}.", hint)
 
 
 @lru_cache(maxsize=64)
@@ -129,8 +130,7 @@ def _parsed(path: str, trusted: bool, _version: tuple[int, ...]) -> Layer:
             raise ValueError(f"it is over {MAX_FILE_BYTES >> 10} KiB")
         document = tomllib.loads(content.decode("utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
-        hint = "Correct it as UTF-8 TOML, or start again with `mnemo config init --force`."
-        return Layer(path, errors=[ConfigError(f"{path} cannot be read: {error}.", hint)])
+        return Layer(path, errors=[unreadable(path, error)])
     tables = document.pop("projects") if trusted and isinstance(document.get("projects"), dict) else {}
     layer = _layer(path, document, trusted)
     for name, table in tables.items():
