@@ -7,9 +7,16 @@ from mnemo.embedding.protocol import Embedder
 
 
 def open_embedder(config: keys.Embedding, env: Mapping[str, str]) -> Embedder | None:
-    """None for keyword-only use. Cheap: a model is loaded at first use, and then shared by the process."""
+    """None for keyword-only use. Cheap: a model is loaded at first use, and then shared by the process.
+
+    Raises `ConfigError` for a device that this machine lacks, or a model that is no name or path.
+    """
     if config.provider == "none":
         return None
-    from mnemo.embedding.local import LocalEmbedder
+    if config.provider in ("onnx", "torch"):
+        from mnemo.embedding.local import LocalEmbedder
 
-    return LocalEmbedder(config, env)
+        return LocalEmbedder(config, env)
+    from mnemo.embedding.remote import RemoteEmbedder
+
+    return RemoteEmbedder(config, env)

@@ -6,11 +6,11 @@ and writes to the terminal. Here it gets each caller's environment, and its memo
 
 import json
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-ANSWER_SECONDS = 8
+ANSWER_SECONDS = 5
+NOTABLE_BYTES = 1_000_000
 
 
 def _report(**event: object) -> None:
@@ -22,34 +22,29 @@ def _download(name: str, commit: str, cache: str, root: str, wanted: list[list[s
     from huggingface_hub import hf_hub_download, model_info
     from huggingface_hub.utils.tqdm import tqdm
 
-    # Asked first, and once: with no network, a download would retry for a long time before giving up.
-    info = model_info(name, revision=commit or None, timeout=ANSWER_SECONDS, files_metadata=True)
-    sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
-    chosen = [found for names in wanted if (found := next((n for n in names if n in sizes), None))]
-    # Large weights are split into files named after the one that lists them. They go first, so that an
-    # interrupted download never looks whole.
-    parts = [file for file in sizes if any(_part_of(file, head) for head in chosen)]
-    total, before = sum(sizes[file] for file in parts + chosen), 0
-
     class Bar(tqdm):
-        def __init__(self, before: int, *args: Any, **options: Any) -> None:
+        def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(*args, **{**options, "disable": True})  # type: ignore[no-untyped-call]
-            self.done = before + options.get("initial", 0)
+            self.update(0)
 
         def update(self, n: float | None = 1) -> None:
-            self.done += int(n or 0)
-            _report(done=min(self.done, total), total=total)
+            self.n += n or 0
+            if self.total and self.total > NOTABLE_BYTES:
+                _report(done=int(min(self.n, self.total)), total=int(self.total))
 
+    # Asked first, and once: with no network, a download would retry for a long time before giving up.
+    info = model_info(name, revision=commit or None, timeout=ANSWER_SECONDS)
+    files = [file.rfilename for file in info.siblings or ()]
+    chosen = [found for names in wanted if (found := next((n for n in names if n in files), None))]
+    # Large weights are split into files named after the one that lists them. They go first, so that an
+    # interrupted download never looks whole.
+    parts = [file for file in files if any(_part_of(file, head) for head in chosen)]
     for file in parts + chosen:
-        _report(done=before, total=total)
-        bar: Any = partial(Bar, before)
-        hf_hub_download(name, file, revision=info.sha, cache_dir=cache, tqdm_class=bar)
-        before += sizes[file]
-    for absent in {file for names in wanted for file in names} - sizes.keys():
+        hf_hub_download(name, file, revision=info.sha, cache_dir=cache, tqdm_class=Bar)
+    for absent in {file for names in wanted for file in names}.difference(files):
         _write(Path(root, ".no_exist", str(info.sha), absent), "")
     if not commit:
         _write(Path(root, "refs", "main"), str(info.sha))
-    _report(done=total, total=total)
 
 
 def _part_of(file: str, head: str) -> bool:

@@ -1,47 +1,53 @@
 """Where a model's files are: in a folder of the user's, or in the Hugging Face cache."""
 
 import json
+import os
 import re
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import TypeAlias
 
 from mnemo.embedding.protocol import Progress
 from mnemo.errors import ConfigError, ModelUnavailable
 
-Wanted = Sequence[Sequence[str]]
+Wanted: TypeAlias = Sequence[Sequence[str]]
 """Files to have. Each entry lists alternatives, best first; a model may have none of them."""
 
 QUIET_SECONDS = 60
 """How long a Hub that timed out is left alone, so that each command does not wait for it again."""
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".onnx", ".onnx_data", ".data")
 _timeouts: dict[str, tuple[float, ModelUnavailable]] = {}
 
 
 @dataclass(frozen=True, slots=True)
 class Folder:
     path: Path
+    assets: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.name
 
     def identity(self) -> str:
-        """Changes when any file of the model does."""
-        from hashlib import sha256
-
-        files = sorted(file for depth in ("*", "*/*") for file in self.path.glob(depth) if file.is_file())
-        state = [
-            (str(name), file.stat().st_size, file.stat().st_mtime_ns)
-            for file in files
-            if not (name := file.relative_to(self.path)).parts[0].startswith(".") and file.suffix != ".md"
-        ]
-        return f"{self.path.name}@{sha256(repr(state).encode()).hexdigest()[:12]}"
+        """Follows the files' content, which is read again only when one of them has been touched."""
+        state = tuple(
+            (file, *(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+            for file in sorted([*self.path.glob("*"), *self.path.glob("*/*")])
+            if file.suffix in _MODEL_SUFFIXES and os.access(file, os.R_OK) and file.is_file()
+            for stat in [file.stat()]
+        )
+        return f"{self.name}@{_digest(state, self.assets)}"
 
     def fetch(self, wanted: Wanted, env: Mapping[str, str], progress: Progress | None) -> Path:
         if not self.path.is_dir():
-            raise ModelUnavailable(
-                f"The model folder {self.path} does not exist.", "Correct embedding.model."
-            )
+            raise ModelUnavailable(f"There is no model folder at {self.path}.", "Correct embedding.model.")
         return self.path
 
 
@@ -50,32 +56,40 @@ class Hub:
     """A repository, read straight from the cache's documented layout: importing the client takes 0.2 s."""
 
     name: str
+    revision: str
     cache: Path
-    revision: str = ""
+    assets: Path
 
     def identity(self) -> str:
         return self.name
 
     @property
-    def root(self) -> Path:
+    def path(self) -> Path:
         return self.cache / f"models--{self.name.replace('/', '--')}"
 
     def fetch(self, wanted: Wanted, env: Mapping[str, str], progress: Progress | None) -> Path:
         """The folder that holds the wanted files. The network is used only when some are not there yet."""
         commit = self._commit()
         if not (commit and all(self._settled(commit, names) for names in wanted)):
-            self._download(commit, wanted, env, progress)
+            try:
+                self._download(commit, wanted, env, progress)
+            except ModelUnavailable:
+                # Another program's copy does not record which files the repository lacks.
+                # modules.json and the pooling beside it show that the recipe came too.
+                whole = [*wanted[-1:], ["tokenizer.json"], ["modules.json"], ["1_Pooling/config.json"]]
+                if not (commit and all(self._settled(commit, names) for names in whole)):
+                    raise
             commit = self._commit()
-        return self.root / "snapshots" / commit
+        return self.path / "snapshots" / commit
 
     def _commit(self) -> str:
-        ref = self.root / "refs" / "main"
+        ref = self.path / "refs" / "main"
         return self.revision or (ref.read_text().strip() if ref.is_file() else "")
 
     def _settled(self, commit: str, names: Sequence[str]) -> bool:
         """One of these is here, or the repository is known to have none."""
-        return any((self.root / "snapshots" / commit / name).is_file() for name in names) or all(
-            (self.root / ".no_exist" / commit / name).is_file() for name in names
+        return bool(first(self.path / "snapshots" / commit, names)) or all(
+            (self.path / ".no_exist" / commit / name).is_file() for name in names
         )
 
     def _download(
@@ -88,16 +102,20 @@ class Hub:
                 f"The model {self.name} is not in {self.cache}, and HF_HUB_OFFLINE forbids downloading it.",
                 "Run once without HF_HUB_OFFLINE, or set embedding.model to a local folder.",
             )
-        endpoint = env.get("HF_ENDPOINT", "")
-        until, earlier = _timeouts.get(endpoint, (0.0, None))
+        attempt = f"{env.get('HF_ENDPOINT')} {self.name}"
+        until, earlier = _timeouts.get(attempt, (0.0, None))
         if earlier and time.monotonic() < until:
             raise ModelUnavailable(earlier.message, earlier.hint)
 
-        job = json.dumps([self.name, commit, str(self.cache), str(self.root), wanted])
+        job = json.dumps([self.name, commit, str(self.cache), str(self.path), wanted])
         report = {"error": "the download was interrupted", "timeout": False}
         with subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("download.py")), job],
-            env={**env, "HF_HUB_DISABLE_TELEMETRY": "1"},
+            env={
+                **env,
+                "HF_HUB_DISABLE_TELEMETRY": "1",
+                "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+            },
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -117,26 +135,64 @@ class Hub:
                 "Check the network and the model's name, or set embedding.model to a local folder.",
             )
             if report["timeout"]:
-                _timeouts[endpoint] = time.monotonic() + QUIET_SECONDS, failure
+                _timeouts[attempt] = time.monotonic() + QUIET_SECONDS, failure
             raise failure
 
 
-def locate(model: str, env: Mapping[str, str], revision: str = "") -> Folder | Hub:
+Source: TypeAlias = Folder | Hub
+
+
+def locate(model: str, env: Mapping[str, str], revision: str = "") -> Source:
     """Read a model setting as a folder (absolute, or under `~`) or a Hub name. Touches no file."""
-    if (path := _expand(model, env)).is_absolute():
-        return Folder(path)
-    if not _HUB_NAME.fullmatch(model):
-        raise ConfigError(
-            f"The model {model!r} is neither a Hub name nor an absolute path.",
-            "Set embedding.model to a name such as intfloat/e5-small-v2, or to a folder's full path.",
-        )
     home = env.get("HF_HOME") or f"{env.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
-    cache = env.get("HF_HUB_CACHE") or env.get("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
-    return Hub(model, _expand(cache, env), revision)
+    assets = _expand(f"{env.get('HF_ASSETS_CACHE') or f'{home}/assets'}/mnemo", env)
+    if _HUB_NAME.fullmatch(model):
+        cache = env.get("HF_HUB_CACHE") or env.get("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
+        return Hub(model, revision, _expand(cache, env), assets)
+    if (path := _expand(model, env)).is_absolute():
+        return Folder(path, assets)
+    raise ConfigError(
+        f"The model {model!r} is neither a Hub name nor an absolute path.",
+        "Set embedding.model to a name such as intfloat/e5-small-v2, or to a folder's full path.",
+    )
 
 
 def first(folder: Path, names: Sequence[str]) -> Path | None:
     return next((folder / name for name in names if (folder / name).is_file()), None)
+
+
+def derived(assets: Path, key: str, make: Callable[[], bytes], *, again: bool = False) -> Path | bytes:
+    """A costly result, kept between processes. It comes as bytes when it has just been made."""
+    from hashlib import sha256
+
+    path = assets / sha256(os.fsencode(key)).hexdigest()[:32]
+    if not again and os.access(path, os.R_OK):
+        return path
+    content = make()
+    with suppress(OSError):  # A cache that cannot be written only costs time.
+        assets.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.urandom(4).hex()}")
+        try:
+            partial.write_bytes(content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    return content
+
+
+@lru_cache(maxsize=16)
+def _digest(state: tuple[tuple[Path, int, int, int], ...], assets: Path) -> str:
+    from hashlib import file_digest, sha256
+
+    def read() -> bytes:
+        whole = sha256()
+        for file, *_ in state:
+            with file.open("rb") as content:
+                whole.update(file_digest(content, sha256).digest())
+        return whole.digest()
+
+    digest = derived(assets, repr(state), read)
+    return (digest if isinstance(digest, bytes) else digest.read_bytes()).hex()[:12]
 
 
 def _expand(path: str, env: Mapping[str, str]) -> Path:

@@ -22,13 +22,14 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class RequestFailed(MnemoError):
-    """`status` is the HTTP status, or None when no answer came."""
+    """`status` is the HTTP status, or None when no answer came; `said` is the start of the answer."""
 
     code = "request_failed"
 
-    def __init__(self, message: str, hint: str, status: int | None = None) -> None:
+    def __init__(self, message: str, hint: str, status: int | None = None, said: str = "") -> None:
         super().__init__(message, hint)
         self.status = status
+        self.said = said
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -132,4 +133,5 @@ def _refusal(place: str, status: int, text: str, headers: Mapping[str, str]) -> 
         429: "Check the account's rate limit and quota, and try again later.",
     }
     hint = hints.get(status, "Try again later." if status >= 500 else "Check the URL and the model's name.")
-    return RequestFailed(f"{place} answered {status}: {' '.join(text.split())[:300]}", hint, status)
+    said = " ".join(text.split())[:300]
+    return RequestFailed(f"{place} answered {status}: {said}", hint, status, said)

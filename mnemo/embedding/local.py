@@ -1,41 +1,184 @@
-"""The embedder for models that run on this machine."""
+"""The embedder for models that run on this machine, and its choice of engine for each call."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from mnemo.config import keys
-from mnemo.embedding.files import locate
-from mnemo.embedding.protocol import Progress, Vectors
+from mnemo.embedding.devices import choose_device, torch_folder
+from mnemo.embedding.files import Source, first, locate
+from mnemo.embedding.loading import failures_of, shared
+from mnemo.embedding.protocol import Progress, Vectors, space_name
+from mnemo.embedding.recipe import FILES, Recipe, read_recipe
+from mnemo.errors import ConfigError, MissingExtra, ModelUnavailable
 
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-
-
-@cache
-def _load(folder):  # type: ignore
-    from mnemo.embedding.onnx_engine import Graph
+if TYPE_CHECKING:
+    from mnemo.embedding.pooling import Head
     from mnemo.embedding.tokens import Tokens
 
-    return Tokens(folder, 256), Graph(folder / "onnx/model_quantized.onnx")
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
+DEFAULT_EXPORT = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_EXPORT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+DEFAULT_GRAPH = "onnx/model_quantized.onnx"
+DEFAULT_RECIPE = Recipe(max_tokens=256)
+
+GRAPHS = ("onnx/model.onnx", "model.onnx", DEFAULT_GRAPH, "model_quantized.onnx")
+WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
+
+BULK = {"auto": 1000, "cuda": 16, "mps": 16}
+"""Texts in one call that are worth the seconds which torch takes to start, by `device` setting."""
+
+PROGRESS_STEP = 32
+
+_unusable_gpus: set[tuple[Source, str]] = set()
+
+
+class Engine(Protocol):
+    def pooled(self, texts: Sequence[str], skip: int) -> Iterator[Vectors]:
+        """Blocks of rows, in order. The first `skip` tokens of each text are left out of pooling."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Model:
+    recipe: Recipe
+    tokens: "Tokens"
+    engine: Engine
+    head: "Head"
 
 
 class LocalEmbedder:
-    model = DEFAULT_MODEL
-
     def __init__(self, config: keys.Embedding, env: Mapping[str, str]) -> None:
+        self._config = config
         self._env = env
-        self._source = locate("Xenova/all-MiniLM-L6-v2", env, "751bff37182d3f1213fa05d7196b954e230abad9")
+        self._default = config.model in ("", "all-MiniLM-L6-v2", DEFAULT_MODEL, DEFAULT_EXPORT)
+        self._source = (
+            locate(DEFAULT_MODEL, env, DEFAULT_REVISION) if self._default else locate(config.model, env)
+        )
+        if config.device != "auto":
+            choose_device(config.device, env)
+
+    @property
+    def model(self) -> str:
+        return space_name(self._identity, self._config.document_prefix)
 
     def embed(self, texts: Sequence[str], progress: Progress | None = None) -> Vectors:
-        folder = self._source.fetch([["tokenizer.json"], ["onnx/model_quantized.onnx"]], self._env, progress)
-        import numpy as np
-
-        from mnemo.embedding.onnx_engine import on_every_core
-        from mnemo.embedding.tokens import pad
-
-        tokens, graph = _load(folder)
-        rows = list(on_every_core(lambda text: graph(pad([tokens.encode(text)]))[0].mean(0), texts))
-        vectors = np.array(rows, np.float32).reshape(len(texts), 384)
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        setting = self._config.device
+        if setting != "cpu" and len(texts) >= BULK[setting] and self._gpu_usable():
+            try:
+                return self._run("torch", self._device, texts, False, progress)
+            except (ModelUnavailable, ConfigError):
+                if setting != "auto":
+                    raise
+                # The CPU runs the same model, so `auto` can go on there.
+                _unusable_gpus.add((self._source, self._device))
+        return self._run_small(texts, False, progress)
 
     def embed_cue(self, cue: str, progress: Progress | None = None) -> Vectors:
-        return self.embed([cue], progress)[0]
+        return self._run_small([cue], True, progress).reshape(-1)
+
+    @cached_property
+    def _identity(self) -> str:
+        return self._source.identity()
+
+    @cached_property
+    def _device(self) -> str:
+        return choose_device(self._config.device, self._env)
+
+    def _gpu_usable(self) -> bool:
+        unusable = self._config.device == "auto" and (self._source, self._device) in _unusable_gpus
+        return self._device != "cpu" and not unusable
+
+    def _run_small(self, texts: Sequence[str], cue: bool, progress: Progress | None) -> Vectors:
+        """On the CPU, where one text is done before a GPU has been woken."""
+        onnx = self._config.provider == "onnx" or (self._default and self._gpu_usable())
+        return self._run("onnx" if onnx else "torch", "cpu", texts, cue, progress)
+
+    def _run(
+        self, engine: str, device: str, texts: Sequence[str], cue: bool, progress: Progress | None
+    ) -> Vectors:
+        source = self._export if self._default and engine == "onnx" else self._source
+        with failures_of(source):
+            key = source, self._identity, engine, device
+            model = shared(key, lambda: self._load(source, engine, device, progress))
+            prefix = (
+                self._config.query_prefix or model.recipe.query_prefix
+                if cue
+                else self._config.document_prefix or model.recipe.document_prefix
+            )
+            return _embed(model, prefix, texts, progress if len(texts) >= PROGRESS_STEP else None)
+
+    @cached_property
+    def _export(self) -> Source:
+        return locate(DEFAULT_EXPORT, self._env, DEFAULT_EXPORT_REVISION)
+
+    def _load(self, source: Source, engine: str, device: str, progress: Progress | None) -> _Model:
+        if engine == "torch" and not torch_folder():
+            missing = MissingExtra.named("torch")
+            raise ModelUnavailable(missing.message, missing.hint)
+        if source.name == DEFAULT_EXPORT:
+            folder = source.fetch([["tokenizer.json"], [DEFAULT_GRAPH]], self._env, progress)
+            recipe, graph = DEFAULT_RECIPE, first(folder, [DEFAULT_GRAPH])
+        else:
+            weights = GRAPHS + WEIGHTS if engine == "onnx" else WEIGHTS
+            folder = source.fetch([*([name] for name in FILES), weights], self._env, progress)
+            recipe, graph = read_recipe(folder, source.name), first(folder, GRAPHS)
+
+        from mnemo.embedding.pooling import Head
+        from mnemo.embedding.tokens import Tokens
+
+        tokens = Tokens(folder, recipe.max_tokens)
+        runner = _onnx_engine(source, folder, graph, tokens, recipe) if engine == "onnx" else None
+        return _Model(
+            recipe, tokens, runner or _torch_engine(source, folder, tokens, recipe, device), Head(recipe)
+        )
+
+
+def _onnx_engine(
+    source: Source, folder: Path, graph: Path | None, tokens: "Tokens", recipe: Recipe
+) -> Engine | None:
+    """None for a model that has no graph and cannot be given one."""
+    from mnemo.embedding.onnx_engine import Graph, OnnxEngine, converted, convertible
+
+    if not (graph or convertible(folder)):
+        return None
+    return OnnxEngine(Graph(graph) if graph else converted(source, folder), tokens, recipe)
+
+
+def _torch_engine(source: Source, folder: Path, tokens: "Tokens", recipe: Recipe, device: str) -> Engine:
+    if not first(folder, WEIGHTS):
+        raise ModelUnavailable(
+            f"The model {source.name} has no model.safetensors.",
+            "A model with only ONNX files needs provider onnx, and device auto or cpu.",
+        )
+    if not torch_folder():
+        raise ModelUnavailable(
+            f"The model {source.name} has no ONNX file, so it needs mnemo's `torch` extra.",
+            MissingExtra.named("torch").hint,
+        )
+    from mnemo.embedding.torch_engine import TorchEngine
+
+    return TorchEngine(folder, tokens, recipe, device)
+
+
+def _embed(model: _Model, prefix: str, texts: Sequence[str], progress: Progress | None) -> Vectors:
+    import numpy as np
+
+    rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}
+    # With no texts, one is run all the same, to learn the width.
+    inputs = [prefix + text for text in rows] or ["."]
+    if model.recipe.lower_case:
+        inputs = [text.lower() for text in inputs]
+    # The prefix's tokens, with the opening special token but not the closing one.
+    skip = 0 if model.recipe.pool_prefix or not prefix else len(model.tokens.encode(prefix)) - 1
+    blocks, done = [], 0
+    for block in model.engine.pooled(inputs, skip):
+        if progress and done % PROGRESS_STEP == 0:
+            progress("Embedding", done, len(texts))
+        blocks.append(block)
+        done += len(block)
+    if progress:
+        progress("Embedding", len(texts), len(texts))
+    return model.head(np.concatenate(blocks))[[rows[text] for text in texts]]

@@ -1,14 +1,24 @@
-"""Runs a transformer on the CPU with ONNX Runtime."""
+"""Runs a transformer on the CPU with ONNX Runtime.
+
+Each text is a run of its own, and runs go side by side, one to a core. That is as fast as batching, wastes
+nothing on padding, and makes a text's vector independent of its company: int8 scales are set per run.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from tokenizers import Encoding
 
-from mnemo.embedding.tokens import Inputs
+from mnemo.embedding.files import Source, derived
+from mnemo.embedding.pooling import pool
+from mnemo.embedding.protocol import Vectors
+from mnemo.embedding.recipe import Recipe, read_json
+from mnemo.embedding.tokens import Tokens
 
 # Its wheels report usage to their maker unless this is set before they load.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -18,24 +28,75 @@ import onnxruntime
 T = TypeVar("T")
 R = TypeVar("R")
 
+CONVERTER_VERSION = 1
+
 
 class Graph:
-    """One run uses one core and leaves no thread behind. Runs from several threads go side by side."""
+    """One run uses one core, so no thread pool idles or spins. Safe across threads."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, model: Path | bytes) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
-        options.enable_mem_pattern = False
+        options.enable_mem_pattern = False  # It would keep one plan for every length of text.
         self._session = onnxruntime.InferenceSession(
-            str(path), options, ["CPUExecutionProvider"], enable_fallback=False
+            model, options, ["CPUExecutionProvider"], enable_fallback=False
         )
         self._inputs = [node.name for node in self._session.get_inputs()]
         self._output = [self._session.get_outputs()[0].name]
 
-    def __call__(self, inputs: Inputs) -> NDArray[np.float32]:
-        output = self._session.run(self._output, {name: inputs[name] for name in self._inputs})[0]
-        return np.asarray(output, np.float32)
+    def __call__(self, encoding: Encoding) -> NDArray[np.float32]:
+        """The first output, for a batch of one."""
+        known = {
+            "input_ids": encoding.ids,
+            "attention_mask": encoding.attention_mask,
+            "token_type_ids": encoding.type_ids,
+            "position_ids": range(len(encoding)),
+        }
+        inputs = {name: np.array([known[name]], np.int64) for name in self._inputs}
+        return np.asarray(self._session.run(self._output, inputs)[0], np.float32)
+
+
+class OnnxEngine:
+    def __init__(self, graph: Graph, tokens: Tokens, recipe: Recipe) -> None:
+        self._graph = graph
+        self._tokens = tokens
+        self._modes = recipe.pooling
+
+    def pooled(self, texts: Sequence[str], skip: int) -> Iterator[Vectors]:
+        def run(text: str) -> Vectors:
+            encoding = self._tokens.encode(text)
+            mask = np.ones((1, len(encoding)), np.int64)
+            return np.asarray(pool(self._graph(encoding), mask, skip, self._modes))
+
+        return on_every_core(run, texts)
+
+
+def convertible(folder: Path) -> bool:
+    """Whether `converted` can make a graph of this model."""
+    config = read_json(folder / "config.json")
+    return (
+        config.get("model_type") in ("bert", "roberta", "xlm-roberta", "camembert")
+        and config.get("hidden_act") == "gelu"
+        and config.get("position_embedding_type", "absolute") == "absolute"
+        and not (config.get("auto_map") or config.get("is_decoder"))
+        and (folder / "model.safetensors").is_file()
+    )
+
+
+def converted(source: Source, folder: Path) -> Graph:
+    """The graph of a model that is published without one. It is made once, and again if found damaged."""
+
+    def convert() -> bytes:
+        from mnemo.embedding.convert import to_onnx
+
+        return to_onnx(folder)
+
+    key = f"onnx {CONVERTER_VERSION} {source.identity()} {folder.name}"
+    model = derived(source.assets, key, convert)
+    with suppress(Exception):  # ONNX Runtime's errors share no narrower base.
+        return Graph(model)
+    return Graph(derived(source.assets, key, convert, again=True))
 
 
 def on_every_core(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
@@ -46,5 +107,5 @@ def on_every_core(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         return
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(cores, "mnemo-embed") as pool:
-        yield from pool.map(work, items)
+    with ThreadPoolExecutor(cores, "mnemo-embed") as threads:
+        yield from threads.map(work, items)

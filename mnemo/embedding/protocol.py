@@ -26,3 +26,8 @@ class Embedder(Protocol):
 
     def embed_cue(self, cue: str, progress: Progress | None = None) -> Vectors:
         """The vector of one query."""
+
+
+def space_name(model: str, document_prefix: str) -> str:
+    """A prefix that the user sets changes every stored vector, so it is part of the space's name."""
+    return f"{model} +{document_prefix!r}" if document_prefix else model

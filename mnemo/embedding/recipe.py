@@ -75,7 +75,8 @@ def read_recipe(folder: Path, name: str) -> Recipe:
             f"The model {name} has a {min(unknown)} module, which mnemo cannot run.",
             "Set embedding.model to a transformer with pooling, or serve this one through an endpoint.",
         )
-    pooling = read_json(dict(modules).get("Pooling", folder / "1_Pooling") / "config.json")
+    pooled = dict(modules).get("Pooling")
+    pooling = json.loads((pooled / "config.json").read_bytes()) if pooled else {}
     modes = pooling.get("pooling_mode") or [
         mode for flag, mode in _POOLING_FLAGS.items() if pooling.get(f"pooling_mode_{flag}")
     ]
@@ -88,9 +89,7 @@ def read_recipe(folder: Path, name: str) -> Recipe:
         max_tokens=min(settings.get("max_seq_length") or _positions(folder), LONGEST),
         pooling=(modes,) if isinstance(modes, str) else tuple(modes) or ("mean",),
         query_prefix=prompts.get("query", query),
-        document_prefix=next(
-            (prompts[k] for k in ("document", "passage", "corpus") if k in prompts), document
-        ),
+        document_prefix=prompts.get("document") or prompts.get("passage") or prompts.get("corpus", document),
         pool_prefix=pooling.get("include_prompt", True),
         lower_case=settings.get("do_lower_case", False),
         dense=tuple(path for kind, path in modules if kind == "Dense"),
@@ -101,9 +100,13 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
+def first_position(config: dict[str, Any]) -> int:
+    """RoBERTa and its kin count positions from just past the padding token."""
+    shifted = config.get("model_type") in ("roberta", "xlm-roberta", "camembert", "mpnet")
+    return int(config.get("pad_token_id", 1)) + 1 if shifted else 0
+
+
 def _positions(folder: Path) -> int:
-    limits = (
-        read_json(folder / "tokenizer_config.json").get("model_max_length"),
-        read_json(folder / "config.json").get("max_position_embeddings"),
-    )
-    return int(min((limit for limit in limits if limit), default=512))
+    config = read_json(folder / "config.json")
+    positions = config.get("max_position_embeddings", 512) - first_position(config)
+    return int(min(positions, read_json(folder / "tokenizer_config.json").get("model_max_length", positions)))

@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
-
-Inputs = dict[str, NDArray[np.int64]]
 
 CHARACTERS_PER_TOKEN = 16
 """More than real text averages. Cutting here first keeps a huge text from being tokenized whole."""
@@ -15,7 +11,7 @@ CHARACTERS_PER_TOKEN = 16
 
 class Tokens:
     def __init__(self, folder: Path, max_tokens: int) -> None:
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer = Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
         # The file's own settings are its exporter's: the default model's pads and cuts everything to 128.
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(max_tokens)
@@ -34,14 +30,3 @@ class Tokens:
             text = " ".join(text[: self._characters * 16].split())[: self._characters]
         # The tokenizer refuses lone surrogates, which JSON and file names can hold.
         return text.encode(errors="replace").decode()
-
-
-def pad(encodings: Sequence[Encoding]) -> Inputs:
-    """A transformer's inputs, padded on the right."""
-    lengths = np.array([len(encoding) for encoding in encodings])
-    mask = np.arange(lengths.max()) < lengths[:, None]
-    ids, types = np.zeros((2, *mask.shape), np.int64)
-    for row, encoding in enumerate(encodings):
-        ids[row, : lengths[row]] = encoding.ids
-        types[row, : lengths[row]] = encoding.type_ids
-    return {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": types}

@@ -1,0 +1,85 @@
+"""From token states to one unit vector, as sentence-transformers defines each step."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnemo.embedding.protocol import Vectors
+from mnemo.embedding.recipe import Recipe, read_json
+
+_ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"Identity": lambda values: values, "Tanh": np.tanh}
+
+
+def pool(states: Any, mask: NDArray[np.int64], skip: int, modes: tuple[str, ...], xp: Any = np) -> Any:
+    """Pool states (text, token, dimension) where they are: `xp` is numpy or torch.
+
+    Padding is on the right, and the first `skip` tokens are a prefix that does not count.
+    """
+    if states.ndim == 2:  # The graph did its own pooling.
+        return states
+    places = np.arange(mask.shape[1])
+    counted = mask * (places >= skip)
+    parts = []
+    for mode in modes:
+        weights = xp.asarray(_weights(mode, mask, counted).astype(np.float32), device=states.device)
+        if mode == "max":
+            parts.append(xp.amax(states + weights[:, :, None], 1))
+        else:
+            parts.append((weights[:, None, :] @ states)[:, 0])
+    return xp.concatenate(parts, 1)
+
+
+def _weights(mode: str, mask: NDArray[np.int64], counted: NDArray[np.int64]) -> NDArray[Any]:
+    places = np.arange(mask.shape[1])
+    count = np.maximum(counted.sum(1, keepdims=True), 1)
+    weights: NDArray[Any]
+    match mode:
+        case "mean":
+            weights = counted / count
+        case "mean_sqrt_len_tokens":
+            weights = counted / np.sqrt(count)
+        case "weightedmean":
+            weights = counted * (places + 1)
+            weights = weights / np.maximum(weights.sum(1, keepdims=True), 1)
+        case "cls":
+            weights = mask * (places == 0)
+        case "lasttoken":
+            weights = places == mask.sum(1, keepdims=True) - 1
+        case "max":
+            weights = (counted - 1) * 1e9
+        case _:
+            raise ValueError(f"unknown pooling {mode!r}")
+    return weights
+
+
+class Head:
+    """What follows pooling: the model's linear layers, if it has any, then scaling to unit length."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._layers = [_dense(folder) for folder in recipe.dense]
+
+    def __call__(self, pooled: Vectors) -> Vectors:
+        for layer in self._layers:
+            pooled = layer(pooled)
+        return unit(pooled)
+
+
+def unit(vectors: Vectors) -> Vectors:
+    """Raises ValueError for rows that have no direction, which would poison every ranking."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    if not (np.isfinite(lengths).all() and lengths.all()):
+        raise ValueError("a vector is zero or not finite")
+    return np.asarray(vectors / lengths, np.float32)
+
+
+def _dense(folder: Path) -> Callable[[Vectors], Vectors]:
+    from safetensors.numpy import load_file
+
+    tensors = load_file(folder / "model.safetensors")
+    name = read_json(folder / "config.json").get("activation_function", "Tanh").rpartition(".")[2]
+    if name not in _ACTIVATIONS:
+        raise ValueError(f"unknown activation {name!r}")
+    return lambda rows: _ACTIVATIONS[name](rows @ tensors["linear.weight"].T + tensors.get("linear.bias", 0))
