@@ -17,7 +17,8 @@ report, command = int(sys.argv[1]), sys.argv[2:]
 os.set_inheritable(report, False)
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(command[0], command, os.environ), 0)
-os.write(report, f"{time.perf_counter() - start} {usage.ru_utime + usage.ru_stime} {usage.ru_maxrss}".encode())
+seconds = time.perf_counter() - start
+os.write(report, f"{seconds} {usage.ru_utime + usage.ru_stime} {usage.ru_maxrss}".encode())
 os._exit(bool(status))
 """
 
