@@ -70,7 +70,7 @@ class Head:
 def unit(vectors: Vectors) -> Vectors:
     """Raises ValueError for rows that have no direction, which would poison every ranking."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    if not (np.isfinite(lengths).all() and lengths.all()):
+    if not (vectors.ndim == 2 and np.isfinite(lengths).all() and lengths.all()):
         raise ValueError("a vector is zero or not finite")
     return np.asarray(vectors / lengths, np.float32)
 

@@ -1,0 +1,167 @@
+"""The four endpoints, against local servers."""
+
+from email.utils import formatdate
+
+import numpy as np
+import pytest
+
+from mnemo.embedding import http
+from mnemo.embedding.remote import APIS
+from mnemo.errors import ModelUnavailable
+from tests.embedding.parts import KEY, bag_of_words, embedder, service, serving
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    waits = []
+    monkeypatch.setattr(http.time, "sleep", waits.append)
+    return waits
+
+
+@pytest.fixture
+def openai():
+    with service("openai") as server:
+        yield server
+
+
+@pytest.mark.parametrize("provider", APIS)
+def test_published_limits_are_kept_without_being_refused(provider):
+    texts = [f"note {n}" for n in range(2100)] + ["é" * 5000] * 50
+    with service(provider) as server:
+        vectors = embedder(**server.settings, model="plain").embed(texts)
+    assert (len(vectors), server.refused) == (len(texts), 0)
+    expected = np.array([bag_of_words(text) for text in texts[:2100]])
+    assert np.allclose(vectors[:2100], expected / np.linalg.norm(expected, axis=1, keepdims=True))
+
+
+def test_a_servers_smaller_limits_are_found_by_halving(openai):
+    texts = [f"note {n}" for n in range(20)]
+    expected = embedder(**openai.settings).embed(texts)
+    openai.most_texts, openai.longest = 4, 1000
+    assert np.array_equal(embedder(**openai.settings).embed([*texts, "long " * 1000])[:20], expected)
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "cue", "stored"),
+    [
+        ("voyage", "", "'input_type': 'query'", "'input_type': 'document'"),
+        ("gemini", "", "RETRIEVAL_QUERY", "RETRIEVAL_DOCUMENT"),
+        ("gemini", "models/gemini-embedding-2", "task: search result | query: x", "title: none | text: x"),
+        ("ollama", "", "search_query: x", "search_document: x"),
+    ],
+)
+def test_cues_and_stored_texts_are_told_apart(provider, model, cue, stored):
+    with service(provider) as server:
+        embedder(**server.settings, model=model).embed_cue("x")
+        embedder(**server.settings, model=model).embed(["x"])
+    assert cue in str(server.requests[0].body)
+    assert stored in str(server.requests[1].body)
+
+
+@pytest.mark.parametrize(
+    ("provider", "paths"),
+    [
+        ("openai", ["/", "/v1", "/v1/", "/v1/embeddings"]),
+        ("ollama", ["/api", "/api/embed", "/v1"]),
+        ("gemini", ["/v1beta"]),
+    ],
+)
+def test_a_url_is_taken_as_people_write_it(provider, paths):
+    with service(provider) as server:
+        for path in paths:
+            assert embedder(**{**server.settings, "url": server.settings["url"] + path}).embed_cue("x").any()
+
+
+def test_overload_is_waited_out_as_the_server_asks(openai, waits):
+    openai.faults = [
+        (429, {"Retry-After": "7"}, {}),
+        (429, {}, {"error": {"details": [{"retryDelay": "2.5s"}]}}),
+        (503, {"Retry-After": formatdate(0, usegmt=True)}, {}),
+        None,
+    ]
+    assert len(embedder(**openai.settings).embed(["x"] * 20)) == 20
+    assert waits == [7, 2.5, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("fault", "requests"),
+    [
+        ((503, {}, {}), http.ATTEMPTS),
+        ((429, {"Retry-After": "3600"}, {}), 1),
+        ((429, {}, {"error": {"code": "insufficient_quota"}}), 1),
+        ((404, {}, {"error": "model not found"}), 1),
+        ((400, {}, {"error": "unknown field"}), 1),
+    ],
+)
+def test_what_waiting_cannot_cure_is_reported(openai, waits, fault, requests):
+    openai.faults = [fault] * 20
+    with pytest.raises(ModelUnavailable, match=str(fault[0])):
+        embedder(**openai.settings).embed(["x"] * 20)
+    assert len(openai.requests) == requests
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"<html>",
+        [],
+        {"data": [{"index": 0, "embedding": [1.0]}]},
+        {"data": [{"index": 0, "embedding": [1.0]}] * 2},
+        *(
+            {"data": [{"embedding": [1.0]}, {"embedding": second}]}
+            for second in ([1.0, 2.0], [0.0], [None], [float("nan")], "text")
+        ),
+        {"data": [{"embedding": [[1.0]]}] * 2},
+    ],
+)
+def test_an_unusable_answer_is_reported(openai, body):
+    openai.faults = [(200, {}, body)]
+    with pytest.raises(ModelUnavailable):
+        embedder(**openai.settings).embed(["x", "y"])
+
+
+def test_a_server_that_is_down_is_reported_at_once(waits):
+    with service("ollama") as server:
+        model = embedder(**server.settings)
+    with pytest.raises(ModelUnavailable, match=r"No answer from http://127\.0\.0\.1"):
+        model.embed_cue("x")
+    assert not waits
+
+
+def test_a_key_comes_only_from_the_named_variable(openai):
+    with pytest.raises(ModelUnavailable, match="401"):
+        embedder({"OPENAI_API_KEY": KEY}, **{**openai.settings, "api_key_env": ""}).embed_cue("x")
+    assert "Authorization" not in openai.requests[0].headers
+    with pytest.raises(ModelUnavailable, match="TEST_KEY is not set"):
+        embedder({"TEST_KEY": ""}, **openai.settings).embed_cue("x")
+    assert len(openai.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "settings"),
+    [("sk-hunter2", {}), ("sk-\nhunter2", {}), (KEY, {"api_key_env": "sk-hunter2"})],
+)
+def test_a_key_is_never_repeated(openai, key, settings):
+    with pytest.raises(ModelUnavailable) as failure:
+        embedder({"TEST_KEY": key}, **openai.settings | settings).embed_cue("x")
+    assert "hunter2" not in str(failure.value)
+
+
+def test_a_key_does_not_follow_a_redirect(openai):
+    with service("openai") as elsewhere:
+        openai.faults = [(302, {"Location": elsewhere.settings["url"]}, {})]
+        with pytest.raises(ModelUnavailable, match="302"):
+            embedder(**openai.settings).embed_cue("x")
+    assert not elsewhere.requests
+
+
+def test_a_local_server_is_not_reached_through_a_proxy(openai):
+    asked = []
+    with serving(asked.append) as proxy:
+        assert embedder({"http_proxy": proxy}, **openai.settings).embed_cue("x").any()
+    assert not asked
+
+
+def test_a_url_that_is_not_http_is_refused(tmp_path):
+    with pytest.raises(ModelUnavailable, match="not valid"):
+        embedder(provider="ollama", url=tmp_path.as_uri()).embed_cue("x")
