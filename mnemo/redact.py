@@ -12,6 +12,7 @@ Span = tuple[int, int, str]
 
 _MARK = "[REDACTED:"
 _MAX_PASSES = 8
+_CLOSING = ".,;:)]}"
 _B62 = "[A-Za-z0-9]"
 _URL64 = "[A-Za-z0-9_-]"
 
@@ -74,50 +75,62 @@ _LEADS = {
 # `\n` and `%3D` end in a letter, yet a token may start right after them.
 _STARTS_A_WORD = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 
-# A name that holds one of these words, then the value given to it.
+# A name that holds one of these words, then the value given to it. A bare value is judged by its start.
 _WORDS = ("pass", "pwd", "secret", "token", "key", "auth", "credential", "sig=", "cookie")
-_ASSIGNED = r"""(?ix)
+_BARE = r"""(?:[^\s"'`\\&;,<]|[&;,](?!\w{1,40}=)|<(?!/))"""
+_ASSIGNED = rf"""(?ix)
     (?P<word> pass(?:word|wd|phrase|code)? | pwd | secret | token | key | auth | credentials? | sig | cookie )
-    (?P<suffix> (?:[_-]?(?:key|base|value|prod|production|staging|dev|test|live|old|new|data|\d{1,2})){0,2} )
+    (?: (?:[_-]?(?:key|base|value|prod|production|staging|dev|test|live|old|new|data|\d\d?)){{0,2}}
+      | (?P<suffix> _(?!(?:id|hash|sha\d*|digest|file|path|name|url|uri|type)\b)\w{{1,24}}+ ) )
     (?: \\?["'`]\]? | \*\* )?
-    (?P<sign> (?::[ ]?&?(?:str|string|SecretStr))? [ \t]{0,40} (?::=|=>|[=:：](?![=:])) (?:\*\*(?=[ ]))? [ \t]{0,40}
-        | (?:[ ](?:for|of|on|to)(?:[ ][\w.@-]{1,40}){1,4}?)? [ ](?:is|was|to)(?:[ ]now)?:?[ ] | [ ] | >(?=[^<\s]{1,200}</) )
-    (?: [bru]?(?P<quote>\\?["'`]) (?P<quoted>(?:(?!(?P=quote))[^\\\n]|(?!(?P=quote))\\.){1,4096}+) (?P=quote)
-        | (?P<bare>[^\s"'`\\<]{1,4096}+) )
+    (?P<sign> (?::[ ]?&?(?:str|string|SecretStr))? [ \t]{{0,40}}+ (?::=|=>|[=:：](?![=:])) (?:\*\*[ ])? [ \t]{{0,40}}+
+      | (?:[ ](?:for|of|on|to)(?:[ ][\w.@-]{{1,40}}+){{1,4}}?)? (?:[ ](?:is|was|to)(?:[ ]now)?:?|:)[ ]
+      | [ ] | (?<=["']),[ ](?=["']) | >(?=[^<\s]{{1,200}}+</) | "[ ]value= | \r?\n[ ]{{1,40}}value:[ ] )
+    (?: [bru]?(?P<quote>\\?["'`]) (?P<quoted>(?:(?!(?P=quote))(?:[^\\\n]|\\.))++) (?P=quote)
+      | (?P<bare>{_BARE}{{1,128}}+) )
 """
 _PLACEHOLDER = r"""(?ix)
-    ^(?: [$%]\(?\{?[a-z_{(][\w.:()-]*[)}%s]*$ | [<{\[(] | \.{0,2}/[\w.-]+/ | ~/ | \w+:// | (.)\1*$ | \W+$ )
-    | \$\{ | \{\{ | \#\{ | \$\( | \{\w*\} | %s | \.\.\. | … | \*\*\* | xxxx | redacted | placeholder
-    | (?:^|[_\W])(?:your|example|dummy|insert)[_\W] | [_-]here$
+    ^(?: \$[a-z_][\w.:>-]*$ | %\w+%$ | %\W*\w?\W*$ | %\(\w+\) | %s\W | [<{\[(] | \.{0,2}/[a-z._-]+/ | ~/ | \w+:// | (.)\1*$ | \W+$ )
+    | \$\{ | \{\{ | \#\{ | \$\(\w | ^\w*\{\w*\} | \.\.\. | … | \*{4} | xxxxx | redacted | placeholder
+    | (?:^|[_\W])(?:your|insert)[_\W] | [_-]here$
 """
 _NOT_A_PASSWORD = r"""(?ix) (?:
-    (?:\w*[_-])?(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)s? | none | null | nil | true | false | undefined
-    | str(?:ing)? | bytes | bool(?:ean)? | any | required | optional | yes | no | empty | hidden | text | value
+    (?:[a-z]+_)*(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)s? | none | null | true | false | undefined
+    | str(?:ing)? | bytes | bool(?:ean)? | number | object | unknown | required | optional | empty | hidden
+    | text | value | (?:[bs]crypt|argon2|pbkdf2|sha-?\d|md5|base\d\d|utf-?\d|aes-?\d|oauth|varchar|\d+-[a-z]{3}).*
+    | [\w/-]+\.(?:py|[jt]sx?|go|rs|rb|md|txt|json|ya?ml|toml|env|html)(?::\d+)? | (?-i:[A-Z]{2,8})-\d+ | v?\d+(?:[.-]\d+)+
 )$"""
-_CODE = r"(?a)[&*!@]?[A-Za-z_$][\w$]*(?:(?:\??\.|->|::)[A-Za-z_$][\w$]*)*(?:[(\[<{].*|[!?]?)$"
-_SECRET_KEY = (
+_CODE = r"(?a)[&*!@]?[A-Za-z_$][\w$]*+(?:(?:\??\.|->|::)[A-Za-z_$][\w$]*+)*+(?:[(\[<{].*|[!?]?)$"
+_HASH_OR_UUID = r"(?i)(?:[a-f0-9]{7,12}|[a-f0-9]{40}|[a-f0-9]{64}|[a-f0-9]{8}(?:-[a-f0-9]{4}){4}[a-f0-9]{8})$"
+_BEFORE_A_SECRET_KEY = (
     r"(?i)(?:api|access|secret|private|auth|account|app|client|signing|encryption|master|license|service"
     r"|subscription|admin|shared|session|deploy|ssh|hmac|aes|jwt)[ _.-]?$"
 )
 
 # Secrets known by what stands around them: kind, a lower-case literal, and a pattern from there.
 _SETTINGS: tuple[tuple[str, str, str], ...] = (
-    ("password", "://", r"""://[^\s:/@"'`]{0,100}:(?!\d{1,5}[/?#])(?P<it>[^\s"'`]{1,256}?)@(?![^\s/"'`@]{0,64}@)[\w\[${]"""),
+    ("password", "://",
+     r"""://[^\s:/"'`]{0,100}+:(?!\d{1,5}[/?#])(?P<it>[^\s"'`]{1,256}?)@(?![^\s/"'`@,]{0,64}+@)[\w\[${]"""),
     ("token", "://", r"://(?P<it>(?=[a-zA-Z_-]{0,99}\d)[\w-]{24,256})(?::[\w-]{0,20})?@\w"),
     ("token", "bearer ", r"(?i)bearer +(?P<it>(?=[a-z._~+/-]{0,99}\d)[\w.~+/-]{15,}[\w=]=?)"),
-    ("password", "authorization", r"""(?i)authorization["'\]\\]{0,3} ?[:=,] ?["'\\]{0,2}(?:basic|token|bearer|apikey) (?P<it>[\w.~+/-]{12,}=*)"""),
-    ("password", "curl ", r"""curl [^\n]{0,300}?(?<= )(?:-u ?|--user[ =])["']?[^\s:"']{0,100}:(?P<it>[^\s"'`]{3,256})"""),
-    ("password", "mysql", r"""mysql(?:dump|admin)? [^\n]{0,200}?(?<= )-p["']?(?P<it>[^\s"'`]{3,256})"""),
+    ("token", "authorization",
+     r"""(?i)\w{13}["'\]\\]{0,3} ?[:=,] ?["'\\]{0,2}(?:basic|token|bearer|apikey) (?P<it>[\w.~+/-]{12,}=*)"""),
+    ("aws-secret", "akia", r"AKIA[A-Z0-9]{16}(?s:.{0,60}?)(?<![\w/+])(?P<it>(?![a-f0-9]{40})[A-Za-z0-9/+]{40})(?![\w/+])"),
+    ("password", "curl ",
+     r"""curl [^\n]{0,300}?(?<= )(?:-u ?|--user[ =])["']?[^\s:"']{0,100}+:(?P<it>[^\s"'`]{3,256})"""),
+    ("password", "mysql", r"""mysql(?:dump|admin)? [^\n]{0,200}?(?<= )-p["']?(?P<it>(?!\d+:)[^\s"'`]{3,256})"""),
     ("password", "sshpass ", r"""sshpass -p ?["']?(?P<it>[^\s"'`]{3,256})"""),
     ("password", "identified by ", r"(?i)identified by '(?P<it>[^'\n]{3,256})'"),
 )  # fmt: skip
 
 _KEY_HEADER = r"PRIVATE KEY(?: BLOCK)?-----"
+_KEY_GAP = r"""(?:[\s"'+,>#*]|\\[rn]|(?<=\s)\d{1,6}[\t→:|]){0,80}+"""
+_KEY_FOOTER = "-----END [A-Z0-9 ]{0,30}-----"
+# Either all of a plain block, or the lines of one that is quoted in code, numbered or cut short.
 _KEY_BODY = (
-    r"""(?:(?:[\s"'+,>#*]|\\[rn]){0,80}+(?:\d{1,6}[\t→:|] ?)?"""
-    r"(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,200}|[A-Za-z0-9+/=]{16,}+"
-    r"""|[A-Za-z0-9+/=]{1,15}+(?=(?:[\s"'+,>#*]|\\[rn]){0,80}+(?:=\S{4}\s+)?-----END)))++"""
-    r"""(?:(?:[\s"'+,>#*]|\\[rn]){0,80}+-----END [A-Z0-9 ]{0,30}-----)?"""
+    rf"(?=[^-]{{0,200}}?[A-Za-z0-9+/]{{12}})(?:[\w\s+/=.:,\\]|-(?!-))++{_KEY_FOOTER}"
+    rf"|(?:{_KEY_GAP}(?:(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{{0,200}}|[A-Za-z0-9+/=]{{16,}}+))++"
+    rf"(?:(?:{_KEY_GAP}[A-Za-z0-9+/=]{{1,15}}+){{0,2}}{_KEY_GAP}{_KEY_FOOTER})?"
 )
 _EMAIL = r"(?<![\w.%+-])(?!git@)[\w.%+-]{1,64}@(?!\dx\.)(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24}(?![\w-])"
 _PHONE = (
@@ -211,35 +224,61 @@ def _named(text: str) -> Iterator[Span]:
 def _assigned(text: str, found: re.Match[str]) -> Span | None:
     """The value of a named setting, if it is a secret rather than code, prose or a stand-in."""
     quoted = found["quoted"] is not None
-    value = found["quoted"] if quoted else re.split(r"[&;,](?=\w+=)", found["bare"])[0].rstrip(".,;:)]}")
-    start = found.start("quoted" if quoted else "bare")
-    if len(value) < 4 or _MARK in value or _pattern(_PLACEHOLDER).search(value):
+    value = found["quoted"][:128] if quoted else found["bare"].rstrip(_CLOSING)
+    if len(value) < 4 or _pattern(_PLACEHOLDER).search(value) or not _is_secret(value, text, found):
         return None
+    kind = "password" if found["word"][0] in "pP" else "secret"
+    if quoted:
+        return *found.span("quoted"), kind
+    start = found.start("bare")
+    whole = _pattern(f"{_BARE}*+").match(text, start)
+    return start, start + len(whole[0].rstrip(_CLOSING) if whole else value), kind
+
+
+def _is_secret(value: str, text: str, found: re.Match[str]) -> bool:
     before, word = text[max(0, found.start() - 24) : found.start()], found["word"].lower()
-    if word in ("password", "passwd", "passphrase", "passcode", "secret") or (
-        word in ("pass", "pwd") and before[-1:] in ("_", ";")
-    ):
-        secret = _is_password(value, quoted, found)
-    elif word == "key" and not _pattern(_SECRET_KEY).search(before):
-        secret = before[-1:] == "_" and found["word"].isupper() and _is_random(value, 20)
-    else:
-        secret = _is_random(value, 8 if quoted or found["sign"] == "=" else 16)
-    kind = "password" if word.startswith("p") else "secret"
-    return (start, start + len(value), kind) if secret else None
+    in_prose = found["sign"] == " " and not before.endswith("-") and not found["word"].isupper()
+    if found["suffix"] or in_prose or word in ("auth", "sig", "cookie"):
+        if _pattern(_HASH_OR_UUID).match(value):
+            return False
+        if found["suffix"]:
+            return word != "key" and _is_random(value, 16)
+    if word in ("password", "passwd", "passphrase", "passcode", "secret"):
+        return _is_password(value, text, found)
+    if word in ("pass", "pwd") and found["sign"] != " " and not before[-1:].isalpha():
+        return _is_password(value, text, found) if before.endswith(("_", ";")) else _is_random(value, 8)
+    if word == "key" and not _pattern(_BEFORE_A_SECRET_KEY).search(before):
+        return before.endswith("_") and found["word"].isupper() and _is_random(value, 20)
+    if before.endswith("PublicKey"):
+        return False
+    assigned = found["sign"] == "=" or (found["quoted"] and found["sign"].strip() not in ("", ","))
+    if assigned and word in ("key", "token") and _pattern(r"(?=.*\d)(?=.*[a-z])[a-z0-9-]{12,}$").match(value):
+        return True
+    return _is_random(value, 8 if assigned or word == "key" else 16)
 
 
-def _is_password(value: str, quoted: bool, found: re.Match[str]) -> bool:
+def _is_password(value: str, text: str, found: re.Match[str]) -> bool:
     if _pattern(_NOT_A_PASSWORD).match(value):
         return False
-    sign = found["sign"].strip()
-    if quoted and sign:
-        return " " not in value or found["word"].lower() == "passphrase" or found["word"].isupper()
-    if found["sign"] == "=" and found["word"].isupper():  # A shell variable.
-        return not re.search(r"^[A-Za-z_.]+[(\[]", value)
+    sign, shouted = found["sign"].strip(), found["word"].isupper()
+    if found["quoted"] and sign != "," and (sign or shouted):
+        is_label = " " in value and (not value.islower() or "password" in value or "secret" in value)
+        return shouted or not is_label
+    if found["sign"] == "=" and shouted:  # A shell variable.
+        return not _pattern(r"[A-Za-z_.]+[(\[]").match(value)
+    if _pattern(r"[a-z]+(?:-[a-z]+){3,}$").match(value):
+        return True
+    if _pattern(r"[a-z][a-zA-Z-]{5,}$").match(
+        value
+    ):  # A plain word counts where a settings file would have it.
+        ends_line = text[found.end() : found.end() + 1] in ("", "\n", "\r", "<") and found["bare"] == value
+        in_query = found["sign"] == "=" and found["bare"] in (value, f"{value};")
+        return in_query or (ends_line and sign in (":", ">"))
     if _pattern(_CODE).match(value) and not value.isalnum():
-        return _is_random(value, 8) or (value[-1] == "!" and any(map(str.isdigit, value)))
-    unusual = re.search(r"[A-Za-z].*\d|\d.*[A-Za-z]|\w[!@#$%^&*]\w|^\d{6,}$", value)
-    return bool(unusual) and len(value) >= 6
+        has_digits = _pattern(r"^\w*\d\w*!$|^\w+\d{3}\w*$").search(value)
+        return bool(has_digits) or _is_random(value, 8)
+    unusual = _pattern(r"[A-Za-z]\W?\d|\d\W?[A-Za-z]|\w[!@#$%^&*]\w|^\d{6,}$").search(value)
+    return len(value) >= 6 and (bool(unusual) or _is_random(value, 10))
 
 
 def _is_random(value: str, shortest: int) -> bool:
