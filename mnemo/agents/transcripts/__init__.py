@@ -1,0 +1,1 @@
+"""Reads what was said out of the agents' own transcripts."""
