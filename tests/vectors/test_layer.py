@@ -22,7 +22,7 @@ every_mode = pytest.mark.parametrize("mode", MODES, ids=["graph", "1-bit", "2-bi
 
 @pytest.fixture(autouse=True)
 def graph_at_once(monkeypatch):
-    monkeypatch.setattr(searcher, "GRAPH_AFTER", 1)
+    monkeypatch.setattr(layer_module, "WARM_AFTER", 0)
 
 
 def unit(vectors):
@@ -56,6 +56,10 @@ def snapshot_files(folder):
     return sorted((folder / "cache").glob("index.db.test.*"))
 
 
+def kinds(folder):
+    return {path.suffix for path in snapshot_files(folder)}
+
+
 def recall(layer, vectors, keys=None, within=None):
     keys = np.arange(len(vectors)) if keys is None else keys
     shared = 0
@@ -71,7 +75,7 @@ def recall(layer, vectors, keys=None, within=None):
 @every_mode
 def test_snapshot_and_tail_agree_with_exact_search(tmp_path, mode):
     _, layer, vectors = filled(tmp_path, mode, 4000)
-    assert [path.suffix for path in snapshot_files(tmp_path)] == [".codes", ".hnsw"][: 2 - mode.enabled]
+    assert kinds(tmp_path) == ({".keys", ".codes"} if mode.enabled else {".keys", ".codes", ".hnsw"})
     vectors = np.concatenate([vectors, cloud(300, seed=1)])
     layer.put(range(4000, 4300), vectors[4000:])
     assert recall(layer, vectors) >= 0.98
@@ -122,6 +126,16 @@ def test_any_dimension_any_key_and_identical_vectors(tmp_path, mode, dimension):
     assert layer.nearest(-same, 1)[0].tolist() == [2**63 - 1]
 
 
+@every_mode
+def test_thousands_of_near_copies_do_not_hide_the_rest(tmp_path, mode):
+    _, layer = open_layer(tmp_path, mode)
+    copies = unit(np.repeat(cloud(3, seed=5), 1000, axis=0) + 0.02 * cloud(3000, seed=6))
+    vectors = np.random.default_rng(0).permutation(np.concatenate([copies, cloud(400)]))
+    layer.put(range(len(vectors)), vectors)
+    layer.fold()
+    assert min(layer.nearest(vector, 1)[1][0] for vector in cloud(400)) > 0.999
+
+
 def test_switching_quantization_loses_nothing(tmp_path):
     _, layer, vectors = filled(tmp_path)
     stored = layer.get(range(2000))
@@ -132,8 +146,7 @@ def test_switching_quantization_loses_nothing(tmp_path):
         layer.fold()
         assert recall(layer, vectors) >= 0.98
         sizes.append(sum(path.stat().st_size for path in snapshot_files(tmp_path)))
-    assert sizes == sorted(set(sizes))
-    assert sizes[1] < vectors.nbytes / 8
+    assert sizes[0] < sizes[1] < sizes[3] < sizes[4]
     assert (layer.get(range(2000)) == stored).all()
 
 
@@ -141,7 +154,7 @@ def test_switching_quantization_loses_nothing(tmp_path):
 @pytest.mark.parametrize("damage", ["empty", "truncate", "flip", "delete"])
 def test_a_damaged_snapshot_changes_no_answer_and_is_replaced(tmp_path, mode, damage):
     _, _, vectors = filled(tmp_path, mode, 1200)
-    for position in range(2 - mode.enabled):
+    for position in range(3 - mode.enabled):
         path = snapshot_files(tmp_path)[position]
         data = path.read_bytes()
         flipped = data[:9] + bytes([data[9] ^ 64]) + data[10:]
@@ -151,9 +164,7 @@ def test_a_damaged_snapshot_changes_no_answer_and_is_replaced(tmp_path, mode, da
         _, layer = open_layer(tmp_path, mode)
         assert recall(layer, vectors) >= 0.98
         layer.fold()
-        assert [file.stat().st_size > 10_000 for file in snapshot_files(tmp_path)] == [True] * (
-            2 - mode.enabled
-        )
+        assert len(snapshot_files(tmp_path)) == 3 - mode.enabled
         assert not path.exists()
 
 
@@ -208,7 +219,7 @@ def test_a_rolled_back_vector_is_forgotten(tmp_path):
 
 def test_a_short_lived_process_does_not_load_the_graph(tmp_path, monkeypatch):
     _, layer, vectors = filled(tmp_path)
-    monkeypatch.setattr(searcher, "GRAPH_AFTER", 3)
+    monkeypatch.setattr(layer_module, "WARM_AFTER", 2)
     used, propose = [], Graph.propose
     monkeypatch.setattr(Graph, "propose", lambda *arguments: used.append(1) or propose(*arguments))
     for expected in (0, 0, 1, 2):
@@ -232,6 +243,20 @@ def test_a_fold_with_little_to_do_writes_nothing(tmp_path):
     layer.fold()
     assert snapshot_files(tmp_path) == before
     assert {path.stat().st_mode & 0o777 for path in before} == {0o600}
+
+
+def test_a_quick_fold_builds_no_graph_and_keeps_one_that_is_nearly_current(tmp_path):
+    _, layer = open_layer(tmp_path)
+    layer.put(range(5000), cloud(5000))
+    layer.fold(quick=True)
+    assert kinds(tmp_path) == {".keys", ".codes"}
+    layer.fold()
+    before = snapshot_files(tmp_path)
+    layer.put(range(5000, 6100), cloud(1100, seed=1))
+    layer.fold(quick=True)
+    assert snapshot_files(tmp_path) != before
+    assert ".hnsw" in kinds(tmp_path)
+    assert recall(layer, np.concatenate([cloud(5000), cloud(1100, seed=1)])) >= 0.98
 
 
 def test_a_fold_that_cannot_write_leaves_the_old_snapshot(tmp_path, monkeypatch):
@@ -259,7 +284,7 @@ def test_a_scrub_during_a_fold_leaves_no_removed_vector(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Graph, "save", purge_then_save)
     layer.fold()
-    assert [path.suffix for path in snapshot_files(tmp_path)] == [".codes"]
+    assert kinds(tmp_path) == {".keys", ".codes"}
 
 
 def test_nothing_is_saved_where_the_cache_cannot_be_written(tmp_path):

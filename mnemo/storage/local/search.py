@@ -192,8 +192,8 @@ class LocalIndex:
             sql = f"DELETE FROM {self._name}_pending WHERE key = ?"
             connection.executemany(sql, ((key,) for key, _ in kept))
 
-    def fold(self) -> None:
-        self.layer.fold()
+    def fold(self, *, quick: bool = False) -> None:
+        self.layer.fold(quick=quick)
 
     @property
     def _pending_texts(self) -> str:

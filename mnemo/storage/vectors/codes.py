@@ -16,9 +16,11 @@ from mnemo.storage.vectors.packing import Block, top
 
 Mask = NDArray[np.bool_]
 
-_CANDIDATES = {1: (8, 400), 2: (2, 60), 3: (1.5, 30), 4: (1.2, 20)}
+_CANDIDATES = {1: (6, 140), 2: (2, 60), 3: (1.5, 30), 4: (1.2, 20)}
 """By bits: candidates to rescore for each result wanted, and how many more."""
 _WORD = 64
+_SHORTLIST = 10
+_BYTE_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float32)
 
 
 class Codes:
@@ -36,7 +38,7 @@ class Codes:
         """`blocks` come in ascending order of key, and `sample` is a uniform draw from them."""
         # What all vectors share adds the same to every score, so no bits are spent on it.
         mean = sample.mean(axis=0)
-        codes = _Signs([]) if bits == 1 else _turbo(bits, _padded(sample - mean))
+        codes = _Signs([]) if bits == 1 else _turbo()(_padded(sample).shape[1], bits)
         keys = []
         for block in blocks:
             keys.append(block.keys)
@@ -44,22 +46,20 @@ class Codes:
         return cls(bits, np.concatenate(keys), mean, codes)
 
     def save(self, path: Path) -> None:
+        path.write_bytes(self._codes.to_bytes())
+
+    def save_keys(self, path: Path) -> None:
         with path.open("wb") as file:
-            for array in (self.keys, self._mean, np.frombuffer(self._codes.to_bytes(), np.uint8)):
-                np.save(file, array)
+            np.save(file, self.keys)
+            np.save(file, self._mean)
 
     @classmethod
-    def load(cls, bits: int, path: Path) -> "Codes":
-        with path.open("rb") as file:
+    def load(cls, bits: int, keys_path: Path, path: Path) -> "Codes":
+        with keys_path.open("rb") as file:
             keys, mean = np.load(file), np.load(file)
-            np.lib.format.read_magic(file)
-            np.lib.format.read_array_header_1_0(file)
-            data = file.read()
         if bits == 1:
-            return cls(bits, keys, mean, _Signs([np.frombuffer(data, np.uint64).reshape(-1, len(keys))]))
-        from turbovec import TurboQuantIndex
-
-        return cls(bits, keys, mean, TurboQuantIndex.from_bytes(data))
+            return cls(bits, keys, mean, _Signs([np.fromfile(path, np.uint64).reshape(-1, len(keys))]))
+        return cls(bits, keys, mean, _turbo().load(str(path)))
 
     def mask(self, within: Keys) -> Mask:
         slots = np.searchsorted(self.keys, within).clip(max=len(self.keys) - 1)
@@ -71,13 +71,13 @@ class Codes:
         """More than `k` keys, among which the `k` nearest very likely are."""
         factor, extra = _CANDIDATES[self.bits]
         wanted = min(int(k * factor) + extra, len(self.keys))
-        query = vector - self._mean if self.bits == 1 else vector
-        _, slots = self._codes.search(_padded(query[None]), wanted, mask=mask)
+        query = _padded(vector[None])
+        _, slots = self._codes.search(query, wanted, mask=mask)
         return np.asarray(self.keys[slots[0]])
 
 
 class _Signs:
-    """One bit a component, searched by Hamming distance, with the methods of a turbovec index."""
+    """One bit a component, with the methods of a turbovec index."""
 
     def __init__(self, parts: list[NDArray[np.uint64]]) -> None:
         self._parts = parts
@@ -89,14 +89,17 @@ class _Signs:
         return self._words().tobytes()
 
     def search(self, queries: Vectors, k: int, mask: Mask | None) -> tuple[None, list[Keys]]:
+        """Shortlists by Hamming distance, then scores those signs against the query's full components."""
         words = self._words()
-        scores = np.zeros(words.shape[1], np.int16)
+        agreement = np.zeros(words.shape[1], np.int32)
         for column, word in zip(words, _signs(queries)[0], strict=True):
-            scores -= np.bitwise_count(column ^ word)
-        if mask is None:
-            return None, [top(scores.astype(np.float32), k)]
-        slots = np.flatnonzero(mask)
-        return None, [slots[top(scores[slots].astype(np.float32), k)]]
+            agreement -= np.bitwise_count(column ^ word)
+        slots = np.arange(len(agreement)) if mask is None else np.flatnonzero(mask)
+        slots = slots[top(agreement[slots], _SHORTLIST * k)]
+        by_byte = queries.reshape(-1, 8) @ _BYTE_BITS.T
+        packed = np.ascontiguousarray(words[:, slots].T).view(np.uint8)
+        scores = by_byte.take(packed + 256 * np.arange(len(by_byte))).sum(axis=1)
+        return None, [slots[top(scores, k)]]
 
     def _words(self) -> NDArray[np.uint64]:
         """One row for each 64 components, so that every pass of a search reads contiguous memory."""
@@ -109,10 +112,10 @@ def _signs(vectors: Vectors) -> NDArray[np.uint64]:
     return np.packbits(vectors > 0, axis=1).view(np.uint64)
 
 
-def _turbo(bits: int, sample: Vectors) -> Any:
+def _turbo() -> Any:
     from turbovec import TurboQuantIndex
 
-    return TurboQuantIndex(sample.shape[1], bits)
+    return TurboQuantIndex
 
 
 def _padded(vectors: Vectors) -> Vectors:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from mnemo.storage.vectors.table import State, VectorTable
 
-Kind = Literal["codes", "hnsw"]
+Kind = Literal["keys", "codes", "hnsw"]
 
 
 def path_of(table: VectorTable, snapshot: str, kind: Kind) -> Path:
@@ -53,7 +53,7 @@ def _prefix(table: VectorTable) -> str:
 
 
 def _recorded(state: State, kind: Kind) -> int | None:
-    return state.codes_checksum if kind == "codes" else state.graph_checksum
+    return {"keys": state.keys_crc, "codes": state.codes_crc, "hnsw": state.hnsw_crc}[kind]
 
 
 def _checksum(path: Path) -> int:

@@ -10,8 +10,9 @@ from mnemo.storage.backend import Keys
 from mnemo.storage.vectors.packing import Block
 
 _LINKS = 16
-_BUILD_BEAM = 100
-_SEARCH_BEAM = 128
+_BUILD_BEAM = 200
+_SEARCH_BEAM = 256
+_LEAST_SPREAD = 0.01
 
 
 class Graph:
@@ -46,9 +47,15 @@ class Graph:
             raise OSError(errno.ENOSPC, "The graph was not written whole", str(path))
 
     def propose(self, vector: Vectors, k: int) -> "Keys | None":
-        """None when fewer than `k` nodes can be reached."""
+        """None where the graph is not to be trusted: too few nodes are reachable, or the search is trapped.
+
+        Hundreds of copies of one text, such as a turn that says "ok", fill the beam and hide what is nearer.
+        """
+        beam = min(max(k, _SEARCH_BEAM), len(self))
         try:
-            labels, _ = self._index.knn_query(vector, min(k, len(self)), num_threads=1)
+            labels, distances = self._index.knn_query(vector, beam, num_threads=1)
         except RuntimeError:
             return None
-        return np.asarray(labels[0].view(np.int64))
+        if distances[0, -1] - distances[0, beam // 4] < _LEAST_SPREAD:
+            return None
+        return np.asarray(labels[0, :k].view(np.int64))

@@ -25,9 +25,12 @@ if TYPE_CHECKING:
 
 FOLD_FROM = 1024
 """Fewer vectors than this are scanned faster than any index is searched."""
+WARM_AFTER = 32
+"""Searches before a process loads the graph, which is 15 times the size of the codes."""
 _TAIL_SHARE = 1 / 64
 _REMOVED_SHARE = 1 / 4
-_BITS_BESIDE_GRAPH = 4
+_QUICK_GROWTH = 1 / 4
+_BITS_BESIDE_GRAPH = 2
 """Without quantization, codes this wide serve filters, and processes too short-lived to load the graph."""
 
 
@@ -39,6 +42,7 @@ class VectorLayer:
         self._db = db
         self._table = VectorTable(db, name)
         self._searcher: Searcher | None = None
+        self._searches = 0
         self._caller = threading.local()
 
     @property
@@ -116,38 +120,42 @@ class VectorLayer:
         """The keys and exact cosines of the `k` nearest vectors, best first. `within` applies before `k`."""
         import numpy as np
 
-        from mnemo.storage.vectors.searcher import Searcher
+        from mnemo.storage.vectors.searcher import Plan, Searcher
 
         state = self._table.state()
         if k < 1 or not state.size or len(vector) != state.dimension or self._foreign(state):
             return np.zeros(0, np.int64), np.zeros(0, np.float32)
+        self._searches += 1
+        plan = Plan(self._bits, graph=not self.quantization.enabled, warm=self._searches > WARM_AFTER)
         searcher = self._searcher
-        if not (searcher and searcher.serves(state, self._bits)):
+        if not (searcher and searcher.serves(state, plan)):
             searcher = self._searcher = None  # Frees the old one's memory first.
-            searcher = self._searcher = Searcher(self._table, state, self._bits)
-        return searcher.nearest(
-            state,
-            np.asarray(vector, np.float32),
-            min(k, state.size),
-            None if within is None else _array(within),
-            use_graph=not self.quantization.enabled,
-        )
+            searcher = self._searcher = Searcher(self._table, state, plan)
+        allowed = None if within is None else _array(within)
+        return searcher.nearest(state, np.asarray(vector, np.float32), min(k, state.size), allowed)
 
-    def fold(self) -> None:
-        """Take a new snapshot if one is due. Call it outside a transaction: it may take long."""
+    def fold(self, *, quick: bool = False) -> None:
+        """Take a new snapshot if one is due. Call it outside a transaction: it may take long.
+
+        `quick` is for a write that someone waits on. It leaves a graph that would have to grow by more
+        than a little to the next full fold, and the codes serve until then.
+        """
         state = self._table.state()
         if state.size < FOLD_FROM:
             if state.held:
                 self._drop_snapshot()
             return
-        with_graph = not self.quantization.enabled and find_spec("hnswlib") is not None
         tail = self._table.count_after(state.covered) if state.held else state.size
+        has_graph = files.present(self._table, state, "hnsw")
+        with_graph = not self.quantization.enabled and find_spec("hnswlib") is not None
+        if quick:
+            with_graph = with_graph and has_graph and tail <= state.held * _QUICK_GROWTH
         due = (
             tail >= max(FOLD_FROM, state.size * _TAIL_SHARE)
             or state.held + tail - state.size > state.held * _REMOVED_SHARE
             or state.bits != self._bits
-            or not files.present(self._table, state, "codes")
-            or files.present(self._table, state, "hnsw") != with_graph
+            or not (files.present(self._table, state, "keys") and files.present(self._table, state, "codes"))
+            or has_graph != with_graph
         )
         if due and self._db.on_disk:
             self._save(state, with_graph=with_graph)

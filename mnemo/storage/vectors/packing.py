@@ -1,9 +1,10 @@
 """Unit vectors as rows hold them: 16-bit fixed point, which keeps a cosine to about 0.00001."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.backend import Keys
@@ -39,6 +40,6 @@ def read(table: VectorTable, state: State, keys: Keys) -> Block:
     return unpack(table, state, table.rows(state, keys.tolist()))
 
 
-def top(scores: Vectors, k: int) -> Keys:
+def top(scores: NDArray[Any], k: int) -> Keys:
     """The positions of the `k` highest scores, in no order."""
     return np.argpartition(scores, -k)[-k:] if k < len(scores) else np.arange(len(scores))

@@ -5,6 +5,7 @@ exactly, so nothing in memory has to be told of a removal.
 """
 
 import threading
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,50 +17,55 @@ from mnemo.storage.vectors.graph import Graph
 from mnemo.storage.vectors.packing import Block, read, top, unpack
 from mnemo.storage.vectors.table import State, VectorTable
 
-GRAPH_AFTER = 32
-"""Searches before the graph is loaded. It is nine times the size of the codes: one command never gains."""
 LONGEST_TAIL = 32_768
 """Past this, a tail that was never folded is quantized in memory."""
+SCANNED_WHEN_COLD = 8192
+"""This many rows are read in less time than turbovec takes to set up its codebook."""
 _READ_OUTRIGHT = 128
 _WIDEN = 4
 
 
+class Plan(NamedTuple):
+    bits: int
+    graph: bool
+    warm: bool
+    """The process has searched often enough to load what only pays over many searches."""
+
+
 class Searcher:
-    def __init__(self, table: VectorTable, state: State, bits: int) -> None:
+    def __init__(self, table: VectorTable, state: State, plan: Plan) -> None:
         self._table = table
-        self._state = state
-        self._generation = table.db.generation
-        self._bits = bits
-        self._codes = snapshot.load_codes(table, state)
+        self._built_for = (table.db.generation, state.snapshot, state.dimension, plan)
+        self._codes = (
+            snapshot.load_codes(table, state) if plan.warm or state.size > SCANNED_WHEN_COLD else None
+        )
         self._covered = state.covered if self._codes else 0
         self._graph: Graph | None = None
-        self._searches = 0
         if table.count_after(self._covered) > LONGEST_TAIL:
-            self._codes = snapshot.build_codes(table, state, bits)
+            self._codes = snapshot.build_codes(table, state, plan.bits)
             self._covered = state.last if self._codes else 0
-            self._searches = GRAPH_AFTER  # The saved graph does not cover these rows: never load it.
+        elif plan.warm and plan.graph and self._codes:
+            self._graph = snapshot.load_graph(table, state)
         self._tail = _Tail(state.dimension, self._covered)
         self._tail.catch_up(table, state)
         self._first_tail = self._tail.length
 
-    def serves(self, state: State, bits: int) -> bool:
+    def serves(self, state: State, plan: Plan) -> bool:
         """False too once the tail has doubled, since much of it may be removed rows by then."""
-        return (
-            (self._generation, self._state.snapshot, self._state.dimension, self._bits)
-            == (self._table.db.generation, state.snapshot, state.dimension, bits)
-        ) and self._tail.length <= 2 * self._first_tail + 1024
+        same = self._built_for == (self._table.db.generation, state.snapshot, state.dimension, plan)
+        return same and self._tail.length <= 2 * self._first_tail + 1024
 
-    def nearest(
-        self, state: State, vector: Vectors, k: int, within: "Keys | None", *, use_graph: bool
-    ) -> tuple[Keys, Vectors]:
+    def nearest(self, state: State, vector: Vectors, k: int, within: "Keys | None") -> tuple[Keys, Vectors]:
         if within is not None and len(within) <= _READ_OUTRIGHT:
             blocks = [read(self._table, state, within)]
         else:
+            if within is not None and (within[1:] < within[:-1]).any():
+                within = np.sort(within)
             self._tail.catch_up(self._table, state)
             blocks = [self._from_tail(state, vector, k, within)]
             if self._codes:
                 mask = None if within is None else self._codes.mask(within)
-                graph = self._warm_graph() if use_graph and mask is None else None
+                graph = self._graph if mask is None else None
                 blocks.append(self._from_snapshot(state, vector, k, self._codes, mask, graph))
         keys, first = np.unique(np.concatenate([block.keys for block in blocks]), return_index=True)
         # Unlike a matrix product, this gives equal vectors equal scores wherever they stand.
@@ -71,7 +77,7 @@ class Searcher:
         serials, keys, vectors = self._tail.block
         scores = vectors @ vector
         if within is not None:
-            allowed = np.isin(keys, within)
+            allowed = within[np.searchsorted(within, keys).clip(max=len(within) - 1)] == keys
             serials, keys, scores = serials[allowed], keys[allowed], scores[allowed]
         wanted = k
         while True:
@@ -98,12 +104,6 @@ class Searcher:
                 return block
             wanted *= _WIDEN
         return unpack(self._table, state, [])
-
-    def _warm_graph(self) -> Graph | None:
-        self._searches += 1
-        if self._searches == GRAPH_AFTER:
-            self._graph = snapshot.load_graph(self._table, self._state)
-        return self._graph
 
 
 class _Tail:
@@ -132,12 +132,17 @@ class _Tail:
         start, end = self.length, self.length + len(block.keys) - seen
         if end > len(self._room.keys):
             self._room = _empty(2 * end, block.vectors.shape[1])
-            for room, column in zip(self._room, self.block, strict=True):
-                room[:start] = column
-        for room, column in zip(self._room, block, strict=True):
-            room[start:end] = column[seen:]
+            _copy(self.block, 0, self._room, 0)
+        _copy(block, seen, self._room, start)
         self.block = Block(self._room.serials[:end], self._room.keys[:end], self._room.vectors[:end])
         self._last = max(self._last, int(block.serials[-1]))
+
+
+def _copy(source: Block, skipped: int, target: Block, start: int) -> None:
+    rows = slice(start, start + len(source.keys) - skipped)
+    target.serials[rows] = source.serials[skipped:]
+    target.keys[rows] = source.keys[skipped:]
+    target.vectors[rows] = source.vectors[skipped:]
 
 
 def _empty(rows: int, dimension: int) -> Block:

@@ -19,8 +19,9 @@ _GRAPH_SLACK = 1.25
 def load_codes(table: VectorTable, state: State) -> Codes | None:
     # A newer snapshot may take the file away, and another turbovec may not read its format.
     with suppress(OSError, ValueError):
-        if path := files.verified(table, state, "codes"):
-            return Codes.load(state.bits, path)
+        keys, codes = files.verified(table, state, "keys"), files.verified(table, state, "codes")
+        if keys and codes:
+            return Codes.load(state.bits, keys, codes)
     return None
 
 
@@ -49,10 +50,11 @@ def save(table: VectorTable, state: State, bits: int, *, with_graph: bool) -> No
     name = str(fields["snapshot"])
     try:
         if codes := build_codes(table, state, bits):
-            checksum = files.write(table, name, "codes", codes.save)
-            fields.update(covered=state.last, held=len(codes.keys), bits=bits, codes_checksum=checksum)
+            fields.update(covered=state.last, held=len(codes.keys), bits=bits)
+            fields["keys_crc"] = files.write(table, name, "keys", codes.save_keys)
+            fields["codes_crc"] = files.write(table, name, "codes", codes.save)
             if with_graph:
-                fields["graph_checksum"] = files.write(table, name, "hnsw", _grown_graph(table, state).save)
+                fields["hnsw_crc"] = files.write(table, name, "hnsw", _grown_graph(table, state).save)
         with table.db.transaction():
             if table.state().snapshot == state.snapshot:
                 table.update(**fields)
@@ -76,4 +78,4 @@ def _grown_graph(table: VectorTable, state: State) -> Graph:
 
 def _by_key(block: Block) -> Block:
     order = np.argsort(block.keys)
-    return Block(*(column[order] for column in block))
+    return Block(block.serials[order], block.keys[order], block.vectors[order])

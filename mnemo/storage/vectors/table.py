@@ -21,9 +21,9 @@ def schema(name: str) -> str:
             serial INTEGER PRIMARY KEY, key INTEGER NOT NULL UNIQUE, vector BLOB NOT NULL
         );
         CREATE TABLE {name}_layer (
-            model, dimension, size, last, snapshot, covered, held, bits, codes_checksum, graph_checksum
+            model, dimension, size, last, snapshot, covered, held, bits, keys_crc, codes_crc, hnsw_crc
         );
-        INSERT INTO {name}_layer VALUES (NULL, 0, 0, 0, '', 0, 0, 0, NULL, NULL);
+        INSERT INTO {name}_layer VALUES (NULL, 0, 0, 0, '', 0, 0, 0, NULL, NULL, NULL);
     """
 
 
@@ -40,13 +40,14 @@ class State(NamedTuple):
     held: int
     """How many vectors the snapshot's codes hold, live or not."""
     bits: int
-    codes_checksum: int | None
-    graph_checksum: int | None
+    keys_crc: int | None
+    codes_crc: int | None
+    hnsw_crc: int | None
 
 
 def no_snapshot() -> dict[str, object]:
     """The state's fields for a layer that is all tail, under a new name."""
-    empty = {"covered": 0, "held": 0, "bits": 0, "codes_checksum": None, "graph_checksum": None}
+    empty = {"covered": 0, "held": 0, "bits": 0, "keys_crc": None, "codes_crc": None, "hnsw_crc": None}
     return {"snapshot": os.urandom(8).hex(), **empty}
 
 
