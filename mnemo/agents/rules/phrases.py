@@ -19,134 +19,218 @@ _HABITUAL = rf"(?:{_NEVER} |{_DONT} |only |no longer |now |all |usually |general
 _HAVE = r"(?:'ve| have| has| had)?(?: (?:all|finally|just|already|now))?"
 _INSTEAD = r"(?:,? (?:and )?(?:not|never)| instead of| rather than) "
 
-FILLER = _pattern(r"""(?:\W*(?:
-    (?:also|and|but|so|oh|ok|okay|btw|by the way|anyway|hey|well|fyi|ps|thanks|great|yes|yeah|right|alright|plus)\b
+FILLER = _pattern(r"""
+    (?:\W*(?:
+    (?:also|and|but|so|oh|ok|okay|btw|by the way|anyway|hey|well|fyi|ps|thanks|great|yes|yeah|right|alright
+    |plus)\b
     |(?:one (?:more|last|other)|another) thing|heads[ -]up|for the record|to be clear|just so you know
-    )[\s,:;!—–-]*)+""")
-CORRECTING = _pattern(r"""(?:(?:
-    (?:no+|nope|nah|wrong|incorrect|ugh|again|wait|stop)(?: no)?(?= ?[,.:;!—–-]| we\b| use\b|$)|actually|correction
-    |not quite|you(?:'re| are) wrong|(?:that|this)(?:'s| is) (?:wrong|incorrect|not (?:right|correct|how we do (?:it|things)))|for the last time
+    )[\s,:;!—–-]*)+
+""")
+CORRECTING = _pattern(r"""
+    (?:(?:
+    (?:no+|nope|nah|wrong|incorrect|ugh|again|wait|stop)(?: no)?(?= ?[,.:;!—–-]| we\b| use\b|$)|actually
+    |correction
+    |not quite|you(?:'re| are) wrong|(?:that|this)
+    (?:'s| is) (?:wrong|incorrect|not (?:right|correct|how we do (?:it|things)))|for the last time
     |(?:as |like )?i(?:'ve| have)?(?: already)? (?:told you|said|keep telling you)(?: this| that)?
     (?: (?:before|already|twice|earlier))*(?= ?[,:—–-]| we\b| never\b| always\b)
-    )[\s,.:;!—–-]*)+""")
+    )[\s,.:;!—–-]*)+
+""")
 COMPLAINT = _pattern(r"you (?:keep|always|still|did it again)\b|how many times")
-POLITE = _pattern(rf"""(?:(?:please|pls|plz|kindly|just|important:?|note:|make sure (?:to|you|that you)|be sure to|make it a habit to
-    |i(?:'d| would)? (?:want|need|like|expect) you to|i'd rather you|it(?:'s| is) (?:important|essential) (?:that you|to)
-    |(?:you|we) (?:should|must|need to|have to)(?= {_NEVER})|i'd prefer (?:that )?you|let'?s(?= {_NEVER})),? )+""")
+POLITE = _pattern(rf"""
+    (?:(?:please|pls|plz|kindly|just|important:?|note:|make sure (?:to|you|that you)|be sure to
+    |make it a habit to
+    |i(?:'d| would)? (?:want|need|like|expect) you to|i'd rather you
+    |it(?:'s| is) (?:important|essential) (?:that you|to)
+    |(?:you|we) (?:should|must|need to|have to)(?= {_NEVER})|i'd prefer (?:that )?you
+    |let'?s(?= {_NEVER})),? )+
+""")
 
 _FROM_NOW = r"""from (?:now|here|today|this point) on(?:wards?| out)?|(?:going|moving) forward|henceforth
     |in (?:the )?future|in all future \w+|as a (?:general )?rule(?: of thumb)?|by convention|in general"""
 _IN_PROJECT = rf"(?:in|for|on|across|throughout) (?:this|our|the (?:whole|entire)) {PLACE}\b"
-STANDING_OPENER = _pattern(
-    rf"(?:{_FROM_NOW}|{_IN_PROJECT}|around here|as a team|whatever you do|next time(?=,))[,: ]+"
-)
-STANDING = _pattern(rf"""\b(?:{_FROM_NOW}|{_IN_PROJECT}|(?:project|repo|team)-wide|at all times|no exceptions
+STANDING_OPENER = _pattern(rf"""
+    (?:{_FROM_NOW}|{_IN_PROJECT}|around here|as a team|whatever you do|next time(?=,))[,: ]+
+""")
+STANDING = _pattern(rf"""
+    \b(?:{_FROM_NOW}|{_IN_PROJECT}|(?:project|repo|team)-wide|at all times|no exceptions
     |(?:anywhere|ever|always)(?=\W*$|,| in\b| again)|ever again
-    |(?:in|for|on) (?:any|every|all) (?:[\w-]+ )?(?:new|repl|answer|respons|commit|prs?\b|future|code\b|file you)\w*
-    |without (?:asking|checking with|my (?:ok|approval|permission))|unless i (?:explicitly )?(?:ask|say|tell))""")
+    |(?:in|for|on) (?:any|every|all) (?:[\w-]+ )?
+    (?:new|repl|answer|respons|commit|prs?\b|future|code\b|file you)\w*
+    |without (?:asking|checking with|my (?:ok|approval|permission))
+    |unless i (?:explicitly )?(?:ask|say|tell))
+""")
 IN_PROJECT = _pattern(rf"\b{_IN_PROJECT}|\bhere\b|\bany ?more\b|\bonly\b")
 
-PASSING = _pattern(r"""\b(?:for (?:now|today|the (?:moment|time being|demo|rest of))|right now|(?<!from )(?<!decided )today|tonight|tomorrow
-    |(?<!decided )yesterday|this (?:time|once|morning|afternoon|week)|just once|temporar|currently|at the moment|in a (?:minute|sec|moment|bit)
-    |(?:for|in|during|on) (?:this|the current) (?:one|task|run|session|chat|conversation|pr|change|commit|fix|ticket|case|step|refactor|experiment|branch)\b
-    |until (?:i|we|you|monday|tuesday|wednesday|thursday|friday|next|then|further)\b|yet\W*$|later\W*$|while (?:you|we|i)\b
+PASSING = _pattern(r"""
+    \b(?:for (?:now|today|the (?:moment|time being|demo|rest of))|right now|(?<!from )(?<!decided )today
+    |tonight|tomorrow
+    |(?<!decided )yesterday|this (?:time|once|morning|afternoon|week)|just once|temporar|currently
+    |at the moment|in a (?:minute|sec|moment|bit)
+    |(?:for|in|during|on) (?:this|the current) (?:one|task|run|session|chat|conversation|pr|change|commit
+    |fix|ticket|case|step|refactor|experiment|branch)\b
+    |until (?:i|we|you|monday|tuesday|wednesday|thursday|friday|next|then|further)\b|yet\W*$|later\W*$
+    |while (?:you|we|i)\b
     |(?:when|once|before|after) you(?:'re| are)? (?:done|ready|finish|finished|stop)\b
-    |whenever you(?:'re| are| can| get| have| want| like)|i'm still|you still|is due\b|while (?:doing|working)|for each one|line \d)""")
-UNSURE = _pattern(r"""\b(?:maybe|perhaps|probably|might|not sure|i (?:think|guess|wonder|thought|suppose)|used to|supposedly|apparently
-    |but (?:it|they|that|this|now|i)\b|for some reason|somehow|lol|haha|right\W*$|seems?)\b""")
-POINTING = _pattern(rf"""\b(?:(?:this|these|those) (?!{PLACE}\b|is\b|(?:you|we|i)\b|way\b|matters\b|breaks\b)\w
+    |whenever you(?:'re| are| can| get| have| want| like)|i'm still|you still|is due\b
+    |while (?:doing|working)|for each one|line \d)
+""")
+UNSURE = _pattern(r"""
+    \b(?:maybe|perhaps|probably|might|not sure|i (?:think|guess|wonder|thought|suppose)|used to|supposedly
+    |apparently
+    |but (?:it|they|that|this|now|i)\b|for some reason|somehow|lol|haha|right\W*$|seems?)\b
+""")
+POINTING = _pattern(rf"""
+    \b(?:(?:this|these|those) (?!{PLACE}\b|is\b|(?:you|we|i)\b|way\b|matters\b|breaks\b)\w
     |(?:do|doing|did|like|use|touch|change|with|on|for) (?:that|this|it)(?: again| one| way)?\W*$|above\b
-    |option \w\b|(?:first|second|third|other|last|latter|former|\w+er) (?:one|option|approach|version|idea)\b|the \w+ one\W*$
-    |your (?:suggestion|plan|idea|approach|version|proposal))""")
-FOLLOW_UP = _pattern(r"""(?:[,;:] ?| [—–-] | and | so )(?:so |and |then )?(?:(?:can|could) you|go ahead|please \w+|just \w+|fix\b|explain\b|tell me
-    |(?:add|change|update|pull|try|check|do) (?:that|this|it|again)\b|it(?:'s| is)? (?:just|not needed)|that(?:'s| is) (?:the|why)|which is why
-    |i(?:'ll| will| already)|we need to|continue)| but there | and it | since the last """)
+    |option \w\b|(?:first|second|third|other|last|latter|former|\w+er) (?:one|option|approach|version
+    |idea)\b|the \w+ one\W*$
+    |your (?:suggestion|plan|idea|approach|version|proposal))
+""")
+FOLLOW_UP = _pattern(r"""
+    (?:[,;:] ?| [—–-] | and | so )(?:so |and |then )?
+    (?:(?:can|could) you|go ahead|please \w+|just \w+|fix\b|explain\b|tell me
+    |(?:add|change|update|pull|try|check|do) (?:that|this|it|again)\b|it(?:'s| is)? (?:just|not needed)
+    |that(?:'s| is) (?:the|why)|which is why
+    |i(?:'ll| will| already)|we need to|continue)| but there | and it | since the last[ ]
+""")
 ON_SCREEN = _pattern(rf"\b{SCREEN}\b")
 OF_PRACTICE = _pattern(rf"\b{PRACTICE}\b")
-BUILDING = _pattern(r"""(?:(?:please|now|can you|could you|i need you to|i want you to|let'?s|help me) )*
-    (?:implement|write|build|create|generate|design|make|draft|i need|we need|i want) (?:me )?(?:a|an|the|some)\b""")
-REASON = _pattern(
-    r"(?:because|otherwise|they (?:are|get|break|\w+ed)|they're|(?:it|that) (?:breaks|causes|takes|broke|bit))\b|use .* instead\W*$"
-)
+BUILDING = _pattern(r"""
+    (?:(?:please|now|can you|could you|i need you to|i want you to|let'?s|help me) )*
+    (?:implement|write|build|create|generate|design|make|draft|i need|we need|i want) (?:me )?
+    (?:a|an|the|some)\b
+""")
+REASON = _pattern(r"""
+    (?:because|otherwise|they (?:are|get|break|\w+ed)|they're
+    |(?:it|that) (?:breaks|causes|takes|broke|bit))\b|use .* instead\W*$
+""")
 
-DECLARED = _pattern(rf"""(?:(?:new |house |team |project |general |golden |standing )?(?:rule|convention|policy)(?: of thumb)?:
-    |(?:our|the (?:team|project|house|repo)(?:'s)?|my) (?:\w+ )?(?:rule|convention|policy|standard|practice) (?:here )?is
+DECLARED = _pattern(rf"""
+    (?:(?:new |house |team |project |general |golden |standing )?(?:rule|convention|policy)(?: of thumb)?:
+    |(?:our|the (?:team|project|house|repo)(?:'s)?|my) (?:\w+ )?
+    (?:rule|convention|policy|standard|practice) (?:here )?is
     (?! (?:being|un\w+|not|wrong|in|outdated)\b)|it(?:'s| is) our (?:policy|convention|practice)
-    |the (?:rule|convention|policy) (?:here|{_IN_PROJECT}) is|under no circumstances)\W+\w+\W+\w""")
-NOTED = _pattern(r"""(?:(?:remember|keep in mind|bear in mind|don'?t forget)(?: this| for (?:the future|next time|later))?(?: that|[:,])
+    |the (?:rule|convention|policy) (?:here|{_IN_PROJECT}) is|under no circumstances)\W+\w+\W+\w
+""")
+NOTED = _pattern(r"""
+    (?:(?:remember|keep in mind|bear in mind|don'?t forget)(?: this| for (?:the future|next time|later))?
+    (?: that|[:,])
     |remember(?= (?:we|our|i) [a-z]+(?<!ed) )|for (?:future reference|the future|next time)[:,]?
-    |note (?:for (?:the future|next time|later)|to self)[:,]) (?!(?:you|i'm|it|even|every|sometimes)\b)(?=\S+ \S+ \S)""")
-REMEMBER_TO = _pattern(
-    rf"(?:remember|don'?t forget) to (?:{_NEVER} |.* (?:before|after|when|whenever) (?:\w+ing|each|every|you)\b)"
-)
+    |note (?:for (?:the future|next time|later)|to self)[:,]) (?!(?:you|i'm|it|even|every|sometimes)\b)
+    (?=\S+ \S+ \S)
+""")
+REMEMBER_TO = _pattern(rf"""
+    (?:remember|don'?t forget) to (?:{_NEVER}[ ]
+    |.* (?:before|after|when|whenever) (?:\w+ing|each|every|you)\b)
+""")
 ABSOLUTE = _pattern(rf"(?:{_NEVER}) (?:\w+ly |just )?(?:{_ANY_ACT}|forget to\b)")
-OUR_HABIT = _pattern(rf"""we (?:{_NEVER} (?:\w+ly )?{_ACT}(?! (?:it|from)\b| the (?!{PRACTICE}\b)\w+\W*$)
-    |(?:only|no longer) (?:use|support|deploy|ship|allow|accept|target|merge|release)\b)""")
-OUR_WAY = _pattern(
-    rf"(?:we|this {PLACE}|our \w+) {_HABITUAL}(?:{VERB})s?(?![\w'-])(?! (?:into|out of|a lot|too|it|them)\b)"
-)
-OUR_TOOL = _pattern(rf"""\b(?:we|this {PLACE}|our {PLACE}|the (?:project|repo|team)) {_HABITUAL}
-    (?:uses?|follows?|targets?|deploys? (?:with|via|from|to|on|only)|squash\S*|indents?|pins?) (?!{DETERMINER}|(?:too|up|lots|more|about|around|almost|over)\b)""")
+OUR_HABIT = _pattern(rf"""
+    we (?:{_NEVER} (?:\w+ly )?{_ACT}(?! (?:it|from)\b| the (?!{PRACTICE}\b)\w+\W*$)
+    |(?:only|no longer) (?:use|support|deploy|ship|allow|accept|target|merge|release)\b)
+""")
+OUR_WAY = _pattern(rf"""
+    (?:we|this {PLACE}|our \w+) {_HABITUAL}(?:{VERB})s?(?![\w'-])(?! (?:into|out of|a lot|too|it|them)\b)
+""")
+OUR_TOOL = _pattern(rf"""
+    \b(?:we|this {PLACE}|our {PLACE}|the (?:project|repo|team)) {_HABITUAL}
+    (?:uses?|follows?|targets?|deploys? (?:with|via|from|to|on|only)|squash\S*|indents?
+    |pins?) (?!{DETERMINER}|(?:too|up|lots|more|about|around|almost|over)\b)
+""")
 IMPERATIVE = _pattern(rf"(?:please )?(?:{_DONT} |only |stop |no more )?{_ACT}|no \w+ .*\bin\b|call me ")
 FORBIDDING = _pattern(rf"(?:{_DONT} {VERB}|avoid|no) (?!{DETERMINER}|any(?:thing)?\b)\S")
-BANNING = _pattern(
-    rf"(?:{_DONT} (?:use|commit|hardcode|mock|log|store|put|force-push)|avoid) (?!{DETERMINER})[^,;]*\b{PRACTICE}\W*$"
-)
-BETTER_WAY = _pattern(rf"""prefer (?!{DETERMINER}).* (?:over|to) \S
-    |(?:(?:only )?use|prefer) (?!{DETERMINER})\S+(?: \S+){{0,5}}?{_INSTEAD}(?!{DETERMINER})(?!.*\b(?:here|it|there)\b)
-    |{_DONT} use (?!{DETERMINER})[^,;]+[,;] (?:we )?use (?!{DETERMINER})(?!.*\bhere\b)|(?:(?:only )?use|\S+ (?:belong|go|live)s?) .*, never \S""")
-STOP_DOING = _pattern(rf"""(?:stop|quit) (?!(?:work|runn|try|wait|look|search|think|do|go|read|debugg|process|everyth|test|build|poll|watch)ing)
-    \w+ing (?!{DETERMINER}|(?:and|changes|files|things|now)\b)\w""")
-CONDITION = _pattern(
-    r"(?:(?P<each>whenever|(?:when|before)(?= \w+ing )|before(?= (?:you )?(?:commit|push|merg))|(?:every|each|any) ?time|(?:before|after) (?:every|each|any))|when|if|before|after|for|in|on) ([^,]{3,80}), (?:please )?"
-)
+BANNING = _pattern(rf"""
+    (?:{_DONT} (?:use|commit|hardcode|mock|log|store|put|force-push)
+    |avoid) (?!{DETERMINER})[^,;]*\b{PRACTICE}\W*$
+""")
+BETTER_WAY = _pattern(rf"""
+    prefer (?!{DETERMINER}).* (?:over|to) \S
+    |(?:(?:only )?use|prefer) (?!{DETERMINER})\S+(?: \S+){{0,5}}?{_INSTEAD}(?!{DETERMINER})
+    (?!.*\b(?:here|it|there)\b)
+    |{_DONT} use (?!{DETERMINER})[^,;]+[,;] (?:we )?use (?!{DETERMINER})(?!.*\bhere\b)
+    |(?:(?:only )?use|\S+ (?:belong|go|live)s?) .*, never \S
+""")
+STOP_DOING = _pattern(rf"""
+    (?:stop|quit) (?!(?:work|runn|try|wait|look|search|think|do|go|read|debugg|process|everyth|test|build
+    |poll|watch)ing)
+    \w+ing (?!{DETERMINER}|(?:and|changes|files|things|now)\b)\w
+""")
+CONDITION = _pattern(r"""
+    (?:(?P<each>whenever|(?:when|before)(?= \w+ing )|before(?= (?:you )?(?:commit|push|merg))
+    |(?:every|each|any) ?time|(?:before|after) (?:every|each|any))|when|if|before|after|for|in
+    |on) ([^,]{3,80}), (?:please )?
+""")
 OUR_CONDITION = _pattern(r"(?:you|we|i|\w+ing|a test|tests|in doubt|unsure|possible)\b")
-OBLIGATION = _pattern(r"""(?P<subject>(?:[\w./'-]+ ){1,6}?)(?:
+OBLIGATION = _pattern(r"""
+    (?P<subject>(?:[\w./'-]+ ){1,6}?)(?:
     (?P<firm>(?:must|should|shall) (?:always|never|only)|(?:always|never) (?:needs?|go|goes|belongs?)
     |(?:is|are) (?:not allowed|forbidden|banned|mandatory|off[ -]limits))
     |(?P<must>must(?: not)?|ha(?:ve|s) to)|should(?: not|n't)?|needs?(?= an? | to ))
-    (?! (?:be \w+ing|have (?:been|\w+ed)|migrate|be (?:a|an|the|some|wrong|broken|stale|down)|happen))\b""")
-PARTICULAR = _pattern(
-    r"(?:the|this|that|it|there|something|i|they|he|she|which|what|so|now|then|here|my|if|when|make)\b"
-)
+    (?! (?:be \w+ing|have (?:been|\w+ed)|migrate|be (?:a|an|the|some|wrong|broken|stale|down)|happen))\b
+""")
+PARTICULAR = _pattern(r"""
+    (?:the|this|that|it|there|something|i|they|he|she|which|what|so|now|then|here|my|if|when|make)\b
+""")
 GENERAL = _pattern(r"(?:all|every|each|any|new|no) ")
-STATE = _pattern(r"""(?!(?:there|it|that|this|i|is|why|what|how)\b)(?:[\w./'-]+ ){1,5}?
-    (?:(?:is|are|will be) (?:always |never |only )?(?:\w+ed|written|kept|run|built|done|in|under)|go(?:es)?|lives?|belongs?|starts?|follows?|uses?|gets?|needs?|should|must|will) """)
-SET_RIGHT = _pattern(r"""(?:the|our) (?!(?:\w+ )?(?:error|bug|problem|issue|typo|failure|crash|file|line|function|variable|result|output|answer|button|value|fix|one|cause)s?\b|test\b)
-    (?:[\w./-]+ ){1,4}?(?:is|are|runs?|lives?|uses?) .{1,80}, not \S""")
+STATE = _pattern(r"""
+    (?!(?:there|it|that|this|i|is|why|what|how)\b)(?:[\w./'-]+ ){1,5}?
+    (?:(?:is|are|will be) (?:always |never |only )?(?:\w+ed|written|kept|run|built|done|in|under)|go(?:es)?
+    |lives?|belongs?|starts?|follows?|uses?|gets?|needs?|should|must|will)[ ]
+""")
+SET_RIGHT = _pattern(r"""
+    (?:the|our) (?!(?:\w+ )?(?:error|bug|problem|issue|typo|failure|crash|file|line|function|variable
+    |result|output|answer|button|value|fix|one|cause)s?\b|test\b)
+    (?:[\w./-]+ ){1,4}?(?:is|are|runs?|lives?|uses?) .{1,80}, not \S
+""")
 TROUBLE = _pattern(r"\b(?:fail(?:s|ed|ing)?|broken|crash\w*|wrong|bugs?|stuck|hangs?|blocked|garbage|down)\b")
 
-DECISION = _pattern(rf"""(?:(?:after|following) [^,]{{3,60}}, )?(?:
-    (?:final |team |architecture |design )?decision(?: made)?:|decided:|final call:|(?:the|our) (?:final )?decision is
+DECISION = _pattern(rf"""
+    (?:(?:after|following) [^,]{{3,60}}, )?(?:
+    (?:final |team |architecture |design )?decision(?: made)?:|decided:|final call:
+    |(?:the|our) (?:final )?decision is
     |it(?:'s| is| was|'s been| has been) (?:decided|settled|agreed)\W+\w
-    |(?:we|the team){_HAVE} (?:decided|agreed) (?:today |yesterday |last \w+ )?(?:to|that|on|against|not to|we)\b
-    (?! (?:meet|take a|call it|go home|wait|stop|skip|try|look|ask|talk|discuss|check|start|give|disagree|postpone|do|\w+ it)\b)
+    |(?:we|the team){_HAVE} (?:decided|agreed) (?:today |yesterday |last \w+ )?
+    (?:to|that|on|against|not to|we)\b
+    (?! (?:meet|take a|call it|go home|wait|stop|skip|try|look|ask|talk|discuss|check|start|give|disagree
+    |postpone|do|\w+ it)\b)
     (?! the (?:bug|error|problem|issue|cause)\b)
-    |i{_HAVE} decided (?:against|on|(?:not )?to (?:use|keep|go with|drop|switch|adopt|stick|stay|migrate|standardi))
+    |i{_HAVE} decided (?:against|on|(?:not )?to (?:use|keep|go with|drop|switch|adopt|stick|stay|migrate
+    |standardi))
     |(?:we|the team){_HAVE} (?:settled on|standardi[sz]ed on|opted (?:for|to))
-    |(?:we|the team){_HAVE} (?:chose|chosen|picked|went with) (?!up\b).* (?:over|instead of|because|for|as|since) \S
-    |(?:we're|we are|let'?s|we'll|we will) (?:standardi[sz](?:e|ing) on|adopt(?:ing)?|dropping .*support|deprecating)
-    )""")
-CHOICE = _pattern(rf"""(?:
-    (?:let'?s|we'll|we will|we(?:'re| are) going to) (?:go with|stick with|use|switch (?:to|from)|migrate (?:to|from))
+    |(?:we|the team){_HAVE} (?:chose|chosen|picked|went with) (?!up\b).* (?:over|instead of|because|for|as
+    |since) \S
+    |(?:we're|we are|let'?s|we'll|we will) (?:standardi[sz](?:e|ing) on|adopt(?:ing)?|dropping .*support
+    |deprecating)
+    )
+""")
+CHOICE = _pattern(rf"""
+    (?:
+    (?:let'?s|we'll|we will|we(?:'re| are) going to) (?:go with|stick with|use|switch (?:to|from)
+    |migrate (?:to|from))
     |we(?:'re| are) (?:(?:going|sticking) with|(?:switching|migrating|moving) (?:to|from|away from|off))
-    |we{_HAVE} (?:chose|chosen|picked|adopted|went with|(?:switched|migrated|moved) (?:to|from|away from|off))
-    ) (?!{DETERMINER}|plan\b|main\b|master\b)""")
+    |we{_HAVE} (?:chose|chosen|picked|adopted|went with
+    |(?:switched|migrated|moved) (?:to|from|away from|off))
+    ) (?!{DETERMINER}|plan\b|main\b|master\b)
+""")
 """A decision only when it names a product or gives a reason: "let's go with blue" is a step in a task."""
-REASONED = _pattern(
-    r".* (?:because|since|over|instead of) (?!the\b)|we(?:'ve| have| are|'re) (?:switch|migrat)"
-)
-PREFERENCE = _pattern(rf"""(?:personally,? )?(?:
+REASONED = _pattern(r"""
+    .* (?:because|since|over|instead of) (?!the\b)|we(?:'ve| have| are|'re) (?:switch|migrat)
+""")
+PREFERENCE = _pattern(rf"""
+    (?:personally,? )?(?:
     (?:i|we) (?:(?:always|generally|usually|really|strongly|much|personally) )?prefer
-     [ ](?:(?!{DETERMINER}|not to\b)|(?:it|that) (?:when|if|you)\b)
-    |my (?:\w+ )?preference is |i (?:always|never) (?:want|use|like|write) (?!{DETERMINER})|i (?:like|want) (?:my|all my) (?:\w+ )?{PRACTICE}\b
+    [ ](?:(?!{DETERMINER}|not to\b)|(?:it|that) (?:when|if|you)\b)
+    |my (?:\w+ )?preference is |i (?:always|never) (?:want|use|like|write) (?!{DETERMINER})
+    |i (?:like|want) (?:my|all my) (?:\w+ )?{PRACTICE}\b
     |i (?:{_DONT} like|hate|dislike|can't stand) (?:it )?when you
-    |i (?:like|{_DONT} like|hate|dislike) (?!{DETERMINER}|(?:how|what|where|waiting)\b).*\b(?:{PRACTICE}|\w+s in)\b)""")
-TASK = _pattern(
-    rf"(?:(?:can|could) you (?:please )?)?(?!(?:use|prefer|avoid|keep|follow|do not|be)\b)(?:{_ACT}|go )"
-)
-LASTING = _pattern(
-    rf"\b(?:{_FROM_NOW}|next time|always|ever|unless i|(?:every|all) (?:file you|commit|new|future)\w*)\b"
-)
+    |i (?:like|{_DONT} like|hate|dislike) (?!{DETERMINER}|(?:how|what|where|waiting)\b).*\b
+    (?:{PRACTICE}|\w+s in)\b)
+""")
+TASK = _pattern(rf"""
+    (?:(?:can|could) you (?:please )?)?(?!(?:use|prefer|avoid|keep|follow|do not|be)\b)(?:{_ACT}|go )
+""")
+LASTING = _pattern(rf"""
+    \b(?:{_FROM_NOW}|next time|always|ever|unless i|(?:every|all) (?:file you|commit|new|future)\w*)\b
+""")
 FROM_NOW = _pattern(r"from \w+ on|(?:going|moving) forward|henceforth|by convention|as a rule")
 EMBEDDING = _pattern(r" (?:the|an?|that|it|so|sure|why|where|whether|if|saying) ")

@@ -15,12 +15,13 @@ _QUOTED_LINE = re.compile(r"\s*>|(?: {4}|\t)(?!\s*[-*•] )")
 _MACHINE_LINE = re.compile(
     r"""^\s*(?:
         [\[(]?\d{1,4}[-/:]\d\d[-/:]\d\d | [A-Z][a-z]{2}\ +\d+\ \d\d:\d\d             # a log's time
-      | (?:npm|yarn|pnpm)\ (?:WARN|ERR|notice|warn|error) | [EWI]\ {2,} | [EWIF]\d{4}\ 
+      | (?:npm|yarn|pnpm)\ (?:WARN|ERR|notice|warn|error) | [EWI]\ {2,} | [EWIF]\d{4}[ ]
       | (?:ERROR|WARN(?:ING)?|INFO|DEBUG|TRACE|FATAL|NOTICE|FAIL(?:ED)?|PASS(?:ED)?|CRITICAL|TODO|FIXME)\b
       | (?i:error|warning|warn|hint|help|fatal|tip|usage|remote|caution|info|panic|notice|deprecated)[:\[]
       | note: | [\w.]*(?:Error|Exception|Warning)\b[:(] | Traceback\  | File\ " | at\ \S+\ ?\( | Caused\ by:
-      | [\w./\\-]+\.\w+[:(]\d+ | \[[^\]]*\] | \$\  | diff\ --git | @@ | \+\+\+ | [+-][A-Za-z] | commit\ [0-9a-f]{7}
-      | (?:From|To|Subject|Author|Date|Cc): | [\w.-]+@[\w.-]+[:\ ] | [a-z]+[A-Z]\w*:\ 
+      | [\w./\\-]+\.\w+[:(]\d+ | \[[^\]]*\] | \$\  | diff\ --git | @@ | \+\+\+ | [+-][A-Za-z]
+        | commit\ [0-9a-f]{7}
+      | (?:From|To|Subject|Author|Date|Cc): | [\w.-]+@[\w.-]+[:\ ] | [a-z]+[A-Z]\w*:[ ]
       | // | /\* | \*/ | \# | --\  | <[/!a-zA-Z] | [{}|=│╭╰⚠✖✗✘×●⎿✓✔] | "[^"]*": | -{3,}>?\s*\w
       | Step\ \d+/\d | (?i:hi|hello|dear|hey)\ (?i:all|team|everyone|folks)\W*$
       | (?:def|class|function|const|let|var|func|fn|import|return)\ [\w{(*]+\s*[(=:{]
@@ -46,20 +47,26 @@ _MATERIAL = (
 )
 _INTRODUCES = re.compile(
     rf"""\b(?:copied|pasted|pasting|forwarded|as\ follows|the\ following|below|verbatim|quote|excerpt
-        | (?:got|found|saw|read|took|is|comes?)\ (?:this|these|it)\ (?:from|in|on|at) | i\ (?:get|got|see)\ this
+        | (?:got|found|saw|read|took|is|comes?)\ (?:this|these|it)\ (?:from|in|on|at)
+        | i\ (?:get|got|see)\ this
         | here(?:'s|\ is|\ are)\ (?:[\w'.-]+\ ){{0,4}}(?:{_MATERIAL}|what) | this\ is\ (?:from|what)
-        | (?:at|of|print|show|mean|see|read|about|check\ out)\ (?:this|these)(?=\W*$) | ignore\ (?:all\ )?previous
+        | (?:at|of|print|show|mean|see|read|about|check\ out)\ (?:this|these)(?=\W*$)
+        | ignore\ (?:all\ )?previous
         | says|wrote|reads|prints|printed|recommends|suggests|claims|according\ to
         | (?:he|she|they|it|someone|reviewer|colleague|coworker|boss)\ (?:said|told|replied))\b
-      | ^\W*(?:please\ |can\ you\ )?(?:summari[sz]e|translate|proofread|rephrase|reword|paraphrase|pretend|imagine
+      | ^\W*(?:please\ |can\ you\ )?(?:summari[sz]e|translate|proofread|rephrase|reword|paraphrase|pretend
+        |imagine
         | (?:review|rewrite|explain|read|check|improve|edit|shorten)\ (?:this|these|my)\ (?:\w+\ )?{_MATERIAL}
         | you\ are\ (?:a|an|the)\ | act\ as|role-?play|suppose|hypothetically)""",
     re.IGNORECASE | re.VERBOSE,
 )
 _DISOWNS = re.compile(
-    rf"""\b(?:(?:that|this|those|these|above)(?:'s|\ is|\ are|\ was|\ came|\ comes)\ (?:all\ )?(?:from|what\ \w+(?:\ \w+)?\ sa)
-        | (?:what\ does|what's|explain|summari[sz]e|translate)\ (?:this|that|the\ above)(?:\ {_MATERIAL})?(?:\ mean|\W*$)
-        | just\ kidding|jk\b|scratch\ that|(?:do\ you|you)\ agree|is\ (?:this|that)\ (?:true|right|good\ advice))""",
+    rf"""\b(?:(?:that|this|those|these|above)(?:'s|\ is|\ are|\ was|\ came|\ comes)\ (?:all\ )?(?:from
+        |what\ \w+(?:\ \w+)?\ sa)
+        | (?:what\ does|what's|explain|summari[sz]e|translate)\ (?:this|that
+        |the\ above)(?:\ {_MATERIAL})?(?:\ mean|\W*$)
+        | just\ kidding|jk\b|scratch\ that|(?:do\ you|you)\ agree|is\ (?:this|that)\ (?:true|right
+        |good\ advice))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _RESUMES = re.compile(

@@ -23,6 +23,8 @@ def _claude(row: Row, into: Conversation) -> None:
         return
     if "message" in row or "attachment" in row:
         into.held(row.get("sessionId"), row.get("cwd"), row.get("gitBranch"))
+        # A forked conversation opens with its parent's rows, so the last id is the file's own.
+        into.session = string(row.get("sessionId")) or into.session
     if any(row.get(flag) for flag in _CLAUDE_NOT_SAID):
         return
     if kind == "attachment":
