@@ -7,7 +7,7 @@ from typing import Any, Literal
 from mnemo.records import Level, MemoryType
 
 Kind = Literal["memory", "note", "episode", "code"]
-RefState = Literal["current", "moved", "changed", "missing"]
+RefState = Literal["current", "moved", "changed", "missing", "unchecked"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +72,7 @@ class CodeResult(Result):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class EpisodeResult(Result):
+    episode: str
     session: str
     turn: str
     speaker: str

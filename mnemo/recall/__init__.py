@@ -1,1 +1,1 @@
-"""From a cue to its results."""
+"""From a cue to a reply. `remember.py` is the pipeline, and `spec/ranking.md` gives its formulas."""

@@ -23,3 +23,22 @@ throw threw thrown, understand understood, wear wore worn, win won, woman women,
 """
 IRREGULAR = {form: base for base, *forms in map(str.split, _IRREGULAR.split(",")) for form in forms}
 """The plain form of each irregular one."""
+
+_INTERJECTIONS = """
+agreed ah alright apologies awesome brilliant bye cheers continue cool excellent fine good goodbye great haha
+hello hey hi hm hmm huh lol nah nevermind nice no nope oh ok okay oops perfect please pls proceed right sorry
+sure thank thanks thx uh um wait wonderful wow yay yeah yep yes yup
+"""
+INTERJECTIONS = frozenset(_INTERJECTIONS.split())
+"""Words that answer or greet."""
+
+_FILLERS = """
+actually afternoon ahead all anything anyway appreciate away back bad bit can't carry come correct day didn't
+doesn't done don't else enough evening everything exactly fair first get give go guess hang help hold idea
+ignore indeed instead interesting isn't job keep know last later let like look lot love make maybe mean mind
+minute moment morning need never next night not nothing now off one out over point problem quite ready really
+say sec second see seem sense something sound still stop stuff take tell thing think third time today totally
+try understand up want way well whatever work worry wrong yet
+"""
+FILLERS = frozenset(_FILLERS.split())
+"""Words that name no subject when they stand beside an interjection."""

@@ -8,7 +8,7 @@ from datetime import datetime
 from mnemo.records import Episode, Memory
 from mnemo.text.terms import terms
 
-VERSION = 1
+VERSION = 2
 """Raised whenever the same record would give other passages or terms, so that indexes are rebuilt."""
 
 PASSAGE_BYTES = 720
@@ -16,6 +16,12 @@ PASSAGE_BYTES = 720
 
 REPORT = "report"
 """The `turn` and `speaker` of the passages of an episode's written report."""
+
+FRAMES = {"user": "User preference: ", "feedback": "When writing code: ", "reference": "Where to find it: "}
+"""What the model reads before a memory: its type says which questions it answers, and its text rarely does."""
+
+ROLES = ("user", "assistant")
+"""Speakers that are not names."""
 
 # Where to cut, best first: paragraphs, lines, sentences, words.
 _BREAKS = [re.compile(p) for p in (r"\n[ \t\r]*\n", r"\n", r"[.!?]\s|[。！？]", r"\s")]
@@ -40,7 +46,7 @@ def of_memory(memory: Memory) -> list[Passage]:
     found = [terms(piece) for piece in pieces]
     labels = _labels(memory, {term for piece in found for term in piece})
     found[0] += terms(" ".join([*labels, *memory.tags]))
-    embedded = [". ".join([*labels, pieces[0]]), *pieces[1:]]
+    embedded = [FRAMES.get(memory.type, "") + ". ".join([*labels, pieces[0]]), *pieces[1:]]
     passages = [
         Passage(piece, read, tuple(words), memory.created_at)
         for piece, read, words in zip(pieces, embedded, found, strict=True)
@@ -54,14 +60,7 @@ def of_memory(memory: Memory) -> list[Passage]:
 def of_episode(episode: Episode) -> list[Passage]:
     """The turns in order and then the report, so that appended turns leave earlier positions alone."""
     passages = [
-        Passage(
-            piece,
-            f"{turn.speaker}: {piece}",
-            (*terms(piece), speaker_term(turn.speaker)),
-            turn.time,
-            turn.id,
-            turn.speaker,
-        )
+        Passage(piece, piece, (*terms(piece), *speaker_terms(turn.speaker)), turn.time, turn.id, turn.speaker)
         for turn in episode.turns
         for piece in split(turn.text)
     ]
@@ -72,9 +71,9 @@ def of_episode(episode: Episode) -> list[Passage]:
     return passages
 
 
-def speaker_term(name: str) -> str:
-    """The term that marks every passage by one speaker. No text gives it."""
-    return "@" + "".join(terms(name)[:1])
+def speaker_terms(speaker: str) -> list[str]:
+    """The terms that mark every passage by a named speaker. No text gives them."""
+    return [] if speaker.lower() in ROLES else [f"@{term}" for term in terms(speaker)[:3]]
 
 
 def split(text: str) -> list[str]:

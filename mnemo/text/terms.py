@@ -50,9 +50,14 @@ def token_terms(token: str) -> tuple[str, ...]:
     return _analyse(token) if len(token) <= MAX_TERM else _analyse.__wrapped__(token)
 
 
+def is_unspaced(token: str) -> bool:
+    """Whether a token is a run of CJK, whose terms are its pairs of characters and then its characters."""
+    return not token.isascii() and bool(_HAS_UNSPACED.match(token))
+
+
 @lru_cache(maxsize=1 << 16)
 def _analyse(token: str) -> tuple[str, ...]:
-    if _HAS_UNSPACED.match(token):
+    if is_unspaced(token):
         return (*(token[i : i + 2] for i in range(len(token) - 1)), *token)
     token = _CLITIC.sub("", token)
     pieces = _SEPARATOR.split(token)

@@ -1,0 +1,129 @@
+"""Whether a later memory corrects an earlier one, as far as their words can tell."""
+
+import re
+from collections.abc import Collection
+from functools import lru_cache
+
+from mnemo.records import Memory
+from mnemo.text.passages import FRAMES
+from mnemo.text.terms import terms
+
+SAME_SUBJECT = 0.38
+"""The closeness from which two memories may be about the same thing."""
+_REWORDED = 0.68
+_FRAME_CLOSENESS = 0.25
+_READ_CHARACTERS = 2000
+
+_CHANGE = re.compile(
+    r"""\b(?: no\ longer | no\ more | any\ ?more | from\ now\ on | going\ forward | as\ of | used\ to | previously
+        | now(?!\ and\ then) | (?:switch|mov|migrat|chang|upgrad|downgrad|renam|revert)(?:ed|ing)
+        | (?:rais|lower|increas|decreas|reduc|extend|shorten|bump|doubl|halv)ed
+        | replac(?:ed|es|ing) | supersed(?:ed|es) | deprecated | retired | discontinued | obsolete | abandoned
+        | (?:we|was|were|been|is|are)\ (?:dropped|removed|stopped|ditched|scrapped|gone|over|dead)
+        | ^(?:dropped|removed|stop(?:ped)?|actually|forget|scratch\ that) | ^(?:update|correction)d?(?=:)
+        | the\ (?:old|earlier|previous|former) )\b
+    | 改为 | 改成 | 改用 | 不再 | 换成 | 迁移到 | 现在 | に変更 | に移行 | 廃止 | 변경""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# Two memories that name different members of one of these are about different things.
+_COUNTERPARTS = [
+    frozenset(terms(names))
+    for names in (
+        "staging production prod development dev local sandbox",
+        "frontend backend",
+        "ios android",
+        "linux windows macos",
+    )
+]
+_NUMBER = re.compile(r"v?\d")
+
+
+def announces_change(later: Memory, earlier: Memory) -> bool:
+    """Whether `later` says in so many words that something in `earlier` has changed."""
+    if not _CHANGE.search(later.text[:_READ_CHARACTERS]) or are_siblings(later, earlier):
+        return False
+    shared = _words(later) & _words(earlier)
+    return len(shared) >= min(2, len(_words(earlier)) // 2 or 1)
+
+
+def restates(later: Memory, earlier: Memory) -> bool:
+    """Whether the two are the same statement but for one figure."""
+    new, old = _terms(later), _terms(earlier)
+    if len(new) != len(old) or are_siblings(later, earlier):
+        return False
+    differing = [(a, b) for a, b in zip(new, old, strict=True) if a != b]
+    return len(differing) == 1 and all(map(_NUMBER.match, differing[0]))
+
+
+def likely_conflict(later: Memory, earlier: Memory, cosine: float) -> bool:
+    """Whether a person should say which of the two stands. Siblings, such as staging and production, do not."""
+    if cosine < SAME_SUBJECT or are_siblings(later, earlier):
+        return False
+    if announces_change(later, earlier) or restates(later, earlier):
+        return True
+    return cosine >= _REWORDED and (_negates(later, earlier) or _rewords_figure(later, earlier))
+
+
+def leads(later: Memory, earlier: Memory, closeness: float, asked: Collection[str]) -> bool:
+    """Whether `later` should be read first by someone who asked with these terms."""
+    if not likely_conflict(later, earlier, closeness):
+        return False
+    only_earlier = set(_terms(earlier)) - set(_terms(later))
+    if announces_change(later, earlier) and len(_words(earlier) - _words(later)) > 2:
+        return True
+    # The two differ in little, so a cue that holds that little means the earlier one.
+    return only_earlier.isdisjoint(asked)
+
+
+def are_siblings(one: Memory, other: Memory) -> bool:
+    """Whether a person said that both stand, or they name counterparts."""
+    for memory, target in ((one, other), (other, one)):
+        if any(ref.relation == "siblings" and ref.target == target.id for ref in memory.refs):
+            return True
+    first, second = _words(one), _words(other)
+    return any(first & group and second & group and not first & second & group for group in _COUNTERPARTS)
+
+
+def unframed(closeness: float, one: Memory, other: Memory) -> float:
+    """The closeness of two memories' vectors, without what the same frame before both adds to it."""
+    if one.type == other.type and one.type in FRAMES:
+        return (closeness - _FRAME_CLOSENESS) / (1 - _FRAME_CLOSENESS)
+    return closeness
+
+
+def shared_words(one: str, other: str) -> float:
+    """Stands in for closeness where there are no vectors: the cosine of the two sets of terms."""
+    first, second = set(terms(one[:_READ_CHARACTERS])), set(terms(other[:_READ_CHARACTERS]))
+    return float(len(first & second) / (len(first) * len(second) or 1) ** 0.5)
+
+
+def _negates(later: Memory, earlier: Memory) -> bool:
+    differing = _words(later) ^ _words(earlier)
+    return bool(differing & {"never", "not", "don't", "no"}) and len(differing) <= 2
+
+
+def _rewords_figure(later: Memory, earlier: Memory) -> bool:
+    """Other figures in other words. Siblings have other figures too, but are written to one pattern."""
+    new, old = ({term for term in _terms(memory) if _NUMBER.match(term)} for memory in (later, earlier))
+    if not new or not old or new & old:
+        return False
+    first, second = (
+        [term for term in _terms(memory) if term not in new | old] for memory in (later, earlier)
+    )
+    in_place = max(sum(map(str.__eq__, first[::step], second[::step])) for step in (1, -1))
+    one_adds = set(first) <= set(second) or set(second) <= set(first)
+    return one_adds or 2 * in_place < min(len(first), len(second))
+
+
+def _terms(memory: Memory) -> tuple[str, ...]:
+    return _read(memory.text[:_READ_CHARACTERS])[0]
+
+
+def _words(memory: Memory) -> frozenset[str]:
+    return _read(memory.text[:_READ_CHARACTERS])[1]
+
+
+@lru_cache(maxsize=64)
+def _read(text: str) -> tuple[tuple[str, ...], frozenset[str]]:
+    found = tuple(terms(text))
+    return found, frozenset(term for term in found if not _NUMBER.match(term))

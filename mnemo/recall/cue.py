@@ -1,0 +1,101 @@
+"""What a cue asks for, read once for every store."""
+
+import re
+from dataclasses import dataclass
+
+from mnemo.embedding.protocol import Vectors
+from mnemo.recall import weights
+from mnemo.recall.period import Period
+from mnemo.recall.scale import Scale, scale_for
+from mnemo.text.english import FILLERS, INTERJECTIONS
+from mnemo.text.terms import is_unspaced, terms, token_terms, tokens
+from mnemo.workspace import Workspace
+
+READ_CHARACTERS = 4000
+MAX_TERMS = 64
+
+_QUESTION = re.compile(r"[?？]|^\W*(?:wh[aeioy]|how\b)", re.IGNORECASE)
+_WHEN = re.compile(r"\b(?:when|how long|what (?:date|day|month|year)|which (?:month|year))\b", re.IGNORECASE)
+_OURS = re.compile(r"\b(?:[Ww]e|[Oo]ur|us)\b")
+_AT_HAND = re.compile(
+    r"\b(?:this|these) (?!project|repo|code ?base|app|team|service|week|month|year|morning)", re.IGNORECASE
+)
+_ROLES = {
+    "assistant": re.compile(r"\b(?:did you|you (?:said|told|gave|wrote|\w+ed))\b", re.IGNORECASE),
+    "user": re.compile(r"\b(?:(?:did|have|had|was) i|i (?:said|told|asked|mentioned)|my)\b", re.IGNORECASE),
+}
+_TASK_TERMS = 3
+_INTERJECTIONS = frozenset(terms(" ".join(INTERJECTIONS)))
+_FILLERS = frozenset(terms(" ".join(FILLERS)))
+_HAPPENINGS = frozenset(
+    terms("happen discuss talk decide learn note change save write record conversation new")
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Cue:
+    text: str
+    terms: tuple[str, ...]
+    """Distinct, in order."""
+    identifiers: frozenset[str]
+    """The terms that are whole identifiers, tickets, versions or paths."""
+    optional: frozenset[str]
+    """The terms that name the period: a text may hold them, and need not."""
+    period: Period | None
+    vector: "Vectors | None"
+    scale: Scale | None
+
+    @property
+    def is_small_talk(self) -> bool:
+        said = set(self.terms)
+        return not self.period and said <= _FILLERS | _INTERJECTIONS and (not said or not said <= _FILLERS)
+
+    @property
+    def is_period_alone(self) -> bool:
+        """As in "what did we do yesterday": whatever lies in the period answers it."""
+        return bool(self.period) and not set(self.terms) - self.optional - _FILLERS - _HAPPENINGS
+
+    @property
+    def is_task(self) -> bool:
+        return len(self.terms) >= _TASK_TERMS and not _QUESTION.search(self.text)
+
+    @property
+    def asks_when(self) -> bool:
+        return bool(_WHEN.match(self.text.lstrip()) or _WHEN.search(self.text[:16]))
+
+    @property
+    def role(self) -> str | None:
+        """Whose words it asks for, in a chat between "user" and "assistant"."""
+        return next((role for role, pattern in _ROLES.items() if pattern.search(self.text)), None)
+
+    @property
+    def leaning(self) -> float:
+        """How much likelier its wording makes it that something stored is wanted."""
+        return weights.OURS * bool(_OURS.search(self.text)) - weights.AT_HAND * bool(
+            _AT_HAND.search(self.text)
+        )
+
+
+def read_cue(ws: Workspace, text: str, period: Period | None = None) -> Cue:
+    text = text[:READ_CHARACTERS]
+    if period and period.is_event:
+        text = text.replace(period.phrase, "") if terms(text.replace(period.phrase, "")) else text
+    vector = ws.embed_cue(text)
+    scale = None if vector is None else scale_for(ws, text, vector)
+    optional = frozenset(terms(period.phrase) if period else ())
+    return Cue(text, search_terms(text), identifiers(text), optional, period, vector, scale)
+
+
+def search_terms(text: str) -> tuple[str, ...]:
+    found: list[str] = []
+    for token in tokens(text):
+        # Single characters are indexed for cues of one character, and are too common to help any other.
+        own = token_terms(token)
+        found += own[: max(1, len(token) - 1)] if is_unspaced(token) else own
+    return tuple(dict.fromkeys(found))[:MAX_TERMS]
+
+
+def identifiers(text: str) -> frozenset[str]:
+    """Hyphenated words are left out: "end-to-end" names nothing."""
+    coded = (token for token in tokens(text) if re.search(r"[_./:]|[a-z][A-Z]|[A-Za-z]-?\d", token))
+    return frozenset(term for token in coded if len(token) > 3 for term in token_terms(token)[:1])

@@ -1,0 +1,91 @@
+"""Prompts about nothing that anyone would store. They show what a chance match looks like to a model."""
+
+import re
+
+LATIN = """\
+How do I boil an egg?
+Who won the World Cup in 1998?
+What is the capital of Mongolia?
+Can you recommend a good novel?
+How do vaccines work?
+Translate good night into Spanish.
+What time is sunset in Oslo in June?
+How many ounces are in a pound?
+My car makes a rattling noise on cold starts
+Give me ideas for a birthday present.
+How does compound interest work?
+What do pandas eat?
+Write a poem about autumn.
+How do I get my baby to sleep?
+Is coffee bad for you?
+What is a closure in JavaScript?
+How does a hash map work?
+Explain big O notation.
+What's the difference between a process and a thread?
+Write a function that checks whether a string is a palindrome.
+How do I find a file by name on Linux?
+Remove the unused imports.
+Make this loop more readable.
+What does this error mean?
+Split this function in two.
+How do I read a file line by line in Ruby?
+Explain what a mutex is.
+How do I make the font bigger in my terminal?
+Print hello world in Haskell.
+What's the shortcut to comment a line in VS Code?
+Replace the tabs with spaces here.
+What's the difference between let and const?
+Write a regex for matching hex digits.
+How do I list running processes?
+Move this block above the other one.
+Compute the nth Fibonacci number.
+How do I merge two dictionaries?
+What is the difference between TCP and UDP?
+Open the readme.
+Capitalise the headings in this document.
+Hang on, I'll be right with you
+Could you repeat that?
+""".splitlines()
+
+# To a model that cannot read a script, all texts in it are alike.
+_BY_SCRIPT = {
+    "\u3040-\u30ff\u3400-\u9fff": """\
+鸡蛋要煮多久才会熟？
+蒙古的首都是哪里？
+请推荐一本好看的小说。
+熊猫平时都吃些什么东西？
+写一首关于秋天的诗。
+把这个函数分成两个。
+卵のゆで方を教えてください。
+パンダは何を食べますか。""",
+    "\uac00-\ud7af": """\
+달걀은 얼마나 삶아야 하나요?
+몽골의 수도는 어디인가요?
+좋은 소설을 추천해 주세요.
+판다는 무엇을 먹나요?
+가을에 관한 시를 써 주세요.
+이 함수를 둘로 나눠 주세요.""",
+    "\u0400-\u04ff": """\
+Сколько варить яйцо?
+Какая столица Монголии?
+Посоветуй хороший роман.
+Что едят панды?
+Напиши стихотворение про осень.
+Раздели эту функцию на две.""",
+    "\u0600-\u06ff": """\
+كيف أسلق بيضة؟
+ما هي عاصمة منغوليا؟
+اقترح علي رواية جيدة.
+ماذا تأكل الباندا؟
+اكتب قصيدة عن الخريف.""",
+}
+
+
+def prompts_like(text: str) -> list[str]:
+    """Everyday prompts in the script that a third or more of the text is written in."""
+    if not text.isascii():
+        opening = text[:300]
+        for script, prompts in _BY_SCRIPT.items():
+            if 3 * len(re.findall(f"[{script}]", opening)) >= len(opening):
+                return prompts.splitlines()
+    return LATIN

@@ -1,0 +1,27 @@
+"""Small values that are slow to compute, kept in the home's cache. Losing one only costs time."""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+
+from mnemo.records import derived_id
+from mnemo.storage.durable import write_file
+from mnemo.storage.home import Home
+
+
+def derived(home: Home, key: str, compute: Callable[[], bytes | None]) -> bytes | None:
+    """The value kept under `key`, computed afresh if it is absent or damaged. None is never kept."""
+    path = home.cache / "derived" / derived_id(key)
+    with suppress(OSError):
+        kept = path.read_bytes()
+        if kept[4:] and kept[:4] == _checksum(kept[4:]):
+            return kept[4:]
+    value = compute()
+    if value and home.cache.is_dir():
+        with suppress(OSError):
+            write_file(path, _checksum(value) + value, sync=False)
+    return value
+
+
+def _checksum(value: bytes) -> bytes:
+    return zlib.crc32(value).to_bytes(4)
