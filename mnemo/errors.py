@@ -1,5 +1,7 @@
 """Every expected failure, each with a stable code and a remedy."""
 
+import errno
+
 
 class MnemoError(Exception):
     """A failure that a caller can act on: `message` says what failed, `hint` what to do."""
@@ -64,6 +66,18 @@ class ModelUnavailable(MnemoError):
 
 class StorageError(MnemoError):
     code = "storage"
+
+    @classmethod
+    def of(cls, error: OSError) -> "StorageError":
+        hint = "Check that the path exists and that the disk is healthy."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            hint = "Free some disk space and try again."
+        elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
+            hint = (
+                "Make it writable, or point MNEMO_HOME at a folder that is. "
+                "Inside an agent's sandbox, use mnemo's MCP tools, which run outside it."
+            )
+        return cls(f"Cannot use {error.filename or 'the disk'}: {error.strerror or error}.", hint)
 
 
 class NewerFormat(StorageError):

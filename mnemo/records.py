@@ -2,10 +2,14 @@
 
 import hashlib
 import os
+import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, get_args
+
+from mnemo.errors import UsageError
 
 MemoryType = Literal["user", "feedback", "project", "reference"]
 MEMORY_TYPES: tuple[MemoryType, ...] = get_args(MemoryType)
@@ -94,6 +98,11 @@ class Memory:
     def level(self) -> Level:
         return "global" if self.scope == GLOBAL else "project"
 
+    @property
+    def is_deliberate(self) -> bool:
+        """Whether a person chose to keep it. Such a memory weakens, but is never archived automatically."""
+        return self.source in ("memorize", "import", "hand")
+
 
 @dataclass(frozen=True, slots=True)
 class Turn:
@@ -118,6 +127,7 @@ class Episode:
     branch: str | None = None
     host: str | None = None
     report: str = ""
+    archived: bool = False
     path: str | None = field(default=None, compare=False)
 
 
@@ -161,6 +171,24 @@ class Filter:
     until: datetime | None = None
     confirmed: bool | None = None
 
+    def passes(self, memory: Memory) -> bool:
+        """For a memory in hand. Backends apply the same conditions in their queries."""
+        return (
+            memory.status in self.statuses
+            and memory.type in (self.types or MEMORY_TYPES)
+            and {tag.casefold() for tag in self.tags} <= {tag.casefold() for tag in memory.tags}
+            and self.branch in (None, memory.branch)
+            and (self.since or memory.created_at) <= memory.created_at <= (self.until or memory.created_at)
+            and self.confirmed in (None, memory.confirmed)
+        )
+
+
+def memory_type(name: str) -> MemoryType:
+    for type in MEMORY_TYPES:
+        if type == str(name).strip().lower():
+            return type
+    raise UsageError(f"There is no type {str(name)[:40]!r}.", f"Use one of: {', '.join(MEMORY_TYPES)}.")
+
 
 def new_id() -> str:
     return os.urandom(8).hex()
@@ -174,3 +202,13 @@ def derived_id(*parts: str) -> str:
 def text_digest(text: str) -> str:
     """Equal for texts that differ only in white space: the definition of a duplicate."""
     return hashlib.blake2b(" ".join(text.split()).encode(errors="replace"), digest_size=16).hexdigest()
+
+
+def episode_id(session: str) -> str:
+    return derived_id("episode", session)
+
+
+def slug(text: str) -> str:
+    """The first words of a text, fit to name a file anywhere."""
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text[:400]).lower().replace("'", ""))
+    return "-".join(words[:7]).encode()[:72].decode(errors="ignore").rstrip("-") or "untitled"

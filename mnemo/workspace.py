@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from mnemo.config.keys import Config
 from mnemo.config.load import load_config
 from mnemo.embedding.choose import open_embedder
 from mnemo.embedding.protocol import Embedder, Progress, Vectors
-from mnemo.errors import ModelUnavailable
+from mnemo.errors import Ambiguous, ModelUnavailable, NotFound, UsageError
 from mnemo.project import Checkout, Project, find_checkout, identify
 from mnemo.records import GLOBAL, Level
 from mnemo.redact import redact
@@ -35,7 +36,9 @@ class Workspace:
         progress: Progress | None = None,
         user: str | None = None,
         remote: bool = False,
+        project: Project | None = None,
     ) -> None:
+        """`project` is the one around `folder`, unless it is given."""
         self.folder = folder
         self.env = env
         self.remote = remote
@@ -46,20 +49,41 @@ class Workspace:
         self._stores: dict[str, Store] = {}
 
         machine, _ = load_config(home, None, env)
-        self.home = Home(home, machine.storage.root)
-        self.user = user or machine.storage.user or getpass.getuser()
-        self.backend: Backend = open_backend(self.home, machine, env, self.user)
-        known = self.backend.projects()
-        self.checkout: Checkout = find_checkout(folder, known, env)
-        self.project: Project = identify(self.checkout, known)
-        self._registered = self.project in known
+        self._open(home, machine, user, project)
         self.config, notices = load_config(home, (self.project, self.checkout.root), env)
+        if self.config.storage != machine.storage:
+            self._open(home, self.config, user, project)
         self.warn(*notices)
+
+    def _open(self, home: Path, config: Config, user: str | None, project: Project | None) -> None:
+        self.home = Home(home, config.storage.root)
+        self.user = user or config.storage.user or getpass.getuser()
+        self.backend: Backend = open_backend(self.home, config, self.env, self.user)
+        known = self.backend.projects()
+        self.checkout: Checkout = find_checkout(self.folder, known, self.env)
+        self.project: Project = project or identify(self.checkout, known)
+        self._registered = self.project in known
 
     @property
     def actor(self) -> str:
         """Who is acting, and by which way in, for the journal."""
         return f"{self.user} ({self._via})"
+
+    def elsewhere(self, folder: Path, project: Project | None = None) -> "Workspace":
+        """The same home and caller, in another folder, which may be gone. Warnings stay in one list."""
+        other = Workspace(
+            self.home.path,
+            folder,
+            self.env,
+            via=self._via,
+            progress=self.progress,
+            user=self.user,
+            remote=self.remote,
+            project=project,
+        )
+        self.warn(*other.warnings)
+        other.warnings = self.warnings
+        return other
 
     def warn(self, *warnings: str) -> None:
         self.warnings.extend(warning for warning in dict.fromkeys(warnings) if warning not in self.warnings)
@@ -82,12 +106,26 @@ class Workspace:
     def stores(self, level: Level | str = "both") -> list[Store]:
         """The stores of a level, the project's first."""
         scopes = {"project": [self.project.id], "global": [GLOBAL], "both": [self.project.id, GLOBAL]}
+        if level not in scopes:
+            raise UsageError(f"There is no level {level!r}.", "Use project, global or both.")
         return [self.store(scope) for scope in scopes[level]]
 
     def store_to_write(self, level: Level) -> Store:
         if level == "project":
             self.register_project()
         return self.stores(level)[0]
+
+    def project_named(self, name: str) -> Project:
+        """The known project with this id, or else this name."""
+        known = self.backend.projects()
+        found = [p for p in known if p.id == name] or [
+            p for p in known if p.name.casefold() == name.casefold()
+        ]
+        if len(found) > 1:
+            raise Ambiguous(f"{name!r} names {', '.join(p.id for p in found)}.", "Give the project's id.")
+        if not found:
+            raise NotFound(f"No project is named {name!r}.", "List them with `mnemo projects`.")
+        return found[0]
 
     def register_project(self) -> None:
         """Record the project, and any new name that it now goes by."""
@@ -114,7 +152,7 @@ class Workspace:
                 continue
             model = self.embedder.model
             index.use_model(model)
-            total = done + index.size().pending
+            before, total = done, done + index.size().pending
             total = total if limit is None else min(total, limit)
             while done < total and (pending := index.pending(min(EMBED_BATCH, total - done))):
                 vectors = self.embed([text for _, text in pending], self._overall(done, len(pending), total))
@@ -122,6 +160,8 @@ class Workspace:
                     return done
                 index.set_vectors(model, pending, vectors)
                 done += len(pending)
+            if done > before:
+                index.fold(quick=True)
         return done
 
     def _overall(self, before: int, batch: int, total: int) -> Progress:

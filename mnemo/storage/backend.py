@@ -91,8 +91,8 @@ class SearchIndex(Protocol):
     def set_vectors(self, model: str, pending: Sequence[tuple[int, str]], vectors: Vectors) -> None:
         """Keep the vectors of those of `pending` whose text and model are still the same."""
 
-    def fold(self) -> None:
-        """Move recent vectors into the graph or the quantized codes. Near free when there are few."""
+    def fold(self, *, quick: bool = False) -> None:
+        """Move recent vectors into the codes and, unless `quick`, the graph. Near free when there are few."""
 
 
 class Store(Protocol):
@@ -125,7 +125,10 @@ class Store(Protocol):
         """Memories of any status whose `text_digest` this is."""
 
     def referring_to(self, kind: str, targets: Sequence[str] | None = None) -> list[Memory]:
-        """Notes and active memories with a ref of this kind to any of `targets`, or to anything."""
+        """Notes and active memories with a ref of this kind to any of `targets`, or to anything.
+
+        The kind `conflicts` finds the refs that have that relation.
+        """
 
     def memories(
         self, where: Filter, order: Order = "newest", limit: int | None = None, offset: int = 0
@@ -134,7 +137,7 @@ class Store(Protocol):
     def count(self, where: Filter) -> int: ...
 
     def changed_since(self, mark: str | None) -> tuple[list[str], str]:
-        """The ids of active memories whose text is new since `mark` was given out, and a new mark."""
+        """The ids of notes and memories written, restored or edited by hand since `mark`, and a new mark."""
 
     def put(self, memories: Sequence[Memory], action: str, actor: str) -> list[Memory]:
         """Create or replace by id, and journal it. Returns them as stored: redacted, with a free name.
@@ -154,7 +157,10 @@ class Store(Protocol):
     def episode(self, id: str) -> Episode | None: ...
 
     def episodes(self, where: Filter, limit: int | None = None, offset: int = 0) -> list[Episode]:
-        """Without their turns, the most recently ended first."""
+        """Without their turns, the most recently ended first. They are `active` or `archived`."""
+
+    def episode_headers(self, ids: Iterable[str]) -> list[Episode]:
+        """Without their turns, leaving out those that do not exist."""
 
     def record_use(self, use: Use) -> None:
         """Never waits for a writer and never fails: where nothing can be written, the use is dropped."""
@@ -169,7 +175,17 @@ class Store(Protocol):
 
     def deletions(self) -> list[Deletion]: ...
 
-    def journal(self, id: str) -> list[Change]: ...
+    def journal(self, id: str | None = None) -> list[Change]:
+        """The changes to one record, or to all, oldest first."""
+
+    def versioned(self) -> list[str]:
+        """The ids of the memories that have earlier versions."""
+
+    def add_history(self, versions: Sequence[Memory], changes: Sequence[Change]) -> None:
+        """Take in earlier versions and journal lines from an archive, apart from those already here."""
+
+    def states(self) -> list[str]:
+        """The names that `state` has a document for."""
 
     def state(self, name: str) -> Mapping[str, Any]:
         """A small JSON document, empty until it is set. `created` has `at` once the store exists."""

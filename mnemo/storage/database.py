@@ -20,11 +20,14 @@ class Database:
     """Opened at first use. A file of another `version` is discarded, and `schema` makes it anew.
 
     Where the cache cannot be written, the file is read as it is, and the first write moves a copy
-    of it into this process's memory.
+    of it into this process's memory. While the folder `source` is missing there is nothing to
+    derive, and an empty database in memory stands in.
     """
 
-    def __init__(self, path: Path, schema: str, version: int) -> None:
+    def __init__(self, path: Path, schema: str, version: int, source: Path | None = None) -> None:
         self.path = path
+        self._source = source
+        self._standing_in = False
         self.generation = 0
         """Rises whenever another file takes this one's place: whatever was cached from it is void."""
         self._schema = schema
@@ -77,7 +80,8 @@ class Database:
     def revalidate(self) -> None:
         """Let go of a file that has been deleted or replaced. Call once before a command's work."""
         with self._lock:
-            if self._connection and (self._read_only or self._inode != _inode(self.path)):
+            replaced = not self._standing_in and (self._read_only or self._inode != _inode(self.path))
+            if replaced or self._standing_in != self._lacks_source():
                 self.close()
 
     def scrub(self) -> None:
@@ -100,10 +104,14 @@ class Database:
                 self._connection = None
                 self.generation += 1
 
+    def _lacks_source(self) -> bool:
+        return self._source is not None and not os.path.isdir(self._source)
+
     def _open(self) -> sqlite3.Connection:
         self._read_only = False
+        self._standing_in = self._lacks_source()
         try:
-            connection = self._open_file()
+            connection = self._open_empty() if self._standing_in else self._open_file()
         except (OSError, sqlite3.OperationalError) as error:
             if isinstance(error, sqlite3.Error) and _code(error) not in _UNWRITABLE:
                 raise
@@ -149,6 +157,9 @@ class Database:
                 if self._inode is not None and _version(connection) == self._version:
                     self._read_only = True
                     return connection
+        return self._open_empty()
+
+    def _open_empty(self) -> sqlite3.Connection:
         self._inode = None
         connection = _connect(":memory:")
         self._apply_schema(connection)

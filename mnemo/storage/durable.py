@@ -17,7 +17,7 @@ def make_folder(folder: Path) -> None:
         _sync_folders([folder.parent])
 
 
-def write_files(contents: Mapping[Path, bytes], *, mode: int = 0o600) -> None:
+def write_files(contents: Mapping[Path, bytes], *, mode: int = 0o600, sync: bool = True) -> None:
     """Replace each file whole. None is replaced until all are on disk, so a full disk changes nothing."""
     folders = {path.parent for path in contents}
     for folder in folders:
@@ -28,7 +28,8 @@ def write_files(contents: Mapping[Path, bytes], *, mode: int = 0o600) -> None:
         with open(os.open(staged[path], _CREATE | os.O_EXCL, mode), "wb") as file:
             file.write(contents[path])
             file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
 
     try:
         if len(contents) < _PARALLEL_FROM:
@@ -47,11 +48,12 @@ def write_files(contents: Mapping[Path, bytes], *, mode: int = 0o600) -> None:
         for temporary in staged.values():
             with suppress(OSError):
                 temporary.unlink()
-    _sync_folders(folders)
+    if sync:
+        _sync_folders(folders)
 
 
-def write_file(path: Path, content: bytes, *, mode: int = 0o600) -> None:
-    write_files({path: content}, mode=mode)
+def write_file(path: Path, content: bytes, *, mode: int = 0o600, sync: bool = True) -> None:
+    write_files({path: content}, mode=mode, sync=sync)
 
 
 def move_files(moves: Mapping[Path, Path]) -> None:

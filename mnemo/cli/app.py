@@ -1,0 +1,183 @@
+"""The command table, and the one place where replies and errors become output and an exit status."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from typing import Annotated, Any
+
+import orjson
+import typer
+from typer.core import TyperGroup
+
+from mnemo import __version__
+from mnemo.cli.invocation import Invocation, call
+from mnemo.cli.screen import Screen, view
+from mnemo.errors import MnemoError, StorageError, UsageError
+from mnemo.redact import redact
+from mnemo.results import as_data
+
+# Heading in the help, then each module with its commands. Only the module that is called is imported.
+PANELS = {
+    "Write": {"writing": "memorize note report"},
+    "Read": {"recall": "remember recall", "reading": "reflect show episodes"},
+    "Change": {"changing": "revise settle forget restore consolidate"},
+    "Code": {"code": "learn confirm"},
+    "Agents": {"hosts": "install uninstall context mcp hook", "capture": "review capture usage"},
+    "Move and share": {"exchange": "import export sync projects"},
+    "Set up and check": {"config": "config", "status": "status", "daemon": "daemon"},
+}
+COMMANDS = {
+    name: (module, panel)
+    for panel, modules in PANELS.items()
+    for module, names in modules.items()
+    for name in names.split()
+}
+
+
+class _LazyGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            from difflib import get_close_matches
+
+            near = get_close_matches(cmd_name, COMMANDS, 1)
+            hint = f"Did you mean `{near[0]}`?" if near else "`mnemo --help` lists the commands."
+            if not ctx.resilient_parsing:
+                raise UsageError(f"There is no command {cmd_name[:40]!r}.", hint)
+            return None
+        return _command(cmd_name)
+
+
+app = typer.Typer(cls=_LazyGroup, rich_markup_mode="markdown", pretty_exceptions_enable=False)
+
+
+def _print_version(ctx: typer.Context, wanted: bool) -> None:
+    if wanted:
+        call(ctx).stdout.write(f"mnemo {__version__}\n")
+        raise typer.Exit
+
+
+@app.callback()
+def mnemo(
+    _json: Annotated[bool, typer.Option("--json", help="Reply in JSON, as when piped.")] = False,
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A memory for coding agents. `memorize` and `note` write; `remember` reads."""
+
+
+def run(argv: Sequence[str], invocation: Invocation) -> int:
+    """Run one command line. A command returns its reply, or None if it speaks its own protocol."""
+    options_end = argv.index("--") if "--" in argv else len(argv)
+    arguments = [word for position, word in enumerate(argv) if word != "--json" or position > options_end]
+    as_json = len(arguments) < len(argv) or not invocation.stdout.isatty()
+    try:
+        with invocation.cleanup:
+            reply = _invoke(arguments or ["--help"], invocation)
+        if reply is None or isinstance(reply, int):
+            return reply or invocation.status
+        _print_reply(reply, invocation, as_json)
+        return invocation.status
+    except BrokenPipeError:
+        return invocation.status
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if invocation.env.get("MNEMO_TRACEBACK"):
+            raise
+        failure = _explained(error, arguments)
+        with suppress(OSError):
+            _print_error(failure, invocation, as_json)
+        return failure.exit_status
+
+
+@cache
+def root() -> Any:
+    return typer.main.get_command(app)
+
+
+@cache
+def _command(name: str) -> Any:
+    module, panel = COMMANDS[name]
+    command = _module_commands(module)[name]
+    command.rich_help_panel = panel
+    return command
+
+
+@cache
+def _module_commands(module: str) -> dict[str, Any]:
+    commands = import_module(f"mnemo.cli.{module}").app
+    commands.rich_markup_mode = app.rich_markup_mode
+    return dict(typer.main.get_group(commands).commands)
+
+
+def _invoke(arguments: list[str], invocation: Invocation) -> Any:
+    return root().main(_text_last(arguments), "mnemo", standalone_mode=False, obj=invocation)
+
+
+def _text_last(arguments: list[str]) -> list[str]:
+    """Put `--` before text such as "- item" or "-D is forced", which would be taken for flags."""
+
+    def is_text(word: str) -> bool:
+        return any(map(str.isspace, word.partition("=")[0])) or word.startswith("---")
+
+    name, *rest = arguments
+    if name not in COMMANDS or "--" in rest or not any(word[:1] == "-" and is_text(word) for word in rest):
+        return arguments
+    options = (option for option in _command(name).params if not getattr(option, "is_flag", True))
+    with_value = {flag for option in options for flag in option.opts}
+    flags, texts, words = [], [], iter(rest)
+    for word in words:
+        if word in with_value:
+            flags += [word, next(words, "")]
+        else:
+            (flags if word[:1] == "-" != word and not is_text(word) else texts).append(word)
+    return arguments if isinstance(_command(name), TyperGroup) else [name, *flags, "--", *texts]
+
+
+def _explained(error: Exception, arguments: Sequence[str]) -> MnemoError:
+    if isinstance(error, MnemoError):
+        return error
+    if isinstance(error, typer.TyperException):
+        command = f" {arguments[0]}" if arguments and arguments[0] in COMMANDS else ""
+        return UsageError(error.format_message(), f"See `mnemo{command} --help`.")
+    if isinstance(error, OSError):
+        return StorageError.of(error)
+    return MnemoError(
+        f"mnemo failed unexpectedly: {type(error).__name__}: {error}",
+        "Run `mnemo doctor`. To report it, run the command again with MNEMO_TRACEBACK=1.",
+    )
+
+
+def _print_reply(reply: Any, invocation: Invocation, as_json: bool) -> None:
+    warnings = [_safe(warning) for warning in invocation.warnings]
+    if as_json:
+        _print_json({"ok": True, "data": as_data(reply), "warnings": warnings}, invocation)
+        return
+    view(reply, Screen(invocation.stdout, invocation.env))
+    for warning in warnings:
+        Screen(invocation.stderr, invocation.env).line(("warning: ", "yellow"), warning)
+
+
+def _print_error(error: MnemoError, invocation: Invocation, as_json: bool) -> None:
+    message, hint = _safe(error.message), _safe(error.hint)
+    if as_json:
+        _print_json(
+            {"ok": False, "error": {"code": error.code, "message": message, "hint": hint}}, invocation
+        )
+    else:
+        Screen(invocation.stderr, invocation.env).line(("error: ", "bold red"), f"{message}\n", (hint, "dim"))
+
+
+def _print_json(envelope: dict[str, Any], invocation: Invocation) -> None:
+    invocation.stdout.buffer.write(orjson.dumps(envelope, option=orjson.OPT_APPEND_NEWLINE))
+    invocation.stdout.buffer.flush()
+
+
+def _safe(message: str) -> str:
+    """A message may quote what the caller typed, secrets and undecodable bytes included."""
+    return redact(message.encode(errors="replace").decode())[0]

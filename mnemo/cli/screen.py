@@ -1,0 +1,77 @@
+"""Readable views for a terminal. Stored text is only ever text here: no markup, no escape codes."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import singledispatch
+from typing import TYPE_CHECKING, Any, TextIO
+
+from mnemo.results import as_data
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+Part = str | tuple[str, str]
+"""Text, or text with a rich style such as `bold`, `dim` or `yellow`."""
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class Screen:
+    def __init__(self, stream: TextIO, env: Mapping[str, str]) -> None:
+        from rich.console import Console
+
+        self._console = Console(file=stream, _environ=env, highlight=False)
+
+    def line(self, *parts: Part, indent: int = 0) -> None:
+        from rich.padding import Padding
+
+        if indent:
+            self._console.print(Padding(_text(parts), (0, 0, 0, indent), expand=False))
+        else:
+            self._console.print(_text(parts), soft_wrap=True)
+
+    def table(self, columns: Sequence[str], rows: Iterable[Sequence[Part]]) -> None:
+        """Only the last column wraps."""
+        from rich.table import Table
+
+        table = Table(box=None, header_style="dim", pad_edge=False, show_header=any(columns))
+        for position, column in enumerate(columns, 1):
+            table.add_column(column, no_wrap=position < len(columns), overflow="fold")
+        for row in rows:
+            table.add_row(*(_text([cell]) for cell in row))
+        self._console.print(table)
+
+    def data(self, data: Any, indent: int = 0) -> None:
+        """Any JSON data, as an outline."""
+        for key, value in data.items():
+            label = (f"{key.replace('_', ' ')}: ", "dim")
+            if value and isinstance(value, dict):
+                self.line(label, indent=indent)
+                self.data(value, indent + 2)
+            elif value and isinstance(value, list):
+                self.line(label, indent=indent)
+                for item in value:
+                    cells = item.values() if isinstance(item, dict) else [item]
+                    self.line("  ".join(map(str, cells)), indent=indent + 2)
+            else:
+                self.line(label, "none" if value in (None, [], {}) else str(value), indent=indent)
+
+
+@singledispatch
+def view(reply: Any, screen: Screen) -> None:
+    """Show a reply. A command's module registers a view for each reply that deserves better than this."""
+    screen.data(as_data(reply))
+
+
+def one_line(text: str, width: int = 100) -> str:
+    line = " ".join(text[: 4 * width].split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def _text(parts: Iterable[Part]) -> "Text":
+    from rich.text import Text
+
+    styled = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Text.assemble(
+        *((_CONTROL.sub("\ufffd", text.replace("\r\n", "\n")), style) for text, style in styled)
+    )

@@ -1,0 +1,159 @@
+"""From a caller's words to a memory that is valid and free of secrets, before anything is stored."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+
+from mnemo import dates
+from mnemo.cognition import strength
+from mnemo.cognition.naming import resolve
+from mnemo.errors import InvalidInput, NotFound, UsageError
+from mnemo.records import (
+    GLOBAL,
+    MAX_TEXT_BYTES,
+    Level,
+    Memory,
+    MemoryType,
+    Ref,
+    Source,
+    episode_id,
+    memory_type,
+    new_id,
+    slug,
+)
+from mnemo.workspace import Workspace
+
+MAX_LABEL_CHARACTERS = 200
+MAX_LABELS = 100
+
+
+def draft(
+    ws: Workspace,
+    text: str,
+    *,
+    type: str | None = None,
+    level: Level = "project",
+    name: str | None = None,
+    tags: Iterable[str] = (),
+    refs: Iterable[Ref] = (),
+    source: Source = "memorize",
+    at: dates.DateLike | None = None,
+) -> Memory:
+    if level not in ("project", "global"):
+        raise UsageError(f"A memory cannot be written to the level {level!r}.", "Use project or global.")
+    text = checked_text(ws, text)
+    now = dates.now()
+    return Memory(
+        id=new_id(),
+        name=next(iter(checked_labels(ws, [name or ""], "name")), None) or slug(text),
+        text=text,
+        type=checked_type(type or ("user" if level == "global" else "project"), level),
+        scope=GLOBAL if level == "global" else ws.project.id,
+        created_at=now if at is None else dates.parse_date(at),
+        arrived_at=now,
+        source=source,
+        tags=checked_labels(ws, tags, "tag"),
+        refs=distinct(refs),
+        branch=None if ws.remote else ws.checkout.branch,
+        strength=strength.DELIBERATE,
+    )
+
+
+def checked_text(ws: Workspace, text: str) -> str:
+    """The text as it will be stored."""
+    if not isinstance(text, str) or not text.strip():
+        raise InvalidInput(
+            "The text is empty.", "Give the text as an argument, or `-` to read it from stdin."
+        )
+    if len(text) > MAX_TEXT_BYTES or len(_encoded(text)) > MAX_TEXT_BYTES:
+        raise InvalidInput(
+            "The text is over the limit of 1 MiB.", "Split it, or index the file with `learn`."
+        )
+    text = ws.redact(text)
+    if len(text.encode()) > MAX_TEXT_BYTES:
+        raise InvalidInput("With its secrets marked, the text is over the limit of 1 MiB.", "Split it.")
+    return text
+
+
+def checked_type(type: str, level: Level | None = None) -> MemoryType:
+    if memory_type(type) == "project" and level == "global":
+        raise UsageError(
+            "A global memory cannot have the type `project`.", "Use user, feedback or reference."
+        )
+    return memory_type(type)
+
+
+def checked_labels(ws: Workspace, labels: Iterable[str], what: str) -> tuple[str, ...]:
+    """Names or tags: one line each, without blanks and repeats."""
+    lines = [" ".join(label.split()) for label in labels]
+    if len(lines) > MAX_LABELS or any(len(line) > MAX_LABEL_CHARACTERS for line in lines):
+        raise InvalidInput(f"That is too long a {what}, or too many.", _LABEL_HINT)
+    _encoded("".join(lines))
+    return distinct_labels(ws.redact(line) for line in lines if line)
+
+
+def distinct_labels(labels: Iterable[str]) -> tuple[str, ...]:
+    first: dict[str, str] = {}
+    for label in labels:
+        first.setdefault(label.casefold(), label)
+    return tuple(first.values())
+
+
+def distinct(refs: Iterable[Ref]) -> tuple[Ref, ...]:
+    """One ref for each thing pointed at. One that a writer gave outranks one that mnemo drew."""
+    kept: dict[object, Ref] = {}
+    for ref in refs:
+        if ref.identity not in kept or ref.relation is None:
+            kept[ref.identity] = ref
+    return tuple(kept.values())
+
+
+def parse_refs(ws: Workspace, specs: Iterable[str]) -> list[Ref]:
+    specs = list(specs)
+    if len(specs) > MAX_LABELS:
+        raise InvalidInput("That is too many refs.", f"Give at most {MAX_LABELS}.")
+    return [_parse_ref(ws, spec.strip()) for spec in specs]
+
+
+def with_named_code(ws: Workspace, memory: Memory) -> Memory:
+    """Also linked to the paths and symbols that its text names. A global memory has no checkout."""
+    from mnemo.code.anchors import named_in
+
+    if memory.level == "global" or ws.remote:
+        return memory
+    linked = {ref.symbol or ref.target for ref in memory.refs if ref.kind == "code"}
+    linked |= {ref.target for ref in memory.refs if ref.kind == "code"}
+    named = [ref for ref in named_in(ws, memory.text) if (ref.symbol or ref.target) not in linked]
+    return replace(memory, refs=distinct([*memory.refs, *named])) if named else memory
+
+
+def _parse_ref(ws: Workspace, spec: str) -> Ref:
+    from mnemo.code.anchors import anchor
+
+    if not spec:
+        raise InvalidInput("A ref is empty.", _REF_HINT)
+    _encoded(spec)
+    path = spec.partition(":")[0]
+    if ws.remote or not any(os.path.lexists(folder / path) for folder in (ws.folder, ws.checkout.root)):
+        if episode := ws.stores("project")[0].episode(episode_id(spec)):
+            return Ref("episode", episode.id)
+        like_a_path = any(mark in spec for mark in "./\\:")
+        try:
+            return Ref("memory", resolve(ws, spec, exact=like_a_path).id)
+        except NotFound:
+            if not like_a_path:
+                raise NotFound(f"No memory or file is named {ws.redact(spec)[:80]!r}.", _REF_HINT) from None
+    return anchor(ws, ws.redact(spec))
+
+
+def _encoded(text: str) -> bytes:
+    try:
+        if "\0" not in text:
+            return text.encode()
+    except UnicodeEncodeError:
+        pass
+    raise InvalidInput("That is not UTF-8 text.", "Convert it to UTF-8, without NUL bytes.")
+
+
+_LABEL_HINT = f"Give at most {MAX_LABELS}, each of at most {MAX_LABEL_CHARACTERS} characters."
+_REF_HINT = "A ref is a memory's name, PATH, PATH:START:END or PATH::Symbol."

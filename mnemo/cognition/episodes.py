@@ -1,0 +1,184 @@
+"""Conversations, kept verbatim and dated."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from mnemo import dates
+from mnemo.cognition.drafting import checked_labels, checked_text
+from mnemo.cognition.editing import Changed
+from mnemo.errors import InvalidInput
+from mnemo.records import Deletion, Episode, Filter, Ref, Turn, episode_id, text_digest
+from mnemo.storage.backend import Store
+from mnemo.text.terms import terms
+from mnemo.workspace import Workspace
+
+__all__ = ["PURGED", "add_turns", "episode_id", "erase", "find", "purge", "report", "set_archived"]
+
+PURGED = "[purged]"
+MAX_TURNS = 200_000
+_BATCH_TURNS = 2000
+_DISTINCTIVE_WORDS = 3
+"""A shorter text turns up in conversations by chance, and is erased only where it came from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reported:
+    id: str
+    session: str
+    path: str | None
+
+
+def add_turns(
+    ws: Workspace,
+    conversations: Mapping[str, Sequence[Turn]],
+    *,
+    host: str | None = None,
+    branch: str | None = None,
+    dry_run: bool = False,
+) -> dict[str, list[Turn]]:
+    """Append to each session's episode the turns that it lacks, and return those, redacted.
+
+    A turn is known by its id, and is replaced only if its text has grown. What was purged stays
+    out. Vectors are left pending.
+    """
+    store = ws.stores("project")[0] if dry_run else ws.store_to_write("project")
+    deletions = [deletion for level in ws.stores() for deletion in level.deletions()]
+    purged = {mark for deletion in deletions for mark in (deletion.id, *deletion.digests)}
+    added: dict[str, list[Turn]] = {}
+    for batch in _batches({s: t for s, t in conversations.items() if t and episode_id(s) not in purged}):
+        clean = {session: [_clean(ws, turn, purged) for turn in conversations[session]] for session in batch}
+        if dry_run:
+            added |= {s: _extend(_opened(store, s, turns), turns)[1] for s, turns in clean.items()}
+            continue
+        with store.writing():
+            grown = []
+            for session, turns in clean.items():
+                episode, added[session] = _extend(_opened(store, session, turns), turns)
+                if added[session]:
+                    grown.append(replace(episode, host=episode.host or host, branch=branch or episode.branch))
+            store.put_episodes(grown, ws.actor)
+    return {session: turns for session, turns in added.items() if turns}
+
+
+def report(
+    ws: Workspace, session: str, text: str, *, title: str | None = None, branch: str | None = None
+) -> Reported:
+    """Save a written account of a conversation. It is added below any earlier one."""
+    text = checked_text(ws, text).strip()
+    session, title = (" ".join(checked_labels(ws, [label or ""], "label")) for label in (session, title))
+    if not session:
+        raise InvalidInput("The session is empty.", "Give any name for the conversation.")
+    store = ws.store_to_write("project")
+    with store.writing():
+        episode = _opened(store, session, [])
+        written = episode.report if text in episode.report else f"{episode.report}\n\n{text}".strip()
+        branch = branch or episode.branch or (None if ws.remote else ws.checkout.branch)
+        episode = replace(episode, report=written, title=title or episode.title, branch=branch)
+        store.put_episodes([episode], ws.actor)
+        saved = store.episode(episode.id) or episode
+    ws.embed_pending([store.index("episodes")], 64 + len(text) // 100)
+    return Reported(saved.id, session, saved.path)
+
+
+def find(ws: Workspace, name: str) -> Episode | None:
+    """The episode with exactly this session or id, or that a result's id names, unless a memory has the name."""
+    store = ws.stores("project")[0]
+    episode = store.episode(episode_id(name)) or store.episode(name.partition(":")[0])
+    return episode if episode and not any(level.named(name) for level in ws.stores()) else None
+
+
+def set_archived(ws: Workspace, episode: Episode, archived: bool) -> Changed:
+    store = ws.store(episode.scope)
+    with store.writing():
+        store.put_episodes([replace(store.episode(episode.id) or episode, archived=archived)], ws.actor)
+    ws.embed_pending([] if archived else [store.index("episodes")])
+    return Changed(episode.id, episode.session, "archived" if archived else "active")
+
+
+def purge(ws: Workspace, episode: Episode) -> Changed:
+    store = ws.store(episode.scope)
+    with store.writing():
+        store.record_deletions([Deletion(episode.id, dates.now())])
+        store.purge([episode.id], ws.actor)
+    return Changed(episode.id, episode.session, "purged")
+
+
+def erase(ws: Workspace, texts: Collection[str], sources: Sequence[Ref]) -> None:
+    """Take a purged memory's texts out of this project's conversations, and blank the turns it came from."""
+    store = ws.stores("project")[0]
+    texts = sorted((text.strip() for text in texts), key=len, reverse=True)
+    ids = {ref.target for ref in sources} | {id for text in texts for id in _holding(store, text)}
+    source_turns = {(ref.target, ref.turn) for ref in sources}
+
+    def without(text: str) -> str:
+        for erased in texts:
+            text = text.replace(erased, PURGED)
+        return text
+
+    def erased(episode: Episode) -> Episode:
+        turns = tuple(
+            replace(turn, text=PURGED if (episode.id, turn.id) in source_turns else without(turn.text))
+            for turn in episode.turns
+        )
+        title = episode.title and without(episode.title)
+        return replace(episode, turns=turns, report=without(episode.report), title=title)
+
+    if not ids:
+        return
+    with store.writing():
+        pairs = [(old, new) for old in filter(None, map(store.episode, ids)) if (new := erased(old)) != old]
+        gone = (a.text for old, new in pairs for a, b in zip(old.turns, new.turns, strict=True) if a != b)
+        if digests := tuple(sorted(set(map(text_digest, gone)))):
+            store.record_deletions([Deletion(digests[0], dates.now(), digests)])
+        store.put_episodes([new for _, new in pairs], ws.actor, scrub=True)
+
+
+def _holding(store: Store, text: str) -> set[str]:
+    """The conversations that may hold a text: those with its rarest word, and the archived ones."""
+    index, words = store.index("episodes"), list(set(terms(text)))
+    if len(text.split()) < _DISTINCTIVE_WORDS and len(text) < 20:
+        return set()
+    archived = {episode.id for episode in store.episodes(Filter(statuses=("archived",)))}
+    if not words or not index.size().passages:
+        return archived
+    _, rarest = min(zip(index.frequencies(words), words, strict=True))
+    return archived | {found.owner for found in index.passages(index.postings(rarest).keys)}
+
+
+def _batches(conversations: Mapping[str, Sequence[Turn]]) -> list[list[str]]:
+    """Sessions in groups small enough that the store's lock is held briefly."""
+    batches: list[list[str]] = []
+    size = _BATCH_TURNS
+    for session, turns in conversations.items():
+        if size >= _BATCH_TURNS:
+            batches.append([])
+            size = 0
+        batches[-1].append(session)
+        size += len(turns) + 4
+    return batches
+
+
+def _clean(ws: Workspace, turn: Turn, purged: Collection[str]) -> Turn:
+    text = ws.redact(turn.text.replace("\0", "").encode(errors="replace").decode())
+    return replace(turn, text=PURGED if purged and text_digest(text) in purged else text)
+
+
+def _opened(store: Store, session: str, turns: Sequence[Turn]) -> Episode:
+    start = turns[0].time if turns else dates.now()
+    return store.episode(episode_id(session)) or Episode(
+        episode_id(session), session, store.scope, start, start
+    )
+
+
+def _extend(episode: Episode, turns: Sequence[Turn]) -> tuple[Episode, list[Turn]]:
+    kept = {turn.id: turn for turn in episode.turns}
+    added = {}
+    for turn in turns:
+        known = kept.get(turn.id)
+        if not known or (turn.text != known.text and turn.text.startswith(known.text)):
+            kept[turn.id] = added[turn.id] = turn
+    if len(kept) > MAX_TURNS:
+        raise InvalidInput(f"A conversation has over {MAX_TURNS:,} turns.", "Split it into several sessions.")
+    times = [turn.time for turn in kept.values()]
+    extended = replace(episode, turns=tuple(kept.values()), started_at=min(times), ended_at=max(times))
+    return extended, list(added.values())

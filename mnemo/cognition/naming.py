@@ -1,0 +1,62 @@
+"""From what a person typed to the one memory that they meant."""
+
+from collections.abc import Callable, Sequence
+
+from mnemo.errors import Ambiguous, NotFound
+from mnemo.records import Memory
+from mnemo.workspace import Workspace
+
+_LISTED = 10
+_SHORTEST_ID_PREFIX = 4
+
+
+def resolve(ws: Workspace, name: str, *, archived: bool | None = None, exact: bool = False) -> Memory:
+    """The memory with this id or name; unless `exact`, then with such an id prefix or part of a name.
+
+    `archived` limits the search to archived memories, or to the others. By default the others come first.
+    """
+    name = name.strip().removesuffix(".md")
+    other_status: list[Memory] = []
+    for partly in (False,) if exact else (False, True):
+        found = [memory for store in ws.stores() for memory in store.named(name, partly=partly) if name]
+        for matches in _by_status(found, archived):
+            if chosen := _closest(name, matches):
+                return chosen
+        # A name that is exactly that of a memory already forgotten must not reach a lookalike.
+        if other_status := [memory for memory in found if not partly]:
+            break
+    if other_status:
+        state = "is already archived" if archived is False else "is not archived"
+        raise NotFound(f"{other_status[0].name!r} {state}.", "See `mnemo reflect --archived`.")
+    wanted = "exactly the name or id" if exact else "a name or id like"
+    kind = "archived memory" if archived else "memory"
+    raise NotFound(
+        f"No {kind} has {wanted} {ws.redact(name)[:80]!r}.", "List them with `mnemo reflect --all`."
+    )
+
+
+def _by_status(found: Sequence[Memory], archived: bool | None) -> list[list[Memory]]:
+    wanted = (False, True) if archived is None else (archived,)
+    return [[memory for memory in found if (memory.status == "archived") == state] for state in wanted]
+
+
+def _closest(name: str, matches: Sequence[Memory]) -> Memory | None:
+    folded = name.casefold()
+    tests: list[Callable[[Memory], bool]] = [
+        lambda memory: memory.id == name,
+        lambda memory: memory.name.casefold() == folded,
+        lambda memory: (
+            folded in memory.name.casefold()
+            or (len(name) >= _SHORTEST_ID_PREFIX and memory.id.startswith(name))
+        ),
+    ]
+    for test in tests:
+        passing = list(filter(test, matches))
+        if len(passing) > 1:
+            listed = ", ".join(f"{m.name} ({m.level}, id {m.id})" for m in passing[:_LISTED])
+            raise Ambiguous(
+                f"{name!r} matches {len(passing)} memories: {listed}.", "Give a longer name, or the id."
+            )
+        if passing:
+            return passing[0]
+    return None

@@ -1,0 +1,243 @@
+"""Looking at what is stored: `show`, `reflect` and `episodes`. Nothing here writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from mnemo import dates
+from mnemo.cognition import episodes, inbox
+from mnemo.cognition.naming import resolve
+from mnemo.cognition.strength import with_uses
+from mnemo.errors import UsageError
+from mnemo.recall.refs import describe
+from mnemo.records import Episode, Filter, Level, Memory, MemoryType, Source, Status
+from mnemo.results import CodeRef, RecordRef
+from mnemo.storage.backend import Store
+from mnemo.storage.memory_file import summary
+from mnemo.workspace import Workspace
+
+PAGE = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    written_at: str
+    text: str
+    type: MemoryType
+    tags: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    at: str
+    actor: str
+    action: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    id: str
+    name: str
+    text: str
+    type: MemoryType
+    level: Level
+    status: Status
+    source: Source
+    tags: list[str]
+    branch: str | None
+    created_at: str
+    strength: float
+    access_count: int
+    last_accessed: str | None
+    path: str | None
+    attention: float | None = None
+    unconfirmed: bool | None = None
+    author: str | None = None
+    archived_for: str | None = None
+    superseded_by: str | None = None
+    supersedes: list[str] | None = None
+    consolidated_from: list[str] | None = None
+    description: str | None = None
+    refs: list[CodeRef | RecordRef] | None = None
+    changes: Sequence[Any] | None = None
+    """With `--stale`: what happened to its code."""
+    versions: list[Version] | None = None
+    journal: list[Event] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    id: str
+    speaker: str
+    time: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Conversation:
+    id: str
+    session: str
+    title: str | None
+    branch: str | None
+    host: str | None
+    started_at: str
+    ended_at: str
+    turn_count: int
+    path: str | None
+    report: str | None = None
+    turns: list[Said] | None = None
+    memories: list[RecordRef] | None = None
+    """The memories that came from it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Conversations:
+    episodes: list[Conversation]
+
+
+@dataclass(frozen=True, slots=True)
+class Reflected:
+    inbox: list[Record]
+    memories: list[Record]
+    total: int
+    topics: Sequence[Any] | None = None
+
+
+def show(ws: Workspace, name: str, *, history: bool) -> Record | Conversation:
+    if episode := episodes.find(ws, name):
+        return _whole_conversation(ws, episode)
+    memory = resolve(ws, name)
+    store = ws.store(memory.scope)
+    [memory] = with_uses([memory], store.uses())
+    shown = replace(
+        record(memory), description=memory.description or summary(memory.text), refs=describe(ws, memory)
+    )
+    if not history:
+        return shown
+    versions = [
+        Version(dates.stamp(old.updated_at or old.created_at), old.text, old.type, list(old.tags))
+        for old in store.versions(memory.id)
+    ]
+    journal = [Event(dates.stamp(entry.at), entry.actor, entry.action) for entry in store.journal(memory.id)]
+    return replace(shown, versions=versions, journal=journal)
+
+
+def reflect(
+    ws: Workspace,
+    where: Filter,
+    *,
+    level: str,
+    everything: bool,
+    archived: bool,
+    stale: bool,
+    topics: bool,
+    limit: int | None,
+    offset: int,
+) -> Reflected:
+    """The inbox by attention, and long-term memories newest first."""
+    check_page(limit, offset)
+    stores = ws.stores("both" if everything else level)
+    if limit is None and not (everything or stale or topics):
+        limit = PAGE
+    end = offset + limit if limit else None
+    kept = replace(where, statuses=("archived",) if archived else ("active",))
+    if stale:
+        found = _stale(ws, stores, kept)
+        return Reflected([], found[offset:end], len(found))
+
+    now = dates.now()
+    noted, memories = [], []
+    for store in stores:
+        uses = store.uses()
+        noted += with_uses(store.memories(replace(where, statuses=("inbox",))), uses)
+        memories += with_uses(store.memories(kept, "newest", end), uses)
+    page = sorted(memories, key=lambda memory: memory.created_at, reverse=True)[offset:end]
+    return Reflected(
+        inbox=[] if archived else [record(item, now) for item in inbox.by_attention(noted, now)],
+        memories=[record(memory) for memory in page],
+        total=sum(store.count(kept) for store in stores),
+        topics=_topics(ws, page) if topics else None,
+    )
+
+
+def list_episodes(
+    ws: Workspace, where: Filter, *, archived: bool, limit: int | None, offset: int
+) -> Conversations:
+    check_page(limit, offset)
+    where = replace(where, statuses=("archived",) if archived else ("active",))
+    found = ws.stores("project")[0].episodes(where, PAGE if limit is None else limit or None, offset)
+    return Conversations(list(map(_conversation, found)))
+
+
+def check_page(limit: int | None, offset: int) -> None:
+    if not (0 <= (limit or 0) < 1 << 31 and 0 <= offset < 1 << 31):
+        raise UsageError(
+            "The limit or the offset is out of range.", "Give 0 or more; a limit of 0 lists all."
+        )
+
+
+def record(memory: Memory, now: datetime | None = None) -> Record:
+    return Record(
+        id=memory.id,
+        name=memory.name,
+        text=memory.text,
+        type=memory.type,
+        level=memory.level,
+        status=memory.status,
+        source=memory.source,
+        tags=list(memory.tags),
+        branch=memory.branch,
+        created_at=dates.stamp(memory.created_at),
+        strength=memory.strength,
+        access_count=memory.access_count,
+        last_accessed=memory.last_accessed and dates.stamp(memory.last_accessed),
+        path=memory.path,
+        attention=inbox.attention(memory, now or dates.now()) if memory.status == "inbox" else None,
+        unconfirmed=not memory.confirmed or None,
+        author=memory.author,
+        archived_for=memory.archived_for,
+        superseded_by=memory.superseded_by,
+        supersedes=list(memory.supersedes) or None,
+        consolidated_from=list(memory.consolidated_from) or None,
+    )
+
+
+def _stale(ws: Workspace, stores: Sequence[Store], where: Filter) -> list[Record]:
+    from mnemo.code.staleness import changes
+
+    anchored = (memory for store in stores for memory in store.referring_to("code"))
+    wanted = (m for m in anchored if m.source != "learn" or m.status == "active")
+    passing = (memory for memory in wanted if replace(where, statuses=("inbox", "active")).passes(memory))
+    found = ((memory, changes(ws, memory)) for memory in passing)
+    return [replace(record(m), refs=describe(ws, m), changes=what) for m, what in found if what]
+
+
+def _topics(ws: Workspace, memories: Sequence[Memory]) -> Sequence[Any]:
+    from mnemo.cognition.topics import topics
+
+    return topics(ws, memories)
+
+
+def _conversation(episode: Episode) -> Conversation:
+    return Conversation(
+        id=episode.id,
+        session=episode.session,
+        title=episode.title,
+        branch=episode.branch,
+        host=episode.host,
+        started_at=dates.stamp(episode.started_at),
+        ended_at=dates.stamp(episode.ended_at),
+        turn_count=episode.turn_count,
+        path=episode.path,
+    )
+
+
+def _whole_conversation(ws: Workspace, episode: Episode) -> Conversation:
+    born = (memory for store in ws.stores() for memory in store.referring_to("episode", [episode.id]))
+    return replace(
+        _conversation(episode),
+        report=episode.report,
+        turns=[Said(turn.id, turn.speaker, dates.stamp(turn.time), turn.text) for turn in episode.turns],
+        memories=[RecordRef(kind="memory", id=memory.id, name=memory.name) for memory in born],
+    )

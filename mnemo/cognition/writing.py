@@ -1,0 +1,142 @@
+"""`memorize`: straight into long-term memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from mnemo import background, dates
+from mnemo.cognition import strength
+from mnemo.cognition.drafting import distinct, distinct_labels, draft, parse_refs, with_named_code
+from mnemo.cognition.naming import resolve
+from mnemo.recall.similar import similar
+from mnemo.records import Level, Memory, Use, text_digest
+from mnemo.results import Brief
+from mnemo.storage.backend import Store
+from mnemo.workspace import Workspace
+
+__all__ = ["Memorized", "consolidate_if_due", "draft", "duplicate_of", "keep", "memorize", "retired"]
+
+AUTO_CONSOLIDATE_DAYS = 7
+EMBEDDED_PER_WRITE = 64
+"""Beyond a write's own passages, so that notes get vectors and a backlog never holds up a write."""
+BRIEF_CHARACTERS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Memorized:
+    id: str
+    name: str
+    path: str | None
+    created: bool
+    similar: list[Brief]
+    superseded: list[str] | None = None
+
+
+def memorize(
+    ws: Workspace,
+    text: str,
+    *,
+    type: str | None,
+    name: str | None,
+    level: Level,
+    tags: Sequence[str],
+    refs: Sequence[str],
+    supersedes: Sequence[str],
+    at: dates.DateLike | None,
+) -> Memorized:
+    drafted = draft(ws, text, type=type, level=level, name=name, tags=tags, refs=parse_refs(ws, refs), at=at)
+    drafted = with_named_code(ws, drafted)
+    outdated = [resolve(ws, old, archived=False) for old in supersedes]
+    _ = ws.embedder  # A wrong setting fails here, before anything is written.
+    memory, created = keep(ws, drafted, outdated)
+    store = ws.store(memory.scope)
+    near = _similar(ws, store, memory)
+    consolidate_if_due(ws, store)
+    replaced = [old.id for old in outdated if old.id != memory.id]
+    return Memorized(memory.id, memory.name, memory.path, created, list(map(brief, near)), replaced or None)
+
+
+def keep(ws: Workspace, drafted: Memory, outdated: Sequence[Memory] = ()) -> tuple[Memory, bool]:
+    """Store a draft, or strengthen the memory that it repeats. Returns that, and whether it is new."""
+    store = ws.store_to_write(drafted.level)
+    with store.writing():
+        known = duplicate_of(store, drafted.text)
+        memory = _repeated(known, drafted) if known else drafted
+        ids = [old.id for old in outdated if old.id != memory.id]
+        memory = replace(memory, supersedes=tuple(dict.fromkeys([*memory.supersedes, *ids])))
+        changes = [memory, *(retired(old, memory) for old in store.get(ids))]
+        if changes != [known]:
+            memory = store.put(changes, "memorize", ws.actor)[0]
+    for other in ws.stores() if ids else ():
+        if other is not store and other.get(ids):
+            with other.writing():
+                other.put([retired(old, memory) for old in other.get(ids)], "memorize", ws.actor)
+    if known:
+        store.record_use(Use(dates.now(), (memory.id,)))
+    return memory, known is None or known.status == "inbox"
+
+
+def duplicate_of(store: Store, text: str) -> Memory | None:
+    """The note or active memory with the same text, apart from white space."""
+    digest = text_digest(text)
+    same = store.get(memory.id for memory in store.with_text(digest) if memory.status != "archived")
+    return min((m for m in same if text_digest(m.text) == digest), key=lambda m: m.status, default=None)
+
+
+def retired(memory: Memory, successor: Memory) -> Memory:
+    return replace(
+        memory,
+        status="archived",
+        archived_for="superseded",
+        superseded_by=successor.id,
+        updated_at=dates.now(),
+    )
+
+
+def brief(memory: Memory) -> Brief:
+    long = len(memory.text) > BRIEF_CHARACTERS
+    return Brief(memory.id, memory.name, f"{memory.text[:BRIEF_CHARACTERS]}…" if long else memory.text)
+
+
+def index_text(ws: Workspace, store: Store, memory: Memory) -> None:
+    """Give a memory that was just written its vectors."""
+    index = store.index("memories")
+    ws.embed_pending([index], EMBEDDED_PER_WRITE + len(memory.text) // 100)
+
+
+def consolidate_if_due(ws: Workspace, store: Store) -> None:
+    last = store.state("consolidation").get("ran_at") or store.state("created").get("at")
+    overdue = last and dates.days_between(dates.parse_date(last), dates.now()) > AUTO_CONSOLIDATE_DAYS
+    if overdue and ws.config.consolidation.auto:
+        background.start(ws, "consolidate")
+
+
+def _repeated(known: Memory, drafted: Memory) -> Memory:
+    """Saying it again on purpose confirms it, protects it from fading, and adds any new tags and refs."""
+    if known.status == "inbox":
+        known = replace(known, status="active", type=drafted.type, arrived_at=drafted.arrived_at)
+        known = replace(known, name=drafted.name, strength=strength.DELIBERATE, updated_at=dates.now())
+    # A ref that mnemo drew again says nothing about whether the memory still fits the code.
+    refs = [ref for ref in drafted.refs if ref.relation != "named" and ref.target != known.id]
+    memory = replace(
+        known,
+        tags=distinct_labels([*known.tags, *drafted.tags]),
+        refs=distinct([*known.refs, *refs]),
+        source=known.source if known.is_deliberate else drafted.source,
+        confirmed=known.confirmed or drafted.confirmed,
+    )
+    return memory if memory.tags == known.tags else replace(memory, updated_at=dates.now())
+
+
+def _similar(ws: Workspace, store: Store, memory: Memory) -> list[Memory]:
+    """Its nearest neighbours, led by whatever once superseded this very text."""
+    index_text(ws, store, memory)
+    vector = None
+    if ws.embedder:
+        index = store.index("memories")
+        vectors = index.vectors(index.keys_of([memory.id])[:1])
+        vector = vectors[0] if vectors.any() else None
+    earlier = store.with_text(text_digest(memory.text))
+    successors = store.get(old.superseded_by for old in earlier if old.superseded_by)
+    near = [other for other, _ in similar(ws, store, memory.text, vector, exclude=[memory.id])]
+    standing = {m.id: m for m in [*successors, *near] if m.status != "archived" and m.id != memory.id}
+    return list(standing.values())[:3]

@@ -1,0 +1,490 @@
+"""The class `Mnemo`: one short method for each verb. Every way in goes through it.
+
+Each method imports its own module, so that a command pays only for what it uses.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar
+
+from mnemo.errors import CacheDamaged, NotFound, StorageError
+from mnemo.storage.address import home_folder
+from mnemo.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mnemo.agents import backfill, context, install, review, usage, worker
+    from mnemo.code import learn
+    from mnemo.cognition import (
+        consolidation,
+        editing,
+        episodes,
+        forgetting,
+        inbox,
+        reflection,
+        status,
+        writing,
+    )
+    from mnemo.dates import DateLike
+    from mnemo.embedding.protocol import Progress
+    from mnemo.exchange import exporting, importing, projects, sync
+    from mnemo.recall.remember import Remembered
+    from mnemo.records import Filter, Level
+    from mnemo.settings import Settings
+
+Arguments = ParamSpec("Arguments")
+Reply = TypeVar("Reply")
+Strings = str | Iterable[str] | None
+PathLike = str | os.PathLike[str]
+
+TRANSCRIPT_FORMATS = ("claude", "codex", "gemini", "cursor", "copilot")
+
+
+class Mnemo:
+    """The memory of one project, run in this process. Both paths default as they do for the command.
+
+    A method returns a frozen dataclass or raises `MnemoError`, and leaves what was degraded in
+    `warnings`. Making one is cheap: give each thread its own.
+    """
+
+    def __init__(
+        self,
+        home: PathLike | None = None,
+        project: PathLike | None = None,
+        *,
+        env: Mapping[str, str] | None = None,
+        via: str = "python",
+        progress: Progress | None = None,
+        user: str | None = None,
+        remote: bool = False,
+    ) -> None:
+        self.env = os.environ if env is None else env
+        self.folder = Path(os.path.abspath(os.path.expanduser(project or ".")))
+        self.home = Path(
+            os.path.abspath(os.path.expanduser(home)) if home else home_folder(self.env, str(self.folder))
+        )
+        self.warnings: list[str] = []
+        self._via, self._progress, self._user, self._remote = via, progress, user, remote
+        self._used: Workspace | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of the home's open files. They are shared by the process and reopen when needed."""
+        if self._used:
+            self._used.backend.close()
+
+    # Writing
+
+    def memorize(
+        self,
+        text: str,
+        *,
+        type: str | None = None,
+        name: str | None = None,
+        level: Level = "project",
+        tags: Strings = None,
+        refs: Strings = None,
+        supersedes: Strings = None,
+        at: DateLike | None = None,
+    ) -> writing.Memorized:
+        """Write to long-term memory."""
+        from mnemo.cognition.writing import memorize
+
+        lists = {"tags": _list(tags), "refs": _list(refs), "supersedes": _list(supersedes)}
+        return self._run(memorize, text, type=type, name=name, level=level, at=at, **lists)
+
+    def note(
+        self,
+        text: str,
+        *,
+        type: str | None = None,
+        attention: float | None = None,
+        level: Level = "project",
+        tags: Strings = None,
+    ) -> inbox.Noted:
+        """Write to the inbox."""
+        from mnemo.cognition.inbox import note
+
+        return self._run(note, text, type=type, attention=attention, level=level, tags=_list(tags))
+
+    def report(
+        self, session: str, text: str, *, title: str | None = None, branch: str | None = None
+    ) -> episodes.Reported:
+        """Save a written account of a conversation."""
+        from mnemo.cognition.episodes import report
+
+        return self._run(report, session, text, title=title, branch=branch)
+
+    def learn(
+        self,
+        path: PathLike | None = None,
+        *,
+        attend: Strings = None,
+        capacity: int | None = None,
+        vectors: bool = True,
+    ) -> learn.Learned:
+        """Index the checkout, or a part of it, and offer the inbox cues for its central definitions."""
+        from mnemo.cognition.learning import learn
+
+        return self._run(learn, path and Path(path), attend=_list(attend), capacity=capacity, vectors=vectors)
+
+    def consolidate(
+        self, *, dry_run: bool = False, at: DateLike | None = None, index_only: bool = False
+    ) -> consolidation.Consolidated:
+        """Promote, merge, link, decay and re-embed, as though it were the date `at`."""
+        from mnemo.cognition.consolidation import consolidate
+
+        return self._run(consolidate, dry_run=dry_run, at=at, index_only=index_only)
+
+    # Reading
+
+    def remember(
+        self,
+        cue: str = "",
+        *,
+        limit: int = 10,
+        offset: int = 0,
+        budget: int | None = None,
+        level: str = "both",
+        kinds: Strings = None,
+        min_score: float | None = None,
+        types: Strings = None,
+        tags: Strings = None,
+        branch: str | None = None,
+        since: DateLike | None = None,
+        until: DateLike | None = None,
+        paths: Strings = None,
+        languages: Strings = None,
+        file: str | None = None,
+        all_projects: bool = False,
+        explain: bool = False,
+        deep: bool = False,
+        reinforce: bool = True,
+    ) -> Remembered:
+        """Search notes, memories, conversations and code."""
+        from mnemo.recall.remember import remember
+
+        return self._run(
+            remember,
+            cue,
+            limit=limit,
+            offset=offset,
+            budget=budget,
+            level=level,
+            kinds=_list(kinds) or None,
+            min_score=min_score,
+            where=_filter(types, tags, branch, since, until),
+            paths=_list(paths),
+            languages=_list(languages),
+            file=file,
+            all_projects=all_projects,
+            explain=explain,
+            deep=deep,
+            reinforce=reinforce,
+        )
+
+    recall = remember
+
+    def reflect(
+        self,
+        *,
+        all: bool = False,
+        level: str = "project",
+        types: Strings = None,
+        tags: Strings = None,
+        branch: str | None = None,
+        since: DateLike | None = None,
+        until: DateLike | None = None,
+        archived: bool = False,
+        stale: bool = False,
+        topics: bool = False,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> reflection.Reflected:
+        """List the inbox and long-term memories."""
+        from mnemo.cognition.reflection import reflect
+
+        where = _filter(types, tags, branch, since, until)
+        views = {"everything": all, "archived": archived, "stale": stale, "topics": topics}
+        return self._run(reflect, where, level=level, limit=limit, offset=offset, **views)
+
+    def show(self, name: str, *, history: bool = False) -> reflection.Record | reflection.Conversation:
+        """One memory or conversation, whole."""
+        from mnemo.cognition.reflection import show
+
+        return self._run(show, name, history=history)
+
+    def episodes(
+        self,
+        *,
+        branch: str | None = None,
+        since: DateLike | None = None,
+        until: DateLike | None = None,
+        archived: bool = False,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> reflection.Conversations:
+        """List conversations, the latest first."""
+        from mnemo.cognition.reflection import list_episodes
+
+        where = _filter(None, None, branch, since, until)
+        return self._run(list_episodes, where, archived=archived, limit=limit, offset=offset)
+
+    def status(self) -> status.HomeStatus:
+        from mnemo.cognition.status import status
+
+        return self._run(status)
+
+    # Changing
+
+    def revise(
+        self,
+        name: str,
+        text: str | None = None,
+        *,
+        append: str | None = None,
+        type: str | None = None,
+        tags: Strings = None,
+        refs: Strings = None,
+    ) -> editing.Changed:
+        """Change a memory's text, type or tags, or add refs. The earlier version is kept."""
+        from mnemo.cognition.editing import revise
+
+        new_tags = None if tags is None else _list(tags)
+        return self._run(revise, name, text, append=append, type=type, tags=new_tags, refs=_list(refs))
+
+    def confirm(self, name: str) -> editing.Changed:
+        """Declare a memory true of the code as it is today."""
+        from mnemo.cognition.editing import confirm
+
+        return self._run(confirm, name)
+
+    def settle(self, keep: str, other: str, *, both: bool = False) -> editing.Changed:
+        """End a conflict: `keep` supersedes `other`, unless `both` stand."""
+        from mnemo.cognition.editing import settle
+
+        return self._run(settle, keep, other, both=both)
+
+    def forget(self, name: str, *, purge: bool = False) -> editing.Changed:
+        """Archive a memory or conversation, or destroy it with `purge`."""
+        from mnemo.cognition.forgetting import forget
+
+        if purge:
+            from mnemo.agents.queue import drain
+
+            # Queued conversations may hold the text too, and can be cleaned only once they are stored.
+            return self._run(lambda ws: (drain(ws, curate=False), forget(ws, name, purge=True))[1])
+        return self._run(forget, name)
+
+    def forget_many(
+        self,
+        *,
+        types: Strings = None,
+        tags: Strings = None,
+        branch: str | None = None,
+        since: DateLike | None = None,
+        until: DateLike | None = None,
+        level: str = "project",
+        project: str | None = None,
+        yes: bool = False,
+    ) -> forgetting.ForgottenMany:
+        """Preview the memories that pass a filter, and archive them with `yes`."""
+        from mnemo.cognition.forgetting import forget_many
+
+        where = _filter(types, tags, branch, since, until)
+        return self._run(forget_many, where, level=level, project=project, apply=yes)
+
+    def restore(self, name: str) -> editing.Changed:
+        """Bring back what was forgotten, superseded, merged or faded."""
+        from mnemo.cognition.forgetting import restore
+
+        return self._run(restore, name)
+
+    # Agents
+
+    def install(self, targets: Strings = None, *, dry_run: bool = False) -> install.Installed:
+        from mnemo.agents.install import install
+
+        return self._run(install, _list(targets), dry_run)
+
+    def uninstall(self, targets: Strings = None, *, dry_run: bool = False) -> install.Uninstalled:
+        from mnemo.agents.install import uninstall
+
+        return self._run(uninstall, _list(targets), dry_run)
+
+    def context(self, budget: int | None = None) -> context.Context:
+        """What an agent is told at the start of a conversation."""
+        from mnemo.agents.context import context
+
+        return self._run(context, budget)
+
+    def capture(self, *, background: bool = False) -> worker.Drained:
+        """Work off the queue of conversations."""
+        from mnemo.agents.queue import drain
+
+        return self._run(drain, background=background)
+
+    def review(self) -> review.Pending:
+        """What was captured automatically and is not yet confirmed."""
+        from mnemo.agents.review import pending
+
+        return self._run(pending)
+
+    def approve(self, name: str, text: str | None = None) -> editing.Changed:
+        from mnemo.agents.review import approve
+
+        return self._run(approve, name, text)
+
+    def discard(self, name: str) -> editing.Changed:
+        from mnemo.agents.review import discard
+
+        return self._run(discard, name)
+
+    def usage(self, since: DateLike | None = None) -> usage.Usage:
+        """The curator's calls, tokens and cost."""
+        from mnemo.agents.usage import usage
+
+        return self._run(usage, since)
+
+    # Exchange
+
+    def import_(
+        self,
+        path: PathLike | None = None,
+        *,
+        format: str = "memories",
+        level: Level = "project",
+        dry_run: bool = False,
+        of: str | None = None,
+    ) -> importing.Imported | backfill.Backfilled:
+        if format in TRANSCRIPT_FORMATS:
+            from mnemo.agents.backfill import backfill
+
+            return self._run(backfill, format, path and Path(path), dry_run=dry_run)
+        from mnemo.exchange.importing import import_
+
+        return self._run(import_, path, format=format, level=level, dry_run=dry_run, of=of)
+
+    def export(
+        self,
+        path: PathLike,
+        *,
+        format: str | None = None,
+        level: str = "both",
+        types: Strings = None,
+        tags: Strings = None,
+        branch: str | None = None,
+        since: DateLike | None = None,
+        until: DateLike | None = None,
+        archived: bool = False,
+    ) -> exporting.Exported:
+        from mnemo.agents.queue import drain
+        from mnemo.exchange.exporting import export
+
+        where = _filter(types, tags, branch, since, until, archived=archived)
+        self._run(drain, curate=False)
+        return self._run(export, path, format=format, level=level, where=where)
+
+    def sync(self) -> sync.Synced:
+        from mnemo.exchange.sync import sync
+
+        return self._run(sync)
+
+    def sync_init(self, url: str) -> sync.Synced:
+        from mnemo.exchange.sync import init
+
+        return self._run(init, url)
+
+    def sync_status(self) -> sync.SyncStatus:
+        from mnemo.exchange.sync import status
+
+        return self._run(status)
+
+    def projects(self) -> projects.Projects:
+        from mnemo.exchange.projects import projects
+
+        return self._run(projects)
+
+    def rename_project(self, project: str, name: str) -> projects.Listed:
+        from mnemo.exchange.projects import rename
+
+        return self._run(rename, project, name)
+
+    def merge_projects(self, source: str, target: str) -> projects.Listed:
+        from mnemo.exchange.projects import merge
+
+        return self._run(merge, source, target)
+
+    @property
+    def config(self) -> Settings:
+        """The `config` commands. They work while the settings are invalid, so that they can repair them."""
+        from mnemo.settings import Settings
+
+        return Settings(self.home, self.folder, self.env)
+
+    def workspace(self) -> Workspace:
+        """A fresh view of the home and project, whose warnings become this object's."""
+        if not self._remote and not self.folder.is_dir():
+            raise NotFound(f"{self.folder} is not a folder.", "Give the project's folder.")
+        ws = Workspace(
+            self.home,
+            self.folder,
+            self.env,
+            via=self._via,
+            progress=self._progress,
+            user=self._user,
+            remote=self._remote,
+        )
+        self._used, self.warnings = ws, ws.warnings
+        return ws
+
+    def _run(
+        self,
+        verb: Callable[Concatenate[Workspace, Arguments], Reply],
+        /,
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Reply:
+        try:
+            # Each failure discards one damaged index: the two levels', the code's, the code vectors'.
+            for _ in range(4):
+                try:
+                    return verb(self.workspace(), *arguments, **options)
+                except CacheDamaged:
+                    continue
+            return verb(self.workspace(), *arguments, **options)
+        except OSError as error:
+            raise StorageError.of(error) from error
+
+
+def _list(values: Strings) -> list[str]:
+    return [values] if isinstance(values, str) else list(values or ())
+
+
+def _filter(
+    types: Strings,
+    tags: Strings,
+    branch: str | None,
+    since: DateLike | None,
+    until: DateLike | None,
+    *,
+    archived: bool = False,
+) -> Filter:
+    from mnemo import dates
+    from mnemo.records import Filter, memory_type
+
+    return Filter(
+        statuses=("inbox", "active", "archived") if archived else ("inbox", "active"),
+        types=tuple(map(memory_type, _list(types))),
+        tags=tuple(" ".join(tag.split()) for tag in _list(tags)),
+        branch=branch,
+        since=None if since is None else dates.parse_date(since),
+        until=None if until is None else dates.parse_date(until, end_of_day=True),
+    )

@@ -1,0 +1,28 @@
+"""The backend that the settings name, opened once in a process."""
+
+import threading
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from mnemo.config.keys import Config
+from mnemo.storage.backend import Backend
+from mnemo.storage.home import Home
+
+_opening = threading.Lock()
+
+
+def open_backend(home: Home, config: Config, env: Mapping[str, str], user: str) -> Backend:
+    if config.storage.backend == "postgres":
+        from mnemo.storage.postgres import open_postgres
+
+        return open_postgres(config.storage, env, user)
+    with _opening:
+        return _local(home.root)
+
+
+@lru_cache(maxsize=8)
+def _local(root: Path) -> Backend:
+    from mnemo.storage.local.backend import LocalBackend
+
+    return LocalBackend(Home(root))

@@ -1,0 +1,84 @@
+"""A conversation as one Markdown file, as `spec/storage.md` defines it."""
+
+import re
+from datetime import datetime
+from urllib.parse import quote, unquote
+
+from mnemo import dates
+from mnemo.errors import InvalidInput, UsageError
+from mnemo.records import Episode, Turn, episode_id
+from mnemo.storage import frontmatter
+
+# Every line of a turn is quoted, so the last such heading is always the real one.
+_DIVIDER = "\n## Conversation\n"
+_HEADING = re.compile(r"### (.*) · (\S+) · (.*)")
+_HINT = "Undo the edit, or delete the file."
+
+
+def render(episode: Episode) -> bytes:
+    keys = {
+        "id": episode.id,
+        "session": episode.session,
+        "title": episode.title,
+        "branch": episode.branch,
+        "host": episode.host,
+        "started_at": dates.stamp(episode.started_at),
+        "ended_at": dates.stamp(episode.ended_at),
+        "archived": episode.archived,
+    }
+    report = f"{episode.report}\n" if episode.report else ""
+    body = report + _DIVIDER + "".join(map(_render_turn, episode.turns))
+    return frontmatter.join({key: value for key, value in keys.items() if value}, body)
+
+
+def parse(content: bytes, *, scope: str, stem: str, modified: datetime) -> Episode:
+    header, body = frontmatter.split(content)
+    keys = {key: value for key, value in frontmatter.load(header).items() if isinstance(value, str)}
+    report, divider, conversation = body.rpartition(_DIVIDER)
+    if not divider:
+        report, conversation = conversation, ""
+    session = keys.get("session") or stem
+    try:
+        turns = _parse_turns(conversation)
+        started_at = dates.parse_date(keys.get("started_at") or modified)
+        ended_at = dates.parse_date(keys.get("ended_at") or started_at)
+    except UsageError as error:
+        raise InvalidInput(error.message, _HINT) from None
+    return Episode(
+        id=episode_id(session),
+        session=session,
+        scope=scope,
+        started_at=started_at,
+        ended_at=ended_at,
+        turns=turns,
+        turn_count=len(turns),
+        title=keys.get("title"),
+        branch=keys.get("branch"),
+        host=keys.get("host"),
+        report=report.strip(),
+        archived=keys.get("archived") == "true",
+    )
+
+
+def _render_turn(turn: Turn) -> str:
+    quoted = turn.text.replace("\n", "\n> ")
+    return f"\n### {_escape(turn.speaker)} · {dates.stamp(turn.time)} · {_escape(turn.id)}\n\n> {quoted}\n"
+
+
+def _escape(label: str) -> str:
+    return re.sub(r"[%·\n\r]|^\s|\s$", lambda match: quote(match[0]), label)
+
+
+def _parse_turns(conversation: str) -> tuple[Turn, ...]:
+    blocks: list[tuple[re.Match[str], list[str]]] = []
+    for line in conversation.split("\n"):
+        if line.startswith(">") and blocks:
+            blocks[-1][1].append(line[1:].removeprefix(" "))
+        elif heading := _HEADING.fullmatch(line):
+            blocks.append((heading, []))
+        elif line.strip():
+            raise InvalidInput(f"After turn {len(blocks)}, a line is neither a heading nor quoted.", _HINT)
+    return tuple(
+        Turn(unquote(heading[3]), unquote(heading[1]), "\n".join(lines), dates.parse_date(heading[2]))
+        for heading, lines in blocks
+    )

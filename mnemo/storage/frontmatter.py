@@ -1,0 +1,74 @@
+"""Markdown with a YAML header."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from mnemo.errors import InvalidInput
+
+MAX_HEADER_CHARACTERS = 1 << 20
+MAX_DEPTH = 16
+_OPENING = re.compile(r"\s*---[ \t]*\n")
+_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.MULTILINE)
+_HINT = "Correct the file's frontmatter."
+
+
+def split(content: bytes) -> tuple[str, str]:
+    """The header's YAML, empty if there is none, and the body.
+
+    A file saved with CRLF is read as LF. In one saved with LF, a carriage return is the text's own.
+    """
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"It is not UTF-8 text (byte {error.start}).", "Save it as UTF-8.") from None
+    if text[: text.find("\n") + 1].endswith("\r\n"):
+        text = text.replace("\r\n", "\n")
+    opening = _OPENING.match(text)
+    closing = opening and _CLOSING.search(text, opening.end())
+    if not opening or not closing:
+        return "", text
+    return text[opening.end() : closing.start()], text[closing.end() :]
+
+
+def load(header: str, *, typed: bool = False) -> dict[str, Any]:
+    """A header's keys. Values stay strings, so that `no` and `3.10` mean what they say, unless `typed`."""
+    if not header.strip():
+        return {}
+    import yaml
+
+    if len(header) > MAX_HEADER_CHARACTERS:
+        raise InvalidInput("Its frontmatter is over the limit of 1 MiB.", _HINT)
+    try:
+        _check_shape(header)
+        keys = yaml.load(header, yaml.CSafeLoader if typed else yaml.CBaseLoader)
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 2}" if mark else ""
+        problem = getattr(error, "problem", None) or "a value cannot be read"
+        raise InvalidInput(f"Its frontmatter is not valid YAML{where}: {problem}.", _HINT) from None
+    if keys is not None and not isinstance(keys, dict):
+        raise InvalidInput("Its frontmatter is not a list of `key: value` lines.", _HINT)
+    return {str(key): value for key, value in (keys or {}).items()}
+
+
+def join(keys: Mapping[str, Any], body: str) -> bytes:
+    import yaml
+
+    header = yaml.dump(
+        dict(keys), Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=1 << 20
+    )
+    return f"---\n{header}---\n\n{body}\n".encode()
+
+
+def _check_shape(header: str) -> None:
+    """Aliases can expand without bound, and the C loader recurses on nesting."""
+    import yaml
+
+    depth = 0
+    for event in yaml.parse(header, yaml.CBaseLoader):
+        if isinstance(event, yaml.AliasEvent):
+            raise InvalidInput("Its frontmatter uses a YAML alias.", "Write the value out in full.")
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise InvalidInput(f"Its frontmatter nests deeper than {MAX_DEPTH} levels.", _HINT)

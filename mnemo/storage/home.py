@@ -1,0 +1,115 @@
+"""The folder where mnemo keeps everything, and what it holds whichever backend is in use."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from mnemo import dates
+from mnemo.errors import Busy, NewerFormat, StorageError
+from mnemo.redact import redact
+from mnemo.storage.durable import make_folder, remove_files, write_file
+
+FORMAT_VERSION = 1
+LOCK_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Background work that has failed every time since `since`."""
+
+    task: str
+    since: str
+    at: str
+    message: str
+
+
+class Home:
+    """`path` holds the settings; `root` holds the data, and is `path` unless `storage.root` moves it.
+
+    Opening a home writes nothing, and refuses one of a newer format.
+    """
+
+    def __init__(self, path: Path, root: str = "") -> None:
+        self.path = path
+        self.root = path / os.path.expanduser(root) if root else path
+        self.cache = self.root / "cache"
+        self._format = self.root / "format"
+        if (version := self._version()) and version > FORMAT_VERSION:
+            raise NewerFormat(
+                f"{self.root} has format {version}, and this mnemo reads up to {FORMAT_VERSION}.",
+                "Upgrade mnemo. Nothing there was changed.",
+            )
+
+    def create(self) -> None:
+        """Call before writing anything outside the cache."""
+        if not self._format.exists():
+            make_folder(self.root)
+            self.root.chmod(0o700)
+            write_file(self._format, b"%d\n" % FORMAT_VERSION)
+
+    @contextmanager
+    def lock(self, name: str, timeout: float = LOCK_SECONDS) -> Iterator[None]:
+        """Exclude other threads and processes. Not re-entrant; released when its holder dies."""
+        from filelock import FileLock, Timeout
+
+        self.create()
+        make_folder(self.root / "locks")
+        lock = FileLock(self.root / "locks" / name, mode=0o600)
+        try:
+            lock.acquire(timeout, poll_interval=0.002)
+        except Timeout:
+            raise Busy(
+                f"Another mnemo still holds the lock {name!r}.", "Try again when it is done."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def request(self, name: str) -> Path:
+        """The file whose presence asks for a piece of background work."""
+        make_folder(self.cache / "requests")
+        return self.cache / "requests" / name
+
+    def size(self) -> tuple[int, int]:
+        """The bytes of what is stored, and of the cache."""
+        sizes = [0, 0]
+        for folder, _, names in os.walk(self.root):
+            derived = Path(folder).is_relative_to(self.cache)
+            for name in names:
+                with suppress(OSError):
+                    sizes[derived] += os.stat(os.path.join(folder, name)).st_size
+        return sizes[0], sizes[1]
+
+    def record_failure(self, task: str, message: str) -> None:
+        """Keep the last error of background work. Where even that fails, nothing more can be done."""
+        at = dates.stamp(dates.now())
+        since = next((failure.since for failure in self.failures() if failure.task == task), at)
+        record = {"task": task, "since": since, "at": at, "message": redact(message)[0][:2000]}
+        with suppress(OSError):
+            self.create()
+            write_file(self.root / "failures" / f"{task}.json", json.dumps(record).encode())
+
+    def clear_failure(self, task: str) -> None:
+        with suppress(OSError):
+            remove_files([self.root / "failures" / f"{task}.json"])
+
+    def failures(self) -> list[Failure]:
+        found = []
+        for path in sorted((self.root / "failures").glob("*.json")):
+            with suppress(OSError, ValueError, TypeError):
+                found.append(Failure(**json.loads(path.read_bytes())))
+        return found
+
+    def _version(self) -> int | None:
+        try:
+            return int(self._format.read_text("utf-8-sig"))
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            raise StorageError(
+                f"{self._format} does not hold a format number.", "Restore that file from a backup."
+            ) from None

@@ -1,0 +1,69 @@
+"""The home's stores: `global/`, and a folder under `projects/` for each project."""
+
+import json
+import os
+import threading
+from dataclasses import asdict, replace
+
+from mnemo.config.keys import Config
+from mnemo.errors import StorageError
+from mnemo.project import Project
+from mnemo.records import GLOBAL
+from mnemo.storage.durable import write_file
+from mnemo.storage.home import Home
+from mnemo.storage.local.store import LocalStore
+
+
+class LocalBackend:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._registry = home.root / "projects.json"
+        self._known: tuple[bytes, list[Project]] = (b"[]", [])
+        self._stores: dict[str, LocalStore] = {}
+        self._opening = threading.Lock()
+
+    def store(self, scope: str, config: Config) -> LocalStore:
+        with self._opening:
+            if scope not in self._stores:
+                folder = self._home.root / (GLOBAL if scope == GLOBAL else f"projects/{scope}")
+                self._stores[scope] = LocalStore(self._home, scope, folder)
+        self._stores[scope].configure(config)
+        return self._stores[scope]
+
+    def projects(self) -> list[Project]:
+        try:
+            content = self._registry.read_bytes()
+        except FileNotFoundError:
+            return []
+        known = self._known
+        if content != known[0]:
+            known = self._known = (content, self._parse(content))
+        return list(known[1])
+
+    def save_project(self, project: Project) -> None:
+        with self._home.lock("projects"):
+            known = {known.id: known for known in self.projects()}
+            aliases = (*known.get(project.id, project).aliases, *project.aliases)
+            known[project.id] = replace(project, aliases=tuple(dict.fromkeys(aliases)))
+            self._write(list(known.values()))
+
+    def drop_project(self, id: str) -> None:
+        with self._home.lock("projects"):
+            self._write([project for project in self.projects() if project.id != id])
+
+    def close(self) -> None:
+        for store in list(self._stores.values()):
+            store.close()
+
+    def _parse(self, content: bytes) -> list[Project]:
+        try:
+            entries = json.loads(content)
+            return [Project(os.path.basename(e["id"]), e["name"], tuple(e["aliases"])) for e in entries]
+        except (ValueError, TypeError, KeyError) as error:
+            raise StorageError(
+                f"{self._registry} cannot be read ({error}).",
+                "Correct it, or delete it: each project registers again at its next write.",
+            ) from None
+
+    def _write(self, projects: list[Project]) -> None:
+        write_file(self._registry, json.dumps(list(map(asdict, projects)), indent=1).encode())

@@ -1,0 +1,280 @@
+"""The SQLite mirror of one store's files. Derived: it can be deleted at any time."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mnemo.errors import CacheDamaged
+from mnemo.records import Episode, Filter, Memory, text_digest
+from mnemo.storage import keeping
+from mnemo.storage.backend import POSITION_BITS, Collection, Keys, Order
+from mnemo.storage.database import Database
+from mnemo.storage.local import search
+from mnemo.storage.local.folder import Folder
+from mnemo.text import passages
+
+_VERSION = 1000 * passages.VERSION + 1
+_SCHEMA = """
+CREATE TABLE marks (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+INSERT INTO marks VALUES ('seal', NULL), ('revision', 0), ('origin', hex(randomblob(8)));
+CREATE TABLE files (file TEXT PRIMARY KEY, stamp TEXT NOT NULL, problem TEXT) WITHOUT ROWID;
+CREATE INDEX unreadable ON files (file) WHERE problem IS NOT NULL;
+CREATE TABLE memories (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, file TEXT NOT NULL UNIQUE,
+    name TEXT, status TEXT, type TEXT, branch TEXT, confirmed INTEGER, created_at REAL, strength REAL,
+    digest TEXT, revision INTEGER, checksum INTEGER, record BLOB
+);
+CREATE INDEX by_name ON memories (name, id);
+CREATE INDEX by_digest ON memories (digest);
+CREATE INDEX by_revision ON memories (revision);
+CREATE INDEX newest ON memories (status, created_at, type, branch);
+CREATE INDEX strongest ON memories (status, strength, created_at, type);
+CREATE INDEX unconfirmed ON memories (status, created_at) WHERE confirmed = 0;
+CREATE TABLE labels (kind TEXT, label TEXT, number INTEGER, PRIMARY KEY (kind, label, number)) WITHOUT ROWID;
+CREATE INDEX labels_of ON labels (number);
+CREATE TABLE episodes (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, file TEXT NOT NULL UNIQUE,
+    status TEXT, branch TEXT, started_at REAL, ended_at REAL, checksum INTEGER, record BLOB
+);
+CREATE INDEX latest ON episodes (status, ended_at);
+"""
+_ORDER = {"newest": "created_at DESC", "strongest": "strength DESC, created_at DESC"}
+_EACH = "(SELECT value FROM json_each(?))"
+
+
+class Catalog:
+    def __init__(self, path: Path, folder: Folder) -> None:
+        schema = f"{_SCHEMA} {search.schema('memory')}; {search.schema('episode')}"
+        self.db = Database(path, schema, _VERSION, source=folder.path)
+        self.indexes: dict[Collection, search.LocalIndex] = {
+            "memories": search.LocalIndex(self.db, "memory"),
+            "episodes": search.LocalIndex(self.db, "episode"),
+        }
+        self._folder = folder
+
+    def mark(self, name: str) -> Any:
+        return self.db.value("SELECT value FROM marks WHERE name = ?", [name])
+
+    def set_mark(self, name: str, value: Any) -> None:
+        self.db.many("REPLACE INTO marks VALUES (?, ?)", [(name, value)])
+
+    def stamps(self, files: Iterable[str] | None = None) -> dict[str, str]:
+        if files is None:
+            return dict(self.db.query("SELECT file, stamp FROM files"))
+        return dict(self.db.query(f"SELECT file, stamp FROM files WHERE file IN {_EACH}", [_json(files)]))
+
+    def has_more_files_than(self, count: int) -> bool:
+        return bool(self.db.query("SELECT 1 FROM files LIMIT 1 OFFSET ?", [count]))
+
+    def problems(self) -> list[tuple[str, str]]:
+        return self.db.query(
+            "SELECT file, problem FROM files INDEXED BY unreadable WHERE problem IS NOT NULL"
+        )
+
+    def file_of(self, table: Collection, id: str) -> str | None:
+        file: str | None = self.db.value(f"SELECT file FROM {table} WHERE id = ?", [id])
+        return file
+
+    def is_name_taken(self, name: str, ignoring: Iterable[str]) -> bool:
+        sql = "SELECT id FROM memories INDEXED BY by_name WHERE name = ? AND status != 'archived'"
+        return any(id not in ignoring for (id,) in self.db.query(sql, [name.casefold()]))
+
+    def by_id(self, table: Collection, ids: Sequence[str]) -> list[tuple[bytes, str, str]]:
+        """Each encoded record with its file, and the stamp that the file had when it was read."""
+        sql = f"SELECT record, checksum, file, stamp FROM {table} JOIN files USING (file) WHERE id IN {_EACH}"
+        return [(self._intact(*row[:2]), row[2], row[3]) for row in self.db.query(sql, [_json(ids)])]
+
+    def named(self, name: str, partly: bool) -> list[Memory]:
+        if not partly:
+            return self._memories("id = ? OR name = ?", [name, name.casefold()])
+        matching = "SELECT number FROM memories INDEXED BY by_name WHERE instr(id, ?) = 1 OR instr(name, ?)"
+        return self._memories(f"number IN ({matching})", [name, name.casefold()])
+
+    def with_text(self, digest: str) -> list[Memory]:
+        return self._memories("digest = ?", [digest])
+
+    def referring_to(self, kind: str, targets: Sequence[str] | None) -> list[Memory]:
+        labelled = "SELECT number FROM labels WHERE kind = ?"
+        if targets is None:
+            return self._memories(f"number IN ({labelled})", [kind], live=True)
+        return self._memories(
+            f"number IN ({labelled} AND label IN {_EACH})", [kind, _json(targets)], live=True
+        )
+
+    def memories(self, where: Filter, order: Order, limit: int | None, offset: int) -> list[Memory]:
+        conditions, values = _memory_conditions(where)
+        page = f"ORDER BY {_ORDER[order]} LIMIT ? OFFSET ?"
+        return self._memories(f"{conditions} {page}", [*values, -1 if limit is None else limit, offset])
+
+    def count(self, where: Filter) -> int:
+        conditions, values = _memory_conditions(where)
+        return int(self.db.value(f"SELECT count(*) FROM memories WHERE {conditions}", values))
+
+    def changed_since(self, mark: str | None) -> tuple[list[str], str]:
+        origin, latest = self.mark("origin"), self.mark("revision")
+        marked_origin, _, revision = (mark or "").partition(":")
+        since = int(revision) if marked_origin == origin else -1
+        sql = "SELECT id FROM memories INDEXED BY by_revision WHERE revision > ? AND status != 'archived'"
+        return [id for (id,) in self.db.query(sql, [since])], f"{origin}:{latest}"
+
+    def episodes(self, where: Filter, limit: int | None, offset: int) -> list[Episode]:
+        conditions, values = _episode_conditions(where, "started_at", "ended_at")
+        sql = f"SELECT file, checksum, record FROM episodes WHERE {conditions} ORDER BY ended_at DESC"
+        rows = self.db.query(f"{sql} LIMIT ? OFFSET ?", [*values, -1 if limit is None else limit, offset])
+        return [
+            keeping.decode_listed_episode(self._intact(record, checksum), path=self._folder.absolute(file))
+            for file, checksum, record in rows
+        ]
+
+    def select(self, collection: Collection, where: Filter) -> Keys:
+        import numpy as np
+
+        if collection == "memories":
+            table, (conditions, values) = "memory_passages", _memory_conditions(where)
+        else:
+            table, (conditions, values) = "episode_passages", _episode_conditions(where, "time", "time")
+        owned = f"key BETWEEN number << {POSITION_BITS} AND ((number + 1) << {POSITION_BITS}) - 1"
+        sql = f"SELECT group_concat(key) FROM {collection} CROSS JOIN {table} ON {owned} WHERE {conditions}"
+        return np.sort(np.fromstring(self.db.value(sql, values) or "", dtype=np.int64, sep=","))
+
+    def enter(self, file: str, stamp: str, record: Memory | Episode, *, by_hand: bool = False) -> None:
+        """Mirror a file. Its record keeps its number, and so its vectors, if it was in another file."""
+        with self.db.transaction() as db:
+            table: Collection = "memories" if isinstance(record, Memory) else "episodes"
+            self._drop(db, table, "file = ? AND id != ?", [file, record.id])
+            db.execute(f"DELETE FROM files WHERE file = (SELECT file FROM {table} WHERE id = ?)", [record.id])
+            db.execute("REPLACE INTO files VALUES (?, ?, NULL)", [file, stamp])
+            if isinstance(record, Memory):
+                self._enter_memory(db, file, record, by_hand)
+            else:
+                self._enter_episode(db, file, record)
+
+    def remove(self, file: str, problem: tuple[str, str] | None = None) -> None:
+        """Drop what a file held. `problem` is its stamp and why it cannot be read, if it is still there."""
+        with self.db.transaction() as db:
+            for table in self.indexes:
+                self._drop(db, table, "file = ?", [file])
+            db.execute("DELETE FROM files WHERE file = ?", [file])
+            if problem:
+                db.execute("INSERT INTO files VALUES (?, ?, ?)", [file, *problem])
+
+    def scrub(self) -> None:
+        for index in self.indexes.values():
+            index.scrub()
+        self.db.scrub()
+
+    def _enter_memory(self, db: sqlite3.Connection, file: str, memory: Memory, by_hand: bool) -> None:
+        known = db.execute("SELECT file, checksum, record FROM memories WHERE id = ?", [memory.id]).fetchone()
+        before = self._memory(*known) if known else None
+        row = {
+            "name": memory.name.casefold(),
+            "status": memory.status,
+            "type": memory.type,
+            "confirmed": memory.confirmed,
+            "created_at": memory.created_at.timestamp(),
+            "strength": memory.strength,
+            "digest": text_digest(memory.text),
+        }
+        if by_hand or not before or before.text != memory.text or before.status == "archived":
+            bump = "UPDATE marks SET value = value + 1 WHERE name = 'revision' RETURNING value"
+            row["revision"] = db.execute(bump).fetchall()[0][0]
+        number = _upsert(db, "memories", file, memory, row)
+        db.execute("DELETE FROM labels WHERE number = ?", [number])
+        labels = {("tag", tag.casefold()) for tag in memory.tags} | {(r.kind, r.target) for r in memory.refs}
+        labels |= {("conflicts", ref.target) for ref in memory.refs if ref.relation == "conflicts"}
+        db.executemany("INSERT INTO labels VALUES (?, ?, ?)", [(*label, number) for label in labels])
+        if memory.status == "archived":
+            self.indexes["memories"].remove(number)
+        elif not before or _searched(before) != _searched(memory):
+            self.indexes["memories"].replace(number, memory.id, passages.of_memory(memory))
+
+    def _enter_episode(self, db: sqlite3.Connection, file: str, episode: Episode) -> None:
+        row = {
+            "status": "archived" if episode.archived else "active",
+            "started_at": episode.started_at.timestamp(),
+            "ended_at": episode.ended_at.timestamp(),
+        }
+        number = _upsert(db, "episodes", file, replace(episode, turns=()), row)
+        found = [] if episode.archived else passages.of_episode(episode)
+        self.indexes["episodes"].replace(number, episode.id, found)
+
+    def _drop(self, db: sqlite3.Connection, table: Collection, condition: str, values: list[str]) -> None:
+        for (number,) in db.execute(
+            f"DELETE FROM {table} WHERE {condition} RETURNING number", values
+        ).fetchall():
+            self.indexes[table].remove(number)
+            if table == "memories":
+                db.execute("DELETE FROM labels WHERE number = ?", [number])
+
+    def _memories(self, conditions: str, values: Sequence[Any], *, live: bool = False) -> list[Memory]:
+        only = "+status != 'archived' AND" if live else ""
+        rows = self.db.query(f"SELECT file, checksum, record FROM memories WHERE {only} {conditions}", values)
+        return [self._memory(*row) for row in rows]
+
+    def _memory(self, file: str, checksum: int, record: bytes) -> Memory:
+        return keeping.decode_memory(self._intact(record, checksum), path=self._folder.absolute(file))
+
+    def _intact(self, record: bytes, checksum: int) -> bytes:
+        """SQLite does not notice a flipped bit in a value, and a record may be written back to its file."""
+        if not isinstance(record, bytes) or zlib.crc32(record) != checksum:
+            self.db.discard()
+            raise CacheDamaged(
+                f"The index {self.db.path} is damaged.", "Run the command again to rebuild it."
+            )
+        return record
+
+
+def _upsert(
+    db: sqlite3.Connection, table: Collection, file: str, record: Memory | Episode, row: dict[str, Any]
+) -> int:
+    encoded = keeping.encode(replace(record, path=None))
+    row = row | {"file": file, "branch": record.branch, "checksum": zlib.crc32(encoded), "record": encoded}
+    updates = ", ".join(f"{column} = excluded.{column}" for column in row)
+    insert = f"INSERT INTO {table} (id, {', '.join(row)}) VALUES (?{', ?' * len(row)})"
+    sql = f"{insert} ON CONFLICT (id) DO UPDATE SET {updates} RETURNING number"
+    return int(db.execute(sql, [record.id, *row.values()]).fetchall()[0][0])
+
+
+def _searched(memory: Memory) -> tuple[Any, ...]:
+    """All that a memory's passages are made from."""
+    labels = memory.name, memory.description, memory.tags, memory.triggers
+    return memory.text, memory.created_at, memory.status == "archived", labels
+
+
+def _memory_conditions(where: Filter) -> tuple[str, list[Any]]:
+    conditions, values = _conditions(where, "created_at", "created_at")
+    if where.types:
+        conditions.append(f"type IN ({', '.join('?' * len(where.types))})")
+        values += where.types
+    if where.confirmed is not None:
+        conditions.append(f"confirmed = {where.confirmed:d}")
+    for tag in where.tags:
+        conditions.append("number IN (SELECT number FROM labels WHERE kind = 'tag' AND label = ?)")
+        values.append(tag.casefold())
+    return " AND ".join(conditions), values
+
+
+def _episode_conditions(where: Filter, start: str, end: str) -> tuple[str, list[Any]]:
+    conditions, values = _conditions(where, start, end)
+    if where.types or where.tags:
+        conditions.append("FALSE")
+    return " AND ".join(conditions), values
+
+
+def _conditions(where: Filter, start: str, end: str) -> tuple[list[str], list[Any]]:
+    optional = {
+        "branch = ?": where.branch,
+        f"{end} >= ?": where.since and where.since.timestamp(),
+        f"{start} <= ?": where.until and where.until.timestamp(),
+    }
+    given = {condition: value for condition, value in optional.items() if value is not None}
+    return [f"status IN ({', '.join('?' * len(where.statuses))})", *given], [*where.statuses, *given.values()]
+
+
+def _json(values: Iterable[str]) -> str:
+    """Any number of values as one parameter, clear of SQLite's limit on parameters."""
+    return json.dumps(list(values))

@@ -1,0 +1,125 @@
+"""One store's folder: which file is which record, and how a change to one is noticed."""
+
+import os
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from mnemo.errors import InvalidInput
+from mnemo.records import Episode, Memory, Status
+from mnemo.storage import episode_file, memory_file
+from mnemo.storage.durable import TEMPORARY_SUFFIX, make_folder
+
+LISTING = "MEMORY.md"
+EPISODES = "episodes/"
+PLACES: dict[Status, str] = {"active": "", "inbox": "inbox/", "archived": "archive/"}
+MAX_MEMORY_FILE_BYTES = 4 << 20
+_WATCHED = (*PLACES.values(), EPISODES)
+_STATUSES = {place: status for status, place in PLACES.items()}
+
+
+class Folder:
+    """Files are named by their path from the folder, with forward slashes."""
+
+    def __init__(self, path: Path, scope: str) -> None:
+        self.path = path
+        self._prefix = f"{path}{os.sep}"
+        self._scope = scope
+
+    def absolute(self, file: str) -> str:
+        return self._prefix + file
+
+    def create(self) -> None:
+        for place in _WATCHED:
+            make_folder(self.path / place)
+
+    def stamp(self, file: str) -> str | None:
+        """Differs whenever the file may have changed. None if it is gone."""
+        try:
+            return _stamp(os.stat(self._prefix + file))
+        except OSError:
+            return None
+
+    def stamps(self) -> dict[str, str]:
+        found = {}
+        for place in _WATCHED:
+            with suppress(FileNotFoundError), os.scandir(self._prefix + place) as entries:
+                for entry in entries:
+                    if _is_record(place, entry.name):
+                        try:
+                            found[place + entry.name] = _stamp(entry.stat())
+                        except OSError:
+                            continue
+        return found
+
+    def seal(self) -> str:
+        """Differs whenever a file has been added, renamed or removed, at the cost of four `stat` calls."""
+        return " ".join(self.stamp(place) or "" for place in _WATCHED)
+
+    def read(self, file: str) -> Memory | Episode:
+        place, name = file[: file.rfind("/") + 1], file[file.rfind("/") + 1 :]
+        path = self.path / file
+        try:
+            stat = path.stat()
+            if not path.is_file() or (place != EPISODES and stat.st_size > MAX_MEMORY_FILE_BYTES):
+                raise InvalidInput("It is not a plain file of at most 4 MiB.", "Split it, or move it away.")
+            content = path.read_bytes()
+        except OSError as error:
+            raise InvalidInput(f"It cannot be read: {error.strerror}.", "Check its permissions.") from None
+        # A copy may keep an old modification time, but a file that has just arrived is not old.
+        modified = datetime.fromtimestamp(stat.st_ctime, UTC)
+        stem = name[: -len(".md")]
+        if place == EPISODES:
+            return episode_file.parse(content, scope=self._scope, stem=stem, modified=modified)
+        status = _STATUSES[place]
+        return memory_file.parse(content, scope=self._scope, status=status, stem=stem, modified=modified)
+
+    def leftovers(self) -> list[Path]:
+        """Temporary files of writers that were killed. Only meaningful under the store's lock."""
+        return [path for place in _WATCHED for path in (self.path / place).glob(f".*{TEMPORARY_SUFFIX}")]
+
+    def watch(self) -> "Watcher | None":
+        """None where the system cannot tell of changes without delay."""
+        if sys.platform == "linux":
+            with suppress(OSError):
+                return Watcher(self._prefix)
+        return None
+
+
+class Watcher:
+    """The kernel queues an event within the write that causes it, so asking is exact, and near free."""
+
+    def __init__(self, prefix: str) -> None:
+        from inotify_simple import INotify, flags
+
+        self._events = INotify()
+        self._lost = flags.Q_OVERFLOW | flags.IGNORED | flags.MOVE_SELF | flags.DELETE_SELF | flags.UNMOUNT
+        changes = (
+            flags.MODIFY | flags.ATTRIB | flags.CREATE | flags.DELETE | flags.MOVED_FROM | flags.MOVED_TO
+        )
+        mask = changes | flags.MOVE_SELF | flags.DELETE_SELF
+        try:
+            self._places = {self._events.add_watch(prefix + place, mask): place for place in _WATCHED}
+        except OSError:
+            self.close()
+            raise
+
+    def changes(self) -> set[str] | None:
+        """The files touched since the last call, or None once the watcher has lost track."""
+        events = self._events.read(timeout=0)
+        if any(event.mask & self._lost for event in events):
+            return None
+        touched = ((self._places[event.wd], event.name) for event in events)
+        return {place + name for place, name in touched if _is_record(place, name)}
+
+    def close(self) -> None:
+        self._events.close()
+
+
+def _is_record(place: str, name: str) -> bool:
+    return name[-3:].lower() == ".md" and name[0] != "." and place + name != LISTING
+
+
+def _stamp(stat: os.stat_result) -> str:
+    return f"{stat.st_ctime_ns}:{stat.st_mtime_ns}:{stat.st_size}"

@@ -1,0 +1,88 @@
+"""A store's `state/` folder: the uses, deletions, journal and marks that no memory file holds."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from mnemo import dates
+from mnemo.records import Change, Deletion, Use
+from mnemo.storage.durable import append_lines, remove_files, write_file
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / "state"
+        self._uses = self._folder / "uses.jsonl"
+        self._deletions = self._folder / "deletions.jsonl"
+        self._journal = self._folder / "journal.jsonl"
+
+    def record_use(self, use: Use) -> None:
+        with suppress(OSError):
+            append_lines(self._uses, [orjson.dumps(use)], sync=False)
+
+    def uses(self) -> list[Use]:
+        return _read_uses(self._folder.glob("uses*.jsonl"))
+
+    @contextmanager
+    def folding_uses(self) -> Iterator[list[Use]]:
+        # Readers append without a lock, so the log is set aside rather than emptied.
+        with suppress(FileNotFoundError):
+            os.replace(self._uses, self._folder / f"uses-{os.urandom(4).hex()}.jsonl")
+        set_aside = list(self._folder.glob("uses-*.jsonl"))
+        yield _read_uses(set_aside)
+        remove_files(set_aside)
+
+    def record_deletions(self, deletions: Sequence[Deletion]) -> None:
+        if deletions:
+            append_lines(self._deletions, map(orjson.dumps, deletions))
+
+    def deletions(self) -> list[Deletion]:
+        return [Deletion(e["id"], e["at"], tuple(e["digests"])) for e in _entries(self._deletions)]
+
+    def journal(self, id: str | None = None) -> list[Change]:
+        changes = (Change(**entry) for entry in _entries(self._journal, holding=id or ""))
+        return sorted((change for change in changes if id in (None, change.id)), key=lambda change: change.at)
+
+    def record_changes(self, actor: str, action: str, ids: Sequence[str]) -> None:
+        at = dates.now()
+        self.add_to_journal([Change(at, actor, action, id) for id in ids])
+
+    def add_to_journal(self, changes: Sequence[Change]) -> None:
+        if changes:
+            append_lines(self._journal, map(orjson.dumps, changes))
+
+    def states(self) -> list[str]:
+        return sorted(path.stem for path in self._folder.glob("*.json"))
+
+    def state(self, name: str) -> Mapping[str, Any]:
+        try:
+            return dict(orjson.loads((self._folder / f"{name}.json").read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            return {}
+
+    def set_state(self, name: str, value: Mapping[str, Any]) -> None:
+        write_file(self._folder / f"{name}.json", orjson.dumps(value))
+
+
+def _read_uses(paths: Iterable[Path]) -> list[Use]:
+    uses = (Use(e["at"], tuple(e["ids"]), e["kind"]) for path in paths for e in _entries(path))
+    return sorted(uses, key=lambda use: use.at)
+
+
+def _entries(path: Path, holding: str = "") -> Iterator[dict[str, Any]]:
+    """A line that a crash cut short was never acknowledged, and is passed over."""
+    wanted = holding.encode()
+    with suppress(FileNotFoundError), path.open("rb") as lines:
+        for line in lines:
+            if wanted in line:
+                try:
+                    entry = orjson.loads(line)
+                    entry["at"] = datetime.fromisoformat(entry["at"])
+                except (ValueError, TypeError, KeyError):
+                    continue
+                yield entry

@@ -1,0 +1,141 @@
+"""Keeping the catalog in step with the files, whoever changed them and however they stopped."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from mnemo.errors import InvalidInput
+from mnemo.records import Episode, Memory, derived_id
+from mnemo.storage import keeping
+from mnemo.storage.local.catalog import Catalog
+from mnemo.storage.local.folder import Folder, Watcher
+
+ORDINARY_FILES = 20_000
+"""Up to here every file is compared on every command. Past it, only after a file came or went."""
+
+_WATCH_FROM = 3
+"""A process that refreshes this often is long-lived. Closing a watcher takes some 10 ms."""
+
+_BATCH = 1000
+
+
+class Mirror:
+    """The catalog's `seal` is the folder's as of the last moment at which the two agreed."""
+
+    def __init__(self, folder: Folder, catalog: Catalog) -> None:
+        self.personal = False
+        self._folder = folder
+        self._catalog = catalog
+        self._guard = threading.RLock()
+        self._watcher: Watcher | None = None
+        self._watched_generation = -1
+        self._suspects: set[str] = set()
+        self._refreshes = 0
+
+    def is_behind(self, *, thorough: bool = False) -> bool:
+        """Look for changes, without the store's lock. If there are any, take it and `catch_up`."""
+        self._catalog.db.revalidate()
+        with self._guard:
+            watched = self._listen()
+            if not watched:
+                self._refreshes += 1
+                if self._refreshes >= _WATCH_FROM:
+                    self._watcher, self._watched_generation = (
+                        self._folder.watch(),
+                        self._catalog.db.generation,
+                    )
+            if thorough or not (watched or self._catalog.has_more_files_than(ORDINARY_FILES)):
+                self._sweep()
+            elif not watched and self._catalog.mark("seal") != self._folder.seal():
+                # A writer may be between its files and the catalog, so the sweep waits for the lock.
+                self._watched_generation = -1
+                return True
+            self._suspects = self._stale(self._suspects)
+            return bool(self._suspects)
+
+    def catch_up(self) -> bool:
+        """Under the store's lock: mirror every known change, and say whether there was one."""
+        self._catalog.db.revalidate()
+        seal = self._folder.seal()
+        with self._guard:
+            unsealed = self._catalog.mark("seal") != seal
+            if not self._listen() and unsealed:
+                self._sweep()
+            stale = sorted(self._stale(self._suspects))
+            # A file that is gone comes last, so that a record that only moved keeps its vectors.
+            stale.sort(key=lambda file: self._folder.stamp(file) is None)
+            for start in range(0, len(stale), _BATCH):
+                with self._catalog.db.transaction():
+                    for file in stale[start : start + _BATCH]:
+                        self._take_in(file)
+            self._suspects = set()
+            if unsealed and self._catalog.db.on_disk:
+                self._catalog.set_mark("seal", seal)
+        return bool(stale)
+
+    def suspect(self, files: Iterable[str]) -> None:
+        with self._guard:
+            self._suspects.update(files)
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Around a write to files and catalog both. If it stops halfway, the next command sweeps."""
+        self._catalog.set_mark("seal", None)
+        yield
+        self._catalog.set_mark("seal", self._folder.seal())
+
+    def close(self) -> None:
+        with self._guard:
+            if self._watcher:
+                self._watcher.close()
+                self._watcher = None
+
+    def _listen(self) -> bool:
+        """Whether a watcher has seen every change since the catalog was last known to be right."""
+        same_catalog = self._watched_generation == self._catalog.db.generation
+        changes = self._watcher.changes() if self._watcher and same_catalog else None
+        if changes is None:
+            self.close()
+            return False
+        self._suspects |= changes
+        return True
+
+    def _sweep(self) -> None:
+        differing = self._folder.stamps().items() ^ self._catalog.stamps().items()
+        self._suspects.update(file for file, _ in differing if _is_nameable(file))
+
+    def _stale(self, files: set[str]) -> set[str]:
+        files = set(filter(_is_nameable, files))
+        known = self._catalog.stamps(files) if files else {}
+        return {file for file in files if self._folder.stamp(file) != known.get(file)}
+
+    def _take_in(self, file: str) -> None:
+        stamp = self._folder.stamp(file)
+        if stamp is None:
+            self._catalog.remove(file)
+            return
+        try:
+            record = self._distinct(file, self._folder.read(file))
+        except InvalidInput as error:
+            self._catalog.remove(file, (stamp, str(error)))
+        else:
+            self._catalog.enter(file, stamp, record, by_hand=True)
+
+    def _distinct(self, file: str, record: Memory | Episode) -> Memory | Episode:
+        """Redacted, and told apart from the file that it is a copy of."""
+        other = self._catalog.file_of("memories" if isinstance(record, Memory) else "episodes", record.id)
+        copied = other is not None and other != file and self._folder.stamp(other) is not None
+        if isinstance(record, Episode):
+            if copied:
+                raise InvalidInput(f"It holds the same session as {other}.", "Delete one of the two.")
+            return keeping.redacted_episode(record, self.personal)
+        if copied:
+            name = file.rpartition("/")[2].removesuffix(".md")
+            record = replace(record, id=derived_id(record.scope, file), name=name)
+        return keeping.redacted_memory(record, self.personal)
+
+
+def _is_nameable(file: str) -> bool:
+    """False for a name whose bytes are not text, which neither SQLite nor a reply could hold."""
+    return file.isascii() or file.encode(errors="replace").decode() == file

@@ -1,0 +1,303 @@
+"""One level's memories and episodes as files. Every write goes to the files first, then the catalog."""
+
+import shutil
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from mnemo import dates
+from mnemo.config.keys import Config
+from mnemo.errors import CacheDamaged, InvalidInput
+from mnemo.records import Change, Episode, Filter, Memory, derived_id, slug
+from mnemo.storage import episode_file, keeping, memory_file
+from mnemo.storage.backend import Collection, Keys, Order, SearchIndex
+from mnemo.storage.durable import move_files, remove_files, write_file, write_files
+from mnemo.storage.home import Home
+from mnemo.storage.local import listing
+from mnemo.storage.local.catalog import Catalog
+from mnemo.storage.local.folder import EPISODES, LISTING, PLACES, Folder
+from mnemo.storage.local.ledger import Ledger
+from mnemo.storage.local.mirror import Mirror
+
+Record = TypeVar("Record", Memory, Episode)
+
+_PROBLEMS_NAMED = 5
+_CONSOLIDATION_SECONDS = 3600
+
+
+class LocalStore(Ledger):
+    """Implements `Store`, where each method's contract is stated."""
+
+    def __init__(self, home: Home, scope: str, path: Path) -> None:
+        super().__init__(path)
+        self.scope = scope
+        self.folder = Folder(path, scope)
+        self.catalog = Catalog(home.cache / "stores" / f"{scope}.db", self.folder)
+        self._home = home
+        self._mirror = Mirror(self.folder, self.catalog)
+        self._config = Config()
+        self._held = threading.local()
+
+    def configure(self, config: Config) -> None:
+        self._config = config
+        self._mirror.personal = config.redaction.personal
+        for index in self.catalog.indexes.values():
+            index.layer.quantization = config.quantization
+
+    def close(self) -> None:
+        self._mirror.close()
+        self.catalog.db.close()
+
+    def refresh(self, *, thorough: bool = False) -> list[str]:
+        if self._mirror.is_behind(thorough=thorough):
+            self._catch_up()
+        problems = self.catalog.problems()
+        named = [
+            f"{self.folder.absolute(file)} was left out. {why}" for file, why in problems[:_PROBLEMS_NAMED]
+        ]
+        more = len(problems) - len(named)
+        return [*named, f"{more} more files in {self.folder.path} were left out."] if more else named
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        if getattr(self._held, "lock", False):
+            yield
+            return
+        with self._locked():
+            if not self.state("created") or not (self.folder.path / EPISODES).is_dir():
+                self.folder.create()
+                self.set_state("created", self.state("created") or {"at": dates.stamp(dates.now())})
+            self._mirror.catch_up()
+            yield
+
+    def consolidating(self) -> AbstractContextManager[None]:
+        return self._home.lock(f"{self.scope}.consolidate", _CONSOLIDATION_SECONDS)
+
+    def index(self, collection: Collection) -> SearchIndex:
+        return self.catalog.indexes[collection]
+
+    def select(self, collection: Collection, where: Filter) -> Keys:
+        return self.catalog.select(collection, where)
+
+    def get(self, ids: Iterable[str]) -> list[Memory]:
+        return self._verified("memories", ids, keeping.decode_memory)
+
+    def named(self, name: str, *, partly: bool = False) -> list[Memory]:
+        return self.get(memory.id for memory in self.catalog.named(name, partly))
+
+    def with_text(self, digest: str) -> list[Memory]:
+        return self.catalog.with_text(digest)
+
+    def referring_to(self, kind: str, targets: Sequence[str] | None = None) -> list[Memory]:
+        return self.catalog.referring_to(kind, targets)
+
+    def memories(
+        self, where: Filter, order: Order = "newest", limit: int | None = None, offset: int = 0
+    ) -> list[Memory]:
+        return self.catalog.memories(where, order, limit, offset)
+
+    def count(self, where: Filter) -> int:
+        return self.catalog.count(where)
+
+    def changed_since(self, mark: str | None) -> tuple[list[str], str]:
+        return self.catalog.changed_since(mark)
+
+    def put(self, memories: Sequence[Memory], action: str, actor: str) -> list[Memory]:
+        if not memories:
+            return []
+        personal = self._config.redaction.personal
+        wanted = {m.id: keeping.redacted_memory(replace(m, scope=self.scope), personal) for m in memories}
+        with self.writing():
+            earlier = {memory.id: memory for memory in self.get(wanted)}
+            stored = self._place(wanted, earlier)
+            contents, moves = {}, {}
+            for file, memory in stored.items():
+                before, path = earlier.get(memory.id), self.folder.path / file
+                if before and keeping.is_new_version(before, memory):
+                    contents |= self._version_file(before)
+                # Rewritten where it lies and then renamed, so that a crash never leaves two or none.
+                current = Path(before.path) if before and before.path else path
+                contents[current] = memory_file.render(memory)
+                if current != path:
+                    moves[current] = path
+            changed = [m.id for m in stored.values() if keeping.is_journalled(earlier.get(m.id), m)]
+            with self._changing():
+                write_files(contents)
+                move_files(moves)
+                self._enter(stored)
+                self.record_changes(actor, action, changed)
+        by_id = {memory.id: memory for memory in stored.values()}
+        return [by_id[memory.id] for memory in memories]
+
+    def versions(self, id: str) -> list[Memory]:
+        now = dates.now()
+        kept = (
+            memory_file.parse(path.read_bytes(), scope=self.scope, status="archived", stem=id, modified=now)
+            for path in sorted(self._versions(id).glob("*.md"))
+        )
+        return [keeping.redacted_memory(memory, self._config.redaction.personal) for memory in kept]
+
+    def versioned(self) -> list[str]:
+        return sorted({path.parent.name for path in self.folder.path.glob("versions/*/*.md")})
+
+    def add_history(self, versions: Sequence[Memory], changes: Sequence[Change]) -> None:
+        clean = (keeping.redacted_memory(version, self._config.redaction.personal) for version in versions)
+        with self.writing():
+            write_files(
+                {path: text for version in clean for path, text in self._version_file(version).items()}
+            )
+            known = set(self.journal())
+            self.add_to_journal([change for change in changes if change not in known])
+
+    def purge(self, ids: Sequence[str], actor: str, *, scrub: bool = True) -> None:
+        if not ids:
+            return
+        with self.writing():
+            files = {
+                id: file
+                for id in ids
+                for table in self.catalog.indexes
+                if (file := self.catalog.file_of(table, id))
+            }
+            with self._changing():
+                for id in files:
+                    with suppress(FileNotFoundError):
+                        shutil.rmtree(self._versions(id))
+                remove_files([self.folder.path / file for file in files.values()])
+                with self.catalog.db.transaction():
+                    for file in files.values():
+                        self.catalog.remove(file)
+                self.record_changes(actor, "purge", list(files))
+            if scrub:
+                self._scrub()
+
+    def put_episodes(self, episodes: Sequence[Episode], actor: str, *, scrub: bool = False) -> None:
+        if not episodes:
+            return
+        personal = self._config.redaction.personal
+        clean = [keeping.redacted_episode(replace(e, scope=self.scope), personal) for e in episodes]
+        with self.writing():
+            stored = {self._episode_file(episode): episode for episode in clean}
+            with self._changing(listed=False):
+                write_files({self.folder.path / file: episode_file.render(e) for file, e in stored.items()})
+                self._enter(stored)
+                self.record_changes(actor, "episode", [episode.id for episode in clean])
+            if scrub:
+                self._scrub()
+
+    def episode(self, id: str) -> Episode | None:
+        file = self.catalog.file_of("episodes", id)
+        if file is None or self.folder.stamp(file) is None:
+            return None
+        episode = self.folder.read(file)
+        assert isinstance(episode, Episode)
+        episode = replace(episode, path=self.folder.absolute(file))
+        return keeping.redacted_episode(episode, self._config.redaction.personal)
+
+    def episodes(self, where: Filter, limit: int | None = None, offset: int = 0) -> list[Episode]:
+        return self.catalog.episodes(where, limit, offset)
+
+    def episode_headers(self, ids: Iterable[str]) -> list[Episode]:
+        return self._verified("episodes", ids, keeping.decode_listed_episode)
+
+    def _verified(self, table: Collection, ids: Iterable[str], decode: Callable[..., Record]) -> list[Record]:
+        """Checked against their files, which a very large store does not do before every command."""
+        ids = list(ids)
+        rows = self.catalog.by_id(table, ids) if ids else []
+        if edited := [file for _, file, stamp in rows if self.folder.stamp(file) != stamp]:
+            self._mirror.suspect(edited)
+            self._catch_up()
+            rows = self.catalog.by_id(table, ids)
+        records = (decode(encoded, path=self.folder.absolute(file)) for encoded, file, _ in rows)
+        found = {record.id: record for record in records}
+        return [found[id] for id in ids if id in found]
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with self._home.lock(self.scope):
+            self._held.lock = True
+            try:
+                yield
+            finally:
+                self._held.lock = False
+
+    def _catch_up(self) -> None:
+        # A catalog in this process's memory is nobody else's concern, and its home may be read-only.
+        if getattr(self._held, "lock", False) or not self.catalog.db.on_disk:
+            self._mirror.catch_up()
+        else:
+            with self._locked():
+                self._mirror.catch_up()
+
+    @contextmanager
+    def _changing(self, *, listed: bool = True) -> Iterator[None]:
+        with self._mirror.changing():
+            yield
+            if listed:
+                self._write_listing()
+
+    def _enter(self, records: dict[str, Memory] | dict[str, Episode]) -> None:
+        """The files are durable by now, so a damaged catalog is rebuilt from them and the write stands."""
+        try:
+            with self.catalog.db.transaction():
+                for file, record in records.items():
+                    self.catalog.enter(file, self.folder.stamp(file) or "", record)
+        except CacheDamaged:
+            self._mirror.catch_up()
+
+    def _place(self, wanted: dict[str, Memory], earlier: dict[str, Memory]) -> dict[str, Memory]:
+        """Give each memory its file, and a name that no other note or active memory has."""
+        placed: dict[str, Memory] = {}
+        names: set[str] = set()
+        leaving = {id for id, memory in wanted.items() if memory.status == "archived"}
+
+        def is_name_taken(name: str) -> bool:
+            return name.casefold() in names or self.catalog.is_name_taken(name, leaving)
+
+        def is_file_taken(stem: str) -> bool:
+            reserved = f"{stem}.md" == LISTING.lower()
+            return reserved or f"{stem}.md" in placed or self.folder.stamp(f"{stem}.md") is not None
+
+        for id, memory in wanted.items():
+            before, name = earlier.get(id), memory.name
+            same_name = before is not None and before.name.casefold() == name.casefold()
+            if memory.status != "archived" and not (before and same_name and before.status != "archived"):
+                name = keeping.free_name(name, id, is_name_taken)
+                names.add(name.casefold())
+            if before and same_name and before.status == memory.status:
+                file = self.catalog.file_of("memories", id) or ""
+            else:
+                file = keeping.free_name(PLACES[memory.status] + slug(memory.name), id, is_file_taken) + ".md"
+            placed[file] = replace(memory, name=name, path=self.folder.absolute(file))
+        return placed
+
+    def _episode_file(self, episode: Episode) -> str:
+        if file := self.catalog.file_of("episodes", episode.id):
+            return file
+        file = f"{EPISODES}{episode.started_at:%Y-%m-%d}-{slug(episode.session)[:40]}-{episode.id[:8]}.md"
+        if self.folder.stamp(file) is not None:
+            raise InvalidInput(f"{self.folder.absolute(file)} cannot be read.", "Correct it, or delete it.")
+        return file
+
+    def _versions(self, id: str) -> Path:
+        return self.folder.path / "versions" / id
+
+    def _version_file(self, memory: Memory) -> dict[Path, bytes]:
+        """Named by when it was written and what it says, so that keeping it twice changes nothing."""
+        written = memory.updated_at or memory.created_at
+        name = f"{written:%Y%m%dT%H%M%S.%f}-{derived_id(memory.text, memory.type, *memory.tags)[:6]}.md"
+        return {self._versions(memory.id) / name: memory_file.render(memory)}
+
+    def _write_listing(self) -> None:
+        room = max(0, self._config.index.max_lines - listing.HEADER_LINES)
+        strongest = self.memories(Filter(statuses=("active",)), "strongest", room + 1)
+        content = listing.render(strongest[:room], more=len(strongest) > room)
+        write_file(self.folder.path / LISTING, content, sync=False)
+
+    def _scrub(self) -> None:
+        with self._mirror.changing():
+            remove_files(self.folder.leftovers())
+        self.catalog.scrub()
