@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from mnemo import dates
-from mnemo.code import learn
 from mnemo.cognition import inbox, neighbours
 from mnemo.cognition.plan import Entry, Outcome, Plan
 from mnemo.records import Filter, Memory, Use, derived_id
@@ -27,6 +26,8 @@ class _Overtaken(Exception):
 
 
 def consolidate(ws: Workspace, *, dry_run: bool, at: dates.DateLike | None, index_only: bool) -> Consolidated:
+    from mnemo.code import learn
+
     moment = dates.now() if at is None else dates.parse_date(at)
     embedded = 0 if dry_run or ws.remote else learn.refresh(ws)
     lists = Outcome().lists()
@@ -80,6 +81,8 @@ def _plan(
     ws: Workspace, store: Store, at: datetime, uses: Sequence[Use], *, save: bool = False
 ) -> tuple[Plan, int, dict[str, str]]:
     """The plan, the number of vectors computed, and how far the store will have been dealt with."""
+    from mnemo.code import learn
+
     settings, last = ws.config.consolidation, store.state("consolidation")
     near = neighbours.Neighbourhood(ws, store.index("memories"))
     linking = derived_id(ws.embedder.model if ws.embedder else "", str(settings.merge_threshold))

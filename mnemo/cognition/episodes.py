@@ -81,7 +81,7 @@ def report(
 
 
 def find(ws: Workspace, name: str) -> Episode | None:
-    """The episode with exactly this session or id, or that a result's id names, unless a memory has the name."""
+    """The episode with this session, id or result id, unless a memory has that name."""
     store = ws.stores("project")[0]
     episode = store.episode(episode_id(name)) or store.episode(name.partition(":")[0])
     return episode if episode and not any(level.named(name) for level in ws.stores()) else None

@@ -77,7 +77,7 @@ class Neighbourhood:
 
 
 def is_contained(shorter: str, longer: str) -> bool:
-    """Whether every whole sentence of one is a sentence of the other. Letter case counts: `-d` is not `-D`."""
+    """Whether every whole sentence of one is a sentence of the other. Case counts: `-d` is not `-D`."""
     return len(shorter) <= len(longer) and _sentences(shorter) <= _sentences(longer)
 
 
