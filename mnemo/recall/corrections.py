@@ -112,7 +112,7 @@ def _rewords_figure(later: Memory, earlier: Memory) -> bool:
     )
     in_place = max(sum(map(str.__eq__, first[::step], second[::step])) for step in (1, -1))
     one_adds = set(first) <= set(second) or set(second) <= set(first)
-    return one_adds or 2 * in_place < min(len(first), len(second))
+    return (one_adds and first != second) or 2 * in_place < min(len(first), len(second))
 
 
 def _terms(memory: Memory) -> tuple[str, ...]:
