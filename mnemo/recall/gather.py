@@ -13,6 +13,7 @@ from mnemo.recall.scale import as_evidence, as_score
 from mnemo.recall.turns import rank_turns
 from mnemo.records import Filter
 from mnemo.storage.backend import Collection, Keys, Store
+from mnemo.storage.code.checkouts import find_index
 from mnemo.workspace import Workspace
 
 EMBEDDED_AT_ONCE = 2500
@@ -61,6 +62,8 @@ def turns_of(store: Store, cue: Cue, search: Search, *, trim: bool) -> list[Hit]
 def code_of(
     ws: Workspace, cue: Cue, search: Search, paths: Sequence[str], languages: Sequence[str], *, explain: bool
 ) -> list[Hit]:
+    if not (paths or languages or is_learned(ws)):
+        return []
     from mnemo.code.search import search as search_code
 
     found = search_code(
@@ -71,6 +74,10 @@ def code_of(
         Hit({"code": as_evidence(min(max(code.score * damping, 1e-4), 0.9999))}, code=code) for code in found
     )
     return [hit for hit in hits if hit.evidence >= search.floor]
+
+
+def is_learned(ws: Workspace) -> bool:
+    return find_index(ws.home, ws.checkout.root) is not None
 
 
 def about_file(ws: Workspace, store: Store, path: str, cue: Cue | None, search: Search) -> list[Hit]:
