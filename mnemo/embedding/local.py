@@ -1,5 +1,7 @@
 """The embedder for models that run on this machine, and its choice of engine for each call."""
 
+import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,11 +30,15 @@ DEFAULT_RECIPE = Recipe(max_tokens=256)
 GRAPHS = ("onnx/model.onnx", "model.onnx", DEFAULT_GRAPH, "model_quantized.onnx")
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
 
-BULK = {"auto": 1000, "cuda": 16, "mps": 16}
-"""Texts in one call that are worth the seconds which torch takes to start, by `device` setting."""
+BULK = 16
+"""Texts in one call from which a GPU is the faster."""
+
+WORTH_STARTING = 1_000_000
+"""Characters of bulk work, summed over the process, from which `auto` spends the seconds to start torch."""
 
 PROGRESS_STEP = 32
 
+_bulk_characters: Counter[Source] = Counter()
 _unusable_gpus: set[tuple[Source, str]] = set()
 
 
@@ -65,12 +71,11 @@ class LocalEmbedder:
         return space_name(self._identity, self._config.document_prefix)
 
     def embed(self, texts: Sequence[str], progress: Progress | None = None) -> Vectors:
-        setting = self._config.device
-        if setting != "cpu" and len(texts) >= BULK[setting] and self._gpu_usable():
+        if len(texts) >= BULK and self._gpu_usable() and self._worth_starting(texts):
             try:
                 return self._run("torch", self._device, texts, False, progress)
             except (ModelUnavailable, ConfigError):
-                if setting != "auto":
+                if self._config.device != "auto":
                     raise
                 # The CPU runs the same model, so `auto` can go on there.
                 _unusable_gpus.add((self._source, self._device))
@@ -90,6 +95,12 @@ class LocalEmbedder:
     def _gpu_usable(self) -> bool:
         unusable = self._config.device == "auto" and (self._source, self._device) in _unusable_gpus
         return self._device != "cpu" and not unusable
+
+    def _worth_starting(self, texts: Sequence[str]) -> bool:
+        if self._config.device != "auto" or self._config.provider == "torch" or "torch" in sys.modules:
+            return True
+        _bulk_characters[self._source] += sum(map(len, texts))
+        return _bulk_characters[self._source] >= WORTH_STARTING
 
     def _run_small(self, texts: Sequence[str], cue: bool, progress: Progress | None) -> Vectors:
         """On the CPU, where one text is done before a GPU has been woken."""

@@ -39,6 +39,7 @@ class Graph:
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
         options.enable_mem_pattern = False  # It would keep one plan for every length of text.
+        options.enable_cpu_mem_arena = False  # Its lock stalls parallel runs, and it keeps its peak.
         self._session = onnxruntime.InferenceSession(
             model, options, ["CPUExecutionProvider"], enable_fallback=False
         )

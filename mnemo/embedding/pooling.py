@@ -28,7 +28,7 @@ def pool(states: Any, mask: NDArray[np.int64], skip: int, modes: tuple[str, ...]
         if mode == "max":
             parts.append(xp.amax(states + weights[:, :, None], 1))
         else:
-            parts.append((weights[:, None, :] @ states)[:, 0])
+            parts.append(xp.einsum("bt,btd->bd", weights, states))  # Not `@`, which may wake BLAS threads.
     return xp.concatenate(parts, 1)
 
 
@@ -45,7 +45,7 @@ def _weights(mode: str, mask: NDArray[np.int64], counted: NDArray[np.int64]) -> 
             weights = counted * (places + 1)
             weights = weights / np.maximum(weights.sum(1, keepdims=True), 1)
         case "cls":
-            weights = mask * (places == 0)
+            weights = places == counted.argmax(1, keepdims=True)
         case "lasttoken":
             weights = places == mask.sum(1, keepdims=True) - 1
         case "max":

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 import transformers
 from tokenizers import Encoding
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mnemo.embedding.devices import absent
 from mnemo.embedding.pooling import pool
@@ -19,6 +20,9 @@ from mnemo.embedding.tokens import Tokens
 BATCH_TOKENS = {"cpu": 1024, "mps": 16_384, "cuda": 65_536}
 WINDOW = {"cpu": 256, "mps": 2048, "cuda": 8192}
 """Texts that are sorted by length together."""
+
+# Not cuDNN's, which stops to plan for each new shape of batch.
+_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class TorchEngine:
@@ -53,7 +57,7 @@ class TorchEngine:
             encodings = self._tokens.encode_all(texts[start : start + WINDOW[self._device]])
             order = np.argsort([-len(encoding) for encoding in encodings], kind="stable")
             batches = self._batches([encodings[index] for index in order])
-            with torch.inference_mode():
+            with torch.inference_mode(), sdpa_kernel(_ATTENTION):
                 # Nothing is copied back until the end, so the GPU works while the next batch is prepared.
                 rows = torch.cat([self._run(batch, skip) for batch in batches]).cpu().numpy()
             yield rows[np.argsort(order)]

@@ -13,7 +13,7 @@ DEVICE = devices.choose_device("auto", os.environ)
 needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
 no_gpu = pytest.mark.skipif(DEVICE != "cpu", reason="needs a machine without a GPU")
 
-BULK = [f"job {n} retries {'slowly ' * (n % 40)}after a timeout" for n in range(local.BULK["auto"])]
+BULK = [f"job {n} retries {'slowly ' * (n % 40)}after a timeout".ljust(2000) for n in range(500)]
 
 
 @pytest.mark.parametrize("device", sorted({"cuda", "mps"} - {DEVICE}))

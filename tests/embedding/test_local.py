@@ -129,10 +129,11 @@ def test_prefixes_and_length_come_from_the_model_unless_configured(folder):
     assert np.array_equal(configured.embed(["cat"]), plain.embed(["blue cat"]))
 
 
-def test_a_prefix_can_be_left_out_of_pooling(folder):
-    tiny_model(folder, pooling={"pooling_mode": "mean", "include_prompt": False})
+@pytest.mark.parametrize(("mode", "counted"), [("mean", slice(3, None)), ("cls", slice(3, 4))])
+def test_a_prefix_can_be_left_out_of_pooling(folder, mode, counted):
+    tiny_model(folder, pooling={"pooling_mode": mode, "include_prompt": False})
     vector = embedder(model=str(folder), query_prefix="ask red ").embed_cue("cat")
-    assert cosine(vector, token_states(folder, "ask red cat")[3:].mean(0)) > 0.9999
+    assert cosine(vector, token_states(folder, "ask red cat")[counted].mean(0)) > 0.9999
 
 
 def test_a_dense_layer_follows_pooling(folder):
