@@ -83,12 +83,16 @@ def enqueue(
     final: bool,
     turns: Sequence[Turn] = (),
 ) -> None:
-    """Queue what is new in a conversation and start the worker. `turns` serves where there is no transcript."""
-    if not capturing(ws) or ws.env.get(CURATING):
+    """Queue what is new in a conversation and start the worker. `turns` come from the hook's payload."""
+    if ws.env.get(CURATING):
         return
-    ws.register_project()
     transcript = str(ws.folder / transcript_path) if transcript_path and host in FORMATS else None
     origin = Origin(host, session, ws.project.id, str(ws.folder), transcript)
+    if not capturing(ws):
+        if QueueFiles(ws.home.root).bookmarks.get(origin.key):
+            add_job(ws, origin)
+        return
+    ws.register_project()
     said = [Turn(turn.id, turn.speaker, text, turn.time) for turn in turns if (text := spoken(turn.text))]
     add_job(ws, origin, final=final, turns=said, budget=HOOK_BYTES)
     background.start(ws, "capture", "--background")
@@ -102,7 +106,10 @@ def add_job(
     turns: Sequence[Turn] = (),
     budget: int = sys.maxsize,
 ) -> None:
-    """Move the unread part of the transcript into a job. With a budget, one that cannot be read is left."""
+    """Move the unread part of the transcript into a job. With a budget, one that cannot be read is left.
+
+    Where capture is off only the bookmark moves, so what is said meanwhile is not recorded later either.
+    """
     files = QueueFiles(ws.home.root)
     bookmark = files.bookmarks.get(origin.key)
     place = (
@@ -117,7 +124,7 @@ def add_job(
             turns = [*conversation.turns.values(), *turns]
             branch = conversation.branch or branch
             version = None if hurried and place.offset < before[0] else before
-    if turns or final or hurried:
+    if capturing(ws) and (turns or hurried):
         said = [[turn.id, turn.speaker, ws.redact(turn.text), stamp(turn.time)] for turn in turns]
         job = {**asdict(origin), "branch": branch, "final": final, "turns": said}
         files.jobs.put(f"{time.time_ns():020}-{os.urandom(2).hex()}-{origin.key}", job)

@@ -25,7 +25,11 @@ def test_precision_on_the_labelled_sets(path):
         (f"Fix the typo. Also, {RULE.lower()}", RULE.lower(), "feedback"),
         ("No, we use poetry here, not pip.", "we use poetry here, not pip.", "project"),
         ("I prefer short answers.", "I prefer short answers.", "user"),
-        ("Don’t ever edit `gen/`. They get overwritten.", "Don’t ever edit `gen/`. They get overwritten.", "feedback"),
+        (
+            "Don’t ever edit `gen/`. They get overwritten.",
+            "Don’t ever edit `gen/`. They get overwritten.",
+            "feedback",
+        ),
         (f"Thanks İpek.\r\n\r\n{RULE}\r\n", RULE, "feedback"),
     ],
 )
@@ -34,7 +38,9 @@ def test_a_statement_is_kept_word_for_word_with_its_type(prompt, text, type):
 
 
 def test_a_wrapped_sentence_stays_whole():
-    rule = "Always run the whole integration suite against a fresh database\r\nbefore you open a pull request."
+    rule = (
+        "Always run the whole integration suite against a fresh database\r\nbefore you open a pull request."
+    )
     assert found(rule) == [rule]
 
 
@@ -61,7 +67,7 @@ def test_pasted_and_passing_text_is_no_rule(wrapping):
     "prompt",
     [
         f"It fails with this:\n```\nAlways call init first\n```\n{RULE}",
-        f"{RULE}\nTraceback (most recent call last):\n  File \"a.py\", line 1".replace("\n", "\n\n", 1),
+        f'{RULE}\nTraceback (most recent call last):\n  File "a.py", line 1'.replace("\n", "\n\n", 1),
         f"ERROR: Always call init first\n\nAlso, {RULE}",
     ],
 )
@@ -70,7 +76,7 @@ def test_own_words_beside_a_paste_count(prompt):
 
 
 def test_many_rules_count_only_as_the_persons_own_list():
-    rules = [f"Never commit {name} files." for name in "log tmp swap core lock dump".split()]
+    rules = [f"Never commit {name} files." for name in ["log", "tmp", "swap", "core", "lock", "dump"]]
     assert found(" ".join(rules)) == []
     assert found("Some ground rules:\n" + "\n".join(f"- {rule}" for rule in rules)) == rules
 
@@ -79,7 +85,11 @@ def test_an_overlong_prompt_is_not_searched():
     assert found(f"{RULE}\n\n" + "word " * (MAX_PROMPT_CHARS // 5)) == []
 
 
-@given(st.lists(st.sampled_from([RULE, "Also,", "no", "\n", "\r\n", "```", '"', "- ", ".", ":"]) | st.text(max_size=5)))
+@given(
+    st.lists(
+        st.sampled_from([RULE, "Also,", "no", "\n", "\r\n", "```", '"', "- ", ".", ":"]) | st.text(max_size=5)
+    )
+)
 def test_whatever_is_found_stands_in_the_prompt(parts):
     prompt = " ".join(parts)
     assert all(text and text in prompt for text in found(prompt))

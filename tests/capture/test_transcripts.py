@@ -53,7 +53,9 @@ def test_only_what_was_said_is_read(host, path):
         lambda data: data.replace(b"\n", b"\r\n"),
         lambda data: data.replace(b"\n", b"\n \n"),
         lambda data: data.rstrip(),
-        lambda data: b"\n".join(json.dumps(json.loads(line), sort_keys=True).encode() for line in data.splitlines()),
+        lambda data: b"\n".join(
+            json.dumps(json.loads(line), sort_keys=True).encode() for line in data.splitlines()
+        ),
     ],
     ids=["bom", "crlf", "blank lines", "no last line break", "spaced and sorted"],
 )
@@ -87,7 +89,9 @@ def test_claude_rows_that_no_person_wrote_are_passed_over(path):
 
 def test_codex_in_both_styles_says_each_thing_once(path):
     rows = [
-        codex("event_msg", type="user_message", message="# Open tabs: a.py\n## My request for Codex:\nFix it"),
+        codex(
+            "event_msg", type="user_message", message="# Open tabs: a.py\n## My request for Codex:\nFix it"
+        ),
         codex_item("UserMessage", "Fix it"),
         codex("event_msg", type="agent_message", message="Fixed."),
         codex_item("UserMessage", "Fix it"),
@@ -98,7 +102,11 @@ def test_codex_in_both_styles_says_each_thing_once(path):
 @pytest.mark.parametrize(
     ("host", "header", "row"),
     [
-        ("codex", codex("session_meta", id="s", source={"subagent": "review"}), codex_item("UserMessage", "Go")),
+        (
+            "codex",
+            codex("session_meta", id="s", source={"subagent": "review"}),
+            codex_item("UserMessage", "Go"),
+        ),
         ("gemini", gemini_header(kind="subagent"), gemini("user", "Go")),
         ("copilot", copilot("session.start"), copilot("user.message", agentId="a1", content="Go")),
         ("copilot", copilot("session.start"), copilot("user.message", source="skill-pdf", content="Go")),
@@ -113,7 +121,9 @@ def test_a_gemini_log_is_replayed(path):
     rows = [
         gemini_header(),
         gemini("user", "<session_context>folders</session_context>"),
-        gemini("user", [{"text": "see @a.py"}, {"text": "file body"}], displayContent=[{"text": "see @a.py"}]),
+        gemini(
+            "user", [{"text": "see @a.py"}, {"text": "file body"}], displayContent=[{"text": "see @a.py"}]
+        ),
         gemini("gemini", "draft", id="answer"),
         gemini("gemini", "final", id="answer"),
         gemini("info", "a notice", id="notice"),
@@ -152,7 +162,9 @@ def test_a_rewritten_transcript_is_read_from_its_start(path):
 def test_bad_and_overlong_lines_are_named_and_the_rest_is_read(path, monkeypatch):
     monkeypatch.setattr(reading, "MAX_LINE_BYTES", 3 << 20)
     long = lines([claude("user", "x" * (4 << 20)), claude("user", "x" * (2 << 20))])
-    path.write_bytes(b"{torn\n" + b"[" * 100_000 + b"\n" + long + lines([claude("user", "kept \ud83d")]) + b'{"ty')
+    path.write_bytes(
+        b"{torn\n" + b"[" * 100_000 + b"\n" + long + lines([claude("user", "kept \ud83d")]) + b'{"ty'
+    )
     conversation, _ = read("claude", path)
     assert [turn.text for turn in conversation.turns.values()] == ["kept ?"]
     assert conversation.problems == [
@@ -200,15 +212,25 @@ def test_reading_as_a_file_grows_equals_reading_it_whole(host, tmp_path_factory,
 
 
 _ANY_JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(max_size=8) | st.sampled_from(["user", "text", "9999-99"]),
-    lambda inner: st.lists(inner, max_size=2)
-    | st.dictionaries(st.sampled_from(["type", "text", "id", "$set", "$rewindTo", "messages"]), inner, max_size=2),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.text(max_size=8)
+    | st.sampled_from(["user", "text", "9999-99"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from(["type", "text", "id", "$set", "$rewindTo", "messages"]), inner, max_size=2
+        )
+    ),
     max_leaves=4,
 )
 
 
 def _fields(value):
-    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    children = (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    )
     for key, child in children:
         yield value, key
         yield from _fields(child)
@@ -222,5 +244,7 @@ def test_no_value_in_any_field_stops_the_reader(host, tmp_path_factory, data):
     holder, key = data.draw(st.sampled_from(list(_fields(rows))))
     holder[key] = data.draw(_ANY_JSON)
     path = tmp_path_factory.getbasetemp() / "fuzzed.jsonl"
-    path.write_bytes(lines(rows) + data.draw(st.binary(max_size=30)) + b"\n" + lines(exchange(host, "Last", "Word")))
+    path.write_bytes(
+        lines(rows) + data.draw(st.binary(max_size=30)) + b"\n" + lines(exchange(host, "Last", "Word"))
+    )
     assert said(host, path)[-2:] == ["Last", "Word"]

@@ -52,13 +52,17 @@ def exchange(host, prompt, answer, output="tool output", session="s1", cwd="/gon
     return {
         "claude": [
             claude("user", prompt, session, cwd),
-            claude("assistant", [{"type": "tool_use", "id": "t1", "name": "Bash", "input": {}}], session, cwd),
+            claude(
+                "assistant", [{"type": "tool_use", "id": "t1", "name": "Bash", "input": {}}], session, cwd
+            ),
             claude("user", [result], session, cwd, toolUseResult={"stdout": output}),
             claude("assistant", [{"type": "text", "text": answer}], session, cwd),
         ],
         "codex": [
             codex("session_meta", id=session, cwd=str(cwd), git={"branch": "main"}, source="cli"),
-            codex("response_item", type="message", role="user", content=[{"type": "input_text", "text": output}]),
+            codex(
+                "response_item", type="message", role="user", content=[{"type": "input_text", "text": output}]
+            ),
             codex_item("UserMessage", prompt),
             codex("event_msg", type="item_completed", item={"type": "CommandExecution", "stdout": output}),
             codex_item("AgentMessage", answer),

@@ -111,7 +111,7 @@ def _marked(words: str, listed: bool) -> MemoryType | None:
         return "feedback" if _instructs(words[noted.end() :]) else "project"
     # "In this repo, add a login page" names a place for a task, not the reach of a rule.
     task = say.TASK.match(rest) and not say.LASTING.search(words)
-    if not (listed or (say.STANDING.search(words) or rest != words) and not task):
+    if not (listed or ((say.STANDING.search(words) or rest != words) and not task)):
         return None
     if _instructs(rest) or say.OUR_WAY.match(rest) or say.OBLIGATION.match(rest):
         return "feedback"

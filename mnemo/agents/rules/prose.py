@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 _LOOK = 400
 """Characters of a line that are enough to tell what it is. It keeps the cost linear."""
@@ -25,7 +25,8 @@ _MACHINE_LINE = re.compile(
       | // | /\* | \*/ | \# | --\  | <[/!a-zA-Z] | [{}|=│╭╰⚠✖✗✘×●⎿✓✔] | "[^"]*": | -{3,}>?\s*\w
       | Step\ \d+/\d | (?i:hi|hello|dear|hey)\ (?i:all|team|everyone|folks)\W*$
       | (?:def|class|function|const|let|var|func|fn|import|return)\ [\w{(*]+\s*[(=:{]
-    ) | [;{}]\s*$ | \]\(https?: | \.\.\.\ *(?:ok|OK|FAIL|done) | \b[Ee]xit(?:ed|\ code|\ status)\ \(?\d | \(\d+\ ?ms\) | \x1b\[""",
+    ) | [;{}]\s*$
+      | \]\(https?: | \.\.\.\ *(?:ok|OK|FAIL|done) | \b[Ee]xit(?:ed|\ code|\ status)\ \(?\d | \(\d+\ ?ms\) | \x1b\[""",
     re.VERBOSE,
 )
 _LABEL = re.compile(r"\s*@?([A-Za-z][\w .]{0,24}?)\s*(?:[\[(]?\d{1,2}:\d\d[^:]{0,6})?:\s+\S")
@@ -36,8 +37,10 @@ _OWN_LABEL = re.compile(
     re.IGNORECASE,
 )
 _OWN_LIST = re.compile(
-    r"\b(?:(?:ground|house|standing|team|project|some|few|my|our|new|two|three) (?:rules?|conventions?|preferences?)"
-    r"|things? to (?:remember|keep in mind)|from now on|going forward|for (?:the )?future|we(?: have|'ve)? decided)\b"
+    r"\b(?:(?:ground|house|standing|team|project|some|few|my|our|new|two|three) "
+    r"(?:rules?|conventions?|preferences?)"
+    r"|things? to (?:remember|keep in mind)|from now on|going forward|for (?:the )?future"
+    r"|we(?: have|'ve)? decided)\b"
     r"|^(?:please )?(?:rules|conventions|decisions|preferences|remember(?: this| these)?):",
     re.IGNORECASE,
 )
@@ -185,7 +188,5 @@ def _unwrapped(lines: list[_Line]) -> Iterator[tuple[int, str]]:
         else:
             runs.append([line])
     for run in runs:
-        padded = (
-            line.text.ljust(after.start - line.start) for line, after in zip(run, run[1:], strict=False)
-        )
+        padded = (line.text.ljust(after.start - line.start) for line, after in pairwise(run))
         yield run[0].start, "".join(padded) + run[-1].text

@@ -14,7 +14,8 @@ from mnemo.records import MAX_TEXT_BYTES, Turn
 
 Row = Mapping[str, Any]
 MAX_PROBLEMS = 100
-_MAX_ID = 100
+_MAX_LABEL = 200
+_MAX_PATH = 4096
 
 
 @dataclass(slots=True)
@@ -37,9 +38,9 @@ class Conversation:
     def held(self, session: object, folder: object = None, branch: object = None) -> None:
         """Note which conversation this is, and where. The first session and folder stand."""
         self.recognised = True
-        self.session = self.session or string(session) or None
-        self.folder = self.folder or string(folder) or None
-        self.branch = string(branch) or self.branch
+        self.session = self.session or label(session)
+        self.folder = self.folder or label(folder, _MAX_PATH)
+        self.branch = label(branch) or self.branch
 
     def say(self, speaker: str, text: str, time: object = None, id: object = None) -> None:
         """Add a turn, or replace the one with this id. Without an id, its line and text give it one."""
@@ -50,10 +51,8 @@ class Conversation:
         if len(encoded) > MAX_TEXT_BYTES:
             self.problem(f"the message is over {MAX_TEXT_BYTES >> 20} MiB")
             return
-        name = string(id)
-        if not (0 < len(name) <= _MAX_ID and name.isprintable()):
-            # Sixteen bits tell a rewritten line from the old one, and give nothing of the text away.
-            name = f"{self.line}-{zlib.crc32(encoded) & 0xFFFF:04x}"
+        # Sixteen bits tell a rewritten line from the old one, and give nothing of the text away.
+        name = label(id) or f"{self.line}-{zlib.crc32(encoded) & 0xFFFF:04x}"
         self.turns[name] = Turn(name, speaker, text, self._moment(time))
 
     def problem(self, reason: str) -> None:
@@ -71,6 +70,12 @@ class Conversation:
 
 def string(value: object) -> str:
     return value if isinstance(value, str) else ""
+
+
+def label(value: object, limit: int = _MAX_LABEL) -> str | None:
+    """An id, a branch or a path, if it is fit to be stored as one."""
+    text = string(value)
+    return text if 0 < len(text) <= limit and text.isprintable() else None
 
 
 def mapping(value: object) -> Row:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mnemo.agents.transcripts.conversation import Conversation, Row, mapping, mappings, string, text_of
+from mnemo.agents.transcripts.conversation import Conversation, Row, label, mapping, mappings, string, text_of
 from mnemo.agents.transcripts.spoken import ASSISTANT, USER
 
 _CLAUDE_NOT_SAID = (
@@ -24,7 +24,7 @@ def _claude(row: Row, into: Conversation) -> None:
     if "message" in row or "attachment" in row:
         into.held(row.get("sessionId"), row.get("cwd"), row.get("gitBranch"))
         # A forked conversation opens with its parent's rows, so the last id is the file's own.
-        into.session = string(row.get("sessionId")) or into.session
+        into.session = label(row.get("sessionId")) or into.session
     if any(row.get(flag) for flag in _CLAUDE_NOT_SAID):
         return
     if kind == "attachment":

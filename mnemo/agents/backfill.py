@@ -1,0 +1,178 @@
+"""`import --from HOST`: conversations from before mnemo was installed."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from mnemo.agents.capture import capture, without_twins
+from mnemo.agents.queue import HOOK_BYTES, capturing
+from mnemo.agents.transcripts.conversation import Conversation, mapping
+from mnemo.agents.transcripts.formats import FORMATS
+from mnemo.agents.transcripts.read import read
+from mnemo.cognition import episodes
+from mnemo.errors import ConfigError, Forbidden, InvalidInput, NotFound, UsageError
+from mnemo.workspace import Workspace
+
+HOSTS = tuple(FORMATS)
+_ENDINGS = (".jsonl", ".jsonl.zst")
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    path: str
+    reason: str
+    line: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Backfilled:
+    imported: int
+    """Turns that were not there before."""
+    conversations: int
+    notes: int
+    projects: list[str]
+    skipped: list[Skipped]
+
+
+def backfill(
+    ws: Workspace, host: str, path: Path | str | None = None, *, dry_run: bool = False
+) -> Backfilled:
+    """Import one transcript, a folder of them, or all that the host has kept. Safe to rerun.
+
+    Each conversation goes to the project in which it was held. If that folder is gone, it goes to this
+    project, unless `path` holds conversations from several folders.
+    """
+    if host not in FORMATS:
+        raise UsageError(f"{host!r} is not a host.", f"Choose from {', '.join(HOSTS)}.")
+    if ws.remote:
+        raise Forbidden(
+            "Transcripts cannot be imported from another machine.", "Run the import on the server."
+        )
+    source = ws.folder / path if path else None
+    files = sorted(_transcripts(ws, host, source), key=lambda file: (file.stat().st_mtime, file))
+    folders = {file: _folder(host, file) for file in files}
+    adopt = source is not None and len(set(folders.values())) == 1
+    run = _Run(ws, host, dry_run)
+    for done, file in enumerate(files):
+        ws.progress("Importing", done, len(files))
+        folder = folders[file]
+        if folder and os.path.isabs(folder) and os.path.isdir(folder):
+            try:
+                run.take(file, run.workspace(folder), named=file == source)
+            except ConfigError as error:  # Another project's settings must not stop the rest.
+                run.skipped.append(Skipped(str(file), error.message))
+        elif adopt:
+            run.take(file, ws, named=file == source)
+        else:
+            where = f"its folder {folder} is gone" if folder else "it names no folder"
+            run.skipped.append(Skipped(str(file), f"{where}; give this file as PATH to import it here"))
+    ws.progress("Importing", len(files), len(files))
+    return run.finish()
+
+
+class _Run:
+    def __init__(self, ws: Workspace, host: str, dry_run: bool) -> None:
+        self.skipped: list[Skipped] = []
+        self._ws, self._host, self._dry_run = ws, host, dry_run
+        self._by_folder: dict[str, Workspace] = {}
+        self._used: dict[str, Workspace] = {}
+        self._turns = self._conversations = self._notes = 0
+
+    def workspace(self, folder: str) -> Workspace:
+        if folder not in self._by_folder:
+            self._by_folder[folder] = self._ws.elsewhere(Path(folder))
+        return self._by_folder[folder]
+
+    def take(self, file: Path, ws: Workspace, *, named: bool) -> None:
+        """A file that the person `named` is taken even where capture is off, and must be a transcript."""
+        if not (named or capturing(ws)):
+            self.skipped.append(Skipped(str(file), f"capture is off for {ws.project.name}"))
+            return
+        try:
+            conversation, _ = read(self._host, file)
+        except OSError as error:
+            self.skipped.append(Skipped(str(file), error.strerror or str(error)))
+            return
+        if not conversation.recognised and named and file.stat().st_size:
+            raise InvalidInput(
+                f"{file} holds no conversation in {self._host}'s format.",
+                f"Check --from, which takes {', '.join(HOSTS)}, and that the file is UTF-8.",
+            )
+        self.skipped += [Skipped(str(file), reason, line) for line, reason in conversation.problems]
+        if conversation.turns:
+            self._store(ws, conversation.session or file.name.partition(".")[0], conversation)
+        elif not conversation.recognised and not conversation.problems:
+            self.skipped.append(Skipped(str(file), f"no conversation in {self._host}'s format"))
+
+    def _store(self, ws: Workspace, session: str, conversation: Conversation) -> None:
+        turns = list(conversation.turns.values())
+        if self._dry_run:
+            unstored = episodes.add_turns(ws, {session: without_twins(ws, session, turns)}, dry_run=True)
+            new = len(unstored.get(session, ()))
+        else:
+            captured = capture(ws, self._host, session, turns, conversation.branch)
+            new = captured.turns
+            self._notes += len(captured.notes)
+        self._turns += new
+        self._conversations += bool(new)
+        self._used[ws.project.id] = ws
+
+    def finish(self) -> Backfilled:
+        for ws in self._used.values():
+            if not self._dry_run:
+                store = ws.stores("project")[0]
+                ws.embed_pending([store.index("episodes"), store.index("memories")])
+        projects = sorted(ws.project.name for ws in self._used.values())
+        return Backfilled(self._turns, self._conversations, self._notes, projects, self.skipped)
+
+
+def _transcripts(ws: Workspace, host: str, source: Path | None) -> list[Path]:
+    form = FORMATS[host]
+    if source and source.is_file():
+        return [source]
+    user = Path(ws.env.get("HOME") or Path.home())
+    root = source or Path(ws.env.get(form.root_variable) or user / form.root)
+    # A folder may be the host's own, which also holds histories and settings, or any folder of transcripts.
+    found = list(_matching(root, host, form.patterns))
+    if source and not found:
+        found = list(_matching(root, host, ("**/*",)))
+    if not found:
+        raise NotFound(
+            f"There is no {host} transcript at {root}.", "Give a transcript file, or a folder of them."
+        )
+    return found
+
+
+def _matching(root: Path, host: str, patterns: tuple[str, ...]) -> Iterator[Path]:
+    for file in (file for pattern in patterns for file in root.glob(pattern)):
+        name = file.name.lower()
+        older_gemini = host == "gemini" and name.startswith("session") and name.endswith(".json")
+        if (name.endswith(_ENDINGS) or older_gemini) and file.parent.name != "subagents" and file.is_file():
+            yield file
+
+
+def _folder(host: str, file: Path) -> str | None:
+    """Where the conversation was held, from as little of the file as will tell."""
+    with suppress(OSError):
+        if host == "gemini":
+            return _gemini_folder(file)
+        for budget in (HOOK_BYTES >> 4, HOOK_BYTES << 6):
+            if folder := read(host, file, budget=budget)[0].folder:
+                return folder
+    return None
+
+
+def _gemini_folder(file: Path) -> str | None:
+    """Transcripts lie in `tmp/<project>/chats`. A marker beside `chats` names the folder, or a registry."""
+    project = file.parent.parent
+    with suppress(FileNotFoundError):
+        return (project / ".project_root").read_text(encoding="utf-8-sig", errors="replace").strip()
+    with suppress(ValueError):
+        registry = mapping(json.loads((project.parent.parent / "projects.json").read_bytes()))
+        return next(
+            (root for root, id in mapping(registry.get("projects")).items() if id == project.name), None
+        )
+    return None

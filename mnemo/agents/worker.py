@@ -1,0 +1,182 @@
+"""Works off the queue: jobs become episodes and notes, and finished conversations go to the curator."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from mnemo.agents import queue
+from mnemo.agents.capture import capture
+from mnemo.agents.queue import Backlog, Origin
+from mnemo.cognition.writing import consolidate_if_due
+from mnemo.dates import now, parse_date, stamp
+from mnemo.errors import CacheDamaged, MnemoError, NotFound
+from mnemo.records import Turn
+from mnemo.storage.queue import QueueFiles
+from mnemo.workspace import Workspace
+
+SETTLE_SECONDS = 2
+"""How long after a hook the background worker looks again, as a transcript may trail its turn."""
+IDLE = timedelta(minutes=30)
+"""Some hosts never announce a conversation's end. After this long without a turn it counts as ended."""
+FIRST_RETRY = timedelta(minutes=5)
+LONGEST_RETRY = timedelta(hours=12)
+WATCHED = timedelta(days=31)
+"""How long a bookmark outlasts its transcript's last growth: as long as hosts keep transcripts."""
+_MAX_ERROR_CHARS = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Drained:
+    turns: int
+    notes: int
+    """Rules, corrections and the curator's findings that went to an inbox."""
+    curated: int
+    """Conversations that the curator finished."""
+    waiting: Backlog
+
+
+def work(ws: Workspace, *, background: bool, curate: bool) -> Drained:
+    """One conversation's failure is recorded and warned of, and holds up no other.
+
+    In the `background`, the curator takes only conversations that have ended, and backs off after failing.
+    Without `curate`, no model of any kind is used.
+    """
+    worker = _Worker(ws)
+    newest = worker.store_all()
+    while background and newest is not None:
+        worker.index()
+        time.sleep(min(SETTLE_SECONDS, max(0, newest + SETTLE_SECONDS - time.time())))
+        newest = worker.store_all()
+    if curate:
+        for key in worker.files.curations.names():
+            if worker.curate(key, patient=background):
+                worker.store_all()  # A model can take minutes, and hooks start no second worker meanwhile.
+        worker.index()
+    return Drained(worker.turns, worker.notes, worker.curated, queue.backlog(ws))
+
+
+class _Worker:
+    def __init__(self, ws: Workspace) -> None:
+        self.files = QueueFiles(ws.home.root)
+        self.turns = self.notes = self.curated = 0
+        self._ws = ws
+        self._failed: set[str] = set()
+        self._written: dict[str, Workspace] = {}
+
+    def store_all(self) -> float | None:
+        """Returns when the newest job that it stored was queued."""
+        if not (self.files.jobs.names() or self.files.bookmarks.names()):
+            return None
+        with self.files.exclusive("store"):
+            self._catch_up()
+            jobs = defaultdict(list)
+            for name in self.files.jobs.names():
+                jobs[queue.job_key(name)].append(name)
+            stored = []
+            for key in (key for key in jobs if key not in self._failed):
+                with self._attempt("store", key):
+                    self._store(jobs[key])
+                    stored += jobs[key]
+            self.files.failures.remove(
+                name
+                for name in self.files.failures.names()
+                if name.startswith("store-") and name[6:] not in jobs
+            )
+        return queue.job_time(max(stored)).timestamp() if stored else None
+
+    def _catch_up(self) -> None:
+        """Queue what transcripts have gained since a hook read them."""
+        for key in self.files.bookmarks.names():
+            with self._attempt("read", key):
+                bookmark = self.files.bookmarks.get(key)
+                path = queue.locate(Origin.of(bookmark)) if bookmark else None
+                if path and queue.version_of(path) != bookmark["version"]:
+                    origin = Origin.of(bookmark)
+                    queue.add_job(self._workspace(origin), origin)
+                elif time.time() - self.files.bookmarks.written_at(key) > WATCHED.total_seconds():
+                    self.files.bookmarks.remove([key])
+
+    def _store(self, names: list[str]) -> None:
+        jobs = [self.files.jobs.require(name) for name in names]
+        origin = Origin.of(jobs[-1])
+        ws = self._workspace(origin)
+        turns = [Turn(id, who, text, parse_date(at)) for job in jobs for id, who, text, at in job["turns"]]
+        captured = capture(ws, origin.host, origin.session, turns, jobs[-1]["branch"])
+        waiting = self.files.curations.get(origin.key)
+        if ws.config.curator.provider != "none" and (turns or waiting):
+            ended = any(job["final"] for job in jobs) or waiting.get("ended", False)
+            self.files.curations.put(origin.key, {**asdict(origin), "ended": ended, "at": stamp(now())})
+        self.files.jobs.remove(names)
+        if captured.turns or captured.notes:
+            self._written[ws.project.id] = ws
+        self.turns += captured.turns
+        self.notes += len(captured.notes)
+
+    def index(self) -> None:
+        """Give vectors to what was stored. It can be found by keyword already."""
+        while self._written:
+            _, ws = self._written.popitem()
+            store = ws.stores("project")[0]
+            ws.embed_pending([store.index("memories"), store.index("episodes")])
+            consolidate_if_due(ws, store)
+
+    def curate(self, key: str, *, patient: bool) -> bool:
+        """Returns whether it was tried."""
+        from mnemo.agents.curator.curate import curate
+
+        with self.files.exclusive("curate"):
+            if key not in self.files.curations.names() or (patient and not self._due(key)):
+                return False
+            with self._attempt("curate", key):
+                waiting = self.files.curations.require(key)
+                origin = Origin.of(waiting)
+                ws = self._workspace(origin)
+                if ws.config.curator.provider != "none" and queue.capturing(ws):
+                    self.notes += curate(ws, origin)
+                    self.curated += 1
+                    self._written[ws.project.id] = ws
+                with self.files.exclusive("store"):
+                    if self.files.curations.get(key) == waiting:
+                        self.files.curations.remove([key])
+        return True
+
+    def _due(self, key: str) -> bool:
+        waiting, failure = self.files.curations.get(key), self.files.failures.get(f"curate-{key}")
+        if failure:
+            pause = min(LONGEST_RETRY, FIRST_RETRY * 2 ** min(failure["attempts"] - 1, 16))
+            return now() >= parse_date(failure["at"]) + pause
+        return bool(not waiting or waiting["ended"] or now() >= parse_date(waiting["at"]) + IDLE)
+
+    def _workspace(self, origin: Origin) -> Workspace:
+        """By the project's id, since a worktree is often gone by the time its conversation is stored."""
+        for project in self._ws.backend.projects():
+            if project.id == origin.project:
+                return self._ws.elsewhere(Path(origin.folder), project)
+        if Path(origin.folder).is_dir():
+            return self._ws.elsewhere(Path(origin.folder))
+        raise NotFound(f"The project of {origin.folder} is no longer known.", "Make that folder again.")
+
+    @contextmanager
+    def _attempt(self, step: str, key: str) -> Iterator[None]:
+        name = f"{step}-{key}"
+        try:
+            yield
+        except CacheDamaged:
+            raise  # The engine runs the verb again, which rebuilds the index.
+        # This is the background process's boundary: whatever went wrong, the work stays queued.
+        except Exception as error:
+            cause = str(error) if isinstance(error, MnemoError | OSError) else repr(error)
+            cause = self._ws.redact(cause)[:_MAX_ERROR_CHARS]
+            self._ws.warn(f"A conversation stays queued. {cause}")
+            if step == "store":
+                self._failed.add(key)
+            earlier = self.files.failures.get(name)
+            tried = {"since": earlier.get("since", stamp(now())), "attempts": earlier.get("attempts", 0) + 1}
+            with suppress(OSError):
+                self.files.failures.put(name, {"key": key, "at": stamp(now()), "error": cause, **tried})
+        else:
+            self.files.failures.remove([name])

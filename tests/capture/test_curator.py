@@ -1,0 +1,263 @@
+import json
+import os
+import sys
+import threading
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from mnemo import dates
+from mnemo.agents import worker
+from mnemo.agents.curator import curate
+from mnemo.agents.curator.findings import SCHEMA
+from tests.capture.transcripts import exchange, save
+from tests.helpers import MNEMO, files_holding
+
+FACT = "The export job times out because the orders table lacks an index."
+KEY = "sk-ant-api03-" + "Zq7Xw2Lm9Kp4Rt6Yb8Nc3Vd5Hf1Js0Ga" * 2
+
+
+def finding(**changes):
+    fields = {"text": FACT, "type": "project", "importance": 0.9, "reason": "It took a day to find."}
+    return {**fields, "triggers": ["sluggish csv download"], "turn": 1, "supersedes": [], **changes}
+
+
+def answer(*memories):
+    return json.dumps({"memories": memories, "title": "Slow export", "report": "Found the missing index."})
+
+
+class Endpoint(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append((self.path, self.headers, body))
+        reply = {
+            "/v1/messages": {
+                "content": [
+                    {"type": "thinking", "thinking": "{"},
+                    {"type": "text", "text": self.server.answer},
+                ],
+                "usage": {"input_tokens": 900, "cache_read_input_tokens": 100, "output_tokens": 200},
+            },
+            "/v1/chat/completions": {
+                "choices": [{"message": {"content": self.server.answer}}],
+                "usage": {"prompt_tokens": 1000, "completion_tokens": 200},
+            },
+        }[self.path]
+        self.send_response(self.server.status)
+        self.end_headers()
+        self.wfile.write(json.dumps(reply).encode() if self.server.status == 200 else b"refused")
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def endpoint(monkeypatch):
+    with HTTPServer(("127.0.0.1", 0), Endpoint) as server:
+        server.requests, server.answer, server.status = [], answer(finding()), 200
+        server.shown = lambda: json.loads(server.requests[-1][2]["messages"][-1]["content"])
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        monkeypatch.setenv("MNEMO_CURATOR_PROVIDER", "openai")
+        monkeypatch.setenv("MNEMO_CURATOR_MODEL", "small")
+        monkeypatch.setenv("MNEMO_CURATOR_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr(worker, "SETTLE_SECONDS", 0)
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize(("provider", "header"), [("openai", "Authorization"), ("anthropic", "x-api-key")])
+def test_an_endpoint_distils_a_conversation(provider, header, endpoint, talk, memory, cli, monkeypatch):
+    settings = {"PROVIDER": provider, "API_KEY_ENV": "MY_KEY", "INPUT_PRICE": "3", "OUTPUT_PRICE": "15"}
+    for name, value in settings.items():
+        monkeypatch.setenv(f"MNEMO_CURATOR_{name}", value)
+    monkeypatch.setenv("MY_KEY", "made-up")
+    talk(f"Why is it slow? My key is {KEY}", "An index is missing.", output="rows of output", final=True)
+    assert memory.capture().curated == 1
+
+    [(_, headers, body)] = endpoint.requests
+    assert headers[header].endswith("made-up")
+    assert json.dumps(SCHEMA) in json.dumps(body)
+    assert KEY not in json.dumps(body) and "rows of output" not in json.dumps(body)
+    [note] = memory.review().pending
+    assert (note.text, note.source, note.reason) == (FACT, "curator", "It took a day to find.")
+    assert memory.remember("sluggish csv download").results[0].id == note.id
+    assert (memory.show("s1").title, memory.show("s1").report) == ("Slow export", "Found the missing index.")
+
+    spent = {"calls": 1, "failed": 0, "input_tokens": 1000, "output_tokens": 200, "cost": 0.006}
+    usage = cli("usage")
+    assert usage["total"] == spent and usage["days"][0]["project"] == "shop"
+    assert cli("usage", "--since", "2099-01-01")["days"] == []
+
+
+def test_the_vendors_key_goes_to_no_other_server(endpoint, talk, memory, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    talk("Why is it slow?")
+    memory.capture()
+    assert "Authorization" not in endpoint.requests[0][1]
+    assert memory.usage().total.cost is None
+
+
+def test_a_supersession_waits_for_approval(endpoint, talk, memory):
+    old = memory.memorize("The export job is fast")
+    endpoint.answer = answer(finding(supersedes=[old.id, "an-id-it-was-not-shown"]))
+    talk("Why is the export job slow?")
+    memory.capture()
+    assert endpoint.shown()["known"] == [{"id": old.id, "text": "The export job is fast"}]
+    memory.consolidate()
+    assert old.id in [record.id for record in memory.reflect(all=True).memories]
+    [note] = memory.review().pending
+    assert [proposed.id for proposed in note.supersedes] == [old.id]
+    memory.approve(note.id)
+    assert [record.id for record in memory.reflect(all=True).memories] == [note.id]
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        "I cannot help with that.",
+        '{"memories": "none", "report": ""}',
+        answer(finding(), finding(type="gossip")),
+        answer(finding(importance=float("nan"))),
+        answer(finding(turn=3)),
+        answer(finding(text=" ")),
+        answer(finding(triggers=[1])),
+        answer(*[finding()] * 21),
+    ],
+    ids=range(8),
+)
+def test_an_invalid_answer_is_refused_whole_and_stays_queued(bad, endpoint, talk, memory):
+    endpoint.answer = bad
+    talk("Why is it slow?").unlink()
+    assert "refused" in memory.capture().waiting.last_error
+    assert memory.review().pending == []
+    endpoint.answer = f"```json\n{answer(finding())}\n```"
+    drained = memory.capture()
+    assert (drained.notes, drained.waiting.count) == (1, 0)
+    assert (memory.usage().total.calls, memory.usage().total.failed) == (2, 1)
+
+
+def test_in_the_background_it_waits_for_the_end_and_backs_off(endpoint, talk, memory, monkeypatch):
+    def calls_after(minutes):
+        monkeypatch.setattr(worker, "now", lambda: dates.now() + timedelta(minutes=minutes))
+        memory.capture(background=True)
+        return len(endpoint.requests)
+
+    endpoint.status = 401
+    talk("Why is it slow?")
+    assert [calls_after(minutes) for minutes in (0, 29, 31, 33, 37, 44, 48)] == [0, 0, 1, 1, 2, 2, 3]
+    assert "401" in memory.context().text
+    endpoint.status = 200
+    talk("Another conversation", session="s2", final=True)
+    assert calls_after(48) == 4
+
+
+def test_each_turn_is_read_once_in_calls_of_bounded_size(endpoint, talk, memory):
+    for number in range(8):
+        talk(f"Question {number}", "long " * 2000)
+    memory.capture()
+    sizes = [len(body["messages"][-1]["content"]) for _, _, body in endpoint.requests]
+    assert len(sizes) == 2 and max(sizes) < curate.CALL_CHARS + 1000
+    talk("One more question", final=True)
+    memory.capture()
+    assert [turn["text"] for turn in endpoint.shown()["turns"]] == ["One more question", "Done."]
+    assert len(memory.review().pending) == 1
+
+
+def test_it_is_not_asked_about_an_echo(endpoint, talk, memory):
+    talk("Ok, thanks!", f"As I recall: {FACT}", final=True)
+    assert memory.capture().waiting.count == 0
+    assert endpoint.requests == []
+
+
+def test_it_does_not_see_a_discarded_rule(endpoint, talk, memory):
+    talk("Never deploy on Fridays. Why is it slow?")
+    memory.capture(background=True)
+    memory.discard(memory.review().pending[0].id)
+    memory.capture()
+    assert endpoint.shown()["turns"][0]["text"].strip() == "Why is it slow?"
+
+
+def test_secrets_in_its_answer_are_not_stored(endpoint, talk, memory, home):
+    memories = [finding(text=f"Use {KEY}", reason=KEY, triggers=[KEY])]
+    endpoint.answer = json.dumps({"memories": memories, "title": KEY, "report": KEY})
+    talk("Why is it slow?")
+    assert memory.capture().notes == 1
+    assert not files_holding(home, KEY[14:])
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch, repo):
+    """Puts a program of this name first on the PATH. It fires mnemo's hook, as the real one might."""
+
+    def stand_in(name, stdout, status=0):
+        own = save(tmp_path / "own.jsonl", exchange(name, "Always answer in JSON.", "Ok.", session="own"))
+        payload = {
+            "hook_event_name": "Stop",
+            "session_id": "own",
+            "transcript_path": str(own),
+            "cwd": str(repo),
+        }
+        program = tmp_path / "bin" / name
+        program.parent.mkdir()
+        program.write_text(
+            f"#!{sys.executable}\n"
+            "import json, os, subprocess, sys\n"
+            f"with open({str(tmp_path / 'calls')!r}, 'a') as calls:\n"
+            "    print(json.dumps([sys.argv[1:], sys.stdin.read(), os.getcwd()]), file=calls)\n"
+            f"hook = [{MNEMO!r}, 'hook', {name!r}]\n"
+            f"subprocess.run(hook, input={json.dumps(payload)!r}, text=True, capture_output=True, check=True)\n"
+            f"print({stdout!r})\n"
+            f"sys.exit({status})\n"
+        )
+        program.chmod(0o700)
+        monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
+        monkeypatch.setenv("MNEMO_CURATOR_PROVIDER", name)
+        return tmp_path / "calls"
+
+    return stand_in
+
+
+USED = {"input_tokens": 1000, "output_tokens": 200}
+CODEX_EVENTS = [
+    {"type": "thread.started", "thread_id": "t"},
+    {"type": "item.completed", "item": {"type": "agent_message", "text": answer(finding())}},
+    {"type": "turn.completed", "usage": USED},
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "stdout", "flag"),
+    [
+        (
+            "claude",
+            json.dumps({"structured_output": json.loads(answer(finding())), "usage": USED}),
+            "--tools",
+        ),
+        ("codex", "\n".join(map(json.dumps, CODEX_EVENTS)), "--ephemeral"),
+    ],
+    ids=["claude", "codex"],
+)
+def test_an_agent_that_fires_the_hooks_is_one_unit_of_work(name, stdout, flag, stand_in, talk, memory, repo):
+    calls = stand_in(name, stdout)
+    talk("Why is it slow?", final=True)
+    assert memory.capture().curated == 1
+    assert memory.capture().curated == 0
+    [(arguments, stdin, folder)] = map(json.loads, calls.read_text().splitlines())
+    assert flag in arguments and "Why is it slow?" in stdin and not folder.startswith(str(repo))
+    assert [note.text for note in memory.review().pending] == [FACT]
+    assert len(memory.episodes().episodes) == 1
+    assert memory.usage().total.input_tokens == 1000
+
+
+@pytest.mark.parametrize(
+    ("name", "stdout"),
+    [
+        ("claude", '{"is_error": true, "result": "Not logged in"}'),
+        ("codex", '{"type": "turn.failed", "error": {"message": "Not logged in"}}'),
+    ],
+)
+def test_an_agents_failure_is_reported(name, stdout, stand_in, talk, memory):
+    stand_in(name, stdout, status=1)
+    talk("Why is it slow?")
+    assert f"`{name}` failed: Not logged in" in memory.capture().waiting.last_error
