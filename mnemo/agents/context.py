@@ -1,0 +1,202 @@
+"""`context`: what an agent should know when a conversation starts, within a number of bytes."""
+
+import heapq
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import chain, count, islice
+
+from mnemo import dates
+from mnemo.agents import frame, queue
+from mnemo.agents.lines import ENTRY_BYTES, clipped, entry, size
+from mnemo.agents.updates import Updates
+from mnemo.cognition.inbox import INBOX, by_attention
+from mnemo.cognition.strength import with_uses
+from mnemo.errors import UsageError
+from mnemo.records import MEMORY_TYPES, Filter, Memory, MemoryType
+from mnemo.storage.backend import Store
+from mnemo.text.passages import REPORT
+from mnemo.workspace import Workspace
+
+BUDGET = 8000
+"""Below every host's cap, of which the lowest is 10,000."""
+INBOX_SHARE = 0.25
+TYPE_SHARES = (0.35, 0.2, 0.15, 0.0)
+"""Of the room, by place in `recall.priority`, so that no type starves the next. The rest goes in that order."""
+NEWEST_FIRST = 3
+"""This many of the newest memories go before stronger ones of their type: they have had no time to gain."""
+
+_HEADINGS = {
+    "feedback": "Feedback on how to work:",
+    "user": "The user's preferences:",
+    "project": "About this project:",
+    "reference": "References:",
+    "inbox": "Inbox (recent notes):",
+}
+_LEFT_OUT = "Left out for lack of room: {:,} more, which mnemo's `remember` finds."
+_PAGE = 24
+_RECENT_USES = 32
+_LAST_PASSAGES = 48
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    text: str
+    ids: list[str]
+    """The notes and memories that it shows."""
+    left_out: int
+
+
+def context(ws: Workspace, budget: int | None = None) -> Context:
+    """Standing preferences and feedback, the strongest memories, the inbox and the last conversation.
+
+    A `budget` of 0 lifts the limit. Nothing is strengthened by being shown here.
+    """
+    if budget is not None and budget < 0:
+        raise UsageError(f"The budget cannot be {budget}.", "Give a number of characters, or 0 for no limit.")
+    if not ws.config.agents.enabled:
+        ws.warn("agents.enabled is false here, so agents are shown nothing.")
+        return Context("", [], 0)
+    budget = BUDGET if budget is None else budget or sys.maxsize
+    limit = min(ENTRY_BYTES, budget // 4)
+    stores = ws.stores()
+    notes = [m for store in stores for m in store.memories(INBOX) if m.source != "learn"]
+    total = len(notes) + sum(store.count(Filter(statuses=("active",))) for store in stores)
+
+    room = budget - size(frame.framed([_LEFT_OUT.format(total)]))
+    closing = []
+    for passage in [*_troubles(ws, limit), *_last_conversation(ws, stores[0], limit // 2)]:
+        if size(passage) < room // 3:
+            closing.append(passage)
+            room -= size(passage) + 1
+
+    page = _Page(ws, room, limit)
+    page.fill(notes)
+    left_out = total - len(page.ids)
+    text = frame.framed([*page.lines(), *([_LEFT_OUT.format(left_out)] if left_out > 0 else []), *closing])
+    return Context(text if size(text) <= budget else "", page.ids, max(0, left_out))
+
+
+class _Page:
+    """The entries that fit. A memory is placed together with its later ones, or not at all."""
+
+    def __init__(self, ws: Workspace, room: int, limit: int) -> None:
+        self.ids: list[str] = []
+        self._ws = ws
+        self._room = room
+        self._limit = limit
+        self._updates = Updates(ws)
+        self._types = list(dict.fromkeys([*ws.config.recall.priority, *MEMORY_TYPES]))
+        self._sections: dict[str, list[str]] = {name: [] for name in [*self._types, "inbox"]}
+
+    def fill(self, notes: list[Memory]) -> None:
+        recalled = [memory for store in self._ws.stores() for memory in _recently_recalled(store)]
+        queues = [self._groups(by_attention(notes, dates.now()))]
+        queues += [self._groups(self._ranked(type, recalled)) for type in self._types]
+        shares = [int(self._room * share) for share in (INBOX_SHARE, *TYPE_SHARES)]
+        waiting = [self._take(groups, share) for groups, share in zip(queues, shares, strict=True)]
+        for groups in filter(None, waiting):
+            if self._take(groups, self._room):
+                return
+
+    def lines(self) -> list[str]:
+        return [line for name, lines in self._sections.items() if lines for line in (_HEADINGS[name], *lines)]
+
+    def _take(self, groups: Iterator[list[Memory]], share: int) -> Iterator[list[Memory]] | None:
+        """Place groups until one would pass the share, and return those that remain."""
+        for group in groups:
+            new = [memory for memory in group if memory.id not in self.ids]
+            later = {group[0].id: [memory.id for memory in group[1:]]}
+            lines = [self._entry(memory, later.get(memory.id, [])) for memory in new]
+            opened = {_HEADINGS[name] for name in map(_section, new) if not self._sections[name]}
+            cost = sum(size(line) + 1 for line in [*lines, *opened])
+            if cost > min(share, self._room):
+                return chain([group], groups)
+            share, self._room = share - cost, self._room - cost
+            for memory, line in zip(new, lines, strict=True):
+                self.ids.append(memory.id)
+                self._sections[_section(memory)].append(line)
+        return None
+
+    def _entry(self, memory: Memory, later: list[str]) -> str:
+        return entry(self._ws, memory, later=later, limit=self._limit, typed=memory.status == "inbox")
+
+    def _groups(self, memories: Iterable[Memory]) -> Iterator[list[Memory]]:
+        rest = iter(memories)
+        while batch := list(islice(rest, _PAGE)):
+            later = self._updates.of(batch)
+            yield from ([memory, *later[memory.id]] for memory in batch)
+
+    def _ranked(self, type: MemoryType, recalled: list[Memory]) -> Iterator[Memory]:
+        """May name a memory twice."""
+        newest = islice((m for m in self._updates.newest if m.status == "active"), NEWEST_FIRST)
+        yield from (memory for memory in newest if memory.type == type)
+        used = sorted((memory for memory in recalled if memory.type == type), key=_standing, reverse=True)
+        stored = (_strongest(store, type) for store in self._ws.stores())
+        yield from heapq.merge(used, *stored, key=_standing, reverse=True)
+
+
+def _section(memory: Memory) -> str:
+    return "inbox" if memory.status == "inbox" else memory.type
+
+
+def _standing(memory: Memory) -> tuple[float, datetime]:
+    return memory.strength, memory.created_at
+
+
+def _strongest(store: Store, type: MemoryType) -> Iterator[Memory]:
+    for offset in count(0, _PAGE):
+        page = store.memories(Filter(statuses=("active",), types=(type,)), "strongest", _PAGE, offset)
+        yield from page
+        if len(page) < _PAGE:
+            return
+
+
+def _recently_recalled(store: Store) -> list[Memory]:
+    """With the strength that they have gained since `consolidate` last wrote it down."""
+    uses = [use for use in store.uses() if use.kind == "recalled"]
+    ids = islice(dict.fromkeys(id for use in reversed(uses) for id in use.ids), _RECENT_USES)
+    return with_uses((memory for memory in store.get(ids) if memory.status == "active"), uses)
+
+
+def _troubles(ws: Workspace, limit: int) -> list[str]:
+    notices = [
+        f"mnemo's background `{failure.task}` has been failing since {failure.since[:10]}; "
+        f"`mnemo doctor` says more. Last error: {failure.message}"
+        for failure in ws.home.failures()
+    ]
+    notices += filter(None, [queue.backlog(ws).notice()])
+    return [f"Trouble: {clipped(notice, limit // 2)}" for notice in notices]
+
+
+def _last_conversation(ws: Workspace, store: Store, limit: int) -> list[str]:
+    """When it was, and its report or else its last words. They come from the index: its file may be large."""
+    episode = next(iter(store.episodes(Filter(), 1)), None)
+    if not episode:
+        return []
+    where = [_ago(episode.ended_at), str(episode.ended_at.date()), episode.host, episode.branch]
+    lines = [f"Last conversation here ({clipped(', '.join(filter(None, where)), 120)}):"]
+    if episode.report:
+        return ["\n".join([*lines, f"- Report: {clipped(ws.redact(episode.report), 2 * limit)}"])]
+    index = store.index("episodes")
+    openings = {}
+    for passage in index.passages(index.keys_of([episode.id])[-_LAST_PASSAGES:]):
+        if passage.turn != REPORT:
+            openings.setdefault(passage.turn, passage)
+    turns = list(openings.values())
+    # "ok" and "thanks" do not say where it stopped.
+    asked = [turn for turn in turns if turn.speaker == "user" and size(turn.text) > len("thank you, bye")]
+    last = dict.fromkeys([*asked[-1:], *[turn for turn in turns if turn.speaker != "user"][-1:]])
+    for turn in sorted(last, key=lambda turn: turn.key):
+        lines.append(f"- {clipped(ws.redact(f'{turn.speaker} said: {turn.text}'), limit)}")
+    return ["\n".join(lines)]
+
+
+def _ago(moment: datetime) -> str:
+    seconds = (dates.now() - moment).total_seconds()
+    for unit, length in _UNITS:
+        if (number := int(seconds // length)) >= 1:
+            return f"{number} {unit}{'s' * (number > 1)} ago"
+    return "under a minute ago"

@@ -1,0 +1,194 @@
+"""How the coding agents differ, as data. `docs/agents.md` has the same facts as a table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Moment = Literal["start", "prompt", "tool", "reply", "compact", "end"]
+Output = Literal["hookSpecificOutput", "additional_context", "additionalContext", "modifiedTransformedPrompt"]
+
+
+@dataclass(frozen=True, slots=True)
+class Hook:
+    """One of a host's events, and the moment of a conversation that it stands for."""
+
+    event: str
+    moment: Moment
+    output: Output | None = None
+    """The field through which this event can inject text, if it can."""
+    matcher: str | None = None
+    sign: str | None = None
+    """A field that only this event's payload has, for a host whose payloads do not name their event."""
+    seconds: int = 10
+    quiet: Mapping[str, Any] | None = None
+    """What to answer when there is nothing to inject, if not the host's usual answer."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Host:
+    """Paths start at `{folder}`, the host's own; at `{base}`, which holds it; or at `{user}`."""
+
+    name: str
+    title: str
+    folder: str
+    folder_variable: str | None = None
+    """Names the folder itself, which is then `{base}` too."""
+    base_variable: str | None = None
+    programs: tuple[str, ...]
+
+    hooks_file: str
+    hooks: tuple[Hook, ...]
+    grouped: bool = True
+    """Handlers stand in `{matcher, hooks}` groups, not directly under their event."""
+    hooks_preamble: Mapping[str, Any] = field(default_factory=dict)
+    handler_extras: Mapping[str, Any] = field(default_factory=lambda: {"type": "command"})
+    command_key: str = "command"
+    timeout_key: str = "timeout"
+    timeout_scale: int = 1
+    quiet: Mapping[str, Any] | None = None
+    """The answer when there is nothing to inject. None prints nothing."""
+    signature: str | None = None
+    """A field of all its payloads, for a host that also runs other hosts' hooks."""
+
+    reads: tuple[str, ...] = ()
+    edits: tuple[str, ...] = ()
+    shells: tuple[str, ...] = ()
+    """Tools whose command line names the files, for a host that has no tool for reading."""
+    transcripts: bool = True
+    """Whether its transcripts can be relied on. If not, turns are also taken from the payloads."""
+    starts_after_compaction: bool = False
+
+    servers_file: str
+    servers_key: str = "mcpServers"
+    server_extras: Mapping[str, Any] = field(default_factory=dict)
+    skills: str = "{user}/.agents/skills"
+    next_step: str = ""
+
+
+_NESTED: Output = "hookSpecificOutput"
+
+_CLAUDE = Host(
+    name="claude",
+    title="Claude Code",
+    folder=".claude",
+    folder_variable="CLAUDE_CONFIG_DIR",
+    programs=("claude",),
+    hooks_file="{folder}/settings.json",
+    hooks=(
+        Hook("SessionStart", "start", _NESTED),
+        Hook("UserPromptSubmit", "prompt", _NESTED),
+        Hook("PostToolUse", "tool", _NESTED, matcher="Read|Edit|MultiEdit|Write|NotebookEdit"),
+        Hook("Stop", "reply"),
+        Hook("PreCompact", "compact"),
+        Hook("SessionEnd", "end"),
+    ),
+    reads=("Read",),
+    edits=("Edit", "MultiEdit", "Write", "NotebookEdit"),
+    starts_after_compaction=True,
+    servers_file="{base}/.claude.json",
+    server_extras={"type": "stdio"},
+    skills="{folder}/skills",
+)
+
+_CODEX = Host(
+    name="codex",
+    title="Codex",
+    folder=".codex",
+    folder_variable="CODEX_HOME",
+    programs=("codex",),
+    hooks_file="{folder}/hooks.json",
+    hooks=(
+        Hook("SessionStart", "start", _NESTED),
+        Hook("UserPromptSubmit", "prompt", _NESTED),
+        Hook("PostToolUse", "tool", _NESTED, matcher="Bash|apply_patch"),
+        Hook("Stop", "reply"),
+        Hook("PreCompact", "compact"),
+        Hook("SessionEnd", "end", seconds=3),  # The most that Codex allows here.
+    ),
+    edits=("apply_patch",),
+    shells=("Bash",),
+    starts_after_compaction=True,
+    servers_file="{folder}/config.toml",
+    servers_key="mcp_servers",
+    next_step="In Codex, open /hooks and approve mnemo's hooks: it skips them until you do.",
+)
+
+_GEMINI = Host(
+    name="gemini",
+    title="Gemini CLI",
+    folder=".gemini",
+    base_variable="GEMINI_CLI_HOME",
+    programs=("gemini",),
+    hooks_file="{folder}/settings.json",
+    hooks=(
+        Hook("SessionStart", "start", _NESTED),
+        Hook("BeforeAgent", "prompt", _NESTED),
+        Hook("AfterTool", "tool", _NESTED, matcher="^(read_file|replace|write_file)$"),
+        Hook("AfterAgent", "reply"),
+        # The `auto` trigger fires before every request to the model, whether or not anything is compressed.
+        Hook("PreCompress", "compact", matcher="manual"),
+        Hook("SessionEnd", "end"),
+    ),
+    handler_extras={"name": "mnemo", "type": "command"},
+    timeout_scale=1000,
+    quiet={},
+    reads=("read_file",),
+    edits=("replace", "write_file"),
+    servers_file="{folder}/settings.json",
+    skills="{base}/.agents/skills",
+)
+
+_CURSOR = Host(
+    name="cursor",
+    title="Cursor",
+    folder=".cursor",
+    programs=("cursor", "cursor-agent"),
+    hooks_file="{folder}/hooks.json",
+    hooks=(
+        Hook("sessionStart", "start", "additional_context"),
+        Hook("beforeSubmitPrompt", "prompt", quiet={"continue": True}),
+        # Every tool: what matched the prompt waits for this hook.
+        Hook("postToolUse", "tool", "additional_context"),
+        Hook("afterAgentResponse", "reply"),
+        Hook("preCompact", "compact"),
+        Hook("sessionEnd", "end"),
+    ),
+    grouped=False,
+    hooks_preamble={"version": 1},
+    handler_extras={},
+    quiet={},
+    signature="cursor_version",
+    reads=("Read",),
+    edits=("Write", "Edit", "StrReplace"),
+    transcripts=False,
+    servers_file="{folder}/mcp.json",
+)
+
+_COPILOT = Host(
+    name="copilot",
+    title="Copilot CLI",
+    folder=".copilot",
+    folder_variable="COPILOT_HOME",
+    programs=("copilot",),
+    hooks_file="{folder}/hooks/mnemo.json",
+    hooks=(
+        Hook("sessionStart", "start", "additionalContext", sign="source"),
+        Hook("userPromptTransformed", "prompt", "modifiedTransformedPrompt", sign="prompt"),
+        Hook("postToolUse", "tool", "additionalContext", "view|create|edit|apply_patch", sign="toolName"),
+        Hook("agentStop", "reply", sign="stopReason"),
+        Hook("preCompact", "compact", sign="trigger"),
+        Hook("sessionEnd", "end", sign="reason"),
+    ),
+    grouped=False,
+    hooks_preamble={"version": 1},
+    command_key="bash",
+    timeout_key="timeoutSec",
+    quiet={},
+    reads=("view",),
+    edits=("create", "edit", "apply_patch"),
+    transcripts=False,
+    servers_file="{folder}/mcp-config.json",
+    server_extras={"type": "local", "tools": ["*"]},
+)
+
+HOSTS = {host.name: host for host in (_CLAUDE, _CODEX, _GEMINI, _CURSOR, _COPILOT)}

@@ -1,0 +1,149 @@
+"""Which memories one conversation is shown, and when. None is shown twice, and none is strengthened by it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from mnemo import dates
+from mnemo.agents import frame
+from mnemo.agents.lines import entry, size
+from mnemo.agents.transcripts.spoken import spoken
+from mnemo.errors import InvalidInput
+from mnemo.records import Filter, Memory, Use
+from mnemo.results import MemoryResult
+from mnemo.storage.conversations import Marks
+from mnemo.workspace import Workspace
+
+PER_PROMPT = 5
+PER_FILE = 8
+CAP = 9500
+"""Bytes of one injection. The hosts cut at 10,000."""
+_PROMPT_BUDGET = 3000
+_PROMPT_CHARACTERS = 20_000
+
+# A conversation's marks. A memory's id alone says that it was shown, whether at the start or later.
+_POINTED = "pointed:"
+"""Before an id: it was shown for a prompt or a file."""
+_HELD = "held:"
+"""Before the ids that matched a prompt, on a host that cannot inject there."""
+_COMPACTED = "compacted"
+_STARTED = "started"
+
+
+class Injector:
+    """Gathers the text for one hook."""
+
+    def __init__(self, ws: Workspace, *conversation: str) -> None:
+        self._ws = ws
+        self._marks = Marks(ws.home, ws.project.id, *conversation)
+        self._context = ""
+        self._lines: list[str] = []
+
+    @property
+    def text(self) -> str:
+        return "\n".join(filter(None, (self._context, frame.framed(self._lines))))
+
+    def start(self, *, resumed: bool = False) -> None:
+        from mnemo.agents.context import context
+
+        if not resumed:
+            self._marks.clear()
+        shown = context(self._ws)
+        self._marks.claim([_STARTED, *shown.ids])
+        self._context = shown.text
+
+    def compacted(self) -> None:
+        """What was shown may be gone from the conversation, so the next chance brings the start again."""
+        self._marks.clear()
+        self._marks.claim([_COMPACTED])
+
+    def catch_up(self) -> None:
+        """Add what earlier hooks had no way to inject."""
+        marks = self._marks.all()
+        if _COMPACTED in marks and self._marks.claim([_STARTED]):
+            self.start(resumed=True)
+        if held := [mark for mark in marks if mark.startswith(_HELD)]:
+            ids = held[-1].split(":")[2:]
+            self._show(self._get(id for id in ids if id not in marks), PER_PROMPT)
+
+    def prompt(self, prompt: str, *, hold: bool = False) -> None:
+        """Add the memories that clear the floor, or with `hold` keep them for `catch_up`."""
+        results = {result.id: result for result in self._matches(prompt)}
+        memories = self._get(results)
+        self._record_matches(memory for memory in memories if not results[memory.id].via)
+        if hold:
+            self._marks.claim([":".join([_HELD + os.urandom(4).hex(), *(memory.id for memory in memories)])])
+        else:
+            self._show(memories, PER_PROMPT, results=results)
+
+    def files(self, paths: Sequence[Path]) -> None:
+        """Add the memories anchored to these files. One that stood in the start-up context is added too."""
+        stores = [store for store in self._ws.stores() if paths and store.count(Filter())]
+        if not stores:
+            return
+        from mnemo.code.anchors import about, checkout_path
+
+        for given in paths:
+            with suppress(InvalidInput):  # Outside the checkout.
+                path = checkout_path(self._ws, str(given))
+                found = [m for store in stores for m in about(self._ws, store, path) if m.source != "learn"]
+                self._point_at(path, found)
+
+    def _point_at(self, path: str, memories: list[Memory]) -> None:
+        known = set(self._marks.all())
+        new = [memory for memory in memories if _POINTED + memory.id not in known]
+        self._record_matches(new[:PER_FILE])
+        shown = self._show(new, PER_FILE, prefix=_POINTED)
+        if 0 < shown < len(new):
+            self._marks.claim([_POINTED + memory.id for memory in new])
+            name = frame.quoted(path[-200:])
+            self._lines.append(f"{len(new) - shown} more refer to {name}; `remember` with `file` lists them.")
+
+    def _show(
+        self,
+        memories: Sequence[Memory],
+        limit: int,
+        *,
+        results: Mapping[str, MemoryResult] | None = None,
+        prefix: str = "",
+    ) -> int:
+        """Add those that fit and that lack the mark `prefix` + id, and say how many that was."""
+        known, lines = set(self._marks.all()), {}
+        room = CAP - size(self._context) - size(frame.framed([*self._lines, " " * 300]))
+        for memory in [memory for memory in memories if prefix + memory.id not in known][:limit]:
+            result = (results or {}).get(memory.id)
+            line = entry(self._ws, memory, later=result.later if result else (), text=result and result.text)
+            if (room := room - size(line) - 1) < 0:
+                break
+            lines[memory.id] = line
+        won = self._marks.claim([mark + id for id in lines for mark in ("", _POINTED)])
+        self._lines += [line for id, line in lines.items() if prefix + id in won]
+        return len(lines)
+
+    def _matches(self, prompt: str) -> list[MemoryResult]:
+        """The direct hits and their later memories. What only a ref would bring has not cleared the floor."""
+        cue = spoken(prompt[:_PROMPT_CHARACTERS])
+        if not cue or not any(store.count(Filter()) for store in self._ws.stores()):
+            return []
+        from mnemo.recall.remember import remember
+
+        found = remember(
+            self._ws, cue, limit=PER_PROMPT, budget=_PROMPT_BUDGET, kinds=["memory", "note"], reinforce=False
+        )
+        results = [result for result in found.results if isinstance(result, MemoryResult)]
+        later = {id for result in results for id in result.later}
+        return [result for result in results if not result.via or result.id in later]
+
+    def _get(self, ids: Iterable[str]) -> list[Memory]:
+        ids = list(ids)
+        found = {memory.id: memory for store in self._ws.stores() for memory in store.get(ids)} if ids else {}
+        memories = (found[id] for id in ids if id in found)
+        return [memory for memory in memories if memory.status != "archived" and memory.source != "learn"]
+
+    def _record_matches(self, memories: Iterable[Memory]) -> None:
+        by_scope: dict[str, list[str]] = {}
+        for memory in memories:
+            by_scope.setdefault(memory.scope, []).append(memory.id)
+        for scope, ids in by_scope.items():
+            self._ws.store(scope).record_use(Use(dates.now(), tuple(ids), "matched"))

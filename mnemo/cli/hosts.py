@@ -1,0 +1,90 @@
+"""`install`, `uninstall`, `context`, `mcp` and `hook`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mnemo.agents.context import Context
+from mnemo.agents.hosts import HOSTS
+from mnemo.agents.install import Installation
+from mnemo.cli import options
+from mnemo.cli.invocation import call
+from mnemo.cli.screen import Screen, view
+
+app = typer.Typer()
+
+Targets = Annotated[
+    list[str] | None,
+    typer.Option("--target", metavar="HOST", help=f"Only this host: {', '.join(HOSTS)}. Repeat it for more."),
+]
+_PARTS = {"hooks": "hooks", "mcp": "MCP server", "skill": "skill"}
+
+
+@app.command()
+def install(ctx: typer.Context, targets: Targets = None, dry_run: options.DryRun = False) -> Installation:
+    """Give the coding agents on this machine mnemo's hooks, MCP server and skill."""
+    return call(ctx).memory.install(targets, dry_run=dry_run)
+
+
+@app.command()
+def uninstall(ctx: typer.Context, targets: Targets = None, dry_run: options.DryRun = False) -> Installation:
+    """Take mnemo out of the agents' settings. Memories stay."""
+    return call(ctx).memory.uninstall(targets, dry_run=dry_run)
+
+
+@app.command()
+def context(
+    ctx: typer.Context,
+    budget: Annotated[
+        int | None, typer.Option(metavar="CHARS", help="The most to show; 8,000 by default, 0 for no limit.")
+    ] = None,
+) -> Context:
+    """Show what an agent is told at the start of a conversation."""
+    return call(ctx).memory.context(budget)
+
+
+@app.command()
+def mcp(
+    ctx: typer.Context,
+    project: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="The project's folder; else the one that the host names."),
+    ] = None,
+) -> None:
+    """Serve MCP tools on standard input and output, for a host to start."""
+    from mnemo.mcp.stdio import serve
+
+    serve(call(ctx).folder, call(ctx).env, project)
+
+
+@app.command()
+def hook(ctx: typer.Context, host: Annotated[str, typer.Argument(help=", ".join(HOSTS))]) -> None:
+    """Answer one of a host's events, given as JSON on standard input. It always exits with 0."""
+    from mnemo import hooks
+
+    invocation = call(ctx)
+    invocation.stdout.write(
+        hooks.run(host, invocation.stdin.buffer.read(), invocation.env, invocation.folder)
+    )
+
+
+@view.register
+def _installation(reply: Installation, screen: Screen) -> None:
+    if not reply.hosts:
+        screen.line("mnemo is not installed in any host.")
+    for host in reply.hosts:
+        screen.line((HOSTS[host].title, "bold"))
+        for change in (change for change in reply.changes if change.host == host):
+            action = "would be " * (reply.dry_run and change.action != "unchanged") + change.action
+            screen.line(f"  {_PARTS[change.part]:<11} {change.path} ", (action, "dim"))
+    screen.line()
+    for note in reply.notes:
+        screen.line(note)
+    if reply.dry_run:
+        screen.line(("This was a dry run: nothing was changed.", "yellow"))
+
+
+@view.register
+def _context(reply: Context, screen: Screen) -> None:
+    screen.line(reply.text or "There is nothing to tell an agent yet.")

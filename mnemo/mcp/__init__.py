@@ -1,0 +1,1 @@
+"""mnemo's MCP server: `tools` are the verbs, `server` lists and runs them, and `stdio` finds the project."""
