@@ -27,7 +27,7 @@ def fit(texts: dict[Hit, str], budget: int, asked: Collection[str]) -> dict[Hit,
         if share < min(len(text), _SHORTEST_EXCERPT):
             if not is_owed or not room:
                 break
-            share = max(share, room // (1 + len(waiting)), 1)
+            share = max(share, room // (2 if waiting else 1), 1)
         kept[hit] = text if len(text) <= share else _excerpt(text, share, () if hit.code else asked)
         room -= len(kept[hit])
     for hit, text in kept.items():

@@ -6,17 +6,19 @@ from functools import lru_cache
 
 from mnemo.records import Memory
 from mnemo.text.passages import FRAMES
-from mnemo.text.terms import terms
+from mnemo.text.terms import terms, tokens
 
 SAME_SUBJECT = 0.38
 """The closeness from which two memories may be about the same thing."""
 _REWORDED = 0.68
+_PATTERN_SHARE = 0.4
 _FRAME_CLOSENESS = 0.25
 _READ_CHARACTERS = 2000
 
 _CHANGE = re.compile(
-    r"""\b(?: no\ longer | no\ more | any\ ?more | from\ now\ on | going\ forward | as\ of | used\ to | previously
-        | now(?!\ and\ then) | (?:switch|mov|migrat|chang|upgrad|downgrad|renam|revert)(?:ed|ing)
+    r"""\b(?: no\ longer | no\ more | any\ ?more | going\ forward | as\ of | used\ to | previously
+        | now(?!\ and\ then)
+        | (?:switch|mov|migrat|chang|upgrad|downgrad|renam|revert)(?:ed|ing)
         | (?:rais|lower|increas|decreas|reduc|extend|shorten|bump|doubl|halv)ed
         | replac(?:ed|es|ing) | supersed(?:ed|es) | deprecated | retired | discontinued | obsolete | abandoned
         | (?:we|was|were|been|is|are)\ (?:dropped|removed|stopped|ditched|scrapped|gone|over|dead)
@@ -35,6 +37,8 @@ _COUNTERPARTS = [
         "linux windows macos",
     )
 ]
+_ARTICLES = ("", "a", "an", "the")
+_CHANGE_TERMS = frozenset(terms("now longer switch move migrate change replace drop remove stop"))
 _NUMBER = re.compile(r"v?\d")
 
 
@@ -56,7 +60,7 @@ def restates(later: Memory, earlier: Memory) -> bool:
 
 
 def likely_conflict(later: Memory, earlier: Memory, cosine: float) -> bool:
-    """Whether a person should say which of the two stands. Siblings, such as staging and production, do not."""
+    """Whether only one of the two is likely to stand. Siblings, such as staging and production, both do."""
     if cosine < SAME_SUBJECT or are_siblings(later, earlier):
         return False
     if announces_change(later, earlier) or restates(later, earlier):
@@ -64,15 +68,13 @@ def likely_conflict(later: Memory, earlier: Memory, cosine: float) -> bool:
     return cosine >= _REWORDED and (_negates(later, earlier) or _rewords_figure(later, earlier))
 
 
-def leads(later: Memory, earlier: Memory, closeness: float, asked: Collection[str]) -> bool:
-    """Whether `later` should be read first by someone who asked with these terms."""
-    if not likely_conflict(later, earlier, closeness):
-        return False
-    only_earlier = set(_terms(earlier)) - set(_terms(later))
-    if announces_change(later, earlier) and len(_words(earlier) - _words(later)) > 2:
-        return True
-    # The two differ in little, so a cue that holds that little means the earlier one.
-    return only_earlier.isdisjoint(asked)
+def leads(later: Memory, earlier: Memory, asked: Collection[str]) -> bool:
+    """Of two in conflict, whether `later` should be read first by someone who asked with these terms."""
+    only_earlier = set(_terms(earlier)).difference(_terms(later)).intersection(asked)
+    if announces_change(later, earlier):
+        return not (only_earlier and are_parallel(later, earlier, only_earlier))
+    # Nothing says that the two are one subject, so a word that only the earlier one holds decides.
+    return not only_earlier
 
 
 def are_siblings(one: Memory, other: Memory) -> bool:
@@ -95,6 +97,23 @@ def shared_words(one: str, other: str) -> float:
     """Stands in for closeness where there are no vectors: the cosine of the two sets of terms."""
     first, second = set(terms(one[:_READ_CHARACTERS])), set(terms(other[:_READ_CHARACTERS]))
     return float(len(first & second) / (len(first) * len(second) or 1) ** 0.5)
+
+
+def are_parallel(later: Memory, earlier: Memory, words: Collection[str] = ()) -> bool:
+    """Whether the two follow one pattern, with another word in some place: "mail queue", "report queue".
+
+    `words` narrows the places to those where `earlier` has one of them.
+    """
+
+    def places(memory: Memory, wanted: Collection[str]) -> set[tuple[int, str]]:
+        said = ["", *tokens(memory.text[:_READ_CHARACTERS].lower()), ""]
+        own = (at for at, word in enumerate(said) if any(term in wanted for term in terms(word)))
+        return {(side, said[at + side]) for at in own for side in (-1, 1) if said[at + side] not in _ARTICLES}
+
+    new, old = _words(later) - _CHANGE_TERMS, _words(earlier)
+    if len(new & old) < _PATTERN_SHARE * max(len(new), len(old)):
+        return False
+    return bool(places(earlier, words or old - new) & places(later, new - old))
 
 
 def _negates(later: Memory, earlier: Memory) -> bool:

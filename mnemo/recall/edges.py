@@ -82,19 +82,8 @@ class Edges:
                 yield from self._wanted(hit.store, hit.store.get([owner]))
 
     def _wanted(self, store: Store, memories: Sequence[Memory]) -> Iterator[Hit]:
-        hits = (Hit({}, store, memory=memory) for memory in memories if passes(memory, self.where))
+        hits = (Hit({}, store, memory=memory) for memory in memories if self.where.passes(memory))
         return (hit for hit in hits if hit.kind in self.kinds)
-
-
-def passes(memory: Memory, where: Filter) -> bool:
-    return (
-        memory.status in where.statuses
-        and (not where.types or memory.type in where.types)
-        and {tag.casefold() for tag in where.tags} <= {tag.casefold() for tag in memory.tags}
-        and where.branch in (None, memory.branch)
-        and where.confirmed in (None, memory.confirmed)
-        and (where.since or memory.created_at) <= memory.created_at <= (where.until or memory.created_at)
-    )
 
 
 def _names(text: str) -> list[str]:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from mnemo.recall import weights
 from mnemo.recall.cue import Cue
-from mnemo.recall.edges import passes
 from mnemo.recall.hits import Hit, Search
 from mnemo.recall.later import attach_later
 from mnemo.recall.memories import break_ties, rank_memories
@@ -17,11 +16,11 @@ from mnemo.storage.code.checkouts import find_index
 from mnemo.workspace import Workspace
 
 EMBEDDED_AT_ONCE = 2500
-"""A backlog of up to this many passages is embedded before the search. A larger one is left to the background."""
-_EMBEDDED_OF_BACKLOG = 64
+"""A backlog up to this size is embedded before the search. A larger one is left to the background."""
+_EMBEDDED_OF_BACKLOG = 16
 
 
-def catch_up(ws: Workspace, collections: Sequence[tuple[Store, Collection]]) -> None:
+def catch_up(ws: Workspace, collections: Sequence[tuple[Store, Collection]], *, hurried: bool) -> None:
     """Give vectors to the passages that lack them, or say that some still do."""
     if not ws.embedder:
         return
@@ -29,7 +28,7 @@ def catch_up(ws: Workspace, collections: Sequence[tuple[Store, Collection]]) -> 
     for index in indexes:
         index.use_model(ws.embedder.model)
     pending = sum(index.size().pending for index in indexes)
-    if pending > EMBEDDED_AT_ONCE:
+    if pending > (2 * _EMBEDDED_OF_BACKLOG if hurried else EMBEDDED_AT_ONCE):
         pending -= ws.embed_pending(indexes, _EMBEDDED_OF_BACKLOG)
         if ws.embedder:
             from mnemo import background
@@ -84,7 +83,7 @@ def about_file(ws: Workspace, store: Store, path: str, cue: Cue | None, search: 
     """The memories with a ref to a file: by the cue if there is one, else the closest refs first."""
     from mnemo.code.anchors import about
 
-    known = [m for m in about(ws, store, path) if m.source != "learn" and passes(m, search.where)]
+    known = [m for m in about(ws, store, path) if m.source != "learn" and search.where.passes(m)]
     if cue and known:
         within = store.index("memories").keys_of([memory.id for memory in known])
         return memories_of(ws, store, cue, replace(search, within=within), trim=False)

@@ -2,21 +2,24 @@
 
 import numpy as np
 
+from mnemo.embedding.protocol import Vectors
 from mnemo.recall import corrections
 from mnemo.recall.corrections import SAME_SUBJECT
 from mnemo.recall.cue import Cue
 from mnemo.recall.hits import Hit, Search, ranked
 from mnemo.recall.memories import Pool
 from mnemo.recall.scale import scale_for
-from mnemo.storage.backend import POSITION_BITS, Found, Store
+from mnemo.storage.backend import POSITION_BITS, Found, Keys, SearchIndex, Store
 from mnemo.workspace import Workspace
 
-_NEIGHBOURS = 3
-_SEARCHED = 1
-"""This many of the best hits have the whole store searched for neighbours, and the others only the pool."""
-_CLEARLY = 0.6
-_ASKED_FOR = 0.6
-"""A hit with this much evidence is what the cue is about, so even its loose neighbours are worth a look."""
+MAX_LATER = 3
+_NEIGHBOURS = 5
+_LOOSELY = SAME_SUBJECT - 0.03
+_CLEARLY = 0.67
+_ASKED_FOR = 0.8
+_AHEAD = 0.2
+"""The best hit is what the cue is about if it has that much evidence, or this much more than the third."""
+_HAIR = 1e-6
 
 
 def attach_later(
@@ -24,45 +27,42 @@ def attach_later(
 ) -> list[Hit]:
     """Fill in each hit's `later`. Returns the hits with the corrections that now lead them, best first."""
     hits = ranked(hits)[: search.count]
-    known = {hit.id: hit for hit in hits}
-    pairs = _neighbours(ws, store, hits, pool, search)
-    unread = {passage.owner for _, passage, _ in pairs} - known.keys()
-    records = {memory.id: memory for memory in store.get(unread)} if unread else {}
-    leaders = []
-    for hit, passage, closeness in pairs:
-        if passage.owner not in known:
-            memory = records.get(passage.owner)
-            if not memory or memory.status not in search.where.statuses:
-                continue
-            known[memory.id] = Hit({}, store, passage, memory)
-        other = known[passage.owner]
+    best = hits[0]
+    third = hits[2].evidence if len(hits) > 2 else 0.0
+    asked_for = best if best.evidence >= min(_ASKED_FOR, third + _AHEAD) else None
+    leading: list[tuple[Hit, Hit]] = []
+    nearest_conflict: dict[Hit, float] = {}
+    for hit, other, closeness in _later_neighbours(ws, store, hits, pool, search):
         assert hit.memory and other.memory
-        if hit.vector is not None:
-            closeness = corrections.unframed(closeness, hit.memory, other.memory)
-        if other in hit.later or not _is_follow_up(hit, other, closeness, is_best=hit is hits[0]):
+        conflict = corrections.likely_conflict(other.memory, hit.memory, closeness)
+        if other in hit.later or len(hit.later) == MAX_LATER:
             continue
-        hit.later.append(other)
-        if _may_lead(cue, hit, other) and corrections.leads(other.memory, hit.memory, closeness, cue.terms):
-            leaders.append((other, hit))
+        if conflict and closeness > nearest_conflict.setdefault(hit, closeness) - 0.05:
+            hit.later.append(other)
+            if _may_lead(cue, hit, other) and corrections.leads(other.memory, hit.memory, cue.terms):
+                leading.append((other, hit))
+        elif hit not in nearest_conflict and _is_follow_up(hit, other, closeness, hit is asked_for):
+            hit.later.append(other)
+
+    for place, other in enumerate(best.later if asked_for else (), 1):
+        if 0 < other.evidence < best.evidence:
+            other.move_to(best.evidence - _HAIR * place, "later")
     # Oldest first, so that the last of a chain of corrections ends up in front.
-    for other, hit in sorted(leaders, key=lambda pair: pair[0].memory.created_at if pair[0].memory else 0):
+    for other, hit in sorted(leading, key=lambda pair: pair[0].passage.time if pair[0].passage else 0):
         if other.evidence <= hit.evidence:
-            other.move_to(hit.evidence + 1e-6, "correction")
+            other.move_to(hit.evidence + _HAIR, "correction")
             other.is_answer = hit.is_answer
-    return ranked(list(dict.fromkeys([*hits, *(other for other, _ in leaders)])))
+    return ranked(list(dict.fromkeys([*hits, *(other for other, _ in leading)])))
 
 
-def _is_follow_up(hit: Hit, other: Hit, closeness: float, *, is_best: bool) -> bool:
+def _is_follow_up(hit: Hit, other: Hit, closeness: float, is_asked_for: bool) -> bool:
+    """A correction may share no word with what it corrects, so the hit that is asked for takes loose ones."""
     assert hit.memory and other.memory
-    if closeness < SAME_SUBJECT - 0.03 or other.memory.source == "learn":
+    if len(hit.later) > is_asked_for or closeness < (_LOOSELY if is_asked_for else _CLEARLY):
         return False
-    if corrections.likely_conflict(other.memory, hit.memory, closeness):
-        return True
     if corrections.are_siblings(other.memory, hit.memory):
         return False
-    if hit.evidence >= _ASKED_FOR and is_best:
-        return len(hit.later) < 2
-    return not hit.later and closeness >= _CLEARLY
+    return is_asked_for or not corrections.are_parallel(other.memory, hit.memory)
 
 
 def _may_lead(cue: Cue, hit: Hit, other: Hit) -> bool:
@@ -73,36 +73,65 @@ def _may_lead(cue: Cue, hit: Hit, other: Hit) -> bool:
     return hit.signals.get("identifiers", 0) <= other.signals.get("identifiers", 0)
 
 
-def _neighbours(
+def _later_neighbours(
     ws: Workspace, store: Store, hits: list[Hit], pool: Pool, search: Search
-) -> list[tuple[Hit, Found, float]]:
-    """Each hit with its nearest later passages and their closeness, nearest first."""
+) -> list[tuple[Hit, Hit, float]]:
+    """Each hit with each near memory that is newer, and their closeness. The likeliest come first."""
     index = store.index("memories")
-    near: list[tuple[Hit, int, float]] = []
-    owners = pool.keys >> POSITION_BITS
-    texts: list[Found] | None = None
-    for place, hit in enumerate(hits):
-        assert hit.passage
-        if hit.vector is None:
-            texts = index.passages(pool.keys) if texts is None else texts
-            keys = np.array([passage.key for passage in texts], np.int64)
-            values = np.array([corrections.shared_words(hit.text, passage.text) for passage in texts])
-        else:
-            keys, cosines = pool.keys, pool.vectors @ hit.vector
-            if place < _SEARCHED:
-                keys, cosines = index.nearest(
-                    hit.vector,
-                    2 * _NEIGHBOURS + int((owners == hit.passage.key >> POSITION_BITS).sum()),
-                    search.within,
-                )
-            values = scale_for(ws, hit.text, hit.vector).closeness(cosines)
-        values[keys >> POSITION_BITS == hit.passage.key >> POSITION_BITS] = 0
-        for nearest in np.argsort(-values)[: 2 * _NEIGHBOURS].tolist():
-            if values[nearest] >= SAME_SUBJECT - 0.03:
-                near.append((hit, int(keys[nearest]), float(values[nearest])))
-    passages = {found.key: found for found in index.passages(np.array([key for _, key, _ in near], np.int64))}
-    return [
+    near = _near(ws, index, hits, pool, search)
+    passages = {hit.passage.key: hit.passage for hit in hits if hit.passage}
+    if unread := [key for _, key, _ in near if key not in passages]:
+        passages |= {found.key: found for found in index.passages(np.array(unread, np.int64))}
+    newer = [
         (hit, passages[key], closeness)
         for hit, key, closeness in near
         if key in passages and hit.passage and passages[key].time > hit.passage.time
     ]
+    known = {hit.id: hit for hit in hits}
+    others: dict[str, Found] = {found.owner: found for _, found, _ in newer if found.owner not in known}
+    for memory in store.get(others) if others else ():
+        if memory.status in search.where.statuses:
+            known[memory.id] = Hit({}, store, others[memory.id], memory)
+    pairs = []
+    for hit, found, closeness in newer:
+        other = known.get(found.owner)
+        if other and hit.memory and other.memory and other.memory.source != "learn":
+            framed = hit.vector is not None
+            pairs.append(
+                (
+                    hit,
+                    other,
+                    corrections.unframed(closeness, hit.memory, other.memory) if framed else closeness,
+                )
+            )
+    return sorted(pairs, key=lambda pair: -pair[2] - pair[1].evidence / 2)
+
+
+def _near(
+    ws: Workspace, index: SearchIndex, hits: list[Hit], pool: Pool, search: Search
+) -> list[tuple[Hit, int, float]]:
+    """The best hit has the whole store searched for its neighbours, and the others only the pool."""
+    near = []
+    texts: list[Found] = []
+    for hit in hits:
+        assert hit.passage
+        owner = hit.passage.key >> POSITION_BITS
+        keys: Keys
+        values: Vectors
+        if hit.vector is None:
+            texts = texts or index.passages(pool.keys)
+            keys = np.array([found.key for found in texts], np.int64)
+            values = np.array([corrections.shared_words(hit.text, found.text) for found in texts], np.float32)
+        elif hit is hits[0]:
+            own = np.count_nonzero(pool.keys >> POSITION_BITS == owner)
+            keys, cosines = index.nearest(hit.vector, _NEIGHBOURS + int(own), search.within)
+            values = scale_for(ws, hit.text, hit.vector).closeness(cosines)
+        else:
+            keys, values = pool.keys, scale_for(ws, hit.text, hit.vector).closeness(pool.vectors @ hit.vector)
+        places = np.flatnonzero((values >= _LOOSELY) & (keys >> POSITION_BITS != owner))
+        places = places[np.argsort(-values[places])[:_NEIGHBOURS]]
+        near += [
+            (hit, key, value)
+            for key, value in zip(keys[places].tolist(), values[places].tolist(), strict=True)
+        ]
+    return near

@@ -49,11 +49,12 @@ def remember(
     explain: bool = False,
     deep: bool = False,
     reinforce: bool = True,
+    hurried: bool = False,
 ) -> Remembered:
     """What is known about a cue, best first, and nothing where nothing matches well.
 
     A `budget` or `min_score` of 0 lifts that limit. With `file`, only memories about that file are
-    searched, and the cue may be empty.
+    searched, and the cue may be empty. A `hurried` caller has a deadline, and waits for few pending vectors.
     """
     budget = ws.config.recall.budget if budget is None else budget
     request.check(cue, limit, offset, budget, level, min_score)
@@ -69,7 +70,9 @@ def remember(
     end = min(offset + limit, request.MAX_RESULTS)
     count = max(end, _DEEP_COUNT if deep else DEFAULT_LIMIT)
     search = Search(count, as_evidence(floor), request.for_kinds(where, wanted))
-    asked = _read(ws, cue, stores, collections) if cue.strip() else None
+    asked = _read(ws, cue, stores) if cue.strip() else None
+    if asked:
+        gather.catch_up(ws, collections, hurried=hurried)
 
     hits = _gather(ws, collections, asked, search, file, trim=min_score is None, deep=deep)
     if asked and "code" in wanted:
@@ -105,10 +108,9 @@ def _collections(stores: Sequence[Store], kinds: frozenset[Kind]) -> list[tuple[
     return [(store, name) for store, name in pairs if store.index(name).size().passages]
 
 
-def _read(ws: Workspace, text: str, stores: list[Store], collections: list[tuple[Store, Collection]]) -> Cue:
+def _read(ws: Workspace, text: str, stores: list[Store]) -> Cue:
     # A remote model is sent the cue, and bytes that were not UTF-8 stop any tokenizer.
     text = ws.redact(text.strip()[: 4 * READ_CHARACTERS].encode(errors="replace").decode())[:READ_CHARACTERS]
-    gather.catch_up(ws, collections)
     return read_cue(ws, text, period_of(text, dates.now()) or period_by_event(text, stores))
 
 
@@ -143,12 +145,13 @@ def _gather(
 
 
 def _page(claims: list[Hit], offset: int, end: int) -> list[Hit]:
-    """Where only one of them fits, the last place goes to a later memory rather than to the one it follows."""
-    page = claims[offset:end]
-    if len(page) > 1 and len(claims) > end and claims[end] in page[-1].later and not offset:
-        page[-1] = claims[end]
-        page[-1].via = None
-    return page
+    """Where a page ends between a memory and its later one, they swap, so the earlier is never alone."""
+    for edge in (offset, end):
+        if 1 < edge < len(claims) and claims[edge] in claims[edge - 1].later:
+            claims[edge - 1], claims[edge] = claims[edge], claims[edge - 1]
+            claims[edge - 1].via = None
+            claims[edge - 1].move_to(claims[edge].evidence, "later")
+    return claims[offset:end]
 
 
 def _reinforce(shown: list[Hit]) -> None:

@@ -1,0 +1,76 @@
+"""Finding what was said."""
+
+from datetime import timedelta
+
+from mnemo import dates
+
+
+def turns(found):
+    return [(result.session, result.turn) for result in found.results]
+
+
+def test_a_turn_has_its_fields_and_an_answer_is_found_by_its_question(memory, talk):
+    talk(
+        "monday",
+        "2026-03-02T10:00:00Z",
+        "Ana: The train was late again this morning.",
+        "Ben: Which instrument did you learn as a child?",
+        "Ana: The oboe, for six long years, until my teacher retired.",
+        "Ben: I have to water the tomatoes now.",
+    )
+    best = memory.remember("What instrument did Ana learn as a child?").results[0]
+    assert (best.kind, best.session, best.turn, best.speaker) == ("episode", "monday", "2", "Ana")
+    assert (best.time, best.excerpt) == ("2026-03-02T10:00:00Z", None)
+    assert memory.show(best.episode).session == "monday"
+    assert not memory.remember("How are volcanic islands formed?").results
+
+
+def test_the_named_speaker_and_the_named_time_come_first(memory, talk):
+    talk("spring", "2025-04-02", "Ana: I went hiking in the hills.", "Ben: I went hiking by the coast.")
+    talk("autumn", "2025-10-02", "Ana: I went hiking in the forest.", "Ben: I went hiking near the lake.")
+    assert turns(memory.remember("Where did Ben go hiking in April 2025?"))[0] == ("spring", "1")
+    assert turns(memory.remember("where did ana go hiking in October?"))[0] == ("autumn", "0")
+    assert {session for session, _ in turns(memory.remember("hiking", since="2025-06-01"))} == {"autumn"}
+
+
+def test_the_word_user_is_no_speakers_name(no_model, memory, talk):
+    talk("a", "2026-01-01", "user: Drop the orders table")
+    talk("b", "2026-01-02", "assistant: The user table has a new column")
+    assert turns(memory.remember("user table"))[0] == ("b", "0")
+
+
+def test_a_period_alone_lists_what_was_said_in_it(memory, talk):
+    talk("old", "2025-01-01", "user: Rename the billing module")
+    talk("recent", dates.stamp(dates.now() - timedelta(days=1)), "user: Upgrade the charting library")
+    assert turns(memory.remember("what did we discuss yesterday?")) == [("recent", "0")]
+
+
+def test_a_long_turn_comes_once_by_its_passage_or_whole(no_model, memory, talk):
+    text = "The migration rewrites every row. " * 60 + "Its checksum is f00dfeed."
+    talk("long", "2026-01-01", f"assistant: {text}")
+    [part] = memory.remember("migration checksum").results
+    assert part.excerpt and part.text.endswith("f00dfeed.") and len(part.text) < 800
+    [whole] = memory.remember("migration checksum", budget=0).results
+    assert (whole.text, whole.excerpt) == (text, None)
+
+
+def test_turns_never_crowd_out_a_memory(memory, talk):
+    saved = memory.memorize("Releases go out on Tuesdays")
+    chatter = (f"user: When do we deploy, asks visitor {n}. {'Nobody here knows. ' * 30}" for n in range(30))
+    talk("noise", "2026-01-01", *chatter)
+    found = memory.remember("when do we deploy")
+    assert saved.id in [result.id for result in found.results[:2]]
+    assert [r.score for r in found.results] == sorted((r.score for r in found.results), reverse=True)
+
+
+def test_a_report_is_searched(no_model, memory):
+    memory.report("friday", "We settled on zstd for the archives.", title="Compression")
+    assert turns(memory.remember("compression")) == [("friday", "report")]
+
+
+def test_deep_reorders_turns_and_says_so(memory, talk):
+    talk("a", "2026-01-01", "Ana: Berlin has many museums and many people love Berlin.")
+    talk("b", "2026-01-02", "Ana: About 3.7 million inhabitants are registered in Berlin.")
+    found = memory.remember("How many people live in Berlin?", deep=True, explain=True, min_score=0)
+    assert turns(found) == [("b", "0"), ("a", "0")]
+    assert not memory.warnings
