@@ -13,6 +13,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mnemo import Mnemo
+from mnemo.agents import queue
 from mnemo.agents.rules.find import statements
 from mnemo.agents.transcripts.read import read
 
@@ -99,6 +101,20 @@ def reading(megabytes: int) -> None:
         )
 
 
+def queueing() -> None:
+    """A hook's share of capture, without the start of the worker's process."""
+    with tempfile.TemporaryDirectory() as folder, Mnemo(home=Path(folder) / "home", project=folder) as memory:
+        ws, path, times = memory.workspace(), Path(folder) / "transcript.jsonl", []
+        origin = queue.Origin("claude", "bench", ws.project.id, folder, str(path))
+        for number in range(201):
+            with path.open("ab") as file:
+                file.write(exchange(number))
+            start = time.perf_counter()
+            queue.add_job(ws, origin, budget=queue.HOOK_BYTES)
+            times.append(time.perf_counter() - start)
+        print(f"| Read, redact and durably queue it (wall time) | {sorted(times)[100] * 1000:.2f} ms |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", type=Path, default=SETS)
@@ -115,6 +131,7 @@ def main() -> None:
         )
     if arguments.megabytes:
         reading(arguments.megabytes)
+        queueing()
 
 
 if __name__ == "__main__":

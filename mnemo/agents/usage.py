@@ -62,7 +62,7 @@ def usage(ws: Workspace, since: DateLike | None = None) -> Usage:
         call for call in QueueFiles(ws.home.root).calls() if not start or parse_date(call["at"]) >= start
     ]
     names = {project.id: project.name for project in ws.backend.projects()}
-    groups = defaultdict(list)
+    groups: dict[tuple[str, str], list[Document]] = defaultdict(list)
     for call in calls:
         groups[call["at"][:10], call["project"]].append(call)
     prices = [ws.config.curator.input_price, ws.config.curator.output_price]

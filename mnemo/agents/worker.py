@@ -69,7 +69,7 @@ class _Worker:
 
     def store_all(self) -> float | None:
         """Returns when the newest job that it stored was queued."""
-        if not (self.files.jobs.names() or self.files.bookmarks.names()):
+        if not (self.files.jobs.names() or self.files.bookmarks.names()) or not self.files.writable():
             return None
         with self.files.exclusive("store"):
             self._catch_up()

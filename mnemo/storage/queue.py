@@ -74,6 +74,9 @@ class QueueFiles:
         self.curated = Shelf(self._folder / "curated")
         self.failures = Shelf(self._folder / "failures")
 
+    def writable(self) -> bool:
+        return os.access(self._folder, os.W_OK)
+
     def exclusive(self, work: str) -> AbstractContextManager[object]:
         """Waits for whoever else is doing this work. The lock dies with its holder."""
         from filelock import FileLock

@@ -206,7 +206,7 @@ def stand_in(tmp_path, monkeypatch, repo):
             f"with open({str(tmp_path / 'calls')!r}, 'a') as calls:\n"
             "    print(json.dumps([sys.argv[1:], sys.stdin.read(), os.getcwd()]), file=calls)\n"
             f"hook = [{MNEMO!r}, 'hook', {name!r}]\n"
-            f"subprocess.run(hook, input={json.dumps(payload)!r}, text=True, capture_output=True, check=True)\n"
+            f"subprocess.run(hook, input={json.dumps(payload).encode()!r}, capture_output=True, check=True)\n"
             f"print({stdout!r})\n"
             f"sys.exit({status})\n"
         )

@@ -30,6 +30,8 @@ class _Setting:
     correcting: bool = False
     tasked: bool = False
     """Some work has been asked for, so only the plainest forms count as rules."""
+    captioned: bool = False
+    """A bare line that asks for nothing has gone before, as with output or a caption over pasted text."""
     specifying: bool = False
     """Something is being specified, or limited in time, so even "always" and "never" are about that."""
 
@@ -46,7 +48,14 @@ def statements(prompt: str) -> list[Statement]:
             end = following.end if following and _explains(following, sentence) else sentence.end
             found.append(Statement(prompt[sentence.start + skipped : end], type))
             unlisted += not sentence.listed
+        elif not sentence.listed and _is_caption(sentence.plain.lower()):
+            setting.captioned = True
     return found if unlisted <= MAX_UNLISTED else []
+
+
+def _is_caption(line: str) -> bool:
+    talk = (say.FILLER, say.CORRECTING, say.AGREEING, say.TASK, say.IMPERATIVE)
+    return not line.endswith((".", "!", "?")) and not any(opener.match(line) for opener in talk)
 
 
 def _explains(following: Sentence, sentence: Sentence) -> bool:
@@ -69,14 +78,13 @@ def _judge(sentence: Sentence, setting: _Setting) -> tuple[int, MemoryType | Non
     skipped = len(whole) - len(_after(say.FILLER, words))
     words = _after(say.POLITE, " ".join(whole[skipped:].replace("*", "").split()))
 
-    type = None
+    type, aside = None, opened != whole
     if say.PASSING.search(words):
         setting.specifying |= not say.STANDING.search(words)
-    elif _plainly_stated(words):
+    elif _plainly_stated(words) and (aside or not setting.captioned):
         named = bool(_NAME.search(sentence.plain, skipped + 1))
         type = _decided(words, named) or _marked(words, sentence.listed)
-        aside = opened != whole
-        if not type and (aside or not setting.specifying) and not say.ON_SCREEN.search(words):
+        if not type and (aside or not setting.specifying):
             type = _unmarked(words, setting.correcting, setting.tasked and not aside)
     if not type:
         setting.specifying |= bool(say.BUILDING.match(words))
@@ -105,7 +113,9 @@ def _decided(words: str, named: bool) -> MemoryType | None:
 def _marked(words: str, listed: bool) -> MemoryType | None:
     """Sentences that say of themselves that they are to last."""
     rest = _after(say.POLITE, _after(say.STANDING_OPENER, words))
-    if say.DECLARED.match(words) or say.REMEMBER_TO.match(rest) or say.OUR_HABIT.match(rest):
+    if say.DECLARED.match(words) or say.REMEMBER_TO.match(rest):
+        return "feedback"
+    if say.OUR_HABIT.match(rest) and (", so " not in rest or _instructs(rest)):
         return "feedback"
     if noted := say.NOTED.match(words):
         return "feedback" if _instructs(words[noted.end() :]) else "project"
@@ -127,8 +137,11 @@ def _instructs(words: str) -> bool:
 def _unmarked(words: str, correcting: bool, tasked: bool) -> MemoryType | None:
     """Sentences that are rules by their form alone."""
     practice = bool(say.OF_PRACTICE.search(words))
+    particular = say.ON_SCREEN.search(words)
     if say.ABSOLUTE.match(words.rpartition(", so ")[2]):
-        return None if tasked and not practice and " the " in words else "feedback"
+        return None if " the " in words and (particular or (tasked and not practice)) else "feedback"
+    if particular or say.POINTING.search(words) or ", so " in words:
+        return None
     if say.OUR_TOOL.match(words) and not say.TROUBLE.search(words):
         return "project"
     if tasked:

@@ -23,14 +23,16 @@ FILLER = _pattern(r"""
     (?:\W*(?:
     (?:also|and|but|so|oh|ok|okay|btw|by the way|anyway|hey|well|fyi|ps|thanks|great|yes|yeah|right|alright
     |plus)\b
-    |(?:one (?:more|last|other)|another) thing|heads[ -]up|for the record|to be clear|just so you know
+    |(?:one (?:more|last|other)|another) thing|(?:just a )?heads[ -]up|for the record|to be clear
+    |just so you know|before (?:we|you) start(?=:)
     )[\s,:;!—–-]*)+
 """)
 CORRECTING = _pattern(r"""
     (?:(?:
     (?:no+|nope|nah|wrong|incorrect|ugh|again|wait|stop)(?: no)?(?= ?[,.:;!—–-]| we\b| use\b|$)|actually
     |correction
-    |not quite|you(?:'re| are) wrong|(?:that|this)
+    |not quite|that's the \w+ time
+    |you(?:'re| are) wrong|(?:that|this)
     (?:'s| is) (?:wrong|incorrect|not (?:right|correct|how we do (?:it|things)))|for the last time
     |(?:as |like )?i(?:'ve| have)?(?: already)? (?:told you|said|keep telling you)(?: this| that)?
     (?: (?:before|already|twice|earlier))*(?= ?[,:—–-]| we\b| never\b| always\b)
@@ -73,7 +75,8 @@ PASSING = _pattern(r"""
     |while (?:you|we|i)\b
     |(?:when|once|before|after) you(?:'re| are)? (?:done|ready|finish|finished|stop)\b
     |whenever you(?:'re| are| can| get| have| want| like)|i'm still|you still|is due\b
-    |while (?:doing|working)|for each one|line \d)
+    |while (?:doing|working)|for each one|(?:minute|moment|second)s? ago|myself|should \w+ now
+    |before we (?:continue|go on|move on|proceed)|line \d)
 """)
 UNSURE = _pattern(r"""
     \b(?:maybe|perhaps|probably|might|not sure|i (?:think|guess|wonder|thought|suppose)|used to|supposedly
@@ -89,10 +92,11 @@ POINTING = _pattern(rf"""
 """)
 FOLLOW_UP = _pattern(r"""
     (?:[,;:] ?| [—–-] | and | so )(?:so |and |then )?
-    (?:(?:can|could) you|go ahead|please \w+|just \w+|fix\b|explain\b|tell me
+    (?:(?:can|could) you|go ahead|please \w+|fix\b|explain\b|tell me
     |(?:add|change|update|pull|try|check|do) (?:that|this|it|again)\b|it(?:'s| is)? (?:just|not needed)
     |that(?:'s| is) (?:the|why)|which is why
-    |i(?:'ll| will| already)|we need to|continue)| but there | and it | since the last[ ]
+    |i(?:'ll| will| already| need| want)|we need to|continue|rewrite)
+    | but there | and it | since the last[ ]
 """)
 ON_SCREEN = _pattern(rf"\b{SCREEN}\b")
 OF_PRACTICE = _pattern(rf"\b{PRACTICE}\b")
@@ -107,7 +111,8 @@ REASON = _pattern(r"""
 """)
 
 DECLARED = _pattern(rf"""
-    (?:(?:new |house |team |project |general |golden |standing )?(?:rule|convention|policy)(?: of thumb)?:
+    (?:(?:here's |here is )?(?:a |one |another |my )?(?:new |house |team |project |general |golden )?
+    (?:(?:standing )?rule|convention|policy|standing instruction)(?: of thumb| {_IN_PROJECT})?(?::| [—–-])
     |(?:our|the (?:team|project|house|repo)(?:'s)?|my) (?:\w+ )?
     (?:rule|convention|policy|standard|practice) (?:here )?is
     (?! (?:being|un\w+|not|wrong|in|outdated)\b)|it(?:'s| is) our (?:policy|convention|practice)
@@ -116,7 +121,8 @@ DECLARED = _pattern(rf"""
 NOTED = _pattern(r"""
     (?:(?:remember|keep in mind|bear in mind|don'?t forget)(?: this| for (?:the future|next time|later))?
     (?: that|[:,])
-    |remember(?= (?:we|our|i) [a-z]+(?<!ed) )|for (?:future reference|the future|next time)[:,]?
+    |(?:remember|keep in mind)(?= (?:we|our|i) [a-z']+(?<!ed) )
+    |for (?:future reference|the future|next time)[:,]?
     |note (?:for (?:the future|next time|later)|to self)[:,]) (?!(?:you|i'm|it|even|every|sometimes)\b)
     (?=\S+ \S+ \S)
 """)
@@ -126,22 +132,28 @@ REMEMBER_TO = _pattern(rf"""
 """)
 ABSOLUTE = _pattern(rf"(?:{_NEVER}) (?:\w+ly |just )?(?:{_ANY_ACT}|forget to\b)")
 OUR_HABIT = _pattern(rf"""
-    we (?:{_NEVER} (?:\w+ly )?{_ACT}(?! (?:it|from)\b| the (?!{PRACTICE}\b)\w+\W*$)
+    we (?:{_NEVER} (?:\w+ly )?{_ACT}(?! it\b|(?<=return) from| the (?!{PRACTICE}\b)\w+\W*$)
     |(?:only|no longer) (?:use|support|deploy|ship|allow|accept|target|merge|release)\b)
 """)
 OUR_WAY = _pattern(rf"""
-    (?:we|this {PLACE}|our \w+) {_HABITUAL}(?:{VERB})s?(?![\w'-])(?! (?:into|out of|a lot|too|it|them)\b)
+    (?:we|this {PLACE}|our \w+) {_HABITUAL}(?:{VERB})s?(?![\w'-])
+    (?! (?:into|out of|a lot|too|it|them|that)\b)
 """)
 OUR_TOOL = _pattern(rf"""
     \b(?:we|this {PLACE}|our {PLACE}|the (?:project|repo|team)) {_HABITUAL}
     (?:uses?|follows?|targets?|deploys? (?:with|via|from|to|on|only)|squash\S*|indents?
-    |pins?) (?!{DETERMINER}|(?:too|up|lots|more|about|around|almost|over)\b)
+    |pins?|names?|stores?|keeps?(?! \w+ing)) (?!{DETERMINER}
+    |(?:too|up|lots|more|about|around|almost|over)\b)
 """)
-IMPERATIVE = _pattern(rf"(?:please )?(?:{_DONT} |only |stop |no more )?{_ACT}|no \w+ .*\bin\b|call me ")
+IMPERATIVE = _pattern(rf"""
+    (?:please )?(?:{_DONT} |only |stop |no more )?{_ACT}|no \w+ .*\bin\b|call me |i want[ ]
+""")
 FORBIDDING = _pattern(rf"(?:{_DONT} {VERB}|avoid|no) (?!{DETERMINER}|any(?:thing)?\b)\S")
 BANNING = _pattern(rf"""
     (?:{_DONT} (?:use|commit|hardcode|mock|log|store|put|force-push)
-    |avoid) (?!{DETERMINER})[^,;]*\b{PRACTICE}\W*$
+    |avoid) (?!{DETERMINER})[^,;]*\b(?:{PRACTICE}|files)\W*$
+    |{_DONT} (?:edit|modify|touch) (?:generated |any )?(?:files|anything) (?:in|under) \S+$
+    |i(?:'ve)? (?:told you|said) (?:not|never) to (?:use|commit|add|write) (?!{DETERMINER})
 """)
 BETTER_WAY = _pattern(rf"""
     prefer (?!{DETERMINER}).* (?:over|to) \S
@@ -196,7 +208,7 @@ DECISION = _pattern(rf"""
     (?! the (?:bug|error|problem|issue|cause)\b)
     |i{_HAVE} decided (?:against|on|(?:not )?to (?:use|keep|go with|drop|switch|adopt|stick|stay|migrate
     |standardi))
-    |(?:we|the team){_HAVE} (?:settled on|standardi[sz]ed on|opted (?:for|to))
+    |(?:we|i|the team){_HAVE} (?:settled on|standardi[sz]ed on|opted (?:for|to)|made (?:the|a) decision to)
     |(?:we|the team){_HAVE} (?:chose|chosen|picked|went with) (?!up\b).* (?:over|instead of|because|for|as
     |since) \S
     |(?:we're|we are|let'?s|we'll|we will) (?:standardi[sz](?:e|ing) on|adopt(?:ing)?|dropping .*support
@@ -220,6 +232,7 @@ PREFERENCE = _pattern(rf"""
     (?:personally,? )?(?:
     (?:i|we) (?:(?:always|generally|usually|really|strongly|much|personally) )?prefer
     [ ](?:(?!{DETERMINER}|not to\b)|(?:it|that) (?:when|if|you)\b)
+    |i'd rather (?:have|use) (?!{DETERMINER}).* than \S
     |my (?:\w+ )?preference is |i (?:always|never) (?:want|use|like|write) (?!{DETERMINER})
     |i (?:like|want) (?:my|all my) (?:\w+ )?{PRACTICE}\b
     |i (?:{_DONT} like|hate|dislike|can't stand) (?:it )?when you
@@ -232,5 +245,6 @@ TASK = _pattern(rf"""
 LASTING = _pattern(rf"""
     \b(?:{_FROM_NOW}|next time|always|ever|unless i|(?:every|all) (?:file you|commit|new|future)\w*)\b
 """)
+AGREEING = _pattern(r"(?:looks|sounds|that|this|it|good|nice|cool|perfect|lgtm|done|thank|hi|hello)\b")
 FROM_NOW = _pattern(r"from \w+ on|(?:going|moving) forward|henceforth|by convention|as a rule")
 EMBEDDING = _pattern(r" (?:the|an?|that|it|so|sure|why|where|whether|if|saying) ")

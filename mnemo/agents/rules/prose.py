@@ -23,17 +23,18 @@ _MACHINE_LINE = re.compile(
         | commit\ [0-9a-f]{7}
       | (?:From|To|Subject|Author|Date|Cc): | [\w.-]+@[\w.-]+[:\ ] | [a-z]+[A-Z]\w*:[ ]
       | // | /\* | \*/ | \# | --\  | <[/!a-zA-Z] | [{}|=│╭╰⚠✖✗✘×●⎿✓✔] | "[^"]*": | -{3,}>?\s*\w
-      | Step\ \d+/\d | (?i:hi|hello|dear|hey)\ (?i:all|team|everyone|folks)\W*$
+      | PS\ [A-Z]: | \w+=\S+\ \w+= | Step\ \d+/\d | (?i:hi|hello|dear|hey)\ (?i:all|team|everyone|folks)\W*$
       | (?:def|class|function|const|let|var|func|fn|import|return)\ [\w{(*]+\s*[(=:{]
     ) | [;{}]\s*$
-      | \]\(https?: | \.\.\.\ *(?:ok|OK|FAIL|done) | \b[Ee]xit(?:ed|\ code|\ status)\ \(?\d | \(\d+\ ?ms\) | \x1b\[""",
+      | \]\(https?: | \.\.\.\ *(?:ok|OK|FAIL|done|[.\w]*ed$)
+      | \b[Ee]xit(?:ed|\ code|\ status)\ \(?\d | \(\d+\ ?ms\) | \x1b\[""",
     re.VERBOSE,
 )
 _LABEL = re.compile(r"\s*@?([A-Za-z][\w .]{0,24}?)\s*(?:[\[(]?\d{1,2}:\d\d[^:]{0,6})?:\s+\S")
 _OWN_LABEL = re.compile(
     r"\b(?:rules?|conventions?|decisions?|preferences?|polic(?:y|ies)|corrections?|remember|reminders?|notes?"
     r"|important|fyi|btw|ps|also|things?|future|reference|forward|now on|record|wrong|no|again|mind|general"
-    r"|call|quite|decided|agreed|already|before|heads up|feedback|clear)\b",
+    r"|instruction|call|quite|decided|agreed|already|before|heads up|feedback|clear)\b",
     re.IGNORECASE,
 )
 _OWN_LIST = re.compile(
@@ -121,12 +122,16 @@ def own_sentences(text: str) -> list[Sentence]:
                 return []
             if _opens_own_list(head):
                 listed = True
-            elif _INTRODUCES.search(head) or head.endswith(":") or _foreign_label(head):
+            elif _introduces(head) or head.endswith(":") or _foreign_label(head):
                 pasting = True
                 break
             else:
                 found.append(Sentence(sentence.start, sentence.end, sentence.plain, listed))
     return found
+
+
+def _introduces(sentence: str) -> bool:
+    return bool(_INTRODUCES.search(sentence)) and not sentence.lower().startswith(("always ", "never "))
 
 
 def _opens_own_list(sentence: str) -> bool:

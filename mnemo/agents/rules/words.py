@@ -39,13 +39,13 @@ NOT_AN_ORDER = _any(r"""
 """What follows "always" or "never" in a remark: "we always get a 502", "never heard of it"."""
 
 PRACTICE = _any(r"""
-    tests? testing specs? fixtures? mock\w* commit\w* branch\w* prs? pull_requests? merg\w+ rebas\w+ push\w*
-    deploy\w* releas\w+ migrations? imports? exports? lint\w* format\w* docstrings? comments? docs
-    documentation changelog dependenc\w+ packages? librar\w+ secrets? credentials? tokens? logs? logging
-    types? typing naming names? style indent\w* tabs spaces semicolons? quotes emojis? endpoints? apis?
-    schemas? quer(?:y|ies) sql databases? db code codebase functions classes components modules services?
-    scripts? ci staging prod production main master git timestamps? utc ids config\w* env\w* review\w*
-    exceptions errors versions? port limit cluster backend
+    tests? testing specs? components? fixtures? mock\w* commit\w* branch\w* prs? pull_requests? merg\w+
+    rebas\w+ push\w* deploy\w* releas\w+ migrations? imports? exports? lint\w* format\w* docstrings?
+    comments? docs documentation changelog dependenc\w+ packages? librar\w+ secrets? credentials? tokens?
+    logs? logging types? typing naming names? style indent\w* tabs spaces semicolons? quotes emojis?
+    endpoints? apis? schemas? quer(?:y|ies) sql databases? db code codebase functions classes modules
+    services? scripts? ci staging prod production main master git timestamps? utc ids config\w* env\w*
+    review\w* exceptions errors versions? port limit cluster backend
 """)
 """Subjects that belong to how a team works, and so tend to outlast a task."""
 

@@ -114,6 +114,6 @@ def _read_compressed(file: BinaryIO, form: Format, into: Conversation, budget: i
 
     stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
     try:
-        _read_lines(io.BufferedReader(stream, _BUFFER), form, into, budget)  # type: ignore[type-var]
+        _read_lines(io.BufferedReader(stream, _BUFFER), form, into, budget)
     except zstandard.ZstdError as error:
         into.problem(f"the compressed data is damaged ({error})")
