@@ -15,7 +15,7 @@ from mnemo.cognition.inbox import INBOX, by_attention
 from mnemo.cognition.strength import with_uses
 from mnemo.errors import UsageError
 from mnemo.records import MEMORY_TYPES, Filter, Memory, MemoryType
-from mnemo.storage.backend import Store
+from mnemo.storage.backend import Found, Store
 from mnemo.text.passages import REPORT
 from mnemo.workspace import Workspace
 
@@ -23,7 +23,7 @@ BUDGET = 8000
 """Below every host's cap, of which the lowest is 10,000."""
 INBOX_SHARE = 0.25
 TYPE_SHARES = (0.35, 0.2, 0.15, 0.0)
-"""Of the room, by place in `recall.priority`, so that no type starves the next. The rest goes in that order."""
+"""Of the room, by place in `recall.priority`, so that no type starves the next. The rest goes in order."""
 NEWEST_FIRST = 3
 """This many of the newest memories go before stronger ones of their type: they have had no time to gain."""
 
@@ -35,7 +35,7 @@ _HEADINGS = {
     "inbox": "Inbox (recent notes):",
 }
 _LEFT_OUT = "Left out for lack of room: {:,} more, which mnemo's `remember` finds."
-_PAGE = 24
+_PAGE = 12
 _RECENT_USES = 32
 _LAST_PASSAGES = 48
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
@@ -106,6 +106,8 @@ class _Page:
 
     def _take(self, groups: Iterator[list[Memory]], share: int) -> Iterator[list[Memory]] | None:
         """Place groups until one would pass the share, and return those that remain."""
+        if not share:
+            return groups
         for group in groups:
             new = [memory for memory in group if memory.id not in self.ids]
             later = {group[0].id: [memory.id for memory in group[1:]]}
@@ -181,7 +183,7 @@ def _last_conversation(ws: Workspace, store: Store, limit: int) -> list[str]:
     if episode.report:
         return ["\n".join([*lines, f"- Report: {clipped(ws.redact(episode.report), 2 * limit)}"])]
     index = store.index("episodes")
-    openings = {}
+    openings: dict[str | None, Found] = {}
     for passage in index.passages(index.keys_of([episode.id])[-_LAST_PASSAGES:]):
         if passage.turn != REPORT:
             openings.setdefault(passage.turn, passage)

@@ -61,6 +61,10 @@ class Host:
     servers_file: str
     servers_key: str = "mcpServers"
     server_extras: Mapping[str, Any] = field(default_factory=dict)
+    variable_reference: str | None = None
+    """How its server entry passes on a variable that it would withhold."""
+    variables_key: str | None = None
+    """Or the key that lists such variables."""
     skills: str = "{user}/.agents/skills"
     next_step: str = ""
 
@@ -110,6 +114,7 @@ _CODEX = Host(
     starts_after_compaction=True,
     servers_file="{folder}/config.toml",
     servers_key="mcp_servers",
+    variables_key="env_vars",
     next_step="In Codex, open /hooks and approve mnemo's hooks: it skips them until you do.",
 )
 
@@ -135,6 +140,7 @@ _GEMINI = Host(
     reads=("read_file",),
     edits=("replace", "write_file"),
     servers_file="{folder}/settings.json",
+    variable_reference="${NAME}",
     skills="{base}/.agents/skills",
 )
 
@@ -162,6 +168,7 @@ _CURSOR = Host(
     edits=("Write", "Edit", "StrReplace"),
     transcripts=False,
     servers_file="{folder}/mcp.json",
+    variable_reference="${env:NAME}",
 )
 
 _COPILOT = Host(
@@ -189,6 +196,7 @@ _COPILOT = Host(
     transcripts=False,
     servers_file="{folder}/mcp-config.json",
     server_extras={"type": "local", "tools": ["*"]},
+    variable_reference="${NAME}",
 )
 
 HOSTS = {host.name: host for host in (_CLAUDE, _CODEX, _GEMINI, _CURSOR, _COPILOT)}

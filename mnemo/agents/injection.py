@@ -113,7 +113,8 @@ class Injector:
         room = CAP - size(self._context) - size(frame.framed([*self._lines, " " * 300]))
         for memory in [memory for memory in memories if prefix + memory.id not in known][:limit]:
             result = (results or {}).get(memory.id)
-            line = entry(self._ws, memory, later=result.later if result else (), text=result and result.text)
+            later, text = (result.later, result.text) if result else ([], None)
+            line = entry(self._ws, memory, later=later, text=text)
             if (room := room - size(line) - 1) < 0:
                 break
             lines[memory.id] = line
@@ -129,7 +130,13 @@ class Injector:
         from mnemo.recall.remember import remember
 
         found = remember(
-            self._ws, cue, limit=PER_PROMPT, budget=_PROMPT_BUDGET, kinds=["memory", "note"], reinforce=False
+            self._ws,
+            cue,
+            limit=PER_PROMPT,
+            budget=_PROMPT_BUDGET,
+            kinds=["memory", "note"],
+            reinforce=False,
+            hurried=True,
         )
         results = [result for result in found.results if isinstance(result, MemoryResult)]
         later = {id for result in results for id in result.later}

@@ -43,7 +43,8 @@ def entry(
     marks += _code(ws, [ref for ref in memory.refs if ref.kind == "code"])
     marks += [f"see later {id[:_SHORT_ID]}" for id in later]
     label = " ".join(quoted(", ".join(marks)).split())
-    return f"- {memory.created_at.date()} ({label}): {clipped(ws.redact((text or memory.text)[: 4 * limit]), limit)}"
+    shown = clipped(ws.redact((text or memory.text)[: 4 * limit]), limit)
+    return f"- {memory.created_at.date()} ({label}): {shown}"
 
 
 def _code(ws: Workspace, refs: Sequence[Ref]) -> list[str]:

@@ -60,6 +60,8 @@ def _handle(ws: Workspace, event: Event) -> str:
     _capture(ws, event)
     if event.hook.moment in ("start", "end") and ws.config.sync.auto:
         background.start(ws, "sync")
+    if event.hook.moment == "start" and queue.backlog(ws).count:
+        background.start(ws, "capture", "--background")
     if event.edited and event.files:
         _refresh_code(ws)
     return _inject(ws, event)

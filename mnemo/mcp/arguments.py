@@ -11,7 +11,7 @@ from mnemo.errors import UsageError
 
 class Arguments:
     def __init__(self, function: Callable[..., Any], extra: Mapping[str, Any]) -> None:
-        """The function's parameters after its first, then the `extra` ones, each an annotation and a default."""
+        """The function's parameters after its first, then the `extra` ones as (annotation, default)."""
         parameters = list(inspect.signature(function).parameters.values())[1:]
         fields: dict[str, Any] = {
             it.name: (it.annotation, ... if it.default is it.empty else it.default) for it in parameters
@@ -33,7 +33,7 @@ class Arguments:
             if value is not None and not (value == "" and self._is_list(name))
         }
         try:
-            return vars(self._model.model_validate(values))
+            return dict(vars(self._model.model_validate(values)))
         except ValidationError as error:
             faults = (f"{str(fault['loc'][0])[:40]}: {fault['msg']}." for fault in error.errors()[:5])
             raise UsageError(" ".join(faults), f"Its arguments are {', '.join(self._properties)}.") from None

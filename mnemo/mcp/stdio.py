@@ -15,6 +15,7 @@ from mnemo.agents.hosts import HOSTS
 from mnemo.engine import Mnemo
 from mnemo.errors import NotFound, UsageError
 from mnemo.mcp.server import Call, Request, build_server
+from mnemo.storage.address import home_folder
 
 _ROOTS_SECONDS = 3
 _PROJECT_VARIABLES = ("CLAUDE_PROJECT_DIR", "WORKSPACE_FOLDER_PATHS")
@@ -40,6 +41,7 @@ class ProjectFinder:
     def __init__(self, folder: Path, env: Mapping[str, str], given: Path | None) -> None:
         self._folder = folder
         self._env = env
+        self._home = home_folder(env, str(folder))
         values = [env.get(name, "") for name in _PROJECT_VARIABLES]
         self._named = given or self._best([part for value in values for part in (value, *value.split(","))])
         self._asked = self._named is not None
@@ -56,10 +58,9 @@ class ProjectFinder:
         if not folder:
             raise UsageError(
                 "The host has not told mnemo which project this is.",
-                "Call again with `project` set to the absolute path of your working directory. Once is enough.",
+                "Call again with `project` set to your working directory's absolute path. Once is enough.",
             )
-        # A relative MNEMO_HOME is relative to where the server started.
-        return Mnemo(Mnemo(project=self._folder, env=self._env).home, folder, env=self._env, via="mcp")
+        return Mnemo(self._home, folder, env=self._env, via="mcp")
 
     async def ask_for_roots(
         self, request: Request, params: types.CallToolRequestParams
@@ -88,6 +89,6 @@ class ProjectFinder:
         return min(folders, key=lambda folder: not self._folder.is_relative_to(folder), default=None)
 
     def _is_no_project(self, folder: Path) -> bool:
-        """Desktop hosts start servers in such places, where memories would be filed under the wrong project."""
+        """Desktop hosts start servers in such places, and memories must not be filed under them."""
         user = Path(self._env.get("HOME") or Path.home()).resolve()
         return user.is_relative_to(folder) or any(folder == user / host.folder for host in HOSTS.values())

@@ -20,4 +20,5 @@ def load_receipts(home: Home) -> Receipts:
 
 
 def save_receipts(home: Home, receipts: Receipts) -> None:
+    home.create()
     Shelf(home.path).put("installed", asdict(receipts))

@@ -17,13 +17,13 @@ from mnemo.cognition.episodes import add_turns
 from mnemo.records import Turn
 from tests.helpers import commit, snapshot, write
 
-THINGS = ["invoice", "parcel", "refund", "coupon", "basket", "review", "supplier", "warehouse", "courier", "catalogue"]
+THINGS = ["invoice", "parcel", "refund", "coupon", "basket", "review", "supplier", "courier"]
 OUTDATED = "The public API allows 100 requests a minute for each key"
 
 
 def fill(memory, count, type="project", strength=0.6):
     ws = memory.workspace()
-    texts = (f"The {THINGS[n % 10]} table {type}{n} is owned by team t{n}x" for n in range(count))
+    texts = (f"The {THINGS[n % len(THINGS)]} table {type}{n} is owned by team t{n}x" for n in range(count))
     drafts = [replace(draft(ws, text, type=type, at="2026-01-01"), strength=strength) for text in texts]
     ws.store_to_write("project").put(drafts, "import", "test")
 

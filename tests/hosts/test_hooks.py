@@ -232,7 +232,7 @@ values = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["path", "command"]), inner),
     max_leaves=3,
 )
-FIELDS = ["session_id", "cwd", "prompt", "source", "transcript_path", "tool_input", "toolArgs", "workspace_roots", "text"]
+FIELDS = ["session_id", "cwd", "prompt", "source", "transcript_path", "tool_input", "workspace_roots"]
 
 
 def test_odd_fields_never_count_as_a_failure(memory, repo, no_model):

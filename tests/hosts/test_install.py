@@ -12,7 +12,7 @@ import yaml
 from mnemo import Mnemo
 from mnemo.agents.install import installed
 from mnemo.errors import InvalidInput, NotFound, StorageError
-from tests.helpers import write
+from tests.helpers import files_holding, write
 from tests.hosts.players import HOOK_FILES, PLAYERS, Claude, commands_of, read_settings, server_of
 
 ALL = list(HOOK_FILES)
@@ -119,6 +119,17 @@ def test_entries_have_each_host_s_shape(memory, home):
     assert read_settings(HOOK_FILES["gemini"])["hooks"]["BeforeAgent"][0]["hooks"][0]["timeout"] == 10_000
     assert read_settings(HOOK_FILES["codex"])["hooks"]["SessionEnd"][0]["hooks"][0]["timeout"] <= 3
     assert not commands_of("gemini", "PreCompress", "auto")
+
+
+def test_an_embedding_key_is_passed_on_by_name_and_never_written_down(memory, monkeypatch):
+    monkeypatch.setenv("TEAM_EMBED_KEY", "made-up-value")
+    memory.config.set("embedding.api_key_env", "TEAM_EMBED_KEY")
+    memory.install(ALL)
+    assert server_of("codex")["env_vars"] == ["TEAM_EMBED_KEY"]
+    assert server_of("gemini")["env"]["TEAM_EMBED_KEY"] == "${TEAM_EMBED_KEY}"
+    assert server_of("cursor")["env"]["TEAM_EMBED_KEY"] == "${env:TEAM_EMBED_KEY}"
+    assert not files_holding(Path.home(), "made-up-value")
+    assert {change.action for change in memory.install(ALL).changes} == {"unchanged"}
 
 
 def test_relocated_hosts_are_followed(repo, tmp_path):

@@ -51,7 +51,7 @@ def install(ws: Workspace, targets: Sequence[str] = (), dry_run: bool = False) -
     hosts = _named(ws, targets) or [host for host in HOSTS.values() if _is_present(ws, host)]
     if not hosts:
         raise NotFound("No coding agent was found on this machine.", _CHOICES)
-    plan, launcher = Plan(ws.home), Launcher.find(_variables(ws))
+    plan, launcher = Plan(ws.home), Launcher.find(_variables(ws), _secrets(ws))
     for host in hosts:
         _connect(ws, plan, host, launcher)
     steps = [host.next_step for host in hosts if host.next_step]
@@ -69,7 +69,7 @@ def uninstall(ws: Workspace, targets: Sequence[str] = (), dry_run: bool = False)
         skill = _files(ws, host)["skill"]
         if _OUR_SKILL.search(plan.read(skill) or "") and skill not in skills_in_use:
             plan.write(skill, None)
-    return _finish(ws, plan, hosts, [f"Your memories are still in {ws.home.root}."], dry_run)
+    return _finish(ws, plan, hosts, [f"Your memories stay in {ws.home.root}."], dry_run)
 
 
 def installed(ws: Workspace) -> list[str]:
@@ -135,8 +135,7 @@ def _finish(ws: Workspace, plan: Plan, hosts: list[Host], notes: list[str], dry_
 def _named(ws: Workspace, targets: Sequence[str]) -> list[Host]:
     if ws.remote:
         raise Forbidden("A remote caller cannot change this machine's agents.", "Run it on that machine.")
-    listed = [targets] if isinstance(targets, str) else targets
-    names = dict.fromkeys(name.strip().lower() for target in listed for name in target.split(","))
+    names = dict.fromkeys(name.strip().lower() for target in targets for name in target.split(","))
     for name in names:
         if name not in HOSTS:
             raise UsageError(f"{name!r} is not a host that mnemo knows.", _CHOICES)
@@ -180,6 +179,12 @@ def _variables(ws: Workspace) -> dict[str, str]:
     if ws.home.path != _user_folder(ws) / ".mnemo":
         variables["MNEMO_HOME"] = str(ws.home.path)
     return variables
+
+
+def _secrets(ws: Workspace) -> list[str]:
+    storage = ws.config.storage
+    names = [ws.config.embedding.api_key_env, storage.url_env if storage.backend == "postgres" else ""]
+    return [name for name in names if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name)]
 
 
 def _what_is_recorded(ws: Workspace) -> list[str]:

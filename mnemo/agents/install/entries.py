@@ -5,7 +5,7 @@ import re
 import shlex
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 from pathlib import Path
@@ -25,12 +25,14 @@ class Launcher:
 
     argv: tuple[str, ...]
     env: Mapping[str, str]
+    secrets: Sequence[str]
+    """Variables that it needs too, but whose values must not be written down."""
 
     @classmethod
-    def find(cls, env: Mapping[str, str]) -> "Launcher":
+    def find(cls, env: Mapping[str, str], secrets: Sequence[str]) -> "Launcher":
         script = Path(sysconfig.get_path("scripts"), "mnemo.exe" if os.name == "nt" else "mnemo")
         argv = (script.as_posix(),) if script.is_file() else (sys.executable, *_AS_MODULE)
-        return cls(argv, env)
+        return cls(argv, env, secrets)
 
     def command(self, *arguments: str) -> str:
         variables = [f"{name}={value}" for name, value in self.env.items() if os.name != "nt"]
@@ -53,8 +55,13 @@ def hook_entries(host: Host, launcher: Launcher) -> dict[str, Any]:
 def server_entry(host: Host, launcher: Launcher, found: Mapping[str, Any]) -> dict[str, Any]:
     """The MCP server's entry, keeping what the user has added to the one that was `found`."""
     entry = {**host.server_extras, **found, "command": launcher.argv[0], "args": [*launcher.argv[1:], "mcp"]}
-    if launcher.env:
-        entry["env"] = {**(found.get("env") or {}), **launcher.env}
+    reference = host.variable_reference
+    passed_on = {name: reference.replace("NAME", name) for name in launcher.secrets} if reference else {}
+    if passed_on or launcher.env:
+        entry["env"] = {**passed_on, **(found.get("env") or {}), **launcher.env}
+    if host.variables_key and launcher.secrets:
+        listed = found.get(host.variables_key) or []
+        entry[host.variables_key] = [*listed, *(name for name in launcher.secrets if name not in listed)]
     return entry
 
 

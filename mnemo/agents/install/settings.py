@@ -9,7 +9,7 @@ from mnemo.agents.install.jsonc import JsonDocument, Route, is_blank
 
 Receipt = dict[str, str | None]
 """What `install` found in one file, by route: None where it had to make the value, and the text of an
-object or array that was empty. With it `uninstall` can give back the same bytes. `FILE` is the file itself."""
+object or array that was empty. With it `uninstall` gives back the same bytes. `FILE` is the file itself."""
 
 FILE = "file"
 _SPACE = " \t\r\n"
