@@ -1,33 +1,157 @@
-"""The `mnemo` command."""
+"""The `mnemo` command: hand it to the resident process if there is one, else run it here.
+
+Until it is clear that a command runs here, nothing may be imported that Python has not already loaded:
+`re` or `typing` alone would cost more than the resident process takes to answer.
+"""
 
 import os
 import sys
 
+from mnemo.resident import client
+from mnemo.storage.address import home_folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from mnemo.cli.invocation import Invocation
+
 HOOK_SECONDS = 4.0
+_NO_ACTION = b"{}"
+"""What every host accepts from a hook, on every event."""
+_WARMING = client.SERVED - {"config"} | {"learn", "import", "consolidate"}
+"""Commands after which more are likely to follow."""
 
 
 def main() -> int:
+    argv = sys.argv[1:]
+    _fill_closed_streams()
+    wants_help = "--help" in argv or "-h" in argv
+    if argv[:1] == ["hook"] and not wants_help:
+        _hook(argv[1] if len(argv) > 1 else "")
+    try:
+        status = _command(argv, "" if wants_help else next((word for word in argv if word[:1] != "-"), ""))
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os._exit(1)
+    return status
+
+
+def _command(argv: list[str], verb: str) -> int:
+    try:
+        folder = os.getcwd()
+    except OSError:
+        return _fail(argv, "not_found", "The working directory no longer exists.", "Change to another.")
+    home = home_folder(os.environ, folder)
+    if verb in client.SERVED and client.wanted(home):
+        repeatable = verb in client.READS
+        try:
+            status = client.run(home, folder, argv, repeatable=repeatable)
+        except client.Lost:
+            message = "The resident process ended while it ran this command."
+            hint = "Run it again." if repeatable else "See whether it took effect before you run it again."
+            return _fail(argv, "resident_lost", message, hint)
+        if status is not None:
+            os._exit(status)
+    status = _run_here(argv, folder, short=verb in client.SERVED)
+    if status == 0 and verb in _WARMING:
+        _start_resident(home)
+    return status
+
+
+def _run_here(argv: list[str], folder: str, *, short: bool) -> int:
+    import gc
+
+    # Imports make many objects and no garbage, and looking for some is a tenth of a short command's time.
+    gc.set_threshold(500_000 if short else 50_000)
+    from mnemo.cli.app import run
+
+    status = run(argv, _invocation(folder))
+    gc.freeze()  # The same goes for the collections at exit.
+    return status
+
+
+def _invocation(folder: str) -> "Invocation":
     from pathlib import Path
 
-    argv = sys.argv[1:]
-    if len(argv) == 2 and argv[0] == "hook" and not argv[1].startswith("-"):
-        import threading
+    from mnemo.cli.invocation import Invocation
 
-        threading.Timer(HOOK_SECONDS, os._exit, [0]).start()
+    return Invocation(Path(folder), os.environ, sys.stdin, sys.stdout, sys.stderr)
+
+
+def _hook(host: str) -> None:
+    """Ends the process, with status 0 and by the deadline, whatever happens."""
+    import _thread
+    import time
+
+    leaving = _thread.allocate_lock()
+    home = ""
+
+    def leave(output: bytes, *, start: bool) -> None:
+        leaving.acquire()
         try:
-            from mnemo import hooks
-
-            sys.stdout.buffer.write(
-                hooks.run(argv[1], sys.stdin.buffer.read(), os.environ, Path.cwd()).encode()
-            )
+            sys.stdout.buffer.write(output)
             sys.stdout.flush()
+            if start:
+                _start_resident(home)
         finally:
             os._exit(0)
 
-    from mnemo.cli.app import run
-    from mnemo.cli.invocation import Invocation
+    def watch() -> None:
+        time.sleep(seconds)
+        leave(_NO_ACTION, start=True)
 
-    return run(argv, Invocation(Path.cwd(), os.environ, sys.stdin, sys.stdout, sys.stderr))
+    try:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Some hosts read stderr as the reply.
+        seconds = max(0.0, float(os.environ.get("MNEMO_HOOK_SECONDS") or HOOK_SECONDS))
+        _thread.start_new_thread(watch, ())
+        # The payload names the project, and a host may outlive the worktree that it was started in.
+        folder = os.getcwd() if os.stat(".").st_nlink else os.sep
+        home = home_folder(os.environ, folder)
+        payload = sys.stdin.buffer.read()
+        if client.wanted(home) and (output := client.hook(home, folder, host, payload)) is not None:
+            leave(output, start=False)
+        leave(_hook_here(host, payload, folder), start=True)
+    finally:
+        leave(_NO_ACTION, start=False)
+
+
+def _hook_here(host: str, payload: bytes, folder: str) -> bytes:
+    import gc
+
+    gc.disable()
+    from pathlib import Path
+
+    from mnemo import hooks
+
+    return hooks.run(host, payload, os.environ, Path(folder)).encode()
+
+
+def _start_resident(home: str) -> None:
+    if client.wanted(home):
+        from contextlib import suppress
+
+        from mnemo.resident.launch import launch
+
+        with suppress(OSError):
+            launch(home)
+
+
+def _fill_closed_streams() -> None:
+    """Or else the next file to be opened, a database perhaps, would stand in for one."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
+def _fail(argv: list[str], code: str, message: str, hint: str) -> int:
+    from mnemo.cli.app import _print_error as print_error
+    from mnemo.errors import MnemoError
+
+    error = MnemoError(message, hint)
+    error.code = code
+    print_error(error, _invocation(os.sep), "--json" in argv or not sys.stdout.isatty())
+    return error.exit_status
 
 
 if __name__ == "__main__":

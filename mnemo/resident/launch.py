@@ -1,0 +1,57 @@
+"""Starts the resident process, without waiting for it."""
+
+import fcntl
+import os
+import sys
+
+from mnemo.resident import wire
+from mnemo.storage.address import resident_lock, resident_socket
+
+
+def launch(home: str) -> None:
+    """Does nothing where one is running; raises OSError where none can run.
+
+    The lock and the listening socket are made here and inherited. So of many callers only one starts a
+    process, one in a sandbox without sockets starts none, and the very next command can already connect.
+    """
+    if os.stat(home).st_uid != os.geteuid():
+        raise PermissionError(f"{home} belongs to another user")
+    path = resident_lock(home)
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    lock = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    try:
+        if try_lock(lock):
+            os.ftruncate(lock, 0)
+            os.write(lock, b"%d\n" % _spawn(home, lock))
+    finally:
+        os.close(lock)
+
+
+def try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _spawn(home: str, lock: int) -> int:
+    listener = wire.listen(resident_socket(home))
+    env = dict(os.environ)
+    if sys.path[0] == os.path.dirname(wire.PACKAGE):  # `python -m mnemo` in a checkout.
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], env.get("PYTHONPATH")]))
+    inherited = lock, listener.fileno()
+    for descriptor in inherited:
+        os.set_inheritable(descriptor, True)
+    try:
+        return os.posix_spawn(
+            sys.executable,
+            [sys.executable, "-P", "-m", "mnemo.resident.server", *map(str, inherited), home],
+            env,
+            file_actions=[(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)],
+            setsid=True,
+        )
+    except NotImplementedError as error:
+        raise OSError(error) from error
+    finally:
+        listener.close()

@@ -1,0 +1,253 @@
+"""The resident process: a thread for each command, until it is idle, stopped, outdated or homeless."""
+
+import gc
+import os
+import pkgutil
+import select
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from mnemo import __version__
+from mnemo.resident import wire
+from mnemo.resident.call import Call
+from mnemo.resident.client import SERVED
+from mnemo.storage.address import resident_lock, resident_socket
+
+TICK_SECONDS = 1.0
+OPENING_SECONDS = 10.0
+DRAIN_SECONDS = 60.0
+"""How long commands that are still running may keep a process that has stopped serving."""
+_WARM_PACKAGES = ("mnemo.hooks", "mnemo.cognition", "mnemo.recall", "mnemo.storage.local")
+
+
+class Resident:
+    def __init__(self, home: str, lock: int, listener: socket.socket) -> None:
+        self._home = home
+        self._lock = lock
+        self._listener = listener
+        self._address = _identity(resident_socket(home))
+        self._installation = wire.installation()
+        self._sources = _source_files()
+        self._code = [*map(_version, self._sources)]
+        self._env: Mapping[str, str] = dict(os.environ)
+        self._started = self._last_used = time.monotonic()
+        self._served = 0
+        self._calls: set[Call] = set()
+        self._threads: list[threading.Thread] = []
+        self._serving = True
+        self._place = threading.RLock()
+        """Held while the socket and the lock are renewed or given up."""
+        self._warm = threading.Event()
+        self._waiting: list[socket.socket] = []
+        """Clients that asked for a stop. They learn of the exit when their connection closes."""
+
+    def serve(self) -> None:
+        threading.Thread(target=self._warm_up, daemon=True).start()
+        next_tick = time.monotonic() + TICK_SECONDS
+        while self._serving:
+            if select.select([self._listener], [], [], max(0, next_tick - time.monotonic()))[0]:
+                with suppress(OSError):
+                    self._accept()
+            if time.monotonic() >= next_tick:
+                next_tick = time.monotonic() + TICK_SECONDS
+                self._tick()
+        self._listener.close()
+        deadline = time.monotonic() + DRAIN_SECONDS
+        for thread in self._threads:
+            while thread.is_alive() and time.monotonic() < deadline:
+                thread.join(TICK_SECONDS)
+                self._show_life()
+
+    def retire(self) -> None:
+        """Make room for a successor at once. Commands that have begun still finish."""
+        with self._place:
+            if not self._serving:
+                return
+            self._serving = False
+            path = resident_socket(self._home)
+            if _identity(path) == self._address:
+                with suppress(OSError):
+                    wire.connect(path, 0)  # Wakes `serve`.
+                wire.remove(path)
+            os.close(self._lock)
+
+    def _accept(self) -> None:
+        thread = threading.Thread(target=self._answer, args=[self._listener.accept()[0]], daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def _tick(self) -> None:
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        self._show_life()
+        with self._place:
+            if not self._serving:
+                return
+            if _identity(resident_lock(self._home)) != _identity(self._lock):
+                self.retire()
+            elif _identity(resident_socket(self._home)) != self._address:
+                self._listener = socket.socket(fileno=wire.listen(resident_socket(self._home)).detach())
+                self._address = _identity(resident_socket(self._home))
+        if not self._calls and self._warm.is_set() and self._idle_for() > self._patience():
+            self.retire()
+
+    def _show_life(self) -> None:
+        for call in self._calls.copy():
+            call.show_life()
+
+    def _idle_for(self) -> float:
+        return time.monotonic() - self._last_used
+
+    def _patience(self) -> int:
+        from mnemo.config.load import combine, read_layers
+
+        return combine(read_layers(Path(self._home), None, self._env)).daemon.idle_seconds
+
+    def _answer(self, connection: socket.socket) -> None:
+        channel = wire.Channel(connection)
+        with connection, suppress(OSError, KeyboardInterrupt):
+            connection.settimeout(OPENING_SECONDS)
+            kind, request = channel.receive()
+            if kind in (wire.STATUS, wire.STOP):
+                if kind == wire.STOP:
+                    self._waiting.append(connection.dup())
+                    self.retire()
+                channel.send(wire.STATUS, self._facts())
+            elif not self._may_serve(request):
+                channel.send(wire.DECLINED)
+            else:
+                channel.send(wire.READY)
+                if channel.receive() == (wire.GO,):
+                    connection.settimeout(None)
+                    self._run(Call(channel), kind, request)
+
+    def _may_serve(self, request: Mapping[str, Any]) -> bool:
+        """Give way only to newer code, so that two installations never take turns ousting each other."""
+        if request["installation"] > self._installation or [*map(_version, self._sources)] != self._code:
+            self.retire()
+        same = request["installation"] == self._installation
+        return self._serving and same and request["outlook"] == wire.outlook(request["folder"])
+
+    def _run(self, call: Call, kind: int, request: Mapping[str, Any]) -> None:
+        self._calls.add(call)
+        self._env = request["env"]
+        self._served += 1
+        try:
+            # Threads that import the same modules side by side can meet half-made ones.
+            self._warm.wait()
+            (_run_hook if kind == wire.HOOK else _run_command)(call, request)
+        finally:
+            self._last_used = time.monotonic()
+            self._calls.remove(call)
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "pid": os.getpid(),
+            "version": __version__,
+            "warm": self._warm.is_set(),
+            "uptime_seconds": round(time.monotonic() - self._started),
+            "served": self._served,
+        }
+
+    def _warm_up(self) -> None:
+        gc.disable()
+        try:
+            _load(Path(self._home), self._env)
+        finally:
+            gc.freeze()
+            gc.enable()
+            self._last_used = time.monotonic()
+            self._warm.set()
+
+
+def _run_command(call: Call, request: Mapping[str, Any]) -> None:
+    from mnemo.cli.app import run
+    from mnemo.cli.invocation import Invocation
+
+    stdin, stdout, stderr = call.streams(request["streams"])
+    try:
+        status = run(
+            request["argv"], Invocation(Path(request["folder"]), request["env"], stdin, stdout, stderr)
+        )
+    except Exception:
+        traceback.print_exc(file=stderr)
+        status = 1
+    stderr.flush()
+    stdout.flush()
+    call.send(wire.EXIT, status)
+
+
+def _run_hook(call: Call, request: Mapping[str, Any]) -> None:
+    from mnemo import hooks
+
+    output = hooks.run(request["host"], request["payload"], request["env"], Path(request["folder"]))
+    call.send(wire.WRITE, 1, output.encode())
+
+
+def _load(home: Path, env: Mapping[str, str]) -> None:
+    """Import the commands and load a local model. Nothing is written, downloaded or sent."""
+    from mnemo.cli.app import COMMANDS, root
+    from mnemo.config.load import load_config
+    from mnemo.embedding.choose import open_embedder
+
+    for name in SERVED & COMMANDS.keys():
+        root().get_command(None, name)
+    for package in map(import_module, _WARM_PACKAGES):
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            import_module(module.name)
+    config = load_config(home, None, env)[0].embedding
+    if config.provider == "onnx" and (embedder := open_embedder(config, {**env, "HF_HUB_OFFLINE": "1"})):
+        embedder.embed_cue("warm", None)
+
+
+def _source_files() -> list[str]:
+    """The package's files, and the folders whose listing changes when any package is installed."""
+    own = [f"{at}/{name}" for at, _, names in os.walk(wire.PACKAGE) for name in names if name.endswith(".py")]
+    return [*own, *(folder for folder in sys.path if folder.endswith("-packages"))]
+
+
+def _version(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+def _identity(file: str | int) -> tuple[int, int] | None:
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def main() -> None:
+    lock, listener, home = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+    # Keep none of the first caller's pipes, nor its folder: something may be waiting for them to be free.
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            if descriptor in (lock, listener):
+                os.set_inheritable(descriptor, False)
+            elif descriptor > 2:
+                os.close(descriptor)
+    os.chdir("/")
+    resident = Resident(home, lock, socket.socket(fileno=listener))
+    signal.signal(signal.SIGTERM, lambda *_: resident.retire())
+    try:
+        resident.serve()
+    finally:
+        resident.retire()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
