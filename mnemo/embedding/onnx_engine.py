@@ -38,8 +38,9 @@ class Graph:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
-        options.enable_mem_pattern = False  # It would keep one plan for every length of text.
-        options.enable_cpu_mem_arena = False  # Its lock stalls parallel runs, and it keeps its peak.
+        # One allocation a run: with one a node, the arena's lock holds 16 cores to a third of their speed.
+        # Turning the arena off instead cures that too, but fragments the heap.
+        options.enable_mem_pattern = True
         self._session = onnxruntime.InferenceSession(
             model, options, ["CPUExecutionProvider"], enable_fallback=False
         )
