@@ -16,7 +16,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from mnemo import __version__
+import mnemo
 from mnemo.resident import wire
 from mnemo.resident.call import Call
 from mnemo.resident.client import SERVED
@@ -151,7 +151,7 @@ class Resident:
     def _facts(self) -> dict[str, Any]:
         return {
             "pid": os.getpid(),
-            "version": __version__,
+            "version": mnemo.__version__,
             "warm": self._warm.is_set(),
             "uptime_seconds": round(time.monotonic() - self._started),
             "served": self._served,
