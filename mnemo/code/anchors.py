@@ -1,0 +1,238 @@
+"""Refs from memories to code: setting them, and reading them in both directions."""
+
+import os
+import posixpath
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from mnemo.code import outline
+from mnemo.code.excerpts import code_result, safe_lines
+from mnemo.code.fingerprint import Fingerprint
+from mnemo.code.mentions import PathMention, mentions
+from mnemo.code.outline import Definition
+from mnemo.code.source import Source, resolve
+from mnemo.code.tracking import Place, open_source, track
+from mnemo.errors import Ambiguous, InvalidInput, NotFound
+from mnemo.records import Memory, Ref
+from mnemo.results import CodeRef, CodeResult
+from mnemo.storage.backend import Store
+from mnemo.storage.code.checkouts import find_index
+from mnemo.storage.code.index import CodeIndex
+from mnemo.workspace import Workspace
+
+MAX_NAMED = 8
+MAX_SPEC = 1000
+
+_LINES = re.compile(r"(.+?):(\d{1,9})(?:[:-](\d{1,9}))?")
+_FORMS = "Write a ref as path, path:START:END or path::Symbol."
+
+
+def anchor(ws: Workspace, spec: str) -> Ref:
+    """A ref to `path`, `path:START:END` or `path::Symbol`, as that code stands now."""
+    given, _, symbol = spec.strip().partition("::")
+    start = end = None
+    if not symbol and (lines := _LINES.fullmatch(given)):
+        given, start, end = lines[1], int(lines[2]), int(lines[3] or lines[2])
+        if not 1 <= start <= end:
+            raise InvalidInput(
+                f"{spec} is no range of lines.", "Lines count from 1, and START comes before END."
+            )
+    if not given or len(spec) > MAX_SPEC:
+        raise InvalidInput(f"A ref needs a path, and at most {MAX_SPEC} characters.", _FORMS)
+    path = checkout_path(ws, given) or "."
+    source = None if ws.remote else open_source(ws, path)
+    if source is None:
+        if not ws.remote and not os.path.exists(ws.checkout.root / path):
+            ws.warn(f"{path} does not exist, so the ref reads as missing until it does.")
+        return Ref("code", path, symbol=symbol or None, start_line=start, end_line=end)
+    if symbol:
+        found = _only_definition(source, symbol)
+        return pinned(ws, Place(path, "current", found.start, found.end, found.symbol, source))
+    return pinned(ws, _span(source, start, end) if start and end else Place(path, "current", source=source))
+
+
+def pinned(ws: Workspace, place: Place) -> Ref:
+    """A ref that remembers the code at this place."""
+    digest = str(Fingerprint.of(place.source, place.start, place.end)) if place.source else None
+    return Ref(
+        "code",
+        place.path,
+        symbol=place.symbol and ws.redact(place.symbol),
+        start_line=place.start,
+        end_line=place.end,
+        digest=digest,
+        commit=ws.checkout.commit if digest else None,
+    )
+
+
+def checkout_path(ws: Workspace, given: str) -> str:
+    """A path as a user gives it, from the working folder or from the root, as a path from the root."""
+    root = ws.checkout.root
+    if ws.remote:
+        path = posixpath.normpath(given.replace("\\", "/"))
+        inside = [] if path.startswith("/") or path.split("/")[0] == ".." else [str(root / path)]
+    else:
+        options = (resolve(root, os.path.join(base, given.replace("\\", "/"))) for base in (ws.folder, root))
+        inside = sorted(filter(None, options), key=lambda real: not os.path.exists(real))
+    if not inside:
+        raise InvalidInput(f"{given} is outside the checkout's working files.", f"Give a path inside {root}.")
+    return "/".join(Path(inside[0]).relative_to(root).parts)
+
+
+def _only_definition(source: Source, symbol: str) -> Definition:
+    found = source.named(symbol)
+    symbols = list(dict.fromkeys(definition.symbol for definition in found))
+    if len(symbols) > 1:
+        raise Ambiguous(
+            f"{source.path} defines {symbol} more than once.", f"Name one of: {', '.join(symbols[:10])}."
+        )
+    if not found:
+        from difflib import get_close_matches
+
+        close = get_close_matches(
+            symbol, {definition.symbol for definition in source.definitions}, cutoff=0.5
+        )
+        hint = f"Did you mean {' or '.join(close)}?" if close else _FORMS
+        raise NotFound(f"{source.path} does not define {symbol}.", hint)
+    # Of overloads, the longest is the one that does the work.
+    return max(found, key=lambda it: (it.kind != "scope", it.end - it.start))
+
+
+def _span(source: Source, start: int, end: int) -> Place:
+    """Lines that cover just one definition become a ref to it, which can be followed further."""
+    if start > len(source.lines):
+        raise InvalidInput(f"{source.path} has only {len(source.lines)} lines.", _FORMS)
+    end = min(end, len(source.lines))
+    symbol = next((it.symbol for it in source.definitions if (it.start, it.end) == (start, end)), None)
+    return Place(source.path, "current", start, end, symbol, source)
+
+
+def named_in(ws: Workspace, text: str) -> list[Ref]:
+    """Refs to the files that a text names, and to the symbols in it that have just one definition.
+
+    Symbols are looked for in the files that it names, and then in the index if there is one.
+    """
+    named = mentions(text)
+    if ws.remote or not (named.paths or named.identifiers):
+        return []
+    index = find_index(ws.home, ws.checkout.root)
+    files = [place for mention in named.paths if (place := _named_file(ws, index, mention))][:MAX_NAMED]
+    sources = [place.source for place in files if place.source]
+    file_names = {source.path.rpartition("/")[2] for source in sources}
+    places = list(files)
+    for identifier in named.identifiers:
+        if len(places) < MAX_NAMED and identifier not in file_names:
+            found = _unambiguous(sources, identifier) or _unambiguous(
+                _definers(ws, index, identifier), identifier
+            )
+            places += [found] if found else []
+    refs = (replace(pinned(ws, place), relation="named") for place in places)
+    return list({ref.identity: ref for ref in refs}.values())
+
+
+def _named_file(ws: Workspace, index: CodeIndex | None, mention: PathMention) -> Place | None:
+    try:
+        source = open_source(ws, checkout_path(ws, mention.path))
+    except InvalidInput:
+        return None
+    if source is None and index:
+        alike = index.derived(paths_by_name).get(mention.path.rpartition("/")[2], [])
+        paths = [path for path in alike if path.endswith(f"/{mention.path}")]
+        source = open_source(ws, paths[0]) if len(paths) == 1 else None
+    if source is None:
+        return None
+    definition = _unambiguous([source], mention.symbol) if mention.symbol else None
+    return definition or Place(source.path, "current", source=source)
+
+
+def paths_by_name(index: CodeIndex) -> dict[str, list[str]]:
+    paths: dict[str, list[str]] = {}
+    for path in index.files():
+        paths.setdefault(path.rpartition("/")[2], []).append(path)
+    return paths
+
+
+def _definers(ws: Workspace, index: CodeIndex | None, identifier: str) -> list[Source]:
+    """The one file that defines an identifier, if the index knows of just one."""
+    found = index.defining([outline.last_name(identifier)]) if index else []
+    paths = {path for path, it in found if it.kind != "section" and outline.ends_with(it.symbol, identifier)}
+    source = open_source(ws, paths.pop()) if len(paths) == 1 else None
+    return [source] if source else []
+
+
+def _unambiguous(sources: list[Source], symbol: str) -> Place | None:
+    holders = [source for source in sources if source.named(symbol)]
+    if len(holders) != 1 or len({found.symbol for found in holders[0].named(symbol)}) != 1:
+        return None
+    found = _only_definition(holders[0], symbol)
+    return Place(holders[0].path, "current", found.start, found.end, found.symbol, holders[0])
+
+
+def locate(ws: Workspace, ref: Ref) -> CodeRef:
+    """Where the ref's code is now and whether it is the same. A missing ref keeps its last known place."""
+    return as_code_ref(track(ws, ref))
+
+
+def as_code_ref(place: Place) -> CodeRef:
+    return CodeRef(
+        path=place.path, start_line=place.start, end_line=place.end, symbol=place.symbol, state=place.state
+    )
+
+
+def follow(ws: Workspace, ref: Ref) -> Ref:
+    """The ref at its code's present place. It keeps its fingerprint, so a change still shows."""
+    place = track(ws, ref)
+    if place.source is None:
+        return ref
+    if Fingerprint.parse(ref.digest) is None:
+        return replace(pinned(ws, place), relation=ref.relation)
+    return replace(ref, target=place.path, symbol=place.symbol, start_line=place.start, end_line=place.end)
+
+
+def excerpt(ws: Workspace, ref: Ref) -> CodeResult | None:
+    """The start of the ref's code as it is now, with a score of 0. None where there is no text to show."""
+    place = track(ws, ref)
+    if place.source is None or place.source.is_binary or not place.source.text.strip():
+        return None
+    lines = safe_lines(ws, place.source)
+    return code_result(ws, place.path, lines, (place.start or 1, place.end or len(lines)), place.symbol)
+
+
+def about(ws: Workspace, store: Store, path: str, lines: tuple[int, int] | None = None) -> list[Memory]:
+    """The memories whose refs lead to this file, given from the root, and overlap these lines.
+
+    A ref to the whole file, or to a folder above it, overlaps any lines. The closest refs come first.
+    """
+    folders = [path.rsplit("/", cut)[0] for cut in range(1, path.count("/") + 1)]
+    targets = [path, *folders, *_left_behind(ws, store, path)]
+    ranked = []
+    for memory in store.referring_to("code", targets):
+        places = [track(ws, ref) for ref in memory.refs if ref.kind == "code" and ref.target in targets]
+        heights = [
+            (place.path != path, place.start is None, (place.end or 0) - (place.start or 0))
+            for place in places
+            if place.path in folders or (place.path == path and _overlaps(place, lines))
+        ]
+        ranked += [(min(heights), memory)] if heights else []
+    return [memory for _, memory in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _overlaps(place: Place, lines: tuple[int, int] | None) -> bool:
+    if lines is None or not (place.start or place.symbol):
+        return True
+    return place.state != "missing" and (place.start or 0) <= lines[1] and lines[0] <= (place.end or 0)
+
+
+def _left_behind(ws: Workspace, store: Store, path: str) -> list[str]:
+    """Files whose refs may lead here: those that are gone, and those with refs to a name in this file."""
+    source = None if ws.remote else open_source(ws, path)
+    refs = [ref for memory in store.referring_to("code") for ref in memory.refs if ref.kind == "code"]
+    if source is None:
+        return []
+    return [
+        ref.target
+        for ref in refs
+        if (ref.symbol and outline.last_name(ref.symbol) in source.text)
+        or not os.path.exists(ws.checkout.root / ref.target)
+    ]

@@ -1,0 +1,207 @@
+"""What speaks for each chunk as the answer to a cue: its words, its meaning, and the names in the cue."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnemo.code import keywords, outline
+from mnemo.code.layout import Layout, Numbers, Scores
+from mnemo.code.mentions import Mentions, mentions
+from mnemo.embedding.protocol import Vectors
+from mnemo.storage.code.index import CodeIndex
+from mnemo.storage.code.rows import Symbol
+
+MAX_TERMS = 96
+CANDIDATES = 60
+
+# BM25F (Robertson, Zaragoza and Taylor, 2004), once over chunks and once over whole files.
+K1, B = 1.2, 0.6
+FILE_K1, FILE_B = 2.0, 0.6
+NAME_WEIGHT = 1.5
+TITLE_WEIGHT = 2.0
+"""How much more the first line of a longer cue counts: it is a report's title."""
+
+_ONE_NAME = re.compile(r"[\w$~]+(?:\.[\w$~]+)*[?!]?")
+_KIND_WEIGHT = {"type": 1.0, "function": 0.9, "value": 0.7, "section": 0.3}
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """For some chunks, the signals by name. Each signal is an array beside `chunks`."""
+
+    chunks: Numbers
+    signals: dict[str, Scores]
+    coverage: Scores
+    """The share of the cue's words that each chunk holds, with rare words counting for more."""
+    weights: dict[int, float]
+    """The weight of each of the cue's terms."""
+    definitions: dict[int, Symbol]
+    """By chunk, the definition in it that the cue names."""
+
+
+class _Words:
+    """Keyword scores of every chunk and file."""
+
+    def __init__(self, index: CodeIndex, layout: Layout, cue: str) -> None:
+        chunks, files = len(layout.keys), len(layout.files)
+        self.chunk, self.held = np.zeros(chunks), np.zeros(chunks)
+        self.file, self.path, self.names = np.zeros(files), np.zeros(files), np.zeros(files)
+        self.weights: dict[int, float] = {}
+        self.total = self.file_total = 1e-9
+        chunk_norm = 1 - B + B * layout.lengths / layout.lengths.mean()
+        file_norm = 1 - FILE_B + FILE_B * layout.file_lengths / layout.file_lengths.mean()
+        asked = _asked(cue)
+        for (term, stress), entries in zip(asked.items(), index.postings.of(asked), strict=True):
+            at, entries = layout.live(entries)
+            weight = self.weights[term] = stress * _idf(len(at), chunks)
+            self.total += weight
+            if not len(at):
+                continue
+            count = entries["body"] / chunk_norm[at] + NAME_WEIGHT * entries["name"]
+            self.chunk[at] += weight * count / (count + K1)
+            self.held[at] += weight * (count > 0)
+            owners = layout.file_of[at]
+            count = np.bincount(owners, entries["body"], files) / file_norm
+            weight = stress * _idf(np.count_nonzero(count), files)
+            self.file_total += weight
+            self.file += weight * count / (count + FILE_K1)
+            count = np.bincount(owners, entries["name"], files)
+            self.names += stress * _idf(np.count_nonzero(count), files) * count / (count + 2 * FILE_K1)
+            count = np.minimum(np.bincount(owners, entries["path"], files) / keywords.OWN, 1)
+            self.path += stress * _idf(np.count_nonzero(count), files) * count
+
+
+def gather(
+    index: CodeIndex,
+    layout: Layout,
+    cue: str,
+    vector: "Vectors | None",
+    allowed: NDArray[np.bool_],
+    limit: int,
+) -> Evidence:
+    """The evidence on the likeliest chunks of the `allowed` files, enough of them to fill `limit` places."""
+    words, named = _Words(index, layout, cue), mentions(cue)
+    defined, definitions = _defined(index, layout, cue, named)
+    cited = _cited(layout, named)
+    is_allowed = allowed[layout.file_of]
+    chunk, file = _relative(words.chunk * is_allowed), _relative(words.file * allowed)
+    names, path = _relative(words.names * allowed), words.path / max(words.path.max(), _idf(1, len(allowed)))
+
+    count = max(CANDIDATES, 2 * limit)
+    likely = (
+        chunk + (file + path / 2 + cited + (layout.roles == "source") * (file > 0))[layout.file_of]
+    ) * is_allowed
+    likely *= (words.held > 0) | np.isin(np.arange(len(likely)), layout.firsts[(path > 0) | (cited > 0)])
+    leaders = np.maximum.reduceat(likely, layout.firsts)[layout.file_of] == likely
+    picked = [_top(likely, count), _top(likely * leaders, count), _top(defined * is_allowed, count)]
+    if vector is not None:
+        near, _ = index.layer.nearest(vector, count, None if allowed.all() else layout.keys[is_allowed])
+        picked.append(layout.numbers(near))
+    chunks = np.unique(np.concatenate(picked))
+    chunks = chunks[chunks >= 0]
+    files = layout.file_of[chunks]
+    signals = {
+        "keywords": chunk[chunks],
+        "file_keywords": file[files],
+        "file_symbols": names[files],
+        "path": path[files],
+        "file_name": _file_names(layout, files, words.weights),
+        "meaning": _cosines(index, layout.keys[chunks], vector),
+        "definition": defined[chunks],
+        "cited": cited[files],
+        "size": np.log(layout.file_lengths[files] / layout.file_lengths.mean()).clip(-3, 3),
+    }
+    return Evidence(chunks, signals, words.held[chunks] / words.total, words.weights, definitions)
+
+
+def _asked(cue: str) -> dict[int, float]:
+    """The cue's terms, each with the stress that it is given. Of too many, the most stressed."""
+    title, _, rest = cue.strip().partition("\n")
+    counts: Counter[int] = Counter()
+    titled = {term for word in keywords.words_of(title) for term in keywords.hashes(word)} if rest else set()
+    for word in keywords.words_of(cue):
+        counts.update(keywords.hashes(word))
+    stress = {term: (1 + math.log(n)) * (TITLE_WEIGHT if term in titled else 1) for term, n in counts.items()}
+    return dict(sorted(stress.items(), key=lambda item: -item[1])[:MAX_TERMS])
+
+
+def _idf(holders: int, among: int) -> float:
+    return math.log(1 + (among - holders + 0.5) / (holders + 0.5))
+
+
+def _relative(scores: Scores) -> Scores:
+    return scores / max(float(scores.max()), 1e-9)
+
+
+def _top(scores: Scores, count: int) -> Numbers:
+    some = np.flatnonzero(scores > 0)
+    return some if len(some) <= count else some[np.argpartition(-scores[some], count)[:count]]
+
+
+def _cosines(index: CodeIndex, keys: Numbers, vector: "Vectors | None") -> Scores:
+    """A chunk whose vector is pending counts as average, so that new code is neither first nor last."""
+    rows = None if vector is None else index.layer.get(keys)
+    if rows is None or vector is None or rows.shape[1] != len(vector) or not rows.any():
+        return np.zeros(len(keys))
+    cosines, is_known = (rows @ vector).astype(np.float64), rows.any(axis=1)
+    return np.where(is_known, cosines, cosines[is_known].mean())
+
+
+def _file_names(layout: Layout, files: Numbers, asked: dict[int, float]) -> Scores:
+    """The share of each file's name that the cue spells out."""
+    shares = {}
+    for number in set(files.tolist()):
+        words = map(keywords.hashes, keywords.words_of(keywords.file_name(layout.files[number].path)))
+        parts = [part in asked or terms[0] in asked for terms in words for part in terms[1:] or terms]
+        shares[number] = (sum(parts) / max(len(parts), 1)) ** 2
+    return np.array([shares[number] for number in files.tolist()])
+
+
+def _defined(index: CodeIndex, layout: Layout, cue: str, named: Mentions) -> tuple[Scores, dict[int, Symbol]]:
+    """How surely each chunk defines what the cue names. A cue that is one name asks for nothing else."""
+    whole = outline.dotted(cue.strip().strip("`"))
+    is_lookup = bool(_ONE_NAME.fullmatch(whole))
+    identifiers = [whole] if is_lookup else named.identifiers[:MAX_TERMS]
+    by_name: dict[str, list[tuple[str, Symbol]]] = {}
+    for path, symbol in index.defining({outline.last_name(it) for it in identifiers}) if identifiers else ():
+        by_name.setdefault(symbol.name.lower(), []).append((path, symbol))
+    scores, definitions = np.zeros(len(layout.keys)), {}
+    for identifier in identifiers:
+        found = by_name.get(outline.last_name(identifier).lower(), [])
+        fits = [_fit(identifier, path, symbol) for path, symbol in found]
+        rivals = len({path for (path, _), fit in zip(found, fits, strict=True) if fit > 0.7 * max(fits)})
+        share = 3.0 if is_lookup else 1 / math.sqrt(max(rivals, 1) * len(identifiers))
+        for (_, symbol), fit, at in zip(
+            found, fits, layout.numbers([it.chunk for _, it in found]), strict=True
+        ):
+            if at >= 0 and fit * share > scores[at]:
+                scores[at], definitions[int(at)] = fit * share, symbol
+    return scores, definitions
+
+
+def _fit(identifier: str, path: str, symbol: Symbol) -> float:
+    """Full where the letter case agrees, and so does any qualifier, with the symbol's owner or its file."""
+    qualifier, _, name = identifier.rpartition(".")
+    owners = f"{path.rpartition('.')[0].replace('/', '.')}.{symbol.symbol}".lower().split(".")[:-1]
+    is_owned = not qualifier or outline.last_name(qualifier).lower() in owners
+    return _KIND_WEIGHT.get(symbol.kind, 0) * (1 if symbol.name == name else 0.5) * (1 if is_owned else 0.5)
+
+
+def _cited(layout: Layout, named: Mentions) -> Scores:
+    """Files whose paths the cue gives, as a stack trace does, from whatever machine."""
+    scores = np.zeros(len(layout.files))
+    for mention in named.paths[:MAX_TERMS]:
+        parts = mention.path.split("/")
+        shared = {
+            number: next(
+                n for n in range(len(parts), 0, -1) if layout.files[number].path.split("/")[-n:] == parts[-n:]
+            )
+            for number in layout.by_name.get(parts[-1], ())
+        }
+        best = [number for number, count in shared.items() if count == max(shared.values())]
+        scores[best] = np.maximum(scores[best], 1 / max(len(best), 1))
+    return scores / math.sqrt(max(scores.sum(), 1))

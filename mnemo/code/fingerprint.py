@@ -1,0 +1,150 @@
+"""What a ref remembers of its code: enough to know it again, reformatted, moved or edited.
+
+`spec/refs.md` gives the format.
+"""
+
+import hashlib
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from heapq import nsmallest
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from mnemo.code.outline import last_line
+from mnemo.code.source import Source
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+SKETCH_SIZE = 16
+_FORMAT = re.compile(r"([0-9a-f]{16})-([0-9a-f]{8})-(\d{1,9})-((?:[0-9a-f]{4})*)")
+_WORD = re.compile(r"\w+")
+_LAYOUT = re.compile(r"""[\s,;()'"\\]+""")
+_PUNCTUATION = frozenset({",", "(", ")", "line_continuation", "empty_statement", "\n"})
+_QUOTED = re.compile(rb"""([A-Za-z]*)(\"\"\"|'''|["'])(.*)\2""", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Fingerprint:
+    code: str
+    """Equal for code that differs only in layout and comments."""
+    seal: str
+    """Equal while neither the file nor the ref's lines have changed at all, so nothing need be parsed."""
+    size: int
+    sketch: frozenset[int]
+    """The smallest hashes of its word pairs (Broder, 1997), which mostly survive an edit."""
+
+    @classmethod
+    def of(cls, source: Source, start: int | None = None, end: int | None = None) -> "Fingerprint":
+        lines = [] if source.is_binary else source.lines[(start or 1) - 1 : end]
+        sketch = frozenset(nsmallest(SKETCH_SIZE, features(lines)))
+        return cls(code_hash(source, start, end), seal(source, start, end), sum(map(size, lines)), sketch)
+
+    @classmethod
+    def parse(cls, digest: str | None) -> "Fingerprint | None":
+        if not (match := _FORMAT.fullmatch(digest or "")):
+            return None
+        sketch = frozenset(int(value, 16) for value in re.findall("....", match[4]))
+        return cls(match[1], match[2], int(match[3]), sketch)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.code}-{self.seal}-{self.size}-{''.join(f'{value:04x}' for value in sorted(self.sketch))}"
+        )
+
+    def likeness(self, lines: list[str]) -> float:
+        """About what share of the remembered code is in these lines, less where they are far longer."""
+        kept = len(self.sketch & features(lines)) / max(len(self.sketch), 1)
+        return kept * min(1.0, 3 * self.size / max(sum(map(size, lines)), 1))
+
+
+def features(lines: Iterable[str]) -> set[int]:
+    pairs = {pair for line in lines for pair in pairwise(["", *_WORD.findall(line)])}
+    return {zlib.crc32(f"{first} {second}".encode()) & 0xFFFF for first, second in pairs}
+
+
+def size(line: str) -> int:
+    """The characters that no formatter adds or takes away."""
+    return len(_LAYOUT.sub("", line))
+
+
+def seal(source: Source, start: int | None, end: int | None) -> str:
+    return hashlib.sha256(source.digest + f"{start}:{end}".encode()).hexdigest()[:8]
+
+
+def code_hash(source: Source, start: int | None = None, end: int | None = None) -> str:
+    first, last = start or 1, end or len(source.lines)
+    if source.is_binary:
+        tokens: Iterable[bytes] = [source.raw]
+    elif source.tree is not None:
+        tokens = _tokens(source, source.tree, first, last)
+    else:
+        tokens = _plain_tokens(source.lines[first - 1 : last], indented=source.language == "yaml")
+    return hashlib.sha256(b"\0".join(tokens)).hexdigest()[:16]
+
+
+def _plain_tokens(lines: list[str], *, indented: bool) -> Iterator[bytes]:
+    """Words and signs. Where indentation has meaning, its depth counts and its width does not."""
+    indents = [len(line) - len(line.lstrip()) for line in lines if line.strip()]
+    depths = {width: depth for depth, width in enumerate(sorted(set(indents)))}
+    for line, width in zip(filter(str.strip, lines), indents, strict=True):
+        if indented:
+            yield b"\1" * depths[width]
+        yield from map(str.encode, re.findall(r"\w+|\S", line))
+
+
+def _tokens(source: Source, root: "Node", first: int, last: int) -> Iterator[bytes]:
+    """The leaves within these lines, bracketed as the tree groups them.
+
+    The grouping stands in for parentheses and indentation, so those count only where they change it.
+    """
+    stack: list[Node | bytes] = [root]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, bytes):
+            yield node
+            continue
+        start, end = node.start_point[0] + 1, last_line(node)
+        if end < first or start > last:
+            continue
+        if not node.child_count or _is_string(node):
+            text = source.content[node.start_byte : node.end_byte].split(b"\n")
+            yield _leaf(node, b"\n".join(text[max(first - start, 0) : last - start + 1]))
+            continue
+        children = _significant(node)
+        if first <= start and end <= last and (len(children) != 1 or node.type == "tuple"):
+            yield b"\1"
+            stack.append(b"\2")
+        stack.extend(reversed(children))
+
+
+def _significant(node: "Node") -> "list[Node]":
+    in_loop_head = node.type.startswith("for_")
+    return [
+        child
+        for child in node.children
+        if child.type not in _PUNCTUATION
+        and "comment" not in child.type
+        and (child.type != ";" or in_loop_head)
+        and not child.is_missing
+    ]
+
+
+def _is_string(node: "Node") -> bool:
+    return (
+        node.type.endswith(("string", "string_literal", "heredoc_body"))
+        and node.type != "concatenated_string"
+    )
+
+
+def _leaf(node: "Node", text: bytes) -> bytes:
+    if not _is_string(node):
+        return b" ".join(text.replace(b"\\\n", b" ").split())
+    if not (quoted := _QUOTED.fullmatch(text)):
+        return text
+    body = quoted[3].replace(b"\\'", b"'").replace(b'\\"', b'"')
+    parent = node.parent
+    is_docstring = parent is not None and parent.type == "expression_statement"
+    return quoted[1].lower().replace(b"u", b"") + b'"' + (b" ".join(body.split()) if is_docstring else body)

@@ -1,0 +1,60 @@
+"""The few words that stand for a chunk when it is embedded: its name, and what it says of itself."""
+
+import re
+from functools import lru_cache
+
+from mnemo.code.chunking import Piece
+from mnemo.text.english import STOP_WORDS
+
+MAX_WORDS = 20
+
+_COMMENT = re.compile(r"\s*(?://[/!]?|/\*+!?|\*(?=\s|$|/)|#+(?=\s|$)|--(?=\s))(.*)")
+_DOCSTRING = re.compile(r"""\s*[rRuU]?("{3}|'{3})(.*)""")
+_MARKUP = re.compile(r"</?\w+[^>]{0,80}>|\{@\w+|\w+://\S+|:\w+:")
+_SENTENCE_END = re.compile(r"(?<=[a-z)`]{2})\.\s|\s@\w")
+_LICENCE = re.compile(r"(?i)copyright|licen[sc]e|spdx|frozen_string|coding[:=]|eslint|go:build")
+_WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+|[^\W\d_a-zA-Z]+")
+_SYNTAX = re.compile(
+    "def|class|self|cls|return|import|from|func|function|const|let|var|public|private|protected|static|final"
+    "|void|int|new|export|else|elif|end|nil|null|none|true|false|pub|mut|fn|override|include|struct|package"
+    "|using|use|require|namespace|str|string|bool|boolean|char|unsigned|err|throws|async|await|redacted"
+)
+
+
+def gist(lines: list[str], piece: Piece, *, is_code: bool) -> str:
+    """The symbol in words and the first sentence of its comment, or without one the first words in it."""
+    own = lines[piece.start - 1 : piece.end]
+    name = words(" ".join(piece.owner.symbol.split(".")[-2:])) if piece.owner else []
+    said = first_sentence(own) if is_code else ""
+    if said:
+        return " ".join([*name, "-", *said.split()][:MAX_WORDS])[:300]
+    found = dict.fromkeys(name)
+    for line in own:
+        if len(found) >= MAX_WORDS - 6:
+            break
+        if not (is_code and _COMMENT.match(line)):
+            found.update(dict.fromkeys(filter(_means_something, words(line[:300]))))
+    return " ".join(list(found)[:MAX_WORDS])[:300]
+
+
+def words(text: str) -> list[str]:
+    """`parseHTTPHeader_v2` gives `parse`, `http`, `header`, `v`."""
+    return " ".join(_WORD.findall(text)).lower().split()
+
+
+@lru_cache(maxsize=1 << 14)
+def _means_something(word: str) -> bool:
+    return len(word) > 1 and word not in STOP_WORDS and not _SYNTAX.fullmatch(word)
+
+
+def first_sentence(lines: list[str]) -> str:
+    """Of the comment that the lines open with, or of the docstring after a signature."""
+    said: list[str] = []
+    for number, line in enumerate(lines[:30]):
+        if opened := _DOCSTRING.match(line):
+            said = ["\n".join([opened[2], *lines[number + 1 : number + 5]]).partition(opened[1])[0]]
+            break
+        if (comment := _COMMENT.match(line)) and len(said) == number:
+            said.append(comment[1].removesuffix("*/").strip("/* "))
+    text = _MARKUP.sub(" ", "\n".join(said)[:600]).strip().partition("\n\n")[0]
+    return "" if _LICENCE.search(text) else _SENTENCE_END.split(f" {text} ", 1)[0].strip()

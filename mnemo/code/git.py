@@ -1,0 +1,91 @@
+"""The few questions that are put to git. Each has an answer where git has none."""
+
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+
+from mnemo.code.source import MAX_FILE_BYTES, Source
+from mnemo.workspace import Workspace
+
+TIMEOUT_SECONDS = 60
+_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+
+
+def ignored(ws: Workspace, paths: Sequence[str]) -> set[str] | None:
+    """The untracked files and folders that git ignores, under these paths. None where git cannot say."""
+    options = ["--others", "--ignored", "--exclude-standard", "--directory"]
+    output = _git(ws, "ls-files", "-z", *options, "--", *paths)
+    return None if output is None else {name.rstrip("/") for name in _names(output)}
+
+
+def file_at(ws: Workspace, commit: str | None, path: str) -> Source | None:
+    content = _git(ws, "cat-file", "blob", f"{commit}:{path}") if _is_commit(commit) else None
+    return None if content is None else Source(path, content[: MAX_FILE_BYTES + 1])
+
+
+def files_at(ws: Workspace, commit: str | None) -> set[str]:
+    return (
+        set(_names(_git(ws, "ls-tree", "-r", "-z", "--name-only", str(commit))))
+        if _is_commit(commit)
+        else set()
+    )
+
+
+def files_naming(ws: Workspace, commit: str, symbol: str | None, path: str) -> Iterator[str]:
+    """A few files of a commit that have since gone or changed, and hold the symbol's name if there is one."""
+    if _is_commit(commit):
+        changed = _names(
+            _git(
+                ws,
+                "diff-index",
+                "-z",
+                "--name-only",
+                f"--diff-filter={'DM' if symbol else 'D'}",
+                commit,
+                "--",
+            )
+        )
+        alike = [name for name in changed if name.rpartition(".")[2] == path.rpartition(".")[2]][:500]
+        if alike and symbol:
+            holders = _git(ws, "grep", "-lzwF", "-e", symbol.rpartition(".")[2], commit, "--", *alike)
+            alike = [name.partition(":")[2] for name in _names(holders)]
+        yield from alike[:20]
+
+
+def commits_touching(ws: Workspace, path: str, since: str | None) -> list[str]:
+    """Oldest first."""
+    if not _is_commit(since):
+        return []
+    return (_git(ws, "rev-list", "--reverse", f"{since}..HEAD", "--", path) or b"").decode().split()
+
+
+def _is_commit(commit: str | None) -> bool:
+    """A ref can be written by hand or arrive by sync, so its commit must not pass for an option."""
+    return bool(commit and _COMMIT.fullmatch(commit))
+
+
+def _names(output: bytes | None) -> list[str]:
+    return (output or b"").decode(errors="surrogateescape").split("\0")[:-1]
+
+
+def _git(ws: Workspace, *arguments: str) -> bytes | None:
+    if not ws.checkout.is_git:
+        return None
+    # Inside a git hook these would point at another index or repository.
+    env = {
+        name: value
+        for name, value in ws.env.items()
+        if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+    }
+    try:
+        return subprocess.run(
+            ["git", "--literal-pathspecs", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments],
+            cwd=ws.checkout.root,
+            env={**env, "GIT_NO_LAZY_FETCH": "1"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            timeout=TIMEOUT_SECONDS,
+        ).stdout
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None

@@ -1,0 +1,143 @@
+"""Keeping a checkout's index true to the disk: keywords first, then vectors."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from mnemo.code.learned import learned_tops
+from mnemo.code.walk import Walked, is_under, stamp, walk
+from mnemo.storage.code.checkouts import find_index, make_index
+from mnemo.storage.code.index import CodeIndex
+from mnemo.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mnemo.code.parsing import Job
+
+JOB_BYTES = 1 << 20
+VECTOR_BATCH = 1024
+SWEEP_SHARE = 20
+"""A sweep that took long is not repeated until this many times as long has passed."""
+ALWAYS_SWEPT = 500
+"""An index with no more files than this is compared with the disk before every search."""
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """How the disk differs from the index, under some paths."""
+
+    walked: Walked
+    changed: list[str]
+    gone: list[str]
+    folders: dict[str, int | None]
+
+
+def open_index(ws: Workspace, *, create: bool = False) -> CodeIndex | None:
+    """None where nothing was learned. An index that was deleted comes back empty."""
+    index = None if ws.remote or create else find_index(ws.home, ws.checkout.root)
+    if index is None and not ws.remote and (create or learned_tops(ws)):
+        index = make_index(ws.home, ws.checkout.root)
+    if index:
+        index.layer.quantization = ws.config.quantization
+    return index
+
+
+def compare(ws: Workspace, index: CodeIndex, tops: Sequence[str]) -> Difference:
+    code = ws.config.code
+    index.use_settings(f"{code.chunking} {code.max_chunk_lines} {ws.config.redaction.personal}")
+    files, folders, within = index.files(), index.folders(), set(tops)
+    walked = walk(ws, tops)
+    stamps: dict[str, int | None] = {path: None for path in folders if is_under(path, within)}
+    return Difference(
+        walked,
+        sorted(path for path, now in walked.files.items() if path not in files or files[path].stamp != now),
+        [path for path in files if path not in walked.files and is_under(path, within)],
+        {path: now for path, now in (stamps | walked.folders).items() if folders.get(path) != now},
+    )
+
+
+def apply(ws: Workspace, index: CodeIndex, difference: Difference) -> None:
+    """Each batch is searchable as it lands, so an interrupted run loses only the batches under way."""
+    if difference.changed:
+        from mnemo.code.workers import parse_all
+
+        done = 0
+        with closing(parse_all(list(_jobs(ws, index, difference)), ws.env)) as batches:
+            for batch in batches:
+                index.add(batch)
+                done += len(batch.files)
+                ws.progress("Reading files", done, len(difference.changed))
+    if difference.changed or difference.gone or difference.folders:
+        index.settle(difference.gone, difference.folders)
+
+
+def _jobs(ws: Workspace, index: CodeIndex, difference: Difference) -> "Iterator[Job]":
+    from mnemo.code.parsing import Job, Settings
+
+    settings = Settings(ws.config.code.chunking, ws.config.code.max_chunk_lines, ws.config.redaction.personal)
+    known = index.files()
+    job, size = Job(ws.checkout.root, settings, []), 0
+    for path in difference.changed:
+        job.files.append((path, difference.walked.files[path], known[path].digest if path in known else None))
+        with suppress(OSError):
+            size += os.path.getsize(os.path.join(ws.checkout.root, path))
+        if size >= JOB_BYTES:
+            yield job
+            job, size = Job(ws.checkout.root, settings, []), 0
+    if job.files:
+        yield job
+
+
+def suspects(ws: Workspace, index: CodeIndex) -> list[str]:
+    """The files and folders whose stamps have changed. In a large checkout this looks only now and then."""
+    files, folders, started = index.files(), index.folders(), time.monotonic()
+    if not folders:
+        return learned_tops(ws)
+    if len(files) > ALWAYS_SWEPT and started < index.next_sweep:
+        return []
+    root, found = os.path.join(ws.checkout.root, ""), []
+    for path, known in (*folders.items(), *((file.path, file.stamp) for file in files.values())):
+        try:
+            is_same = stamp(os.lstat(root + path)) == known
+        except (OSError, ValueError):
+            is_same = False
+        if not is_same:
+            # New ignore rules bear on the whole folder.
+            found.append(path.rpartition("/")[0] if path.endswith("ignore") else path)
+    index.next_sweep = started + (time.monotonic() - started) * SWEEP_SHARE
+    return found
+
+
+def fill_vectors(ws: Workspace, index: CodeIndex, limit: int | None = None) -> int:
+    """Give vectors to chunks that lack them, newest first. Returns how many had to be computed."""
+    if not ws.embedder:
+        return 0
+    model = ws.embedder.model
+    index.use_model(model)
+    if not index.pending(1):
+        return 0
+    import numpy as np
+
+    total = index.counts().pending if limit is None else limit
+    computed = done = 0
+
+    def report(before: int, batch: int, task: str, count: int, of: int) -> None:
+        ws.progress(task, *((before + count, total) if of == batch else (count, of)))
+
+    while done < total and (pending := index.pending(min(VECTOR_BATCH, total - done))):
+        vectors = index.shared.get(model, [text for _, text in pending])
+        if new := list(dict.fromkeys(text for _, text in pending if text not in vectors)):
+            fresh = ws.embed(new, partial(report, done, len(new)))
+            if fresh is None:
+                break
+            index.shared.put(model, new, fresh)
+            vectors.update(zip(new, fresh, strict=True))
+            computed += len(new)
+        index.set_vectors(
+            model, [key for key, _ in pending], np.stack([vectors[text] for _, text in pending])
+        )
+        done += len(pending)
+    return computed

@@ -1,0 +1,122 @@
+"""Code search: bring the index up to date, rank, and show each hit as it is on the disk."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from mnemo.code import indexing, keywords
+from mnemo.code.evidence import Evidence, gather
+from mnemo.code.excerpts import code_result, safe_lines
+from mnemo.code.languages import languages_named
+from mnemo.code.layout import Layout
+from mnemo.code.ranking import Ranked, rank
+from mnemo.code.source import Source, read_cached
+from mnemo.code.walk import patterns_from
+from mnemo.embedding.protocol import Vectors
+from mnemo.results import CodeResult
+from mnemo.storage.code.index import CodeIndex
+from mnemo.storage.code.rows import Chunk
+from mnemo.workspace import Workspace
+
+MAX_CAUGHT_UP = 300
+"""More changed files than this are left to `learn`, apart from those that are hits."""
+MAX_EMBEDDED = 64
+_ATTEMPTS = 3
+
+
+def search(
+    ws: Workspace,
+    cue: str,
+    vector: "Vectors | None",
+    *,
+    limit: int,
+    paths: Sequence[str] = (),
+    languages: Sequence[str] = (),
+    explain: bool = False,
+) -> list[CodeResult]:
+    """The best chunks for a cue among the files that pass the filters, with scores from 0 to 1."""
+    wanted = languages_named(languages)
+    index = indexing.open_index(ws)
+    if index is None:
+        if not ws.remote and (paths or languages):
+            ws.warn("This checkout has not been learned. Run `mnemo learn`.")
+        return []
+    _catch_up(ws, index, with_vectors=vector is not None)
+    results: list[CodeResult] = []
+    for _ in range(_ATTEMPTS):
+        layout = index.derived(Layout)
+        if not layout.files:
+            return []
+        allowed = (
+            layout.passing(patterns_from(ws, paths), wanted)
+            if paths or wanted
+            else np.ones(len(layout.files), bool)
+        )
+        evidence = gather(index, layout, cue, vector, allowed, limit)
+        results, stale = _verified(ws, index, layout, evidence, rank(layout, evidence, cue, limit), explain)
+        if not stale:
+            break
+        indexing.apply(ws, index, indexing.compare(ws, index, stale))
+    return results
+
+
+def _catch_up(ws: Workspace, index: CodeIndex, *, with_vectors: bool) -> None:
+    if suspects := indexing.suspects(ws, index):
+        difference = indexing.compare(ws, index, suspects)
+        if len(difference.changed) <= MAX_CAUGHT_UP:
+            indexing.apply(ws, index, difference)
+        else:
+            ws.warn(
+                f"{len(difference.changed)} files have changed and are not indexed yet. Run `mnemo learn`."
+            )
+    if with_vectors:
+        indexing.fill_vectors(ws, index, MAX_EMBEDDED if suspects else 0)
+        if ws.embedder and index.pending(1):
+            ws.warn("Some code has no vectors yet, and is found by keyword. `mnemo learn` computes them.")
+
+
+def _verified(
+    ws: Workspace, index: CodeIndex, layout: Layout, evidence: Evidence, ranked: list[Ranked], explain: bool
+) -> tuple[list[CodeResult], list[str]]:
+    """The hits whose files are as they were indexed, and the paths of the others."""
+    keys = layout.keys[[hit.chunk for hit in ranked]].tolist()
+    chunks = index.chunks(keys)
+    sources: dict[str, Source | None] = {}
+    results, stale = [], []
+    for hit, key in zip(ranked, keys, strict=True):
+        file = layout.files[layout.file_of[hit.chunk]]
+        if file.path not in sources:
+            sources[file.path] = read_cached(ws.checkout.root, file.path)
+        source = sources[file.path]
+        if source is None or source.digest != file.digest or key not in chunks:
+            stale.append(file.path)
+            continue
+        lines, chunk = safe_lines(ws, source, may_hold_secrets=file.has_secrets), chunks[key]
+        span, symbol = (chunk.start, chunk.end), chunk.symbol
+        if named := evidence.definitions.get(hit.chunk):
+            focus = named.start
+            if named.symbol != symbol:
+                span, symbol = (named.start, min(named.end, max(chunk.end, named.start))), named.symbol
+        else:
+            focus = _focus(lines, chunk, evidence.weights)
+        parts = hit.parts if explain else None
+        results.append(
+            code_result(ws, file.path, lines, span, symbol, focus=focus, score=hit.score, explain=parts)
+        )
+    return results, stale
+
+
+def _focus(lines: list[str], chunk: Chunk, weights: dict[int, float]) -> int:
+    """The chunk's first line, unless another holds clearly more of the cue."""
+    own = lines[chunk.start - 1 : chunk.end]
+    held = [sum(weights[term] for term in _terms(line) & weights.keys()) for line in own]
+    best = max(range(len(held)), key=held.__getitem__, default=0)
+    return chunk.start + (best if held and held[best] > 1.5 * max(held[:4]) else 0)
+
+
+def _terms(line: str) -> set[int]:
+    return {term for word in keywords.words_of(line[:400]) for term in _hashes(word)}
+
+
+_hashes = lru_cache(maxsize=1 << 15)(keywords.hashes)

@@ -1,0 +1,107 @@
+"""One file of a checkout, read without ever leaving the checkout."""
+
+import hashlib
+import os
+import stat
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mnemo.code import outline
+from mnemo.code.languages import NOT_CODE, language_of, parse
+from mnemo.code.outline import Definition
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+MAX_FILE_BYTES = 2 << 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file's content. What is derived from it is worked out once, when first asked for."""
+
+    path: str
+    raw: bytes
+
+    @property
+    def language(self) -> str:
+        return language_of(self.path)
+
+    @property
+    def is_binary(self) -> bool:
+        return b"\0" in self.raw[:8000]
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.raw).digest()[:16]
+
+    @cached_property
+    def text(self) -> str:
+        return self.raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+    @cached_property
+    def content(self) -> bytes:
+        """`text` as UTF-8: what the offsets in `tree` count."""
+        return self.text.encode()
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.removesuffix("\n").split("\n")
+
+    @cached_property
+    def tree(self) -> "Node | None":
+        return None if self.is_binary else parse(self.path, self.content)
+
+    @cached_property
+    def definitions(self) -> list[Definition]:
+        if self.tree is not None:
+            return outline.syntax_definitions(self.tree, self.language, self.content)
+        if self.language == "markdown":
+            return outline.sections(self.lines)
+        return [] if self.language in NOT_CODE else outline.declared_definitions(self.lines)
+
+    def named(self, symbol: str) -> list[Definition]:
+        """Definitions of exactly this symbol, or else those whose qualified name ends with it."""
+        tail = outline.dotted(symbol)
+        ordered = sorted(self.definitions, key=lambda definition: definition.kind == "scope")
+        exact = [definition for definition in ordered if definition.symbol in (symbol, tail)]
+        return exact or [definition for definition in ordered if outline.ends_with(definition.symbol, tail)]
+
+    def around(self, start: int, end: int) -> Definition | None:
+        """The innermost definition that holds these lines."""
+        holders = [found for found in self.definitions if found.start <= start and end <= found.end]
+        return min(holders, key=lambda found: found.end - found.start, default=None)
+
+
+def resolve(root: Path, path: str) -> str | None:
+    """The real location of a path from the root, or None where that is outside the checkout or in `.git`."""
+    if "\0" in path:
+        return None
+    real, top = os.path.realpath(os.path.join(root, path)), os.path.join(root, "")
+    inside = os.path.join(real, "").startswith(top) and ".git" not in real[len(top) :].lower().split(os.sep)
+    return real if inside else None
+
+
+def read(root: Path, path: str) -> Source | None:
+    """None unless it is a readable, plain file inside the checkout. A file over the limit is cut there."""
+    real = resolve(root, path)
+    try:
+        if real is None or not stat.S_ISREG(os.stat(real).st_mode):
+            return None
+        with open(real, "rb") as file:
+            return Source(path, file.read(min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES) + 1))
+    except OSError:
+        return None
+
+
+def read_cached(root: Path, path: str) -> Source | None:
+    """As `read`, but a file that has not changed since it was last read is not parsed again."""
+    source = read(root, path)
+    return source and _first_seen(source)
+
+
+@lru_cache(maxsize=48)
+def _first_seen(source: Source) -> Source:
+    return source

@@ -1,0 +1,257 @@
+"""Where the code that a ref was set on is today. `spec/refs.md` gives the rules."""
+
+import os
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from mnemo.code import fingerprint, git, outline, skipping
+from mnemo.code.fingerprint import Fingerprint, code_hash
+from mnemo.code.languages import language_of
+from mnemo.code.outline import Definition
+from mnemo.code.source import Source, read, read_cached, resolve
+from mnemo.records import Ref
+from mnemo.results import RefState
+from mnemo.storage.code.checkouts import find_index
+from mnemo.workspace import Workspace
+
+ALIKE = 0.5
+"""The likeness from which edited code in another place is taken for the same code."""
+ALIKE_RENAMED = 0.7
+MIN_FEATURES = 8
+"""Code with fewer word pairs than this is too plain to be known by likeness alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Lines are None for a whole file or folder."""
+
+    path: str
+    state: RefState
+    start: int | None = None
+    end: int | None = None
+    symbol: str | None = None
+    source: Source | None = None
+
+
+def track(ws: Workspace, ref: Ref) -> Place:
+    lost = Place(
+        ref.target, "unchecked" if ws.remote else "missing", ref.start_line, ref.end_line, ref.symbol
+    )
+    real = None if ws.remote else resolve(ws.checkout.root, ref.target)
+    if real is None:
+        return lost
+    source, known = open_source(ws, ref.target), Fingerprint.parse(ref.digest)
+    is_whole = not (ref.symbol or ref.start_line)
+    if is_whole and source is None and os.path.exists(real):
+        return Place(ref.target, "current")
+    if source and known and known.seal == fingerprint.seal(source, ref.start_line, ref.end_line):
+        return Place(ref.target, "current", ref.start_line, ref.end_line, ref.symbol, source)
+    if known is None:
+        return (source and _unverified(source, ref)) or lost
+    here = source and within(source, ref, known)
+    if here and here.symbol != ref.symbol and not _is_heir(ws, ref, known, here):
+        here = None
+    if here and (here.state != "changed" or is_whole or _is_like(here, known)):
+        return here
+    # What stands here under the same name may be a namesake or a stub, with the code itself elsewhere.
+    there = _elsewhere(ws, ref, known, source)
+    if there and not (here and there.state == "changed" and ref.symbol):
+        return there
+    return here or (source and _renamed(ws, source, ref, known)) or lost
+
+
+def open_source(ws: Workspace, path: str) -> Source | None:
+    """A file of the checkout, unless it, or what it links to, is one that holds credentials."""
+    real = resolve(ws.checkout.root, path)
+    if real is None or skipping.SECRET in (skipping.by_name(path), skipping.by_name(os.path.basename(real))):
+        return None
+    return read_cached(ws.checkout.root, path)
+
+
+def within(source: Source, ref: Ref, known: Fingerprint) -> Place | None:
+    """The ref's code in this one file."""
+    if ref.symbol:
+        return _definition_in(source, ref, known)
+    if ref.start_line:
+        return _span_in(source, ref, known)
+    return _place(source, ref, None, None, None, same=code_hash(source) == known.code)
+
+
+def _place(
+    source: Source, ref: Ref, start: int | None, end: int | None, symbol: str | None, *, same: bool
+) -> Place:
+    stayed = (source.path, start, symbol) == (ref.target, ref.start_line, ref.symbol)
+    state: RefState = "changed" if not same else "current" if stayed else "moved"
+    return Place(source.path, state, start, end, symbol, source)
+
+
+def _unverified(source: Source, ref: Ref) -> Place | None:
+    """A ref with no fingerprint, written by hand or before its file existed, is taken at its word."""
+    if ref.symbol:
+        places = (
+            Place(ref.target, "current", it.start, it.end, it.symbol, source)
+            for it in source.named(ref.symbol)
+        )
+        return next(places, None)
+    if ref.start_line and not 1 <= ref.start_line <= len(source.lines):
+        return None
+    end = ref.start_line and min(max(ref.end_line or 0, ref.start_line), len(source.lines))
+    return Place(ref.target, "current", ref.start_line, end, None, source)
+
+
+def _lines(source: Source, found: Definition) -> list[str]:
+    return source.lines[found.start - 1 : found.end]
+
+
+def _is_like(place: Place, known: Fingerprint, least: float = ALIKE) -> bool:
+    lines = place.source.lines[(place.start or 1) - 1 : place.end] if place.source else []
+    return known.likeness(lines) >= least
+
+
+def _definition_in(source: Source, ref: Ref, known: Fingerprint) -> Place | None:
+    """Of overloads, the same or the most alike. Failing those, a namesake that now has another owner."""
+    symbol = str(ref.symbol)
+    namesakes = [
+        it for it in source.definitions if it.symbol == symbol or it.name == outline.last_name(symbol)
+    ]
+    exact = [found for found in namesakes if found.symbol == symbol]
+    ranked = sorted(
+        exact or namesakes,
+        key=lambda it: (-known.likeness(_lines(source, it)), abs(it.start - (ref.start_line or 0))),
+    )
+    same = next((it for it in ranked if code_hash(source, it.start, it.end) == known.code), None)
+    if not ranked:
+        return None
+    best = same or ranked[0]
+    return _place(source, ref, best.start, best.end, best.symbol, same=same is not None)
+
+
+def _span_in(source: Source, ref: Ref, known: Fingerprint) -> Place | None:
+    """The nearest run of lines with the same code, or else the run that is most like it."""
+    origin = ref.start_line or 1
+    height = max((ref.end_line or origin) - origin + 1, 1)
+    held = [known.sketch & fingerprint.features([line]) for line in source.lines]
+    sizes = [0, *accumulate(map(fingerprint.size, source.lines))]
+    ends = {total: line for line, total in reversed(list(enumerate(sizes)))}
+    runs = [(line, ends.get(sizes[line - 1] + known.size, 0)) for line in range(1, len(sizes))]
+    same_size = {(start, end) for start, end in runs if end >= start and sizes[start] > sizes[start - 1]}
+    windows = _windows(held, height)
+    most = max(windows.values(), default=0)
+    likeliest = {
+        (start, min(start + height - 1, len(held))) for start, count in windows.items() if count == most
+    }
+
+    def distance(run: tuple[int, int]) -> tuple[int, int]:
+        return abs(run[0] - origin), run[0]
+
+    # Lines of nothing but brackets have no size, so a run may go on for a line or two.
+    tried = [(start, end + more) for start, end in sorted(same_size, key=distance)[:200] for more in range(3)]
+    for start, end in [*sorted(likeliest, key=distance)[:50], *tried]:
+        if end <= len(held) and code_hash(source, start, end) == known.code:
+            return _place(source, ref, start, end, None, same=True)
+    if not most or most < len(known.sketch) * ALIKE / 2:
+        return None
+    start, end = min(likeliest, key=lambda run: (not held[run[0] - 1], distance(run)))
+    return _place(source, ref, start, end, None, same=False)
+
+
+def _windows(held: list[frozenset[int]], height: int) -> dict[int, int]:
+    """For each first line, how many different features a window of this height holds."""
+    inside: Counter[int] = Counter()
+    counts = {}
+    for index in reversed(range(len(held))):
+        inside.update(held[index])
+        if index + height < len(held):
+            inside -= Counter(held[index + height])
+        counts[index + 1] = len(inside)
+    return counts
+
+
+def _elsewhere(ws: Workspace, ref: Ref, known: Fingerprint, origin: Source | None) -> Place | None:
+    """The same code in another file, or else the most alike."""
+    found = []
+    for source in _candidates(ws, ref, known, origin):
+        place = within(source, ref, known)
+        if place:
+            found.append(place)
+    found.sort(
+        key=lambda it: (it.state == "changed", it.symbol != ref.symbol, not _is_like(it, known, 0.8), it.path)
+    )
+    return next((place for place in found if _is_heir(ws, ref, known, place)), None)
+
+
+def _is_heir(ws: Workspace, ref: Ref, known: Fingerprint, place: Place) -> bool:
+    """Whether code in another file, or under another owner, is the ref's own."""
+    if place.state != "changed":
+        alike = True
+    elif ref.symbol and place.symbol == ref.symbol:
+        alike = _is_like(place, known, ALIKE / 2)
+    else:
+        alike = len(known.sketch) >= MIN_FEATURES and _is_like(place, known)
+    return alike and not _was_there(ws, ref, known, place)
+
+
+def _was_there(ws: Workspace, ref: Ref, known: Fingerprint, place: Place) -> bool:
+    """Whether this code already stood beside the ref's own when the ref was set: a twin, not its heir."""
+    then = git.file_at(ws, ref.commit, place.path)
+    if then is None:
+        return False
+    if place.symbol:
+        stood = any(found.symbol == place.symbol for found in then.definitions)
+    else:
+        stood = (earlier := within(then, ref, known)) is not None and _is_like(earlier, known)
+    own = git.file_at(ws, ref.commit, ref.target) if stood else None
+    # Where the ref's own file lacked it, the ref was set on, or has followed, a move from that very place.
+    return own is not None and (not ref.symbol or any(it.symbol == ref.symbol for it in own.definitions))
+
+
+def _candidates(ws: Workspace, ref: Ref, known: Fingerprint, origin: Source | None) -> Iterator[Source]:
+    """The files that are worth parsing in the search for a ref's code."""
+    from mnemo.code.walk import walk_once
+
+    if origin and not ref.symbol:
+        return
+    files = walk_once(ws).files
+    paths = [path for path in files if path != ref.target and _same_language(path, ref.target)]
+    name = outline.last_name(ref.symbol or "")
+    if not name:
+        earlier = git.files_at(ws, ref.commit)
+        paths = [path for path in paths if path not in earlier or ref.target not in earlier]
+    elif index := find_index(ws.home, ws.checkout.root):
+        indexed, defining = index.files(), {path for path, _ in index.defining([name])}
+        paths = [it for it in paths if it in defining or it not in indexed or indexed[it].stamp != files[it]]
+    for path in paths:
+        source = read(ws.checkout.root, path)
+        if source and name.encode() in source.raw and (ref.symbol or _holds_much(source, known)):
+            yield open_source(ws, path) or source
+
+
+def _holds_much(source: Source, known: Fingerprint) -> bool:
+    if source.is_binary or not known.sketch:
+        return source.is_binary
+    return len(known.sketch & fingerprint.features(source.lines)) >= len(known.sketch) * ALIKE / 2
+
+
+def _same_language(path: str, other: str) -> bool:
+    languages = {language_of(path), language_of(other)}
+    if languages == {"text"}:
+        return posixpath.splitext(path)[1] == posixpath.splitext(other)[1]
+    return len(languages) == 1 or languages in ({"c", "cpp"}, {"javascript", "typescript"})
+
+
+def _renamed(ws: Workspace, source: Source, ref: Ref, known: Fingerprint) -> Place | None:
+    """A definition of the same file that is new since the ref was set, and much like the one that is gone."""
+    then = (
+        git.file_at(ws, ref.commit, ref.target) if ref.symbol and len(known.sketch) >= MIN_FEATURES else None
+    )
+    if then is None:
+        return None
+    earlier = {found.name for found in then.definitions}
+    new = [found for found in source.definitions if found.name not in earlier]
+    best = max(new, key=lambda it: (known.likeness(_lines(source, it)), it.start - it.end), default=None)
+    if best is None or known.likeness(_lines(source, best)) < ALIKE_RENAMED:
+        return None
+    return Place(source.path, "changed", best.start, best.end, best.symbol, source)

@@ -1,0 +1,1 @@
+"""The index of each learned checkout, and the vectors that checkouts share."""

@@ -1,0 +1,56 @@
+"""Where each checkout's index lies, and the indexes that this process has open."""
+
+import os
+import shutil
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mnemo.records import derived_id
+from mnemo.storage.durable import make_folder, write_file
+from mnemo.storage.home import Home
+
+if TYPE_CHECKING:
+    from mnemo.storage.code.index import CodeIndex
+
+_INDEX = "index.db"
+_ROOT = "checkout"
+
+
+def find_index(home: Home, root: Path) -> "CodeIndex | None":
+    """The checkout's index, if it has one. Costs one `stat` where it has none."""
+    folder = _folder(home, root)
+    return _open(folder) if os.path.exists(folder / _INDEX) else None
+
+
+def make_index(home: Home, root: Path) -> "CodeIndex":
+    """The checkout's index, new if need be. Those of checkouts that are gone are removed."""
+    folder = _folder(home, root)
+    with suppress(OSError):  # In a home that cannot be written, the index lives in memory.
+        make_folder(folder)
+        if not (folder / _ROOT).exists():
+            write_file(folder / _ROOT, os.fsencode(root))
+        for marker in folder.parent.glob(f"*/{_ROOT}"):
+            if marker.parent != folder and not os.path.isdir(marker.read_bytes()):
+                shutil.rmtree(marker.parent)
+    return _open(folder)
+
+
+def _folder(home: Home, root: Path) -> Path:
+    return home.cache / "code" / derived_id(str(root))
+
+
+def _open(folder: Path) -> "CodeIndex":
+    index = _opened(folder)
+    index.db.revalidate()
+    index.shared.db.revalidate()
+    return index
+
+
+@lru_cache(maxsize=8)
+def _opened(folder: Path) -> "CodeIndex":
+    from mnemo.storage.code.index import CodeIndex
+    from mnemo.storage.code.shared import SharedVectors
+
+    return CodeIndex(folder / _INDEX, SharedVectors(folder.parent / "vectors.db"))

@@ -1,0 +1,235 @@
+"""One checkout's index: its files, chunks, symbols, keywords and vectors. All of it is derived."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from mnemo.embedding.protocol import Vectors
+from mnemo.errors import CacheDamaged
+from mnemo.storage.code.rows import Batch, Chunk, Counts, IndexedFile, ParsedFile, Symbol
+from mnemo.storage.code.shared import SharedVectors
+from mnemo.storage.database import Database
+from mnemo.storage.vectors.layer import VectorLayer, schema
+
+if TYPE_CHECKING:
+    from mnemo.storage.code.postings import Postings
+
+T = TypeVar("T")
+
+MAX_BATCHES = 48
+_VERSION = 1
+_SCHEMA = f"""
+CREATE TABLE state (
+    revision INTEGER NOT NULL, next_chunk INTEGER NOT NULL, batches INTEGER NOT NULL,
+    removed INTEGER NOT NULL, settings TEXT NOT NULL
+);
+INSERT INTO state VALUES (0, 1, 0, 0, '');
+CREATE TABLE folders (path TEXT PRIMARY KEY, stamp INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE files (
+    path TEXT NOT NULL UNIQUE, stamp INTEGER NOT NULL, digest BLOB NOT NULL, skipped TEXT,
+    has_secrets INTEGER NOT NULL, first INTEGER NOT NULL, lengths BLOB NOT NULL, title TEXT NOT NULL
+);
+CREATE INDEX files_by_digest ON files (digest);
+CREATE TABLE chunks (
+    key INTEGER PRIMARY KEY, file INTEGER NOT NULL, start INTEGER NOT NULL, end INTEGER NOT NULL,
+    symbol TEXT, cue TEXT NOT NULL
+);
+CREATE TABLE pending (key INTEGER PRIMARY KEY);
+CREATE TABLE symbols (
+    name TEXT NOT NULL COLLATE NOCASE, symbol TEXT NOT NULL, kind TEXT NOT NULL,
+    start INTEGER NOT NULL, end INTEGER NOT NULL, chunk INTEGER NOT NULL
+);
+CREATE INDEX symbols_by_name ON symbols (name);
+CREATE INDEX symbols_by_chunk ON symbols (chunk);
+CREATE TABLE postings (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, entries BLOB NOT NULL);
+{schema("code")}
+"""
+_AMONG = "IN (SELECT value FROM json_each(?))"
+_SYMBOLS = """SELECT path, name, symbols.symbol, kind, symbols.start, symbols.end, chunk FROM symbols
+    CROSS JOIN chunks ON key = chunk CROSS JOIN files ON files.rowid = file"""
+
+
+class CodeIndex:
+    """Safe across threads and processes. A file and all that derives from it change in one transaction."""
+
+    def __init__(self, path: Path, shared: SharedVectors) -> None:
+        self.db = Database(path, _SCHEMA, _VERSION)
+        self.layer = VectorLayer(self.db, "code")
+        self.shared = shared
+        self.next_sweep = 0.0
+        """When this process should next compare the index with the disk, on the monotonic clock."""
+        self._derived: dict[Callable[[CodeIndex], Any], tuple[object, Any]] = {}
+
+    @cached_property
+    def postings(self) -> "Postings":
+        from mnemo.storage.code.postings import Postings
+
+        return Postings(self.db, self._damaged)
+
+    def derived(self, make: "Callable[[CodeIndex], T]") -> T:
+        """`make(self)`, worked out again only once files or folders have changed."""
+        revision = self.db.value("SELECT revision FROM state"), self.db.generation
+        known = self._derived.get(make)
+        if known is None or known[0] != revision:
+            known = self._derived[make] = revision, make(self)
+        return known[1]  # type: ignore[no-any-return]
+
+    def files(self) -> dict[str, IndexedFile]:
+        """By path, in ascending order of their chunks' keys."""
+        return self.derived(CodeIndex._read_files)
+
+    def folders(self) -> dict[str, int]:
+        """The stamp of every folder that is learned whole."""
+        return self.derived(CodeIndex._read_folders)
+
+    def counts(self) -> Counts:
+        files, chunks, pending = self.db.query(
+            "SELECT count(*), total(length(lengths)) / 4, (SELECT count(*) FROM pending) FROM files "
+            "WHERE skipped IS NULL"
+        )[0]
+        return Counts(files, int(chunks), pending)
+
+    def chunks(self, keys: Sequence[int]) -> dict[int, Chunk]:
+        rows = self.db.query(
+            f"SELECT key, start, end, symbol, cue FROM chunks WHERE key {_AMONG}", [json.dumps(keys)]
+        )
+        return {key: Chunk(*row) for key, *row in rows}
+
+    def defining(self, names: Iterable[str]) -> list[tuple[str, Symbol]]:
+        """Each definition with one of these unqualified names, in any letter case, and its file."""
+        rows = self.db.query(f"{_SYMBOLS} WHERE name {_AMONG}", [json.dumps(list(names))])
+        return [(path, Symbol(*row)) for path, *row in rows]
+
+    def longest_definitions(self, paths: Sequence[str], limit: int) -> list[tuple[str, Symbol]]:
+        """The longest types, functions and sections of these files."""
+        rows = self.db.query(
+            "SELECT path, name, symbol, kind, start, end, chunk FROM files CROSS JOIN symbols "
+            "ON chunk >= first AND chunk < first + length(lengths) / 4 "
+            f"WHERE path {_AMONG} AND kind != 'value' ORDER BY start - end, path, start LIMIT ?",
+            [json.dumps(paths), limit],
+        )
+        return [(path, Symbol(*row)) for path, *row in rows]
+
+    def use_settings(self, settings: str) -> None:
+        """Have every file read again if it was chunked under other settings. It stays searchable."""
+        if self.db.value("SELECT settings FROM state") != settings:
+            with self.db.transaction() as connection:
+                connection.execute("UPDATE files SET stamp = 0, digest = x''")
+                connection.execute("UPDATE folders SET stamp = 0")
+                connection.execute("UPDATE state SET settings = ?, revision = revision + 1", [settings])
+
+    def add(self, batch: Batch) -> None:
+        """Put these files in the place of their earlier versions."""
+        with self.db.transaction() as connection:
+            first = key = self.db.value("SELECT next_chunk FROM state")
+            for file in batch.files:
+                if file.unchanged:
+                    connection.execute(
+                        "UPDATE files SET stamp = ? WHERE path = ? AND digest = ?",
+                        [file.stamp, file.path, file.digest],
+                    )
+                else:
+                    self._replace(connection, file, key)
+                    key += len(file.chunks)
+            if key > first:
+                self.postings.add(batch.entries, first)
+            connection.execute(
+                "UPDATE state SET revision = revision + 1, next_chunk = ?, batches = batches + ?",
+                [key, key > first],
+            )
+
+    def settle(self, gone: Iterable[str], folders: Mapping[str, int | None]) -> None:
+        """End an update: remove files, and record folders' stamps, or forget a folder given None."""
+        with self.db.transaction() as connection:
+            for path in gone:
+                self._remove(connection, path)
+            for path, stamp in folders.items():
+                connection.execute("DELETE FROM folders WHERE path = ?", [path])
+                connection.execute("INSERT INTO folders SELECT ?1, ?2 WHERE ?2 NOT NULL", [path, stamp])
+            connection.execute("UPDATE state SET revision = revision + 1")
+            batches, removed = self.db.query("SELECT batches, removed FROM state")[0]
+            if batches > MAX_BATCHES or removed > max(1000, self.counts().chunks):
+                self.postings.merge(range(it.first, it.first + it.size) for it in self._read_files().values())
+                connection.execute("UPDATE state SET batches = 1, removed = 0")
+
+    def use_model(self, model: str) -> None:
+        """Make every vector of another model pending."""
+        if self.layer.model == model:
+            self.layer.use_model(model)
+            return
+        with self.db.transaction() as connection:
+            if self.layer.use_model(model):
+                connection.execute("INSERT OR IGNORE INTO pending SELECT key FROM chunks")
+
+    def pending(self, limit: int) -> list[tuple[int, str]]:
+        """The key and the text to embed of chunks that have no vector, newest first."""
+        return self.db.query(
+            "SELECT key, title || ': ' || cue FROM pending CROSS JOIN chunks USING (key) "
+            "CROSS JOIN files ON files.rowid = file ORDER BY pending.key DESC LIMIT ?",
+            [limit],
+        )
+
+    def set_vectors(self, model: str, keys: Sequence[int], vectors: Vectors) -> None:
+        """Keep the vectors of those chunks that are still pending, unless the model has changed meanwhile."""
+        with self.db.transaction() as connection:
+            if self.layer.model == model:
+                waiting = f"FROM pending WHERE key {_AMONG}", [json.dumps(keys)]
+                wanted = {key for (key,) in connection.execute(f"SELECT key {waiting[0]}", waiting[1])}
+                connection.execute(f"DELETE {waiting[0]}", waiting[1])
+                rows = [row for row, key in enumerate(keys) if key in wanted]
+                self.layer.put([keys[row] for row in rows], vectors[rows])
+
+    def _replace(self, connection: sqlite3.Connection, file: ParsedFile, first: int) -> None:
+        # A renamed file keeps its title until it is edited, and with it its vectors.
+        title = self.db.value("SELECT title FROM files WHERE digest = ?", [file.digest]) or _title(file.path)
+        self._remove(connection, file.path)
+        number = connection.execute(
+            "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            [file.path, file.stamp, file.digest, file.skipped, file.has_secrets, first, file.lengths, title],
+        ).lastrowid
+        chunks = [(key, number, *chunk) for key, chunk in enumerate(file.chunks, first)]
+        connection.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)", chunks)
+        connection.execute("INSERT INTO pending SELECT key FROM chunks WHERE key >= ?", [first])
+        connection.executemany(f"INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ? + {first})", file.symbols)
+
+    def _remove(self, connection: sqlite3.Connection, path: str) -> None:
+        for first, size in self.db.query(
+            "SELECT first, length(lengths) / 4 FROM files WHERE path = ?", [path]
+        ):
+            connection.execute("DELETE FROM files WHERE path = ?", [path])
+            for table, key in (("chunks", "key"), ("pending", "key"), ("symbols", "chunk")):
+                connection.execute(
+                    f"DELETE FROM {table} WHERE {key} >= ? AND {key} < ?", [first, first + size]
+                )
+            connection.execute("UPDATE state SET removed = removed + ?", [size])
+            self.layer.remove(range(first, first + size))
+
+    def _read_files(self) -> dict[str, IndexedFile]:
+        rows = self.db.query(
+            "SELECT path, stamp, digest, skipped, has_secrets, first, lengths FROM files ORDER BY first"
+        )
+        files = list(map(IndexedFile._make, rows))
+        if not all(
+            type(it.path) is str and type(it.first) is int and type(it.lengths) is bytes for it in files
+        ):
+            self._damaged()
+        return {file.path: file for file in files}
+
+    def _read_folders(self) -> dict[str, int]:
+        return dict(self.db.query("SELECT path, stamp FROM folders"))
+
+    def _damaged(self) -> NoReturn:
+        self.db.discard()
+        raise CacheDamaged(
+            f"The index {self.db.path} is damaged and has been discarded.",
+            "Run the command again to rebuild it.",
+        )
+
+
+def _title(path: str) -> str:
+    """What a file is called in its chunks' cues: its folder and its name."""
+    return " ".join(os.path.splitext(path)[0].split("/")[-2:])
