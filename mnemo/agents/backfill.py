@@ -32,9 +32,10 @@ class Backfilled:
     imported: int
     """Turns that were not there before."""
     conversations: int
-    notes: int
     projects: list[str]
     skipped: list[Skipped]
+    notes: int | None = None
+    """Not counted in a dry run."""
 
 
 def backfill(
@@ -99,7 +100,7 @@ class _Run:
         if not conversation.recognised and named and file.stat().st_size:
             raise InvalidInput(
                 f"{file} holds no conversation in {self._host}'s format.",
-                f"Check --from, which takes {', '.join(HOSTS)}, and that the file is UTF-8.",
+                f"It must be UTF-8 with one JSON object a line, and --from one of {', '.join(HOSTS)}.",
             )
         self.skipped += [Skipped(str(file), reason, line) for line, reason in conversation.problems]
         if conversation.turns:
@@ -126,7 +127,8 @@ class _Run:
                 store = ws.stores("project")[0]
                 ws.embed_pending([store.index("episodes"), store.index("memories")])
         projects = sorted(ws.project.name for ws in self._used.values())
-        return Backfilled(self._turns, self._conversations, self._notes, projects, self.skipped)
+        notes = None if self._dry_run else self._notes
+        return Backfilled(self._turns, self._conversations, projects, self.skipped, notes)
 
 
 def _transcripts(ws: Workspace, host: str, source: Path | None) -> list[Path]:
