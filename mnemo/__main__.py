@@ -7,7 +7,7 @@ Until it is clear that a command runs here, nothing may be imported that Python 
 import os
 import sys
 
-from mnemo.resident import client
+from mnemo.resident import client, wire
 from mnemo.storage.address import home_folder
 
 TYPE_CHECKING = False
@@ -19,6 +19,7 @@ _NO_ACTION = b"{}"
 """What every host accepts from a hook, on every event."""
 _WARMING = client.SERVED - {"config"} | {"learn", "import", "consolidate"}
 """Commands after which more are likely to follow."""
+_EMBEDDING = ("remember", "recall", "memorize")
 
 
 def main() -> int:
@@ -53,30 +54,51 @@ def _command(argv: list[str], verb: str) -> int:
             return _fail(argv, "resident_lost", message, hint)
         if status is not None:
             os._exit(status)
-    status = _run_here(argv, folder, short=verb in client.SERVED)
+    status = _run_here(argv, verb, home, folder)
     if status == 0 and verb in _WARMING:
         _start_resident(home)
+    if verb in client.SERVED:
+        sys.stderr.flush()
+        os._exit(status)  # Taking the interpreter apart would be a tenth of its time.
     return status
 
 
-def _run_here(argv: list[str], folder: str, *, short: bool) -> int:
-    import gc
+def _run_here(argv: list[str], verb: str, home: str, folder: str) -> int:
+    env = _tune(short=verb in client.SERVED)
+    if verb in _EMBEDDING:
+        from pathlib import Path
 
-    # Imports make many objects and no garbage, and looking for some is a tenth of a short command's time.
-    gc.set_threshold(500_000 if short else 50_000)
+        from mnemo.resident.warming import load_model_meanwhile
+
+        load_model_meanwhile(Path(home), env)
     from mnemo.cli.app import run
 
-    status = run(argv, _invocation(folder))
-    gc.freeze()  # The same goes for the collections at exit.
+    invocation = _invocation(folder, env)
+    status = run(argv, invocation)
+    sys.stdout.flush()
+    if "memory" in vars(invocation):
+        invocation.memory.close()
     return status
 
 
-def _invocation(folder: str) -> "Invocation":
+def _tune(*, short: bool) -> dict[str, str]:
+    """Set this process up for its work, and return the caller's environment as it was."""
+    import gc
+
+    env = dict(os.environ)
+    # Imports make many objects and no garbage, and looking for some takes longer than a short command.
+    gc.set_threshold(500_000 if short else 50_000)
+    if short:
+        os.environ.update(wire.ONE_THREAD)
+    return env
+
+
+def _invocation(folder: str, env: dict[str, str]) -> "Invocation":
     from pathlib import Path
 
     from mnemo.cli.invocation import Invocation
 
-    return Invocation(Path(folder), os.environ, sys.stdin, sys.stdout, sys.stderr)
+    return Invocation(Path(folder), env, sys.stdin, sys.stdout, sys.stderr)
 
 
 def _hook(host: str) -> None:
@@ -117,14 +139,12 @@ def _hook(host: str) -> None:
 
 
 def _hook_here(host: str, payload: bytes, folder: str) -> bytes:
-    import gc
-
-    gc.disable()
+    env = _tune(short=True)
     from pathlib import Path
 
     from mnemo import hooks
 
-    return hooks.run(host, payload, os.environ, Path(folder)).encode()
+    return hooks.run(host, payload, env, Path(folder)).encode()
 
 
 def _start_resident(home: str) -> None:
@@ -150,7 +170,7 @@ def _fail(argv: list[str], code: str, message: str, hint: str) -> int:
 
     error = MnemoError(message, hint)
     error.code = code
-    print_error(error, _invocation(os.sep), "--json" in argv or not sys.stdout.isatty())
+    print_error(error, _invocation(os.sep, dict(os.environ)), "--json" in argv or not sys.stdout.isatty())
     return error.exit_status
 
 

@@ -37,7 +37,7 @@ def try_lock(descriptor: int) -> bool:
 
 def _spawn(home: str, lock: int) -> int:
     listener = wire.listen(resident_socket(home))
-    env = dict(os.environ)
+    env = {**os.environ, **wire.ONE_THREAD}
     if sys.path[0] == os.path.dirname(wire.PACKAGE):  # `python -m mnemo` in a checkout.
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], env.get("PYTHONPATH")]))
     inherited = lock, listener.fileno()

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import pkgutil
 import select
 import signal
 import socket
@@ -12,7 +11,6 @@ import time
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +24,6 @@ TICK_SECONDS = 1.0
 OPENING_SECONDS = 10.0
 DRAIN_SECONDS = 60.0
 """How long commands that are still running may keep a process that has stopped serving."""
-_WARM_PACKAGES = ("mnemo.hooks", "mnemo.cognition", "mnemo.recall", "mnemo.storage.local")
 
 
 class Resident:
@@ -193,19 +190,13 @@ def _run_hook(call: Call, request: Mapping[str, Any]) -> None:
 
 
 def _load(home: Path, env: Mapping[str, str]) -> None:
-    """Import the commands and load a local model. Nothing is written, downloaded or sent."""
-    from mnemo.cli.app import COMMANDS, root
-    from mnemo.config.load import load_config
-    from mnemo.embedding.choose import open_embedder
+    from mnemo.cli.app import root
+    from mnemo.resident.warming import load_everything
 
-    for name in SERVED & COMMANDS.keys():
-        root().get_command(None, name)
-    for package in map(import_module, _WARM_PACKAGES):
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            import_module(module.name)
-    config = load_config(home, None, env)[0].embedding
-    if config.provider == "onnx" and (embedder := open_embedder(config, {**env, "HF_HUB_OFFLINE": "1"})):
-        embedder.embed_cue("warm", None)
+    for name in SERVED:
+        # Parsing builds each parameter's validator, which takes longer than most commands do.
+        root().get_command(None, name).make_context(name, [], resilient_parsing=True)
+    load_everything(home, env)
 
 
 def _source_files() -> list[str]:

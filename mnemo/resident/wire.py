@@ -27,6 +27,8 @@ RUN, HOOK, STATUS, STOP, READY, DECLINED, GO, WRITE, READ, INPUT, ALIVE, EXIT = 
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 SUPPORTED = hasattr(_socket, "AF_UNIX") and hasattr(os, "posix_spawn")
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+"""For short commands. Otherwise numpy starts a thread for each core, and each spins for 0.1 s."""
 
 _MAX_MESSAGE_BYTES = 1 << 30
 _MAX_ADDRESS_BYTES = 100
