@@ -83,22 +83,25 @@ _ASSIGNED = rf"""(?ix)
     (?: (?:[_-]?(?:key|base|value|prod|production|staging|dev|test|live|old|new|data|\d\d?)){{0,2}}
       | (?P<suffix> _(?!(?:id|hash|sha\d*|digest|file|path|name|url|uri|type)\b)\w{{1,24}}+ ) )
     (?: \\?["'`]\]? | \*\* )?
-    (?P<sign> (?::[ ]?&?(?:str|string|SecretStr))? [ \t]{{0,40}}+ (?::=|=>|[=:：](?![=:])) (?:\*\*[ ])? [ \t]{{0,40}}+
+    (?P<sign> (?::[ ]?&?(?:str|string|SecretStr))? [ \t]{{0,40}}+ (?::=|=>|[=:：](?![=:]))
+        (?:\*\*[ ])? [ \t]{{0,40}}+
       | (?:[ ](?:for|of|on|to)(?:[ ][\w.@-]{{1,40}}+){{1,4}}?)? (?:[ ](?:is|was|to)(?:[ ]now)?:?|:)[ ]
       | [ ] | (?<=["']),[ ](?=["']) | >(?=[^<\s]{{1,200}}+</) | "[ ]value= | \r?\n[ ]{{1,40}}value:[ ] )
     (?: [bru]?(?P<quote>\\?["'`]) (?P<quoted>(?:(?!(?P=quote))(?:[^\\\n]|\\.))++) (?P=quote)
       | (?P<bare>{_BARE}{{1,128}}+) )
 """
 _PLACEHOLDER = r"""(?ix)
-    ^(?: \$[a-z_][\w.:>-]*$ | %\w+%$ | %\W*\w?\W*$ | %\(\w+\) | %s\W | [<{\[(] | \.{0,2}/[a-z._-]+/ | ~/ | \w+:// | (.)\1*$ | \W+$ )
+    ^(?: \$[a-z_][\w.:>-]*$ | %\w+%$ | %\W*\w?\W*$ | %\(\w+\) | %s\W
+       | [<{\[(] | \.{0,2}/[a-z._-]+/ | ~/ | \w+:// | (.)\1*$ | \W+$ )
     | \$\{ | \{\{ | \#\{ | \$\(\w | ^\w*\{\w*\} | \.\.\. | … | \*{4} | xxxxx | redacted | placeholder
     | (?:^|[_\W])(?:your|insert)[_\W] | [_-]here$
 """
 _NOT_A_PASSWORD = r"""(?ix) (?:
     (?:[a-z]+_)*(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)s? | none | null | true | false | undefined
     | str(?:ing)? | bytes | bool(?:ean)? | number | object | unknown | required | optional | empty | hidden
-    | text | value | (?:[bs]crypt|argon2|pbkdf2|sha-?\d|md5|base\d\d|utf-?\d|aes-?\d|oauth|varchar|\d+-[a-z]{3}).*
-    | [\w/-]+\.(?:py|[jt]sx?|go|rs|rb|md|txt|json|ya?ml|toml|env|html)(?::\d+)? | (?-i:[A-Z]{2,8})-\d+ | v?\d+(?:[.-]\d+)+
+    | text | value | (?:[bs]crypt|argon2|pbkdf2|sha-?\d|md5|base\d\d|utf-?\d|aes-?\d|oauth|varchar).*
+    | \d+-[a-z]{3}.* | (?-i:[A-Z]{2,8})-\d+ | v?\d+(?:[.-]\d+)+
+    | [\w/-]+\.(?:py|[jt]sx?|go|rs|rb|md|txt|json|ya?ml|toml|env|html)(?::\d+)?
 )$"""
 _CODE = r"(?a)[&*!@]?[A-Za-z_$][\w$]*+(?:(?:\??\.|->|::)[A-Za-z_$][\w$]*+)*+(?:[(\[<{].*|[!?]?)$"
 _HASH_OR_UUID = r"(?i)(?:[a-f0-9]{7,12}|[a-f0-9]{40}|[a-f0-9]{64}|[a-f0-9]{8}(?:-[a-f0-9]{4}){4}[a-f0-9]{8})$"
@@ -114,11 +117,14 @@ _SETTINGS: tuple[tuple[str, str, str], ...] = (
     ("token", "://", r"://(?P<it>(?=[a-zA-Z_-]{0,99}\d)[\w-]{24,256})(?::[\w-]{0,20})?@\w"),
     ("token", "bearer ", r"(?i)bearer +(?P<it>(?=[a-z._~+/-]{0,99}\d)[\w.~+/-]{15,}[\w=]=?)"),
     ("token", "authorization",
-     r"""(?i)\w{13}["'\]\\]{0,3} ?[:=,] ?["'\\]{0,2}(?:basic|token|bearer|apikey) (?P<it>[\w.~+/-]{12,}=*)"""),
-    ("aws-secret", "akia", r"AKIA[A-Z0-9]{16}(?s:.{0,60}?)(?<![\w/+])(?P<it>(?![a-f0-9]{40})[A-Za-z0-9/+]{40})(?![\w/+])"),
+     r"""(?i)\w{13}["'\]\\]{0,3} ?[:=,] ?["'\\]{0,2}"""
+     r"(?:basic|token|bearer|apikey) (?P<it>[\w.~+/-]{12,}=*)"),
+    ("aws-secret", "akia",
+     r"AKIA[A-Z0-9]{16}(?s:.{0,60}?)(?<![\w/+])(?P<it>(?![a-f0-9]{40})[A-Za-z0-9/+]{40})(?![\w/+])"),
     ("password", "curl ",
      r"""curl [^\n]{0,300}?(?<= )(?:-u ?|--user[ =])["']?[^\s:"']{0,100}+:(?P<it>[^\s"'`]{3,256})"""),
-    ("password", "mysql", r"""mysql(?:dump|admin)? [^\n]{0,200}?(?<= )-p["']?(?P<it>(?!\d+:)[^\s"'`]{3,256})"""),
+    ("password", "mysql",
+     r"""mysql(?:dump|admin)? [^\n]{0,200}?(?<= )-p["']?(?P<it>(?!\d+:)[^\s"'`]{3,256})"""),
     ("password", "sshpass ", r"""sshpass -p ?["']?(?P<it>[^\s"'`]{3,256})"""),
     ("password", "identified by ", r"(?i)identified by '(?P<it>[^'\n]{3,256})'"),
 )  # fmt: skip

@@ -1,9 +1,13 @@
 """Change one key of a settings file, keeping its comments, order and line endings."""
 
+import tomllib
 from pathlib import Path
 from typing import Any
 
-from mnemo.config.load import unreadable
+from mnemo.config.keys import Config
+from mnemo.config.load import FILE_NAME, flattened, unreadable
+from mnemo.config.values import checked, key_types
+from mnemo.errors import ConfigError
 
 
 def edited(file: Path, content: bytes, keys: list[str], value: Any) -> bytes:
@@ -30,3 +34,31 @@ def edited(file: Path, content: bytes, keys: list[str], value: Any) -> bytes:
     else:
         return content
     return tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n").encode(errors="replace")
+
+
+def split_for_import(content: bytes) -> tuple[bytes, bool]:
+    """Settings from elsewhere without those that store or send data, and whether there were any."""
+    try:
+        document = tomllib.loads(content.decode("utf-8-sig"))
+        tables = [
+            ([], document),
+            *((["projects", name], it) for name, it in document.get("projects", {}).items()),
+        ]
+        values = [
+            ([*at, *key.split(".")], key, value) for at, table in tables for key, value in flattened(table)
+        ]
+        withheld = [keys for keys, key, value in values if _moves_data(key, value)]
+        for keys in withheld:
+            content = edited(Path(FILE_NAME), content, keys, None)
+    except (ValueError, RecursionError, AttributeError, ConfigError):
+        return b"", True
+    return content, bool(withheld)
+
+
+def _moves_data(key: str, value: Any) -> bool:
+    section, _, name = key.partition(".")
+    if key not in key_types() or checked(key, value) == getattr(getattr(Config(), section), name):
+        return False
+    if name == "provider" and value in ("none", "torch"):
+        return False
+    return section in ("storage", "curator") or name in ("provider", "url", "api_key_env")

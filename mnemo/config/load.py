@@ -143,7 +143,7 @@ def _parsed(path: str, trusted: bool, _version: tuple[int, ...]) -> Layer:
 
 def _layer(source: str, document: dict[str, Any], trusted: bool) -> Layer:
     layer = Layer(source)
-    for key, value in _flattened(document):
+    for key, value in flattened(document):
         if key not in key_types():
             layer.warnings.append(
                 f"{key[:80]!r} in {source} is not a setting, and is ignored. {nearest_key(key)}"
@@ -163,7 +163,7 @@ def _layer(source: str, document: dict[str, Any], trusted: bool) -> Layer:
     return layer
 
 
-def _flattened(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+def flattened(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for section, table in document.items():
         if isinstance(table, dict):
             yield from ((f"{section}.{key}", value) for key, value in table.items())

@@ -1,0 +1,179 @@
+"""`import`, `export`, `sync` and `projects`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from mnemo.cli import options
+from mnemo.cli.invocation import call
+from mnemo.cli.screen import Screen, view
+from mnemo.exchange.exporting import Exported
+from mnemo.exchange.importing import Imported
+from mnemo.exchange.projects import Merged, Projects, ProjectSummary
+from mnemo.exchange.sync import Synced, SyncStatus
+
+app = typer.Typer()
+sync = typer.Typer(help="Merge this home with a git remote, both ways.")
+projects = typer.Typer(help="List, rename and merge projects.")
+app.add_typer(sync, name="sync")
+app.add_typer(projects, name="projects")
+
+Project = Annotated[str, typer.Argument(help="A project's name or id, or . for this one.")]
+_SKIPS_SHOWN = 20
+_FORMATS = (
+    "memories or turns (JSON Lines), archive, markdown, rules, claude-memory; another tool's: mnemonist, "
+    "claudemem, remem, subcog; an agent's transcripts: claude, codex, gemini, cursor, copilot."
+)
+
+
+@app.command("import")
+def import_(
+    ctx: typer.Context,
+    path: Annotated[
+        str | None, typer.Argument(help="A file or folder. Transcripts are found without it.")
+    ] = None,
+    format: Annotated[str, typer.Option("--from", metavar="FORMAT", help=_FORMATS)] = "memories",
+    is_global: options.Global = False,
+    dry_run: options.DryRun = False,
+    of: Annotated[str | None, typer.Option(metavar="PROJECT", help="Which of the source's projects.")] = None,
+) -> Any:
+    """Bring in memories or conversations. Running it again adds only what is new."""
+    return call(ctx).memory.import_(
+        path, format=format.lower(), level=options.level(is_global), dry_run=dry_run, of=of
+    )
+
+
+@app.command()
+def export(
+    ctx: typer.Context,
+    path: Annotated[str, typer.Argument(help="Such as backup.tar.gz or memories.jsonl.")],
+    format: Annotated[
+        str | None, typer.Option("--format", help="archive, memories or turns; by default, as PATH suggests.")
+    ] = None,
+    level: Annotated[str, typer.Option(help="project, global or both.")] = "both",
+    types: options.OnlyTypes = None,
+    tags: options.OnlyTags = None,
+    branch: options.OnlyBranch = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    archived: Annotated[bool, typer.Option("--archived", help="What is archived instead.")] = False,
+) -> Exported:
+    """Write the whole home as an archive, or this project's and the global memories as JSON Lines."""
+    return call(ctx).memory.export(
+        path,
+        format=format,
+        level=level,
+        types=types,
+        tags=tags,
+        branch=branch,
+        since=since,
+        until=until,
+        archived=archived,
+    )
+
+
+@sync.callback(invoke_without_command=True)
+def synchronise(ctx: typer.Context) -> Synced | None:
+    return None if ctx.invoked_subcommand else call(ctx).memory.sync()
+
+
+@sync.command()
+def init(ctx: typer.Context, url: Annotated[str, typer.Argument(help="A git URL or path.")]) -> SyncStatus:
+    """Choose the remote: an empty private repository, or the one that your other machines use."""
+    return call(ctx).memory.sync_init(url)
+
+
+@sync.command()
+def status(ctx: typer.Context) -> SyncStatus:
+    """Show the remote, the last sync and how much has changed since."""
+    return call(ctx).memory.sync_status()
+
+
+@projects.callback(invoke_without_command=True)
+def default(ctx: typer.Context) -> Projects | None:
+    return None if ctx.invoked_subcommand else list_(ctx)
+
+
+@projects.command("list")
+def list_(ctx: typer.Context) -> Projects:
+    """List the projects. `mnemo projects` does the same."""
+    return call(ctx).memory.projects()
+
+
+@projects.command()
+def rename(
+    ctx: typer.Context, project: Project, name: Annotated[str, typer.Argument(help="Its new name.")]
+) -> ProjectSummary:
+    """Change a project's name."""
+    return call(ctx).memory.rename_project(project, name)
+
+
+@projects.command()
+def merge(ctx: typer.Context, source: Project, target: Project) -> Merged:
+    """Move everything from SOURCE into TARGET, which then answers in the folders of both."""
+    return call(ctx).memory.merge_projects(source, target)
+
+
+@view.register
+def _imported(reply: Imported, screen: Screen) -> None:
+    verb = "Would import" if reply.dry_run else "Imported"
+    screen.line((f"{verb} {reply.imported:,}", "bold"), f", skipped {len(reply.skipped):,}.")
+    for skipped in reply.skipped[:_SKIPS_SHOWN]:
+        screen.line((f"{skipped.file}:{skipped.line} ", "dim"), skipped.reason, indent=2)
+    if len(reply.skipped) > _SKIPS_SHOWN:
+        screen.line(("--json lists them all.", "dim"), indent=2)
+
+
+@view.register
+def _exported(reply: Exported, screen: Screen) -> None:
+    screen.line((f"Exported {reply.exported:,}", "bold"), f" to {reply.path} ", (f"({reply.format})", "dim"))
+
+
+@view.register
+def _synced(reply: Synced, screen: Screen) -> None:
+    purged = f", purged {reply.purged:,}" if reply.purged else ""
+    screen.line(
+        (f"Pulled {reply.pulled:,}, pushed {reply.pushed:,}{purged}", "bold"), (f"  {reply.url}", "dim")
+    )
+    for name in reply.conflicts:
+        screen.line(("conflict ", "yellow"), name, indent=2)
+
+
+@view.register
+def _sync_status(reply: SyncStatus, screen: Screen) -> None:
+    if reply.url is None:
+        screen.line("No remote. Choose one with `mnemo sync init URL`.")
+        return
+    screen.line((reply.url, "bold"))
+    screen.line(
+        f"Last synced {reply.synced_at[:19]}Z." if reply.synced_at else "Not synced yet: run `mnemo sync`."
+    )
+    screen.line(f"Changed here since: {reply.pending:,}.")
+
+
+@view.register
+def _projects(reply: Projects, screen: Screen) -> None:
+    def row(it: ProjectSummary) -> list[Any]:
+        where = next(iter([*it.origins[::-1], *it.paths[::-1]]), "")
+        return [
+            (it.name, "bold green" if it.current else ""),
+            (it.id, "dim"),
+            f"{it.memories:,}",
+            f"{it.episodes:,}",
+            where,
+        ]
+
+    if reply.projects:
+        screen.table(["name", "id", "memories", "episodes", "where"], map(row, reply.projects))
+    else:
+        screen.line("No projects yet. One is registered at its first write.")
+
+
+@view.register
+def _project(reply: ProjectSummary, screen: Screen) -> None:
+    _projects(Projects([reply]), screen)
+
+
+@view.register
+def _merged(reply: Merged, screen: Screen) -> None:
+    screen.line((f"Moved {reply.moved:,}", "bold"), f" into {reply.project.name}.")

@@ -1,0 +1,81 @@
+"""Writing many records: in batches, so that other writers get their turn, and searchable at the end."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TypeVar, get_args
+
+from mnemo import dates
+from mnemo.cognition.drafting import distinct, distinct_labels
+from mnemo.errors import Forbidden, UsageError
+from mnemo.records import Memory, text_digest
+from mnemo.storage.backend import Collection, Store
+from mnemo.workspace import Workspace
+
+BATCH = 1000
+T = TypeVar("T")
+
+
+def require_local(ws: Workspace) -> None:
+    if ws.remote:
+        raise Forbidden("This reads or writes the server's own disk.", "Run it on the server.")
+
+
+def local_path(ws: Workspace, path: str | PathLike[str] | None) -> Path:
+    require_local(ws)
+    if not path or str(path) == "-":
+        raise UsageError("This needs the path of a file or folder.", "Give PATH.")
+    if str(path).startswith("~/") and "HOME" in ws.env:
+        return Path(ws.env["HOME"], str(path)[2:])
+    return ws.folder / path
+
+
+def batches(ws: Workspace, task: str, items: Sequence[T], size: int = BATCH) -> Iterator[Sequence[T]]:
+    for start in range(0, len(items), size):
+        yield items[start : start + size]
+        if len(items) > size:
+            ws.progress(task, min(start + size, len(items)), len(items))
+
+
+def put_all(ws: Workspace, store: Store, memories: Sequence[Memory], action: str) -> None:
+    """Store new memories. One whose id another process has stored meanwhile is left as that one made it."""
+    for batch in batches(ws, "Storing", memories):
+        with store.writing():
+            present = {memory.id for memory in store.get(memory.id for memory in batch)}
+            store.put([memory for memory in batch if memory.id not in present], action, ws.actor)
+
+
+def fold_duplicates(ws: Workspace, store: Store, arrivals: Iterable[Memory], action: str) -> list[str]:
+    """Where an arrival repeats an active memory, keep the older with the tags and refs of both.
+
+    Every machine picks the same one. Returns the ids that changed.
+    """
+    changed: list[str] = []
+    for digest in {text_digest(memory.text) for memory in arrivals if memory.status == "active"}:
+        if len(store.with_text(digest)) < 2:
+            continue
+        with store.writing():
+            same = [memory for memory in store.with_text(digest) if memory.status == "active"]
+            if len(same) < 2:
+                continue
+            kept, *others = sorted(same, key=lambda it: (not it.is_deliberate, it.created_at, it.id))
+            kept = replace(
+                kept,
+                tags=distinct_labels(tag for it in (kept, *others) for tag in it.tags),
+                refs=distinct(ref for it in (kept, *others) for ref in it.refs if ref.target != kept.id),
+                consolidated_from=tuple(dict.fromkeys([*kept.consolidated_from, *(it.id for it in others)])),
+            )
+            folded = (
+                replace(it, status="archived", archived_for="merged", updated_at=dates.now()) for it in others
+            )
+            changed += [memory.id for memory in store.put([kept, *folded], action, ws.actor)]
+    return changed
+
+
+def make_searchable(ws: Workspace, stores: Iterable[Store]) -> None:
+    indexes = [store.index(collection) for store in stores for collection in get_args(Collection)]
+    ws.embed_pending(indexes)
+    for index in indexes:
+        if ws.embedder and index.size().passages:
+            index.fold()

@@ -1,0 +1,103 @@
+"""All that one store holds, apart from what can be rebuilt: what an archive or a project merge moves."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from mnemo.exchange.bulk import batches, fold_duplicates, put_all
+from mnemo.exchange.merging import merged_episode
+from mnemo.records import Change, Deletion, Episode, Filter, Memory, Use, text_digest
+from mnemo.storage.backend import Store
+from mnemo.workspace import Workspace
+
+EVERYTHING = Filter(statuses=("inbox", "active", "archived"))
+SYNC_STATE = "sync"
+"""It describes one home's agreement with its remote, so it never moves."""
+
+
+@dataclass(slots=True)
+class Contents:
+    memories: list[Memory] = field(default_factory=list)
+    versions: list[Memory] = field(default_factory=list)
+    episodes: list[Episode] = field(default_factory=list)
+    deletions: list[Deletion] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
+    journal: list[Change] = field(default_factory=list)
+    states: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+
+
+def contents_of(store: Store) -> Contents:
+    store.refresh(thorough=True)
+    return Contents(
+        memories=store.memories(EVERYTHING)[::-1],
+        versions=[version for id in store.versioned() for version in store.versions(id)],
+        episodes=[episode for listed in store.episodes(EVERYTHING) if (episode := store.episode(listed.id))],
+        deletions=store.deletions(),
+        uses=store.uses(),
+        journal=store.journal(),
+        states={name: store.state(name) for name in store.states() if name != SYNC_STATE},
+    )
+
+
+def absorb(
+    ws: Workspace, store: Store, contents: Contents, action: str, *, dry_run: bool = False
+) -> dict[str, str]:
+    """Add what a store lacks, and return why any memory or episode was left out, by its id.
+
+    The store's own memory stands where both have one; a different text joins its earlier versions.
+    """
+    deletions = set(store.deletions())
+    purged_at = {
+        mark: it.at for it in sorted(deletions, key=lambda it: it.at) for mark in (it.id, *it.digests)
+    }
+    present = {memory.id: memory for memory in store.get(memory.id for memory in contents.memories)}
+    left, new, outvoted = {}, [], []
+    for memory in contents.memories:
+        purged = purged_at.get(memory.id) or purged_at.get(text_digest(memory.text))
+        if known := present.get(memory.id):
+            left[memory.id] = f"It is already stored as {known.name}."
+            if known.text != memory.text:
+                left[memory.id] = f"{known.name} now says something else; this is kept as an earlier version."
+                outvoted.append(memory)
+        elif purged and purged > (memory.arrived_at or memory.created_at):
+            left[memory.id] = "It was purged."
+        else:
+            new.append(memory)
+    left |= _absorb_episodes(ws, store, contents.episodes, set(purged_at), dry_run)
+    if dry_run:
+        return left
+
+    had_any = store.count(EVERYTHING) > 0
+    ids = {*present, *(memory.id for memory in new)}
+    with store.writing():
+        store.record_deletions([deletion for deletion in contents.deletions if deletion not in deletions])
+        store.add_history([it for it in [*contents.versions, *outvoted] if it.id in ids], contents.journal)
+        for name, state in () if had_any else contents.states.items():
+            store.set_state(name, state)
+    put_all(ws, store, new, action)
+    if had_any:
+        fold_duplicates(ws, store, new, action)
+    arrived = {memory.id for memory in new}
+    for use in contents.uses:
+        if used := tuple(id for id in use.ids if id in arrived):
+            store.record_use(replace(use, ids=used))
+    return left
+
+
+def _absorb_episodes(
+    ws: Workspace, store: Store, episodes: list[Episode], purged: set[str], dry_run: bool
+) -> dict[str, str]:
+    left = {episode.id: "It was purged." for episode in episodes if episode.id in purged}
+    for batch in batches(ws, "Storing conversations", [it for it in episodes if it.id not in purged], 50):
+        with nullcontext() if dry_run else store.writing():
+            grown = []
+            for episode in batch:
+                known = store.episode(episode.id)
+                merged = merged_episode(None, known, replace(episode, scope=store.scope), purged)
+                if merged == known:
+                    left[episode.id] = "The conversation is already stored."
+                else:
+                    grown.append(merged)
+            store.put_episodes([] if dry_run else grown, ws.actor)
+    return left

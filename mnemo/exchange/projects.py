@@ -1,0 +1,116 @@
+"""`projects`: list, rename and merge them, and tell which ones are the same in two homes."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mnemo.errors import InvalidInput, UsageError
+from mnemo.exchange.bulk import batches, make_searchable, require_local
+from mnemo.exchange.contents import absorb, contents_of
+from mnemo.exchange.fields import label
+from mnemo.project import PORTABLE, Project
+from mnemo.records import GLOBAL, Filter
+from mnemo.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class ProjectSummary:
+    id: str
+    name: str
+    current: bool
+    memories: int
+    episodes: int
+    origins: list[str]
+    paths: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Projects:
+    projects: list[ProjectSummary]
+
+
+@dataclass(frozen=True, slots=True)
+class Merged:
+    project: ProjectSummary
+    moved: int
+    """Memories, notes and episodes."""
+
+
+def projects(ws: Workspace) -> Projects:
+    known = sorted(ws.backend.projects(), key=lambda project: (project.name.casefold(), project.id))
+    return Projects([_summary(ws, project) for project in known])
+
+
+def rename(ws: Workspace, project: str, name: str) -> ProjectSummary:
+    """Only the name changes: the id, and so the folder, stay."""
+    if not name.strip():
+        raise InvalidInput("The new name is empty.", "Give a name.")
+    renamed = replace(_named(ws, project), name=label(ws, name))
+    ws.backend.save_project(renamed)
+    return _summary(ws, renamed)
+
+
+def merge(ws: Workspace, source: str, target: str) -> Merged:
+    """Move all of one project into another, which from then on answers for both."""
+    require_local(ws)
+    leaving, staying = _named(ws, source), _named(ws, target)
+    if leaving.id == staying.id:
+        raise UsageError(
+            "A project cannot be merged into itself.", "Name two projects from `mnemo projects`."
+        )
+    _ = ws.embedder  # A wrong setting fails here, before anything is written.
+    staying, moved = move_into(ws, leaving, staying)
+    make_searchable(ws, [ws.store(staying.id)])
+    return Merged(_summary(ws, staying), moved)
+
+
+def move_into(ws: Workspace, leaving: Project, staying: Project) -> tuple[Project, int]:
+    """Nothing is removed until all is copied, so a merge that was cut short can be run again."""
+    staying = staying.with_aliases([f"id:{leaving.id}", *leaving.aliases])
+    source, target = ws.store(leaving.id), ws.store(staying.id)
+    with source.writing():
+        if problems := source.refresh(thorough=True):
+            raise InvalidInput(f"{leaving.name} has files that would be left behind.", problems[0])
+        ws.backend.save_project(staying)
+        contents = contents_of(source)
+        absorb(ws, target, contents, "merge")
+        ids = [*(it.id for it in contents.memories), *(it.id for it in contents.episodes)]
+        for batch in batches(ws, "Clearing", ids):
+            source.purge(batch, ws.actor, scrub=batch[-1] == ids[-1])
+        ws.backend.drop_project(leaving.id)
+    return staying, len(ids)
+
+
+def travelling(project: Project) -> list[str]:
+    """The aliases by which another home can recognise a project, among them those of merged ones."""
+    return sorted({f"id:{project.id}", *(it for it in project.aliases if it.startswith((*PORTABLE, "id:")))})
+
+
+def counterparts(project: Project, known: Sequence[Project]) -> list[Project]:
+    names = set(travelling(project))
+    return [other for other in known if names.intersection(travelling(other))]
+
+
+def checked_project(id: str, record: Mapping[str, Any]) -> Project:
+    """A project from another home. Its id will name a folder. Raises ValueError if it is unfit."""
+    if id == GLOBAL or not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,63}", id):
+        raise ValueError(id)
+    return Project(id, str(record["name"])[:200], tuple(map(str, record["aliases"])))
+
+
+def _named(ws: Workspace, name: str) -> Project:
+    return ws.project if name in (".", ws.project.id) else ws.project_named(name)
+
+
+def _summary(ws: Workspace, project: Project) -> ProjectSummary:
+    store = ws.store(project.id)
+    return ProjectSummary(
+        id=project.id,
+        name=project.name,
+        current=project.id == ws.project.id,
+        memories=store.count(Filter()),
+        episodes=len(store.episodes(Filter())),
+        origins=project.known_as("origin"),
+        paths=[] if ws.remote else project.known_as("path"),
+    )

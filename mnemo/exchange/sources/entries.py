@@ -1,0 +1,202 @@
+"""What a reader yields, and the limits under which it reads files."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path, PurePath
+from typing import IO, Any, Literal
+
+import orjson
+
+from mnemo import dates
+from mnemo.errors import InvalidInput, MnemoError, NotFound
+from mnemo.redact import redact
+
+MAX_FILE_BYTES = 2 << 30
+MAX_RECORD_BYTES = 8 << 20
+"""A line of JSON or a Markdown file. Escapes can make a text of 1 MiB six times as long."""
+MAX_DOCUMENT_BYTES = 256 << 20
+"""A JSON array, or a CSV or YAML file, which is read whole."""
+MAX_DEPTH = 16
+
+UNREADABLE = (MnemoError, ValueError, TypeError, KeyError, AttributeError, OverflowError)
+"""What a record raises when its fields are not what its format promises."""
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    file: str
+    line: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    file: str
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Malformed(Skipped):
+    """Skipped because it cannot be read, rather than by choice."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One record of a source, in mnemo's field names, not yet validated."""
+
+    place: Place
+    fields: Fields
+    kind: Literal["memory", "turn", "report"] = "memory"
+    keys: tuple[str, ...] = ()
+    """What other entries call it in their refs."""
+    project: str | None = None
+    """The source's name for its project, where the source can hold several."""
+
+
+Read = Iterator[Entry | Skipped]
+
+
+def skip(place: Place, reason: str) -> Skipped:
+    return Skipped(place.file, place.line, redact(reason)[0])
+
+
+def unreadable(place: Place, error: Exception) -> Malformed:
+    """Why a record raised one of `UNREADABLE`."""
+    if isinstance(error, MnemoError):
+        return Malformed(place.file, place.line, redact(str(error))[0])
+    reason = f"It lacks `{error.args[0]}`." if isinstance(error, KeyError) else "A field has the wrong form."
+    return Malformed(place.file, place.line, f"{reason} Check that --from names the right format.")
+
+
+def guarded(place: Place, read: Callable[..., Iterable[Entry | Skipped]], *arguments: Any) -> Read:
+    """What `read(place, *arguments)` yields, or why that record cannot be read."""
+    try:
+        yield from list(read(place, *arguments))
+    except UNREADABLE as error:
+        yield unreadable(place, error)
+
+
+def read_time(value: Any) -> datetime:
+    """A date in any unambiguous spelling, or Unix time in seconds or milliseconds."""
+    if re.fullmatch(r"\d{9,13}(\.\d+)?", text := str(value).strip()):
+        return datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC)
+    return dates.parse_date(text)
+
+
+@contextmanager
+def opened(path: Path, limit: int = MAX_FILE_BYTES) -> Iterator[IO[bytes]]:
+    try:
+        if path.is_dir():
+            raise InvalidInput(f"{path} is a folder, and this format is one file.", "Name the file.")
+        if path.stat().st_size > limit:
+            raise InvalidInput(f"{path} is over the limit of {limit >> 20} MiB.", "Split it.")
+        file = path.open("rb")
+    except FileNotFoundError:
+        raise NotFound(f"{path} does not exist.", "Check the path.") from None
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be read: {error.strerror}.", "Check its permissions.") from None
+    with file:
+        yield file
+
+
+def content_of(path: Path, limit: int = MAX_RECORD_BYTES) -> bytes:
+    with opened(path, limit) as file:
+        return file.read(limit)
+
+
+def decoded(content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"It is not UTF-8 text (byte {error.start}).", "Save it as UTF-8.") from None
+
+
+def markdown_files(path: Path) -> list[Path]:
+    """A file itself, or the Markdown files under a folder, without hidden ones and links that leave it."""
+    if not path.is_dir():
+        with opened(path):
+            return [path]
+    found, root = [], path.resolve()
+    for folder, folders, names in os.walk(path):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
+        files = (Path(folder, name) for name in sorted(names) if is_markdown(name) and name[0] != ".")
+        found += [file for file in files if file.is_file() and file.resolve().is_relative_to(root)]
+    return found
+
+
+def is_markdown(name: str) -> bool:
+    return PurePath(name).suffix.lower() in (".md", ".markdown", ".mdc")
+
+
+def json_records(path: Path, read: Callable[[Place, Fields], Iterable[Entry | Skipped]]) -> Read:
+    """Each object of JSON Lines, or of one JSON array, in which its position counts as its line."""
+    with opened(path) as file:
+        for number, line in _lines(file):
+            place = Place(str(path), number)
+            if number == 1 and line.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"["):
+                if (items := _array(line + file.read(MAX_DOCUMENT_BYTES))) is not None:
+                    for position, item in enumerate(items, 1):
+                        yield from guarded(
+                            Place(str(path), position), lambda at, it: read(at, as_fields(it)), item
+                        )
+                    return
+                file.seek(len(line))
+            if line.strip():
+                yield from guarded(place, lambda at, it: read(at, as_fields(parse_json(it))), line)
+
+
+def csv_records(path: Path, read: Callable[[Place, Fields], Iterable[Entry | Skipped]]) -> Read:
+    csv.field_size_limit(MAX_RECORD_BYTES)
+    rows = csv.DictReader(io.StringIO(decoded(content_of(path, MAX_DOCUMENT_BYTES)), newline=""))
+    try:
+        for row in rows:
+            yield from guarded(Place(str(path), rows.line_num), lambda at, it: read(at, as_fields(it)), row)
+    except csv.Error as error:
+        raise InvalidInput(
+            f"{path} is not CSV at line {rows.line_num}: {error}.", "Export it again."
+        ) from None
+
+
+def parse_json(content: bytes) -> Any:
+    if len(content) > MAX_RECORD_BYTES:
+        raise InvalidInput(f"It is over the limit of {MAX_RECORD_BYTES >> 20} MiB.", "Split it.")
+    try:
+        return orjson.loads(decoded(content))
+    except orjson.JSONDecodeError as error:
+        raise InvalidInput(f"It is not JSON ({error.msg}).", "Write one JSON object on each line.") from None
+
+
+def as_fields(value: Any) -> Fields:
+    """An object with its keys in lower case, and without its empty values."""
+    if not isinstance(value, Mapping):
+        raise InvalidInput("It is not a JSON object.", "Write one JSON object on each line.")
+    level = list(value.values())
+    for _ in range(MAX_DEPTH):
+        nested = [it.values() if isinstance(it, dict) else it for it in level if isinstance(it, dict | list)]
+        if not nested:
+            return {str(key).strip().lower(): it for key, it in value.items() if it not in (None, "", [])}
+        level = [item for items in nested for item in items]
+    raise InvalidInput(f"It nests deeper than {MAX_DEPTH} levels.", "Flatten it.")
+
+
+def _lines(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Numbered lines. One past the limit is cut there, which is enough to refuse it."""
+    for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES + 1), b""), 1):
+        yield number, line
+        while line and not line.endswith(b"\n"):
+            line = file.readline(MAX_RECORD_BYTES)
+
+
+def _array(content: bytes) -> list[Any] | None:
+    try:
+        return list(orjson.loads(content.removeprefix(b"\xef\xbb\xbf")))
+    except orjson.JSONDecodeError:
+        return None

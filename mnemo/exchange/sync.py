@@ -1,0 +1,190 @@
+"""`sync`: fetch, merge each store with the remote's record by record, and push the result on top.
+
+Git only carries files and remembers what both sides last agreed on. `spec/exchange.md` has the layout.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from mnemo import dates
+from mnemo.errors import InvalidInput, NewerFormat, NotFound
+from mnemo.exchange.bulk import make_searchable, require_local
+from mnemo.exchange.projects import checked_project, counterparts, move_into, travelling
+from mnemo.exchange.reconciling import Reconciler
+from mnemo.exchange.remote import Round
+from mnemo.project import Project
+from mnemo.records import GLOBAL
+from mnemo.redact import redact
+from mnemo.storage.clone import Clone, SyncFailed, blob_id
+from mnemo.workspace import Workspace
+
+VERSION = 1
+ATTEMPTS = 8
+_MARKER = "mnemo-sync.json"
+_PROJECT_FILE = re.compile(r"projects/([^/]+)/project\.json")
+_STARTER_FILE = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?|\.git\w+")
+
+
+@dataclass(frozen=True, slots=True)
+class Synced:
+    url: str
+    pulled: int
+    pushed: int
+    purged: int
+    conflicts: list[str]
+    """The names of memories that both sides rewrote. Each text is now a memory of its own."""
+
+
+@dataclass(frozen=True, slots=True)
+class SyncStatus:
+    url: str | None
+    synced_at: str | None
+    pending: int
+    """Records that have changed here since the last sync."""
+
+
+def init(ws: Workspace, url: str) -> SyncStatus:
+    """Choose the remote, once it has answered and is seen to be empty or mnemo's."""
+    require_local(ws)
+    url = _checked_url(ws, url.strip())
+    clone = Clone(ws.home, ws.env)
+    with ws.home.lock("sync"):
+        clone.prepare()
+        _check_remote(clone, clone.tree(clone.fetch(url)))
+        if clone.state().get("url") != url:
+            clone.set_state(url=url)
+    return status(ws)
+
+
+def status(ws: Workspace) -> SyncStatus:
+    """Without asking the remote."""
+    require_local(ws)
+    clone = Clone(ws.home, ws.env)
+    if not (state := clone.state()):
+        return SyncStatus(None, None, 0)
+    agreed = clone.tree(clone.base())
+    round = Round(ws, clone, agreed, agreed)
+    stores = [Reconciler(ws, GLOBAL, [], round)]
+    stores += [Reconciler(_within(ws, it), it.id, [], round) for it in ws.backend.projects()]
+    return SyncStatus(state["url"], state.get("synced_at"), sum(store.pending() for store in stores))
+
+
+def sync(ws: Workspace) -> Synced:
+    """It may stop at any point: what has been merged stays merged, and the rest waits for the next run."""
+    require_local(ws)
+    clone = Clone(ws.home, ws.env)
+    if not (url := clone.state().get("url")):
+        raise NotFound("This home has no remote.", "Choose one with `mnemo sync init URL`.")
+    _ = ws.embedder  # A wrong setting fails here, before anything is written.
+    if any(project.id == ws.project.id for project in ws.backend.projects()):
+        ws.register_project()
+    with ws.home.lock("sync", timeout=600):
+        clone.prepare()
+        rounds = list(_rounds(ws, clone, url))
+        clone.set_state(url=url, synced_at=dates.stamp(dates.now()))
+        clone.tidy(after_purge=any(round.has_new_deletions for round in rounds))
+    for project in ws.backend.projects():
+        within = _within(ws, project)
+        make_searchable(within, within.stores("project"))
+    make_searchable(ws, ws.stores("global"))
+    conflicts = [name for round in rounds for name in round.conflicts]
+    if conflicts:
+        ws.warn(
+            "Some memories were rewritten on both sides. Both texts are kept: choose with `mnemo settle`."
+        )
+    pulled, purged = sum(round.pulled for round in rounds), sum(round.purged for round in rounds)
+    return Synced(url, pulled, rounds[-1].pushed, purged, conflicts)
+
+
+def _rounds(ws: Workspace, clone: Clone, url: str) -> Iterator[Round]:
+    """Merge and push, again whenever another home has pushed in between."""
+    head = clone.fetch(url)
+    for attempt in range(1, ATTEMPTS + 1):
+        round = Round(ws, clone, clone.tree(clone.base()), clone.tree(head))
+        _check_remote(clone, round.theirs)
+        Reconciler(ws, GLOBAL, [GLOBAL], round).run()
+        for project, folders in _line_up(ws, round):
+            Reconciler(_within(ws, project), project.id, folders, round).run()
+        if round.changes and _MARKER not in round.theirs:
+            round.changes[_MARKER] = json.dumps({"version": VERSION}).encode() + b"\n"
+        clone.commit(head, round.changes)
+        clone.remember_blob_ids(round.blob_ids)
+        yield round
+        try:
+            return clone.push(url) if round.changes else None
+        except SyncFailed:
+            before, head = head, clone.fetch(url)
+            if head == before or attempt == ATTEMPTS:
+                raise
+
+
+def _line_up(ws: Workspace, round: Round) -> Iterator[tuple[Project, list[str]]]:
+    """Each project with its folders on the remote, the first of which takes over from the rest.
+
+    Projects that are new here are registered, and those that were merged elsewhere are merged here.
+    """
+    remote, before = _projects_in(ws, round.clone, round.theirs), _projects_in(ws, round.clone, round.base)
+    for theirs in remote.values():
+        ours, *others = counterparts(theirs, ws.backend.projects()) or [replace(theirs, aliases=())]
+        for other in others:
+            ours, _ = move_into(ws, other, ours)
+        # The remote's name holds, unless the project was renamed here since the last sync.
+        ours_holds = theirs.id in before and before[theirs.id].name != ours.name
+        ours = replace(ours, name=ours.name if ours_holds else theirs.name).with_aliases(travelling(theirs))
+        if ours not in ws.backend.projects():
+            ws.backend.save_project(ours)
+    claimed: set[str] = set()
+    for project in ws.backend.projects():
+        matches = sorted(it.id for it in counterparts(project, list(remote.values())) if it.id not in claimed)
+        claimed.update(matches)
+        first, *rest = matches or [project.id]
+        record = {"name": project.name, "aliases": [redact(alias)[0] for alias in travelling(project)]}
+        content = json.dumps(record, indent=1, ensure_ascii=False).encode(errors="replace") + b"\n"
+        if round.theirs.get(path := f"projects/{first}/project.json") != blob_id(content):
+            round.changes[path] = content
+        round.changes |= {f"projects/{id}/project.json": None for id in rest}
+        yield project, [f"projects/{id}" for id in (first, *rest)]
+
+
+def _projects_in(ws: Workspace, clone: Clone, tree: dict[str, str]) -> dict[str, Project]:
+    files = {found[1]: blob for path, blob in tree.items() if (found := _PROJECT_FILE.fullmatch(path))}
+    blobs, projects = clone.blobs(files.values()), {}
+    for id, blob in files.items():
+        try:
+            projects[id] = checked_project(id, json.loads(blobs[blob]))
+        except (ValueError, TypeError, KeyError, RecursionError):
+            ws.warn(
+                f"The remote's projects/{id[:80]}/project.json cannot be read, so that project is left out."
+            )
+    return projects
+
+
+def _within(ws: Workspace, project: Project) -> Workspace:
+    """With that project's own settings from the home's file."""
+    return ws if project.id == ws.project.id else ws.elsewhere(ws.home.path, project)
+
+
+def _check_remote(clone: Clone, tree: dict[str, str]) -> None:
+    if _MARKER not in tree:
+        if not all(map(_STARTER_FILE.fullmatch, tree)):
+            raise InvalidInput(
+                "That repository holds something else.", "Make an empty, private one for mnemo."
+            )
+        return
+    with suppress(ValueError, TypeError, KeyError, RecursionError):
+        if json.loads(clone.blobs([tree[_MARKER]])[tree[_MARKER]])["version"] <= VERSION:
+            return
+    raise NewerFormat("The remote was written by a newer mnemo.", "Upgrade mnemo. Nothing was changed.")
+
+
+def _checked_url(ws: Workspace, url: str) -> str:
+    if not url or url.startswith("-") or not url.isprintable():
+        raise InvalidInput("That is not a git URL.", "Give a URL or a path that `git clone` would take.")
+    if redact(url)[1]:
+        hint = "Leave it out, and let an SSH key or a git credential helper sign in."
+        raise InvalidInput("That URL holds a password or a token, which mnemo would have to store.", hint)
+    return url if re.match(r"[^/\\]{2,}:", url) else os.path.abspath(ws.folder / url)
