@@ -71,7 +71,7 @@ _GRAMMARS = {
     "cpp": "cpp.language",
     "csharp": "c_sharp.language",
     "ruby": "ruby.language",
-    "php": "php.language",
+    "php": "php.language_php",
 }
 _CPP_SIGNS = (b"\nnamespace ", b"\nclass ", b"template <", b"template<", b"std::", b"public:")
 

@@ -8,7 +8,7 @@ from mnemo.code.languages import NOT_CODE, language_of
 Role = Literal["source", "test", "example", "text", "vendored"]
 
 _TEST = re.compile(
-    r"(?:^|/)(?:(?i:tests?|__tests__|__mocks__|specs?|testdata|fixtures?|e2e|[\w.]+[._-]tests?)|[a-z]+Test)/"
+    r"^testing/|(?:^|/)(?:(?i:tests?|__tests__|__mocks__|specs?|testdata|fixtures?|e2e|[\w.]+[._-]tests?)|[a-z]+Test)/"
     r"|(?:^|/)(?:test[_-][^/]*|conftest|tests?|[^/]*[._-](?:tests?|spec|unittest)|[^/]*[a-z](?:Tests?|Spec))\.\w+$"
 )
 _EXAMPLE = re.compile(r"(?i)(?:^|/)_?(?:examples?|samples?|demos?|docs?|docs_src|bench(?:es|marks?)?|perf)/")
