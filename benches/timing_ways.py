@@ -1,0 +1,173 @@
+"""Each way in, timed in turns with its floor so that both meet the same machine."""
+
+import json
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from benches.peers import Peer
+from benches.processes import Finished, McpServer, run_process, usage
+from benches.scale import FLOOR, MNEMO
+from benches.standins import default_embedder
+from benches.timing_verbs import HOOKS, VERBS, Sample, Verb, samples
+from benches.vectors import in_new_process, seconds
+from mnemo import Mnemo
+
+BULK_RUNS = 2
+WORKER_SECONDS = 1.0
+"""Time for the worker that a stop hook starts, so that it does not slow the next measurement."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A home and a project to time in."""
+
+    label: str
+    home: Path
+    project: Path
+    size: int
+    file: Path
+    """A file for the agent to read."""
+    scratch: Path
+    runs: int
+    only: Sequence[str]
+
+    def env(self, *, resident: bool = False) -> dict[str, str]:
+        return {**os.environ, "MNEMO_HOME": str(self.home), "MNEMO_DAEMON": str(int(resident))}
+
+    def samples(self, runs: int) -> list[Sample]:
+        return samples(runs + 1, self.size, self.scratch, self.file)
+
+    def wants(self, verb: str) -> bool:
+        return not self.only or verb in self.only
+
+    def verbs(self, inputs: list[Sample]) -> Iterator[tuple[Verb, list[Sample]]]:
+        for verb in VERBS:
+            if self.wants(verb.name):
+                yield verb, inputs[: BULK_RUNS + 1] if verb.bulk else inputs
+
+
+@dataclass(frozen=True)
+class Timing:
+    verb: str
+    way: str
+    setting: str
+    ms: float
+    floor_ms: float
+    peak_mb: float
+
+    @property
+    def ratio(self) -> float:
+        return self.ms / self.floor_ms
+
+
+Timed = Callable[[Sample], float]
+
+
+def in_turns(work: Timed, floor: Timed, inputs: Sequence[Sample]) -> tuple[float, float]:
+    """The median milliseconds of each. The first input only warms up."""
+    pairs = [(work(sample), floor(sample)) for sample in inputs][1:]
+    whole, least = map(statistics.median, zip(*pairs, strict=True))
+    return 1000 * whole, 1000 * least
+
+
+def timed(work: Callable[[Sample], object]) -> Timed:
+    return lambda sample: seconds(partial(work, sample))
+
+
+_embedder = cache(default_embedder)
+embedding_alone = timed(lambda sample: _embedder().embed_cue(sample.cue))
+
+
+def library(setting: Setting) -> list[Timing]:
+    return in_new_process(_library, setting)
+
+
+def _library(setting: Setting) -> list[Timing]:
+    found = []
+    with Mnemo(setting.home, setting.project, env=setting.env()) as memory:
+        for verb, inputs in setting.verbs(setting.samples(setting.runs)):
+            ms = in_turns(timed(partial(verb.library, memory)), embedding_alone, inputs)
+            found.append(Timing(verb.name, "library", setting.label, *ms, usage(os.getpid())[1]))
+    return found
+
+
+def alone(setting: Setting) -> list[Timing]:
+    return list(_commands(setting, "alone", FLOOR, setting.samples(max(BULK_RUNS, setting.runs // 3))))
+
+
+def resident(setting: Setting) -> list[Timing]:
+    def daemon(action: str) -> int:
+        done = run_process([MNEMO, "daemon", action], setting.env(resident=True), setting.project)
+        return json.loads(done.output)["data"]["pid"]
+
+    try:
+        return list(_commands(setting, "resident", "pass", setting.samples(setting.runs), daemon("start")))
+    finally:
+        daemon("stop")
+
+
+def _commands(setting: Setting, way: str, floor: str, inputs: list[Sample], pid: int = 0) -> Iterator[Timing]:
+    from mnemo.resident.client import SERVED
+
+    run = partial(run_process, env=setting.env(resident=bool(pid)), folder=setting.project)
+
+    def measure(name: str, start: Callable[[Sample], Finished], inputs: list[Sample]) -> Timing:
+        done = []
+
+        def work(sample: Sample) -> float:
+            done.append(start(sample))
+            return done[-1].seconds
+
+        ms = in_turns(work, lambda _: run([sys.executable, "-c", floor]).seconds, inputs)
+        return Timing(name, way, setting.label, *ms, usage(pid)[1] if pid else done[-1].peak_mb)
+
+    def hook(name: str, sample: Sample) -> Finished:
+        transcript = sample.scratch / f"{sample.name}-transcript.jsonl"
+        said = {"type": "user", "uuid": sample.name, "message": {"role": "user", "content": sample.cue}}
+        transcript.write_text(json.dumps(said) + "\n")
+        common = {"session_id": sample.name, "cwd": str(setting.project), "transcript_path": str(transcript)}
+        done = run([MNEMO, "hook", "claude"], stdin=json.dumps(common | HOOKS[name](sample)))
+        time.sleep(WORKER_SECONDS * (name == "stop hook"))
+        return done
+
+    for verb, its_inputs in setting.verbs(inputs):
+        if not pid or verb.name in SERVED:
+            yield measure(verb.name, lambda s, verb=verb: run([MNEMO, *verb.command(s)]), its_inputs)
+    for name in filter(setting.wants, HOOKS):
+        yield measure(name, partial(hook, name), inputs[:6] if name == "stop hook" else inputs)
+
+
+def mcp(setting: Setting) -> list[Timing]:
+    found = []
+    with McpServer([MNEMO, "mcp"], setting.env(), setting.project) as server:
+        for verb, inputs in setting.verbs(setting.samples(setting.runs)):
+            if verb.tool:
+                call = timed(lambda sample, verb=verb: server.call(verb.name, **verb.tool(sample)))
+                ms = in_turns(call, embedding_alone, inputs)
+                found.append(Timing(verb.name, "MCP", setting.label, *ms, usage(server.process.pid)[1]))
+    return found
+
+
+def peer_timings(peer: Peer, setting: Setting, *, writes: bool) -> list[Timing]:
+    """A peer's search as a whole process and over warm MCP, and its write if it keeps memories."""
+    done = [peer.search_process(sample.cue) for sample in setting.samples(2)]
+    floor = run_process([sys.executable, "-c", FLOOR], setting.env(), setting.project)
+    ms = 1000 * min(run.seconds for run in done), 1000 * floor.seconds
+    found = [Timing("remember", f"{peer.name} command", setting.label, *ms, done[-1].peak_mb)]
+    with peer.mcp() as server:
+        calls = {"remember": lambda sample: peer.search(server, sample.cue)}
+        if writes:
+            calls["memorize"] = lambda sample: peer.write(server, sample.text)
+        for name, call in calls.items():
+            ms = in_turns(timed(call), embedding_alone, setting.samples(setting.runs))
+            found.append(Timing(name, f"{peer.name} MCP", setting.label, *ms, usage(server.process.pid)[1]))
+    return found
+
+
+WAYS = {"library": library, "resident": resident, "alone": alone, "mcp": mcp}
