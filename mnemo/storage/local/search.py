@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 SPARE_VECTORS = 256
 """How many vectors of removed passages are kept in case their text comes back."""
+_MERGE_PAGES = 500
 _LENGTH_BITS = 8
 _LONGEST = (1 << _LENGTH_BITS) - 1
 _POSITIONS = 1 << POSITION_BITS
@@ -193,7 +194,20 @@ class LocalIndex:
             connection.executemany(sql, ((key,) for key, _ in kept))
 
     def fold(self, *, quick: bool = False) -> None:
-        self.layer.fold(quick=quick)
+        if self.layer.fold(quick=quick):
+            self._merge_segments()
+
+    def _merge_segments(self) -> None:
+        """A term is sought in each of FTS5's segments, so make them one, in steps that let writers in."""
+        sql = f"INSERT INTO {self._name}_terms ({self._name}_terms, rank) VALUES ('merge', ?)"
+        pages = -_MERGE_PAGES  # A negative count starts a merge of everything, and a positive one goes on.
+        while True:
+            with self._db.transaction() as connection:
+                before = connection.total_changes
+                connection.execute(sql, (pages,))
+                if connection.total_changes - before < 2:
+                    return
+            pages = _MERGE_PAGES
 
     @property
     def _pending_texts(self) -> str:

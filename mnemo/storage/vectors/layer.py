@@ -134,8 +134,8 @@ class VectorLayer:
         allowed = None if within is None else _array(within)
         return searcher.nearest(state, np.asarray(vector, np.float32), min(k, state.size), allowed)
 
-    def fold(self, *, quick: bool = False) -> None:
-        """Take a new snapshot if one is due. Call it outside a transaction: it may take long.
+    def fold(self, *, quick: bool = False) -> bool:
+        """Take a new snapshot if one is due, and say whether it was. It may take long: hold no transaction.
 
         `quick` is for a write that someone waits on. It leaves a graph that would have to grow by more
         than a little to the next full fold, and the codes serve until then.
@@ -144,7 +144,7 @@ class VectorLayer:
         if state.size < FOLD_FROM:
             if state.held:
                 self._drop_snapshot()
-            return
+            return False
         tail = self._table.count_after(state.covered) if state.held else state.size
         has_graph = files.present(self._table, state, "hnsw")
         with_graph = not self.quantization.enabled and find_spec("hnswlib") is not None
@@ -157,8 +157,10 @@ class VectorLayer:
             or not (files.present(self._table, state, "keys") and files.present(self._table, state, "codes"))
             or has_graph != with_graph
         )
-        if due and self._db.on_disk:
-            self._save(state, with_graph=with_graph)
+        if not (due and self._db.on_disk):
+            return False
+        self._save(state, with_graph=with_graph)
+        return True
 
     def scrub(self) -> None:
         """Leave no removed vector in any file beside the database. The next `fold` brings back the graph."""

@@ -29,7 +29,8 @@ def unpack(table: VectorTable, state: State, rows: Sequence[Row]) -> Block:
     serials, keys, packed = zip(*rows, strict=True) if rows else ((), (), ())
     try:
         fixed = np.frombuffer(b"".join(packed), _COMPONENT).reshape(len(rows), state.dimension)
-        vectors = np.multiply(fixed, np.float32(1 / _ONE), dtype=np.float32)
+        vectors = fixed.astype(np.float32)
+        vectors *= np.float32(1 / _ONE)
         return Block(np.array(serials, np.int64), np.array(keys, np.int64), vectors)
     except (TypeError, ValueError):
         raise table.damaged() from None

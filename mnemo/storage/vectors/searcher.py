@@ -62,11 +62,13 @@ class Searcher:
             if within is not None and (within[1:] < within[:-1]).any():
                 within = np.sort(within)
             self._tail.catch_up(self._table, state)
-            blocks = [self._from_tail(state, vector, k, within)]
+            blocks = [self._from_tail(state, vector, k, within)] if self._tail.length else []
             if self._codes:
                 mask = None if within is None else self._codes.mask(within)
                 graph = self._graph if mask is None else None
                 blocks.append(self._from_snapshot(state, vector, k, self._codes, mask, graph))
+        if not blocks:
+            return np.zeros(0, np.int64), np.zeros(0, np.float32)
         keys, first = np.unique(np.concatenate([block.keys for block in blocks]), return_index=True)
         # Unlike a matrix product, this gives equal vectors equal scores wherever they stand.
         cosines = np.concatenate([np.vecdot(block.vectors, vector) for block in blocks])[first]
