@@ -5,13 +5,15 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import TypeAlias
 
+from mnemo.embedding.assets import place, staged
 from mnemo.embedding.protocol import Progress
 from mnemo.errors import ConfigError, ModelUnavailable
 
@@ -161,38 +163,19 @@ def first(folder: Path, names: Sequence[str]) -> Path | None:
     return next((folder / name for name in names if (folder / name).is_file()), None)
 
 
-def derived(assets: Path, key: str, make: Callable[[], bytes], *, again: bool = False) -> Path | bytes:
-    """A costly result, kept between processes. It comes as bytes when it has just been made."""
-    from hashlib import sha256
-
-    path = assets / sha256(os.fsencode(key)).hexdigest()[:32]
-    if not again and os.access(path, os.R_OK):
-        return path
-    content = make()
-    with suppress(OSError):  # A cache that cannot be written only costs time.
-        assets.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.urandom(4).hex()}")
-        try:
-            partial.write_bytes(content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    return content
-
-
 @lru_cache(maxsize=16)
 def _digest(state: tuple[tuple[Path, int, int, int], ...], assets: Path) -> str:
-    from hashlib import file_digest, sha256
-
-    def read() -> bytes:
-        whole = sha256()
-        for file, *_ in state:
-            with file.open("rb") as content:
-                whole.update(file_digest(content, sha256).digest())
-        return whole.digest()
-
-    digest = derived(assets, repr(state), read)
-    return (digest if isinstance(digest, bytes) else digest.read_bytes()).hex()[:12]
+    kept = place(assets, repr(state))
+    with suppress(OSError):
+        return (kept / "digest").read_bytes().hex()
+    whole = sha256()
+    for file, *_ in state:
+        with file.open("rb") as content:
+            whole.update(file_digest(content, sha256).digest())
+    digest = whole.digest()[:6]
+    with suppress(OSError), staged(kept) as folder:  # A cache that cannot be written only costs time.
+        (folder / "digest").write_bytes(digest)
+    return digest.hex()
 
 
 def _expand(path: str, env: Mapping[str, str]) -> Path:

@@ -151,11 +151,11 @@ def _onnx_engine(
     source: Source, folder: Path, graph: Path | None, tokens: "Tokens", recipe: Recipe
 ) -> Engine | None:
     """None for a model that has no graph and cannot be given one."""
-    from mnemo.embedding.onnx_engine import Graph, OnnxEngine, converted, convertible
+    from mnemo.embedding.onnx_engine import OnnxEngine, converted, convertible, published
 
     if not (graph or convertible(folder)):
         return None
-    return OnnxEngine(Graph(graph) if graph else converted(source, folder), tokens, recipe)
+    return OnnxEngine(published(source, graph) if graph else converted(source, folder), tokens, recipe)
 
 
 def _torch_engine(source: Source, folder: Path, tokens: "Tokens", recipe: Recipe, device: str) -> Engine:

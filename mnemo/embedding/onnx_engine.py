@@ -5,6 +5,7 @@ nothing on padding, and makes a text's vector independent of its company: int8 s
 """
 
 import os
+import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Encoding
 
-from mnemo.embedding.files import Source, derived
+from mnemo.embedding.assets import place, staged
+from mnemo.embedding.files import Source
 from mnemo.embedding.pooling import pool
 from mnemo.embedding.protocol import Vectors
 from mnemo.embedding.recipe import Recipe, read_json
@@ -34,8 +36,16 @@ CONVERTER_VERSION = 1
 class Graph:
     """One run uses one core, so no thread pool idles or spins. Safe across threads."""
 
-    def __init__(self, model: Path | bytes) -> None:
+    def __init__(self, model: Path | bytes, *, save_as: Path | None = None, saved: bool = False) -> None:
         options = onnxruntime.SessionOptions()
+        levels = onnxruntime.GraphOptimizationLevel
+        # The level above these rewrites for one processor, and does nothing for a transformer.
+        options.graph_optimization_level = levels.ORT_DISABLE_ALL if saved else levels.ORT_ENABLE_EXTENDED
+        if save_as:
+            options.optimized_model_filepath = str(save_as)
+            options.add_session_config_entry(
+                "session.optimized_model_external_initializers_file_name", "weights"
+            )
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
         # One allocation a run: with one a node, the arena's lock holds 16 cores to a third of their speed.
@@ -86,19 +96,37 @@ def convertible(folder: Path) -> bool:
     )
 
 
+def published(source: Source, graph: Path) -> Graph:
+    """A model's own graph. No prepared copy is kept of a full-precision one, which may take gigabytes."""
+    return _prepared(source, graph, lambda: graph) if "quantized" in graph.name else Graph(graph)
+
+
 def converted(source: Source, folder: Path) -> Graph:
-    """The graph of a model that is published without one. It is made once, and again if found damaged."""
+    """The graph of a model that is published without one."""
 
     def convert() -> bytes:
         from mnemo.embedding.convert import to_onnx
 
         return to_onnx(folder)
 
-    key = f"onnx {CONVERTER_VERSION} {source.identity()} {folder.name}"
-    model = derived(source.assets, key, convert)
+    return _prepared(source, folder, convert)
+
+
+def _prepared(source: Source, origin: Path, original: Callable[[], Path | bytes]) -> Graph:
+    """Loads an optimised copy whose weights are mapped, not read: a third of the time, and less memory.
+
+    The copy is made when it is missing or will not load. Where it cannot be kept, the original is used.
+    """
+    key = f"{CONVERTER_VERSION} {onnxruntime.__version__} {platform.machine()} {source.identity()} {origin}"
+    copy = place(source.assets, key) / "model.onnx"
     with suppress(Exception):  # ONNX Runtime's errors share no narrower base.
-        return Graph(model)
-    return Graph(derived(source.assets, key, convert, again=True))
+        return Graph(copy, saved=True)
+    model = original()
+    with suppress(Exception):
+        with staged(copy.parent) as folder:
+            Graph(model, save_as=folder / copy.name)
+        return Graph(copy, saved=True)
+    return Graph(model)
 
 
 def on_every_core(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

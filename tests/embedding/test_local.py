@@ -167,11 +167,15 @@ def test_a_folder_is_another_model_when_its_content_changes_and_only_then(folder
     assert after.embed_cue("cat") @ vector < 0.9
 
 
-def test_a_damaged_or_unwritable_conversion_costs_nothing(folder, tmp_path):
+@pytest.mark.parametrize("name", ["model.onnx", "weights"])
+def test_a_damaged_or_unwritable_conversion_costs_nothing(folder, tmp_path, name):
     expected = embedder(model=tiny_model(folder)).embed_cue("cat")
-    max((tmp_path / "assets/mnemo").iterdir(), key=lambda file: file.stat().st_size).write_bytes(b"junk")
-    copy = shutil.copytree(folder, tmp_path / "copy/model")
-    assert np.array_equal(embedder(model=str(copy)).embed_cue("cat"), expected)
+    (damaged,) = shutil.copytree(tmp_path / "assets", tmp_path / "copy").rglob(name)
+    whole = damaged.read_bytes()
+    damaged.write_bytes(whole[:100])
+    again = embedder({"HF_ASSETS_CACHE": str(tmp_path / "copy")}, model=str(folder))
+    assert np.array_equal(again.embed_cue("cat"), expected)
+    assert damaged.stat().st_size == len(whole)
     blocked = embedder({"HF_ASSETS_CACHE": str(folder / "config.json")}, model=str(folder))
     assert np.array_equal(blocked.embed_cue("cat"), expected)
 

@@ -21,7 +21,7 @@ def test_with_no_model_a_write_is_kept_and_its_vector_follows(cli, tmp_path):
     assert "HF_HUB_OFFLINE" in str(cli.reply("memorize", FACT, env=offline)["warnings"])
     assert texts(cli("remember", "Friday", env=offline)) == [FACT]
     assert texts(cli("remember", PARAPHRASE)) == [FACT]
-    assert cli("status")["pending_vectors"] == 0
+    assert cli("status")["levels"]["project"]["pending_vectors"] == 0
 
 
 def test_another_model_of_the_same_width_embeds_everything_again(cli):
@@ -35,7 +35,7 @@ def test_another_model_of_the_same_width_embeds_everything_again(cli):
 def test_torch_shares_the_default_models_vectors(cli):
     cli("memorize", FACT)
     cli("config", "set", "embedding.provider", "torch")
-    assert cli("status")["pending_vectors"] == 0
+    assert cli("status")["levels"]["project"]["pending_vectors"] == 0
     reply = cli.reply("remember", PARAPHRASE)
     assert (texts(reply["data"]), reply["warnings"]) == ([FACT], [])
 
