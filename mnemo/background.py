@@ -16,6 +16,9 @@ from mnemo.storage.home import Home
 if TYPE_CHECKING:
     from mnemo.workspace import Workspace
 
+_RUNNING = "MNEMO_BACKGROUND"
+"""Set for a background command, so that it never asks for itself."""
+
 _TRUSTED_SECONDS = 30
 """For this long, a request that is still waiting is taken to have a runner."""
 
@@ -27,7 +30,7 @@ def start(ws: "Workspace", *arguments: str) -> None:
     """Run `mnemo ARGUMENTS` for this project, without waiting. Does nothing where it could not write."""
     import subprocess
 
-    if ws.remote:
+    if ws.remote or ws.env.get(_RUNNING) == " ".join(arguments):
         return
     folder = ws.checkout.root
     name = f"{arguments[0]}-{derived_id(str(folder), *arguments)}"
@@ -40,7 +43,12 @@ def start(ws: "Workspace", *arguments: str) -> None:
         runner = subprocess.Popen(
             [*_PYTHON, __name__, str(ws.home.root), name, *arguments],
             cwd=folder if folder.is_dir() else ws.home.root,
-            env={**ws.env, "MNEMO_HOME": str(ws.home.path), "MNEMO_DAEMON": "0"},
+            env={
+                **ws.env,
+                "MNEMO_HOME": str(ws.home.path),
+                "MNEMO_DAEMON": "0",
+                _RUNNING: " ".join(arguments),
+            },
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -59,7 +59,10 @@ class Mnemo:
         progress: Progress | None = None,
         user: str | None = None,
         remote: bool = False,
+        scope: str | None = None,
     ) -> None:
+        """The keyword arguments serve the other ways in. `scope` names a known project, in place of the folder's."""
+        self._scope = scope
         self.env = os.environ if env is None else env
         self.folder = Path(os.path.abspath(os.path.expanduser(project or ".")))
         self.home = Path(
@@ -98,7 +101,7 @@ class Mnemo:
         from mnemo.cognition.writing import memorize
 
         lists = {"tags": _list(tags), "refs": _list(refs), "supersedes": _list(supersedes)}
-        return self._run(memorize, text, type=type, name=name, level=level, at=at, **lists)
+        return self.run(memorize, text, type=type, name=name, level=level, at=at, **lists)
 
     def note(
         self,
@@ -112,7 +115,7 @@ class Mnemo:
         """Write to the inbox."""
         from mnemo.cognition.inbox import note
 
-        return self._run(note, text, type=type, attention=attention, level=level, tags=_list(tags))
+        return self.run(note, text, type=type, attention=attention, level=level, tags=_list(tags))
 
     def report(
         self, session: str, text: str, *, title: str | None = None, branch: str | None = None
@@ -120,7 +123,7 @@ class Mnemo:
         """Save a written account of a conversation."""
         from mnemo.cognition.episodes import report
 
-        return self._run(report, session, text, title=title, branch=branch)
+        return self.run(report, session, text, title=title, branch=branch)
 
     def learn(
         self,
@@ -129,11 +132,15 @@ class Mnemo:
         attend: Strings = None,
         capacity: int | None = None,
         vectors: bool = True,
+        refresh: bool = False,
     ) -> learn.Learned:
         """Index the checkout, or a part of it, and offer the inbox cues for its central definitions."""
+        from mnemo.code.learn import relearn
         from mnemo.cognition.learning import learn
 
-        return self._run(learn, path and Path(path), attend=_list(attend), capacity=capacity, vectors=vectors)
+        if refresh:
+            return self.run(relearn)
+        return self.run(learn, path and Path(path), attend=_list(attend), capacity=capacity, vectors=vectors)
 
     def consolidate(
         self, *, dry_run: bool = False, at: DateLike | None = None, index_only: bool = False
@@ -141,7 +148,7 @@ class Mnemo:
         """Promote, merge, link, decay and re-embed, as though it were the date `at`."""
         from mnemo.cognition.consolidation import consolidate
 
-        return self._run(consolidate, dry_run=dry_run, at=at, index_only=index_only)
+        return self.run(consolidate, dry_run=dry_run, at=at, index_only=index_only)
 
     # Reading
 
@@ -171,7 +178,7 @@ class Mnemo:
         """Search notes, memories, conversations and code."""
         from mnemo.recall.remember import remember
 
-        return self._run(
+        return self.run(
             remember,
             cue,
             limit=limit,
@@ -213,13 +220,13 @@ class Mnemo:
 
         where = _filter(types, tags, branch, since, until)
         views = {"everything": all, "archived": archived, "stale": stale, "topics": topics}
-        return self._run(reflect, where, level=level, limit=limit, offset=offset, **views)
+        return self.run(reflect, where, level=level, limit=limit, offset=offset, **views)
 
     def show(self, name: str, *, history: bool = False) -> reflection.Record | reflection.Conversation:
         """One memory or conversation, whole."""
         from mnemo.cognition.reflection import show
 
-        return self._run(show, name, history=history)
+        return self.run(show, name, history=history)
 
     def episodes(
         self,
@@ -235,12 +242,12 @@ class Mnemo:
         from mnemo.cognition.reflection import list_episodes
 
         where = _filter(None, None, branch, since, until)
-        return self._run(list_episodes, where, archived=archived, limit=limit, offset=offset)
+        return self.run(list_episodes, where, archived=archived, limit=limit, offset=offset)
 
     def status(self) -> status.HomeStatus:
         from mnemo.cognition.status import status
 
-        return self._run(status)
+        return self.run(status)
 
     # Changing
 
@@ -258,19 +265,19 @@ class Mnemo:
         from mnemo.cognition.editing import revise
 
         new_tags = None if tags is None else _list(tags)
-        return self._run(revise, name, text, append=append, type=type, tags=new_tags, refs=_list(refs))
+        return self.run(revise, name, text, append=append, type=type, tags=new_tags, refs=_list(refs))
 
     def confirm(self, name: str) -> editing.Changed:
         """Declare a memory true of the code as it is today."""
         from mnemo.cognition.editing import confirm
 
-        return self._run(confirm, name)
+        return self.run(confirm, name)
 
     def settle(self, keep: str, other: str, *, both: bool = False) -> editing.Changed:
         """End a conflict: `keep` supersedes `other`, unless `both` stand."""
         from mnemo.cognition.editing import settle
 
-        return self._run(settle, keep, other, both=both)
+        return self.run(settle, keep, other, both=both)
 
     def forget(self, name: str, *, purge: bool = False) -> editing.Changed:
         """Archive a memory or conversation, or destroy it with `purge`."""
@@ -280,8 +287,8 @@ class Mnemo:
             from mnemo.agents.queue import drain
 
             # Queued conversations may hold the text too, and can be cleaned only once they are stored.
-            return self._run(lambda ws: (drain(ws, curate=False), forget(ws, name, purge=True))[1])
-        return self._run(forget, name)
+            return self.run(lambda ws: (drain(ws, curate=False), forget(ws, name, purge=True))[1])
+        return self.run(forget, name)
 
     def forget_many(
         self,
@@ -299,59 +306,59 @@ class Mnemo:
         from mnemo.cognition.forgetting import forget_many
 
         where = _filter(types, tags, branch, since, until)
-        return self._run(forget_many, where, level=level, project=project, apply=yes)
+        return self.run(forget_many, where, level=level, project=project, apply=yes)
 
     def restore(self, name: str) -> editing.Changed:
         """Bring back what was forgotten, superseded, merged or faded."""
         from mnemo.cognition.forgetting import restore
 
-        return self._run(restore, name)
+        return self.run(restore, name)
 
     # Agents
 
-    def install(self, targets: Strings = None, *, dry_run: bool = False) -> install.Installed:
+    def install(self, targets: Strings = None, *, dry_run: bool = False) -> install.Installation:
         from mnemo.agents.install import install
 
-        return self._run(install, _list(targets), dry_run)
+        return self.run(install, _list(targets), dry_run)
 
-    def uninstall(self, targets: Strings = None, *, dry_run: bool = False) -> install.Uninstalled:
+    def uninstall(self, targets: Strings = None, *, dry_run: bool = False) -> install.Installation:
         from mnemo.agents.install import uninstall
 
-        return self._run(uninstall, _list(targets), dry_run)
+        return self.run(uninstall, _list(targets), dry_run)
 
     def context(self, budget: int | None = None) -> context.Context:
         """What an agent is told at the start of a conversation."""
         from mnemo.agents.context import context
 
-        return self._run(context, budget)
+        return self.run(context, budget)
 
     def capture(self, *, background: bool = False) -> worker.Drained:
         """Work off the queue of conversations."""
         from mnemo.agents.queue import drain
 
-        return self._run(drain, background=background)
+        return self.run(drain, background=background)
 
     def review(self) -> review.Pending:
         """What was captured automatically and is not yet confirmed."""
         from mnemo.agents.review import pending
 
-        return self._run(pending)
+        return self.run(pending)
 
     def approve(self, name: str, text: str | None = None) -> editing.Changed:
         from mnemo.agents.review import approve
 
-        return self._run(approve, name, text)
+        return self.run(approve, name, text)
 
     def discard(self, name: str) -> editing.Changed:
         from mnemo.agents.review import discard
 
-        return self._run(discard, name)
+        return self.run(discard, name)
 
     def usage(self, since: DateLike | None = None) -> usage.Usage:
         """The curator's calls, tokens and cost."""
         from mnemo.agents.usage import usage
 
-        return self._run(usage, since)
+        return self.run(usage, since)
 
     # Exchange
 
@@ -367,10 +374,10 @@ class Mnemo:
         if format in TRANSCRIPT_FORMATS:
             from mnemo.agents.backfill import backfill
 
-            return self._run(backfill, format, path and Path(path), dry_run=dry_run)
+            return self.run(backfill, format, path and Path(path), dry_run=dry_run)
         from mnemo.exchange.importing import import_
 
-        return self._run(import_, path, format=format, level=level, dry_run=dry_run, of=of)
+        return self.run(import_, path, format=format, level=level, dry_run=dry_run, of=of)
 
     def export(
         self,
@@ -389,38 +396,38 @@ class Mnemo:
         from mnemo.exchange.exporting import export
 
         where = _filter(types, tags, branch, since, until, archived=archived)
-        self._run(drain, curate=False)
-        return self._run(export, path, format=format, level=level, where=where)
+        self.run(drain, curate=False)
+        return self.run(export, path, format=format, level=level, where=where)
 
     def sync(self) -> sync.Synced:
         from mnemo.exchange.sync import sync
 
-        return self._run(sync)
+        return self.run(sync)
 
     def sync_init(self, url: str) -> sync.Synced:
         from mnemo.exchange.sync import init
 
-        return self._run(init, url)
+        return self.run(init, url)
 
     def sync_status(self) -> sync.SyncStatus:
         from mnemo.exchange.sync import status
 
-        return self._run(status)
+        return self.run(status)
 
     def projects(self) -> projects.Projects:
         from mnemo.exchange.projects import projects
 
-        return self._run(projects)
+        return self.run(projects)
 
     def rename_project(self, project: str, name: str) -> projects.Listed:
         from mnemo.exchange.projects import rename
 
-        return self._run(rename, project, name)
+        return self.run(rename, project, name)
 
     def merge_projects(self, source: str, target: str) -> projects.Listed:
         from mnemo.exchange.projects import merge
 
-        return self._run(merge, source, target)
+        return self.run(merge, source, target)
 
     @property
     def config(self) -> Settings:
@@ -442,16 +449,19 @@ class Mnemo:
             user=self._user,
             remote=self._remote,
         )
+        if self._scope is not None:
+            ws = ws.elsewhere(self.folder, ws.project_named(self._scope))
         self._used, self.warnings = ws, ws.warnings
         return ws
 
-    def _run(
+    def run(
         self,
         verb: Callable[Concatenate[Workspace, Arguments], Reply],
         /,
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Reply:
+        """Call a verb in a fresh workspace, and again if it finds an index damaged."""
         try:
             # Each failure discards one damaged index: the two levels', the code's, the code vectors'.
             for _ in range(4):
@@ -462,6 +472,8 @@ class Mnemo:
             return verb(self.workspace(), *arguments, **options)
         except OSError as error:
             raise StorageError.of(error) from error
+
+    _run = run
 
 
 def _list(values: Strings) -> list[str]:

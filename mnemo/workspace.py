@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from mnemo import background
 from mnemo.config.keys import Config
 from mnemo.config.load import load_config
 from mnemo.embedding.choose import open_embedder
@@ -101,6 +102,8 @@ class Workspace:
             store = self.backend.store(scope, self.config)
             self.warn(*store.refresh())
             self._stores[scope] = store
+            if store.sweep_is_due():
+                background.start(self, "consolidate", "--index-only")
         return self._stores[scope]
 
     def stores(self, level: Level | str = "both") -> list[Store]:

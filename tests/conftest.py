@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.database import Postgres, Unavailable
 from tests.helpers import Cli, make_repo
 
 settings.register_profile(
@@ -46,6 +47,36 @@ def memory(home, repo):
 
     with Mnemo(home=home, project=repo) as memory:
         yield memory
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    pytest.importorskip("psycopg")
+    try:
+        server = Postgres()
+    except Unavailable as why:
+        pytest.skip(str(why))
+    yield server
+    server.destroy()
+
+
+@pytest.fixture
+def on_postgres(postgres, home, monkeypatch):
+    """Switches the test to the PostgreSQL backend, with a database of its own, and gives its URL."""
+    url = postgres.create_database()
+    monkeypatch.setenv("MNEMO_STORAGE_BACKEND", "postgres")
+    monkeypatch.setenv("MNEMO_DATABASE_URL", url)
+    yield url
+    postgres.sql(f"DROP DATABASE {url.split('/')[3].split('?')[0]} WITH (FORCE)")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs everything that a test can need, so there a skip hides a fault."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+    return report
 
 
 @pytest.fixture

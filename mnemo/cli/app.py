@@ -91,7 +91,7 @@ def run(argv: Sequence[str], invocation: Invocation) -> int:
             raise
         failure = _explained(error, arguments)
         with suppress(OSError):
-            _print_error(failure, invocation, as_json)
+            print_error(failure, invocation, as_json)
         return failure.exit_status
 
 
@@ -163,7 +163,7 @@ def _print_reply(reply: Any, invocation: Invocation, as_json: bool) -> None:
         Screen(invocation.stderr, invocation.env).line(("warning: ", "yellow"), warning)
 
 
-def _print_error(error: MnemoError, invocation: Invocation, as_json: bool) -> None:
+def print_error(error: MnemoError, invocation: Invocation, as_json: bool) -> None:
     message, hint = _safe(error.message), _safe(error.hint)
     if as_json:
         _print_json(
@@ -171,6 +171,9 @@ def _print_error(error: MnemoError, invocation: Invocation, as_json: bool) -> No
         )
     else:
         Screen(invocation.stderr, invocation.env).line(("error: ", "bold red"), f"{message}\n", (hint, "dim"))
+
+
+_print_error = print_error
 
 
 def _print_json(envelope: dict[str, Any], invocation: Invocation) -> None:

@@ -8,7 +8,7 @@ from mnemo.cli import options
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Part, Screen, one_line, view
 from mnemo.cognition.reflection import Conversation, Conversations, Record, Reflected
-from mnemo.results import CodeRef, as_data
+from mnemo.results import CodeRef
 
 app = typer.Typer()
 
@@ -150,8 +150,10 @@ def _row(memory: Record, figure: float) -> list[Part]:
 
 
 def _stale(memories: list[Record], screen: Screen) -> None:
+    from mnemo.cli.code import show_change
+
     for memory in memories:
         screen.line((memory.name, "bold"), "  ", one_line(memory.text))
         for change in memory.changes or ():
-            screen.data(as_data(change), indent=2)
+            show_change(change, screen)
     screen.line(("If one is still true, run: mnemo confirm NAME", "dim"))

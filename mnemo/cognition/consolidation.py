@@ -71,8 +71,8 @@ def _run(ws: Workspace, store: Store, at: datetime) -> tuple[Plan, int]:
         did = {step: len(entries) for step, entries in plan.outcome.lists().items()} | {"embedded": embedded}
         last = store.state("consolidation")
         state = {**last, **progress, "ran_at": dates.stamp(dates.now()), "did": did}
-        # A run that found nothing to do writes nothing, but must still put off the next automatic one.
-        if any(did.values()) or progress.items() - last.items() or not last:
+        # The day is part of `progress`, so even an idle run puts off the next automatic one.
+        if any(did.values()) or {**last, **progress} != last or not last:
             store.set_state("consolidation", state)
     return plan, embedded
 

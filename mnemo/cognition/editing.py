@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from mnemo import dates
-from mnemo.cognition import drafting
+from mnemo.cognition import drafting, strength
 from mnemo.cognition.naming import resolve
 from mnemo.cognition.writing import index_text, retired
 from mnemo.errors import NotFound, UsageError
@@ -86,9 +86,8 @@ def supersede(ws: Workspace, memory: Memory, outdated: Memory) -> Memory:
 
     def record(current: Memory) -> Memory:
         refs = tuple(ref for ref in current.refs if (ref.target, ref.relation) != (outdated.id, "conflicts"))
-        return replace(
-            current, refs=refs, supersedes=tuple(dict.fromkeys([*current.supersedes, outdated.id]))
-        )
+        supersedes = tuple(dict.fromkeys([*current.supersedes, outdated.id]))
+        return strength.inherited(replace(current, refs=refs, supersedes=supersedes), [outdated])
 
     memory = change(ws, memory, "supersede", record)
     change(ws, outdated, "supersede", lambda current: retired(current, memory))

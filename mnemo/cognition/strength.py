@@ -71,6 +71,12 @@ def recalled(memory: Memory, moment: datetime) -> Memory:
     )
 
 
+def inherited(memory: Memory, replaced: Sequence[Memory]) -> Memory:
+    """A correction matters as much as the strongest memory that it corrects."""
+    strongest = max([memory, *replaced], key=lambda candidate: candidate.strength)
+    return replace(memory, strength=strongest.strength, stability=strongest.stability)
+
+
 def with_uses(memories: Iterable[Memory], uses: Sequence[Use]) -> list[Memory]:
     """The memories as their uses leave them. A use that a memory already shows is not counted again."""
     by_memory: dict[str, list[Use]] = defaultdict(list)

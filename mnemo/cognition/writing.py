@@ -7,7 +7,6 @@ from mnemo import background, dates
 from mnemo.cognition import strength
 from mnemo.cognition.drafting import distinct, distinct_labels, draft, parse_refs, with_named_code
 from mnemo.cognition.naming import resolve
-from mnemo.recall.similar import similar
 from mnemo.records import Level, Memory, Use, text_digest
 from mnemo.results import Brief
 from mnemo.storage.backend import Store
@@ -43,9 +42,11 @@ def memorize(
     supersedes: Sequence[str],
     at: dates.DateLike | None,
 ) -> Memorized:
+    outdated = [resolve(ws, old, archived=False) for old in supersedes]
+    # A corrected rule is still a rule.
+    type = type or next((old.type for old in outdated if old.level == level), None)
     drafted = draft(ws, text, type=type, level=level, name=name, tags=tags, refs=parse_refs(ws, refs), at=at)
     drafted = with_named_code(ws, drafted)
-    outdated = [resolve(ws, old, archived=False) for old in supersedes]
     _ = ws.embedder  # A wrong setting fails here, before anything is written.
     memory, created = keep(ws, drafted, outdated)
     store = ws.store(memory.scope)
@@ -63,6 +64,7 @@ def keep(ws: Workspace, drafted: Memory, outdated: Sequence[Memory] = ()) -> tup
         memory = _repeated(known, drafted) if known else drafted
         ids = [old.id for old in outdated if old.id != memory.id]
         memory = replace(memory, supersedes=tuple(dict.fromkeys([*memory.supersedes, *ids])))
+        memory = strength.inherited(memory, [old for old in outdated if old.id in ids])
         changes = [memory, *(retired(old, memory) for old in store.get(ids))]
         if changes != [known]:
             memory = store.put(changes, "memorize", ws.actor)[0]
@@ -129,6 +131,8 @@ def _repeated(known: Memory, drafted: Memory) -> Memory:
 
 def _similar(ws: Workspace, store: Store, memory: Memory) -> list[Memory]:
     """Its nearest neighbours, led by whatever once superseded this very text."""
+    from mnemo.recall.similar import similar
+
     index_text(ws, store, memory)
     vector = None
     if ws.embedder:

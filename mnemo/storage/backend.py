@@ -104,6 +104,9 @@ class Store(Protocol):
     def refresh(self, *, thorough: bool = False) -> list[str]:
         """Take in what changed behind mnemo's back, and name what cannot be read."""
 
+    def sweep_is_due(self) -> bool:
+        """Whether the store is too large to be checked on every command, and wants a thorough refresh."""
+
     def writing(self) -> AbstractContextManager[None]:
         """Exclude other writers, for a read that decides a write. Re-entrant; hold it briefly."""
 
@@ -127,8 +130,11 @@ class Store(Protocol):
     def referring_to(self, kind: str, targets: Sequence[str] | None = None) -> list[Memory]:
         """Notes and active memories with a ref of this kind to any of `targets`, or to anything.
 
-        The kind `conflicts` finds the refs that have that relation.
+        The kind `conflicts` finds the refs that have that relation, and `symbol` code refs by their symbol.
         """
+
+    def ref_targets(self, kind: str) -> list[str]:
+        """The distinct targets of refs of a kind, as `referring_to` takes them."""
 
     def memories(
         self, where: Filter, order: Order = "newest", limit: int | None = None, offset: int = 0

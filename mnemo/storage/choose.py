@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from mnemo.config.keys import Config
+from mnemo.errors import MissingExtra
 from mnemo.storage.backend import Backend
 from mnemo.storage.home import Home
 
@@ -14,8 +15,10 @@ _opening = threading.Lock()
 
 def open_backend(home: Home, config: Config, env: Mapping[str, str], user: str) -> Backend:
     if config.storage.backend == "postgres":
-        from mnemo.storage.postgres import open_postgres
-
+        try:
+            from mnemo.storage.postgres.backend import open_postgres
+        except ImportError as error:
+            raise MissingExtra.named("postgres") from error
         return open_postgres(config.storage, env, user)
     with _opening:
         return _local(home.root)

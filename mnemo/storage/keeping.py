@@ -1,14 +1,17 @@
 """What every backend does to a record on its way in: redact it, name it, and encode it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 import orjson
 
-from mnemo.records import Episode, Memory, Ref
+from mnemo.records import Episode, Memory, Ref, derived_id
 from mnemo.redact import redact
+
+NameHolders = Callable[[str], Sequence[str]]
+"""The ids of the notes and active memories that have a name, given in folded case."""
 
 _TIMES = ("created_at", "updated_at", "last_accessed", "last_matched", "arrived_at")
 _LISTS = ("tags", "triggers", "consolidated_from", "supersedes")
@@ -51,10 +54,53 @@ def redacted_episode(episode: Episode, personal: bool) -> Episode:
     )
 
 
+def candidate_names(name: str, id: str) -> tuple[str, str]:
+    return name, f"{name}-{id[:6]}"
+
+
 def free_name(name: str, id: str, taken: Callable[[str], bool]) -> str:
     """The name itself, or else with as much of the id as sets it apart."""
-    candidates = (name, f"{name}-{id[:6]}")
-    return next((candidate for candidate in candidates if not taken(candidate)), f"{name}-{id}")
+    return next((free for free in candidate_names(name, id) if not taken(free)), f"{name}-{id}")
+
+
+def with_free_names(
+    wanted: Mapping[str, Memory], earlier: Mapping[str, Memory], holders: NameHolders
+) -> dict[str, Memory]:
+    """Each with a name that no other note or active memory has. An archived memory gives up its name."""
+    named, given = {}, set()
+
+    def is_taken(name: str) -> bool:
+        staying = (
+            id for id in holders(name.casefold()) if id not in wanted or wanted[id].status != "archived"
+        )
+        return name.casefold() in given or any(staying)
+
+    for id, memory in wanted.items():
+        before = earlier.get(id)
+        has_it = before and before.status != "archived" and before.name.casefold() == memory.name.casefold()
+        named[id] = memory
+        if memory.status != "archived" and not has_it:
+            named[id] = replace(memory, name=free_name(memory.name, id, is_taken))
+            given.add(named[id].name.casefold())
+    return named
+
+
+def labels(memory: Memory) -> set[tuple[str, str]]:
+    """What it can be looked up by: its tags, and the targets of its refs by kind."""
+    tags = {("tag", tag.casefold()) for tag in memory.tags}
+    conflicts = {("conflicts", ref.target) for ref in memory.refs if ref.relation == "conflicts"}
+    symbols = {("symbol", ref.symbol) for ref in memory.refs if ref.symbol}
+    return tags | conflicts | symbols | {(ref.kind, ref.target) for ref in memory.refs}
+
+
+def version_identity(memory: Memory) -> tuple[datetime, str]:
+    """When it was written and what it says, so that keeping a version twice changes nothing."""
+    return memory.updated_at or memory.created_at, derived_id(memory.text, memory.type, *memory.tags)[:6]
+
+
+def is_news(before: Memory, after: Memory) -> bool:
+    """Whether `consolidate` must look for its neighbours again."""
+    return before.text != after.text or before.status == "archived"
 
 
 def is_new_version(before: Memory, after: Memory) -> bool:

@@ -43,8 +43,8 @@ class LocalBackend:
     def save_project(self, project: Project) -> None:
         with self._home.lock("projects"):
             known = {known.id: known for known in self.projects()}
-            aliases = (*known.get(project.id, project).aliases, *project.aliases)
-            known[project.id] = replace(project, aliases=tuple(dict.fromkeys(aliases)))
+            merged = known.get(project.id, project).with_aliases(project.aliases)
+            known[project.id] = replace(merged, name=project.name)
             self._write(list(known.values()))
 
     def drop_project(self, id: str) -> None:

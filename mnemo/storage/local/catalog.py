@@ -17,7 +17,7 @@ from mnemo.storage.local import search
 from mnemo.storage.local.folder import Folder
 from mnemo.text import passages
 
-_VERSION = 1000 * passages.VERSION + 1
+_VERSION = 1000 * passages.VERSION + 2
 _SCHEMA = """
 CREATE TABLE marks (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 INSERT INTO marks VALUES ('seal', NULL), ('revision', 0), ('origin', hex(randomblob(8)));
@@ -79,9 +79,9 @@ class Catalog:
         file: str | None = self.db.value(f"SELECT file FROM {table} WHERE id = ?", [id])
         return file
 
-    def is_name_taken(self, name: str, ignoring: Iterable[str]) -> bool:
+    def holders_of(self, name: str) -> list[str]:
         sql = "SELECT id FROM memories INDEXED BY by_name WHERE name = ? AND status != 'archived'"
-        return any(id not in ignoring for (id,) in self.db.query(sql, [name.casefold()]))
+        return [id for (id,) in self.db.query(sql, [name])]
 
     def by_id(self, table: Collection, ids: Sequence[str]) -> list[tuple[bytes, str, str]]:
         """Each encoded record with its file, and the stamp that the file had when it was read."""
@@ -104,6 +104,11 @@ class Catalog:
         return self._memories(
             f"number IN ({labelled} AND label IN {_EACH})", [kind, _json(targets)], live=True
         )
+
+    def ref_targets(self, kind: str) -> list[str]:
+        return [
+            label for (label,) in self.db.query("SELECT DISTINCT label FROM labels WHERE kind = ?", [kind])
+        ]
 
     def memories(self, where: Filter, order: Order, limit: int | None, offset: int) -> list[Memory]:
         conditions, values = _memory_conditions(where)
@@ -179,18 +184,15 @@ class Catalog:
             "strength": memory.strength,
             "digest": text_digest(memory.text),
         }
-        if by_hand or not before or before.text != memory.text or before.status == "archived":
+        if by_hand or not before or keeping.is_news(before, memory):
             bump = "UPDATE marks SET value = value + 1 WHERE name = 'revision' RETURNING value"
             row["revision"] = db.execute(bump).fetchall()[0][0]
         number = _upsert(db, "memories", file, memory, row)
         db.execute("DELETE FROM labels WHERE number = ?", [number])
-        labels = {("tag", tag.casefold()) for tag in memory.tags} | {(r.kind, r.target) for r in memory.refs}
-        labels |= {("conflicts", ref.target) for ref in memory.refs if ref.relation == "conflicts"}
+        labels = keeping.labels(memory)
         db.executemany("INSERT INTO labels VALUES (?, ?, ?)", [(*label, number) for label in labels])
-        if memory.status == "archived":
-            self.indexes["memories"].remove(number)
-        elif not before or _searched(before) != _searched(memory):
-            self.indexes["memories"].replace(number, memory.id, passages.of_memory(memory))
+        found = [] if memory.status == "archived" else passages.of_memory(memory)
+        self.indexes["memories"].replace(number, memory.id, found)
 
     def _enter_episode(self, db: sqlite3.Connection, file: str, episode: Episode) -> None:
         row = {
@@ -237,12 +239,6 @@ def _upsert(
     insert = f"INSERT INTO {table} (id, {', '.join(row)}) VALUES (?{', ?' * len(row)})"
     sql = f"{insert} ON CONFLICT (id) DO UPDATE SET {updates} RETURNING number"
     return int(db.execute(sql, [record.id, *row.values()]).fetchall()[0][0])
-
-
-def _searched(memory: Memory) -> tuple[Any, ...]:
-    """All that a memory's passages are made from."""
-    labels = memory.name, memory.description, memory.tags, memory.triggers
-    return memory.text, memory.created_at, memory.status == "archived", labels
 
 
 def _memory_conditions(where: Filter) -> tuple[str, list[Any]]:

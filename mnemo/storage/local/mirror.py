@@ -1,6 +1,7 @@
 """Keeping the catalog in step with the files, whoever changed them and however they stopped."""
 
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +18,7 @@ ORDINARY_FILES = 20_000
 _WATCH_FROM = 3
 """A process that refreshes this often is long-lived. Closing a watcher takes some 10 ms."""
 
+_SWEEP_SECONDS = 600
 _BATCH = 1000
 
 
@@ -32,6 +34,7 @@ class Mirror:
         self._watched_generation = -1
         self._suspects: set[str] = set()
         self._refreshes = 0
+        self._unswept_at = 0.0
 
     def is_behind(self, *, thorough: bool = False) -> bool:
         """Look for changes, without the store's lock. If there are any, take it and `catch_up`."""
@@ -45,12 +48,17 @@ class Mirror:
                         self._folder.watch(),
                         self._catalog.db.generation,
                     )
-            if thorough or not (watched or self._catalog.has_more_files_than(ORDINARY_FILES)):
+            large = (thorough or not watched) and self._catalog.has_more_files_than(ORDINARY_FILES)
+            if thorough or not (watched or large):
+                if large and self._catalog.db.on_disk:
+                    self._catalog.set_mark("swept", time.time())
                 self._sweep()
-            elif not watched and self._catalog.mark("seal") != self._folder.seal():
-                # A writer may be between its files and the catalog, so the sweep waits for the lock.
-                self._watched_generation = -1
-                return True
+            elif not watched:
+                self._unswept_at = time.time()
+                if self._catalog.mark("seal") != self._folder.seal():
+                    # A writer may be between its files and the catalog, so the sweep waits for the lock.
+                    self._watched_generation = -1
+                    return True
             self._suspects = self._stale(self._suspects)
             return bool(self._suspects)
 
@@ -73,6 +81,11 @@ class Mirror:
             if unsealed and self._catalog.db.on_disk:
                 self._catalog.set_mark("seal", seal)
         return bool(stale)
+
+    def sweep_is_due(self) -> bool:
+        """Whether a file may have been edited in place, unseen, and no sweep has looked for a while."""
+        swept = (self._catalog.mark("swept") or 0.0) if self._unswept_at else time.time()
+        return bool(swept < self._unswept_at and time.time() - swept > _SWEEP_SECONDS)
 
     def suspect(self, files: Iterable[str]) -> None:
         with self._guard:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from mnemo import dates
 from mnemo.config.keys import Config
 from mnemo.errors import CacheDamaged, InvalidInput
-from mnemo.records import Change, Episode, Filter, Memory, derived_id, slug
+from mnemo.records import Change, Episode, Filter, Memory, slug
 from mnemo.storage import episode_file, keeping, memory_file
 from mnemo.storage.backend import Collection, Keys, Order, SearchIndex
 from mnemo.storage.durable import move_files, remove_files, write_file, write_files
@@ -61,6 +61,9 @@ class LocalStore(Ledger):
         more = len(problems) - len(named)
         return [*named, f"{more} more files in {self.folder.path} were left out."] if more else named
 
+    def sweep_is_due(self) -> bool:
+        return self._mirror.sweep_is_due()
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         if getattr(self._held, "lock", False):
@@ -93,6 +96,9 @@ class LocalStore(Ledger):
 
     def referring_to(self, kind: str, targets: Sequence[str] | None = None) -> list[Memory]:
         return self.catalog.referring_to(kind, targets)
+
+    def ref_targets(self, kind: str) -> list[str]:
+        return self.catalog.ref_targets(kind)
 
     def memories(
         self, where: Filter, order: Order = "newest", limit: int | None = None, offset: int = 0
@@ -249,29 +255,20 @@ class LocalStore(Ledger):
             self._mirror.catch_up()
 
     def _place(self, wanted: dict[str, Memory], earlier: dict[str, Memory]) -> dict[str, Memory]:
-        """Give each memory its file, and a name that no other note or active memory has."""
+        """Each memory under its file, which it keeps for as long as its name and status stay."""
         placed: dict[str, Memory] = {}
-        names: set[str] = set()
-        leaving = {id for id, memory in wanted.items() if memory.status == "archived"}
 
-        def is_name_taken(name: str) -> bool:
-            return name.casefold() in names or self.catalog.is_name_taken(name, leaving)
+        def is_taken(stem: str) -> bool:
+            file = f"{stem}.md"
+            return file == LISTING.lower() or file in placed or self.folder.stamp(file) is not None
 
-        def is_file_taken(stem: str) -> bool:
-            reserved = f"{stem}.md" == LISTING.lower()
-            return reserved or f"{stem}.md" in placed or self.folder.stamp(f"{stem}.md") is not None
-
-        for id, memory in wanted.items():
-            before, name = earlier.get(id), memory.name
-            same_name = before is not None and before.name.casefold() == name.casefold()
-            if memory.status != "archived" and not (before and same_name and before.status != "archived"):
-                name = keeping.free_name(name, id, is_name_taken)
-                names.add(name.casefold())
-            if before and same_name and before.status == memory.status:
+        for id, memory in keeping.with_free_names(wanted, earlier, self.catalog.holders_of).items():
+            before = earlier.get(id)
+            if before and (before.name, before.status) == (memory.name, memory.status):
                 file = self.catalog.file_of("memories", id) or ""
             else:
-                file = keeping.free_name(PLACES[memory.status] + slug(memory.name), id, is_file_taken) + ".md"
-            placed[file] = replace(memory, name=name, path=self.folder.absolute(file))
+                file = keeping.free_name(PLACES[memory.status] + slug(wanted[id].name), id, is_taken) + ".md"
+            placed[file] = replace(memory, path=self.folder.absolute(file))
         return placed
 
     def _episode_file(self, episode: Episode) -> str:
@@ -286,10 +283,10 @@ class LocalStore(Ledger):
         return self.folder.path / "versions" / id
 
     def _version_file(self, memory: Memory) -> dict[Path, bytes]:
-        """Named by when it was written and what it says, so that keeping it twice changes nothing."""
-        written = memory.updated_at or memory.created_at
-        name = f"{written:%Y%m%dT%H%M%S.%f}-{derived_id(memory.text, memory.type, *memory.tags)[:6]}.md"
-        return {self._versions(memory.id) / name: memory_file.render(memory)}
+        written, digest = keeping.version_identity(memory)
+        return {
+            self._versions(memory.id) / f"{written:%Y%m%dT%H%M%S.%f}-{digest}.md": memory_file.render(memory)
+        }
 
     def _write_listing(self) -> None:
         room = max(0, self._config.index.max_lines - listing.HEADER_LINES)

@@ -1,0 +1,1 @@
+"""The team backend: PostgreSQL with full-text search and pgvector."""

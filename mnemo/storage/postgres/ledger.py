@@ -1,0 +1,123 @@
+"""A scope's uses, deletions, journal, earlier versions and marks, as one user may see them."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from mnemo.errors import StorageError
+from mnemo.records import GLOBAL, Change, Deletion, Memory, Use
+from mnemo.storage import keeping
+from mnemo.storage.postgres.schema import SHARED
+from mnemo.storage.postgres.server import Server
+
+VISIBLE = "scope = %s AND owner = ANY(%s)"
+
+
+class Ledger:
+    def __init__(self, server: Server, scope: str, user: str) -> None:
+        self.scope = scope
+        self.personal = False
+        self._server = server
+        self._user = user
+        self._key = f"{GLOBAL}/{user}" if scope == GLOBAL else scope
+        self._visible = [self._key, [SHARED, user]]
+
+    def record_use(self, use: Use) -> None:
+        sql = "INSERT INTO uses (scope, at, ids, kind) VALUES (%s, %s, %s, %s)"
+        # Should it be sent twice over a dying connection, the second is not counted: it has the same time.
+        with suppress(StorageError):
+            self._server.query(sql, [self._key, use.at, list(use.ids), use.kind])
+
+    def uses(self) -> list[Use]:
+        return [use for use, _ in self._uses()]
+
+    @contextmanager
+    def folding_uses(self) -> Iterator[list[Use]]:
+        uses = self._uses()
+        yield [use for use, _ in uses]
+        # A use of someone else's note waits for them. Its shared part is not counted again.
+        folded = [number for _, number in uses if number is not None]
+        self._server.many("DELETE FROM uses WHERE scope = %s AND number = ANY(%s)", [[self._key, folded]])
+
+    def record_deletions(self, deletions: Sequence[Deletion]) -> None:
+        rows = ([self._key, self._user, d.id, d.at, list(d.digests)] for d in deletions)
+        self._server.many("INSERT INTO deletions VALUES (%s, %s, %s, %s, %s) ON CONFLICT DO NOTHING", rows)
+
+    def deletions(self) -> list[Deletion]:
+        rows = self._server.query(
+            f"SELECT id, at, digests FROM deletions WHERE {VISIBLE} ORDER BY at", self._visible
+        )
+        return [Deletion(id, at, tuple(digests)) for id, at, digests in rows]
+
+    def journal(self, id: str | None = None) -> list[Change]:
+        sql = (
+            f"SELECT at, actor, action, id FROM journal WHERE {VISIBLE} AND id = coalesce(%s, id) ORDER BY at"
+        )
+        return [Change(*row) for row in self._server.query(sql, [*self._visible, id])]
+
+    def versions(self, id: str) -> list[Memory]:
+        sql = f"SELECT record FROM versions WHERE {VISIBLE} AND id = %s ORDER BY written_at"
+        return [keeping.decode_memory(record) for (record,) in self._server.query(sql, [*self._visible, id])]
+
+    def versioned(self) -> list[str]:
+        sql = f"SELECT DISTINCT id FROM versions WHERE {VISIBLE} ORDER BY id"
+        return [id for (id,) in self._server.query(sql, self._visible)]
+
+    def add_history(self, versions: Sequence[Memory], changes: Sequence[Change]) -> None:
+        """History is as private as its memory is now."""
+        ids = list({record.id for record in versions} | {change.id for change in changes})
+        sql = "SELECT id FROM memories WHERE scope = %s AND owner = %s AND id = ANY(%s)"
+        with self._server.transaction():
+            shared = {id for (id,) in self._server.query(sql, [self._key, SHARED, ids])}
+            owners = {id: SHARED if id in shared else self._user for id in ids}
+            self._keep_versions([(keeping.redacted_memory(v, self.personal), owners[v.id]) for v in versions])
+            self._record_changes([(change, owners[change.id]) for change in changes])
+
+    def states(self) -> list[str]:
+        sql = f"SELECT name FROM states WHERE {VISIBLE} ORDER BY name"
+        return [name for (name,) in self._server.query(sql, self._visible)]
+
+    def state(self, name: str) -> Mapping[str, Any]:
+        rows = self._server.query(
+            f"SELECT value FROM states WHERE {VISIBLE} AND name = %s", [*self._visible, name]
+        )
+        return dict(json.loads(rows[0][0])) if rows else {}
+
+    def set_state(self, name: str, value: Mapping[str, Any]) -> None:
+        self._server.many(
+            "INSERT INTO states VALUES (%s, %s, %s, %s) "
+            "ON CONFLICT (scope, owner, name) DO UPDATE SET value = excluded.value",
+            [[self._key, self._user, name, json.dumps(dict(value))]],
+        )
+
+    def _keep_versions(self, owned: Sequence[tuple[Memory, str]]) -> None:
+        if owned:
+            rows = (
+                [self._key, m.id, *keeping.version_identity(m), owner, keeping.encode(m).decode()]
+                for m, owner in owned
+            )
+            self._server.many(
+                "INSERT INTO versions VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING", rows
+            )
+
+    def _record_changes(self, owned: Sequence[tuple[Change, str]]) -> None:
+        if owned:
+            rows = ([self._key, c.id, c.at, c.actor, c.action, owner] for c, owner in owned)
+            self._server.many(
+                "INSERT INTO journal VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING", rows
+            )
+
+    def _uses(self) -> list[tuple[Use, int | None]]:
+        """Everyone's uses of what this user can see, each with its number unless a part of it is hidden."""
+        rows = self._server.query(
+            "SELECT number, at, ids, kind FROM uses WHERE scope = %s ORDER BY at", [self._key]
+        )
+        sql = "SELECT id FROM memories WHERE scope = %s AND owner != ALL(%s) AND id = ANY(%s)"
+        ids = list({id for row in rows for id in row[2]})
+        hidden = {id for (id,) in self._server.query(sql, [*self._visible, ids])} if ids else set()
+        return [
+            (Use(at, seen, kind), number if len(seen) == len(used) else None)
+            for number, at, used, kind in rows
+            if (seen := tuple(id for id in used if id not in hidden))
+        ]

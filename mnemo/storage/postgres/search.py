@@ -1,0 +1,225 @@
+"""The PostgreSQL `SearchIndex`: the shared shelf of a collection together with one user's private shelf.
+
+Each model has a vector space of its own, so that teammates with different models never mix or undo work.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from mnemo.embedding.protocol import Vectors
+from mnemo.storage.backend import Collection, Found, IndexSize, Keys, Postings
+from mnemo.storage.postgres.schema import SHARED
+from mnemo.storage.postgres.server import Server
+from mnemo.storage.postgres.shelves import lexeme, quoted, stored_term
+
+GRAPH_FROM = 2000
+"""A smaller space, or a smaller allowed set, is scanned exactly."""
+_GRAPH_DIMENSIONS = 4000
+_EF_SEARCH = (100, 1000)
+"""The least that gives good recall, and the most that pgvector allows."""
+_POSTING = np.dtype([("key", ">i8"), ("count", ">i4"), ("length", ">i2")])
+
+
+class _Shelf(NamedTuple):
+    shelf: int
+    owners: int
+    passages: int
+    terms: int
+    revision: int
+    space: int | None
+    dimension: int
+    vectors: int
+    has_graph: bool
+
+
+class PostgresIndex:
+    def __init__(self, server: Server, scope: str, collection: Collection, user: str) -> None:
+        self._server = server
+        self._scope = scope
+        self._name = {"scope": scope, "collection": collection, "owners": [SHARED, user]}
+        self._model: str | None = None
+        self._known: list[_Shelf] | None = None
+
+    @property
+    def shelves(self) -> list[_Shelf]:
+        """As of the last refresh or write. Until a model is named, the fullest space stands for it."""
+        if (known := self._known) is None:
+            rows = self._server.query(
+                "SELECT DISTINCT ON (shelf) shelf, owners, passages, terms, revision, space, "
+                "coalesce(dimension, 0), coalesce(size, 0), to_regclass('graph_' || space) IS NOT NULL "
+                "FROM shelves LEFT JOIN (SELECT * FROM spaces WHERE model = coalesce(%(model)s, model)) AS own "
+                "USING (shelf) WHERE scope = %(scope)s AND collection = %(collection)s AND owner = ANY(%(owners)s) "
+                "ORDER BY shelf, size DESC",
+                self._name | {"model": self._model},
+            )
+            known = self._known = [_Shelf(*row) for row in rows]
+        return known
+
+    def invalidate(self) -> None:
+        self._known = None
+
+    def size(self) -> IndexSize:
+        owners, passages, terms, vectors = (
+            sum(getattr(shelf, count) for shelf in self.shelves)
+            for count in ("owners", "passages", "terms", "vectors")
+        )
+        return IndexSize(owners, passages, terms, passages - vectors)
+
+    def frequencies(self, terms: Sequence[str]) -> list[int]:
+        stored = list(map(stored_term, terms))
+        sql = "SELECT term, sum(passages) FROM frequencies WHERE shelf = ANY(%s) AND term = ANY(%s) GROUP BY term"
+        found = dict(self._server.query(sql, [self._numbers(), stored]))
+        return [found.get(term, 0) for term in stored]
+
+    def postings(self, term: str) -> Postings:
+        term = stored_term(term)
+        query = " | ".join(quoted(lexeme(shelf, term)) for shelf in self._numbers())
+        sql = (
+            "SELECT string_agg(int8send(key) || int4send(coalesce((repeats ->> %s)::integer, 1)) "
+            "|| int2send(length), '') FROM passages WHERE lexemes @@ %s::tsquery"
+        )
+        found = np.frombuffer((query and self._server.query(sql, [term, query])[0][0]) or b"", _POSTING)
+        found = found[np.argsort(found["key"])]
+        return Postings(*(found[column].astype(np.int64) for column in ("key", "count", "length")))
+
+    def nearest(self, vector: Vectors, k: int, within: "Keys | None" = None) -> "tuple[Keys, Vectors]":
+        usable = (shelf for shelf in self.shelves if shelf.vectors and shelf.dimension == len(vector))
+        rows = [row for shelf in usable for row in self._nearest(shelf, vector, k, within)]
+        rows = sorted(rows, key=lambda row: (-row[1], -row[0]))[:k]
+        return np.array([key for key, _ in rows], np.int64), np.array([c for _, c in rows], np.float32)
+
+    def vectors(self, keys: Keys) -> Vectors:
+        spaces = [shelf for shelf in self.shelves if shelf.vectors]
+        matrix = np.zeros((len(keys), max((shelf.dimension for shelf in spaces), default=0)), np.float32)
+        sql = "SELECT key, vector_send(embedding) FROM vectors WHERE space = ANY(%s) AND key = ANY(%s::bigint[])"
+        found = dict(self._server.query(sql, [[shelf.space for shelf in spaces], _array(keys)]))
+        for row, key in enumerate(keys.tolist()):
+            if key in found:
+                matrix[row] = np.frombuffer(found[key], ">f4", offset=4)
+        return matrix
+
+    def passages(self, keys: Keys) -> list[Found]:
+        sql = "SELECT key, id, text, time, turn, speaker FROM passages WHERE shelf = ANY(%s) AND key = ANY(%s::bigint[])"
+        found = {row[0]: Found(*row) for row in self._server.query(sql, [self._numbers(), _array(keys)])}
+        return [found[key] for key in map(int, keys) if key in found]
+
+    def keys_of(self, owners: Sequence[str]) -> Keys:
+        return self.keys_where("id = ANY(%s)", [list(owners)])
+
+    def keys_where(self, condition: str, values: Sequence[Any]) -> Keys:
+        """The keys of the passages that meet an SQL condition, ascending."""
+        sql = f"SELECT string_agg(int8send(key), '') FROM passages WHERE shelf = ANY(%s) AND {condition}"
+        packed = self._server.query(sql, [self._numbers(), *values])[0][0]
+        return np.sort(np.frombuffer(packed or b"", ">i8").astype(np.int64))
+
+    def use_model(self, model: str) -> None:
+        if model != self._model:
+            self._model = model
+            self.invalidate()
+
+    def pending(self, limit: int) -> list[tuple[int, str]]:
+        sql = (
+            "SELECT key, embedded FROM passages WHERE shelf = %s AND NOT EXISTS "
+            "(SELECT FROM vectors WHERE space = %s AND key = passages.key) ORDER BY key DESC LIMIT %s"
+        )
+        lacking = [(shelf, min(limit, shelf.passages - shelf.vectors)) for shelf in self.shelves]
+        rows = [
+            row for s, count in lacking if count for row in self._server.query(sql, [s.shelf, s.space, count])
+        ]
+        return sorted(rows, reverse=True)[:limit]
+
+    def set_vectors(self, model: str, pending: Sequence[tuple[int, str]], vectors: Vectors) -> None:
+        if not pending:
+            return
+        self.use_model(model)
+        with self._server.transaction():
+            self._server.lock(self._scope)
+            self.invalidate()
+            sql = "SELECT key, embedded, shelf FROM passages WHERE shelf = ANY(%s) AND key = ANY(%s)"
+            rows = self._server.query(sql, [self._numbers(), [key for key, _ in pending]])
+            shelf_of = {(key, embedded): shelf for key, embedded, shelf in rows}
+            for shelf in set(shelf_of.values()):
+                own = [row for row, passage in enumerate(pending) if shelf_of.get(passage) == shelf]
+                self._insert(shelf, model, [pending[row][0] for row in own], vectors[own])
+        self.invalidate()
+
+    def fold(self, *, quick: bool = False) -> None:
+        """pgvector keeps a graph up to date by itself, so it is built once, when the space is large enough."""
+        for shelf in () if quick else self.shelves:
+            if not shelf.has_graph and shelf.vectors >= GRAPH_FROM and shelf.dimension <= _GRAPH_DIMENSIONS:
+                self._build_graph(shelf)
+
+    def _numbers(self) -> list[int]:
+        return [shelf.shelf for shelf in self.shelves if shelf.passages]
+
+    def _insert(self, shelf: int, model: str, keys: list[int], vectors: Vectors) -> None:
+        space, dimension = self._server.query(
+            "INSERT INTO spaces (shelf, model, dimension) VALUES (%s, %s, %s) "
+            "ON CONFLICT (shelf, model) DO UPDATE SET model = excluded.model RETURNING space, dimension",
+            [shelf, model, vectors.shape[1]],
+        )[0]
+        if dimension != vectors.shape[1]:
+            # An endpoint now serves another model under the same name.
+            self._server.query("DELETE FROM vectors WHERE space = %s", [space])
+            self._server.query("DELETE FROM spaces WHERE space = %s", [space])
+            self._insert(shelf, model, keys, vectors)
+            return
+        self._server.query(
+            "WITH new AS (INSERT INTO vectors SELECT %(space)s, key, embedding::vector "
+            "FROM unnest(%(keys)s::bigint[], %(vectors)s::text[]) AS given (key, embedding) "
+            "ON CONFLICT DO NOTHING RETURNING 1) "
+            "UPDATE spaces SET size = size + (SELECT count(*) FROM new) WHERE space = %(space)s",
+            {"space": space, "keys": keys, "vectors": list(map(_literal, vectors))},
+        )
+
+    def _nearest(self, shelf: _Shelf, vector: Vectors, k: int, within: "Keys | None") -> list[Any]:
+        scored = f"SELECT key, -(embedding <#> %(cue)s::vector) AS cosine FROM vectors WHERE space = {shelf.space:d}"
+        cue = {"cue": _literal(vector), "k": k}
+        allowed = shelf.vectors if within is None else len(within)
+        # With a filter, the graph is asked for enough that twice `k` should pass it.
+        wanted = k if within is None else 2 * k * shelf.vectors // max(1, allowed)
+        if shelf.has_graph and allowed >= GRAPH_FROM and wanted <= _EF_SEARCH[1]:
+            half = f"halfvec({shelf.dimension:d})"
+            with self._server.transaction():
+                self._server.query(f"SET LOCAL hnsw.ef_search = {max(_EF_SEARCH[0], wanted):d}")
+                sql = f"{scored} ORDER BY embedding::{half} <#> %(cue)s::{half} LIMIT {max(k, wanted):d}"
+                rows = self._server.query(sql, cue)
+            if within is not None:
+                passing = np.isin(np.array([key for key, _ in rows], np.int64), within)
+                rows = [row for row, passes in zip(rows, passing, strict=True) if passes]
+            if len(rows) >= k:
+                return rows
+        if within is None:
+            return self._server.query(f"{scored} ORDER BY cosine DESC LIMIT %(k)s", cue)
+        sql = f"{scored} AND key = ANY(%(keys)s::bigint[]) ORDER BY cosine DESC LIMIT %(k)s"
+        return self._server.query(sql, cue | {"keys": _array(within)})
+
+    def _build_graph(self, shelf: _Shelf) -> None:
+        """Concurrently, so that nobody's writes wait. It takes its name only once it is whole."""
+        name, half = f"graph_{shelf.space:d}", f"halfvec({shelf.dimension:d})"
+        megabytes = 64 + shelf.vectors * (2 * shelf.dimension + 700) // 2**20
+        with self._server.holding("graphs", wait=False) as connection:
+            self.invalidate()
+            if connection and not any(s.has_graph for s in self.shelves if s.space == shelf.space):
+                connection.execute(f"SET maintenance_work_mem = '{min(megabytes, 2048):d}MB'")
+                connection.execute(f"DROP INDEX CONCURRENTLY IF EXISTS {name}_new")
+                connection.execute(
+                    f"CREATE INDEX CONCURRENTLY {name}_new ON vectors "
+                    f"USING hnsw ((embedding::{half}) halfvec_ip_ops) WHERE space = {shelf.space:d}"
+                )
+                connection.execute(
+                    f"ALTER INDEX {name}_new RENAME TO {name}; ANALYZE vectors, passages, memories"
+                )
+        self.invalidate()
+
+
+def _array(keys: Keys) -> str:
+    """As one literal, which is many times quicker to send than a list."""
+    return "{" + ",".join(map(str, np.asarray(keys).tolist())) + "}"
+
+
+def _literal(vector: Vectors) -> str:
+    return orjson.dumps(np.ascontiguousarray(vector, np.float32), option=orjson.OPT_SERIALIZE_NUMPY).decode()

@@ -1,0 +1,123 @@
+"""Writing passages. A shelf holds one owner's part of one collection of one scope."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from mnemo.storage.backend import POSITION_BITS
+from mnemo.storage.postgres.server import Server
+from mnemo.text.passages import Passage
+
+_LONGEST_TERM = 200
+"""In characters. A lexeme holds at most 2,046 bytes, and a B-tree entry little more."""
+_LONGEST_PASSAGE = 255
+
+
+class _Row(NamedTuple):
+    key: int
+    id: str
+    time: datetime
+    turn: str | None
+    speaker: str | None
+    text: str
+    embedded: str
+    terms: tuple[str, ...]
+
+
+def stored_term(term: str) -> str:
+    return term if len(term) <= _LONGEST_TERM else hashlib.sha256(term.encode()).hexdigest()
+
+
+def lexeme(shelf: int, term: str) -> str:
+    """The shelf's number leads, so that a search of the shared full-text index stays within one project."""
+    return f"{shelf}:{term}"
+
+
+def open_shelf(server: Server, scope: str, collection: str, owner: str) -> int:
+    """Under the scope's lock."""
+    name = [scope, collection, owner]
+    rows = server.query("SELECT shelf FROM shelves WHERE (scope, collection, owner) = (%s, %s, %s)", name)
+    insert = "INSERT INTO shelves (scope, collection, owner) VALUES (%s, %s, %s) RETURNING shelf"
+    return int((rows or server.query(insert, name))[0][0])
+
+
+def shelve(server: Server, shelf: int, records: Mapping[str, tuple[int, Sequence[Passage]]]) -> None:
+    """Make these the passages of each id, given with its number. Unchanged ones keep their vectors."""
+    wanted = {
+        _Row(
+            (number << POSITION_BITS) + position, id, p.time, p.turn, p.speaker, p.text, p.embedded, _terms(p)
+        )
+        for id, (number, passages) in records.items()
+        for position, p in enumerate(passages)
+    }
+    sql = f"SELECT {', '.join(_Row._fields)} FROM passages WHERE shelf = %s AND id = ANY(%s)"
+    before = {_Row._make((*row[:-1], tuple(row[-1]))) for row in server.query(sql, [shelf, list(records)])}
+    gone, new = before - wanted, wanted - before
+    if gone:
+        still_embedded = {(row.key, row.embedded) for row in new}
+        server.query(
+            "DELETE FROM passages WHERE shelf = %s AND key = ANY(%s)", [shelf, [r.key for r in gone]]
+        )
+        _drop_vectors(
+            server, shelf, [row.key for row in gone if (row.key, row.embedded) not in still_embedded]
+        )
+    if new:
+        columns = f"passages (shelf, {', '.join(_Row._fields)}, length, repeats, lexemes)"
+        server.copy(columns, (_columns(shelf, row) for row in sorted(new)))
+    _count_terms(server, shelf, gone, new)
+    server.query(
+        "UPDATE shelves SET owners = owners + %s, passages = passages + %s, terms = terms + %s, "
+        "revision = nextval('revisions') WHERE shelf = %s",
+        [
+            len({row.id for row in wanted}) - len({row.id for row in before}),
+            len(new) - len(gone),
+            sum(len(row.terms) for row in new) - sum(len(row.terms) for row in gone),
+            shelf,
+        ],
+    )
+
+
+def _terms(passage: Passage) -> tuple[str, ...]:
+    return tuple(map(stored_term, passage.terms))
+
+
+def _columns(shelf: int, row: _Row) -> list[object]:
+    counts = Counter(row.terms)
+    repeats = {term: count for term, count in counts.items() if count > 1}
+    lexemes = " ".join(quoted(lexeme(shelf, term)) for term in counts)
+    length = min(len(row.terms), _LONGEST_PASSAGE)
+    return [shelf, *row[:-1], list(row.terms), length, json.dumps(repeats) if repeats else None, lexemes]
+
+
+def quoted(lexeme: str) -> str:
+    """One lexeme as `tsvector` and `tsquery` both read it, whatever it holds."""
+    return "'" + lexeme.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def _drop_vectors(server: Server, shelf: int, keys: list[int]) -> None:
+    server.query(
+        "WITH gone AS (DELETE FROM vectors WHERE space IN (SELECT space FROM spaces WHERE shelf = %s) "
+        "AND key = ANY(%s) RETURNING space) "
+        "UPDATE spaces SET size = size - count FROM (SELECT space, count(*) FROM gone GROUP BY space) AS lost "
+        "WHERE spaces.space = lost.space",
+        [shelf, keys],
+    )
+
+
+def _count_terms(server: Server, shelf: int, gone: set[_Row], new: set[_Row]) -> None:
+    """PostgreSQL keeps no document frequencies, and counting matches would cost as much as reading them."""
+    change = Counter(term for row in new for term in set(row.terms))
+    change.subtract(term for row in gone for term in set(row.terms))
+    if changed := {term: count for term, count in change.items() if count}:
+        server.query(
+            "INSERT INTO frequencies SELECT %s, * FROM unnest(%s::text[], %s::integer[]) "
+            "ON CONFLICT (shelf, term) DO UPDATE SET passages = frequencies.passages + excluded.passages",
+            [shelf, list(changed), list(changed.values())],
+        )
+    if fewer := [term for term, count in changed.items() if count < 0]:
+        server.query(
+            "DELETE FROM frequencies WHERE shelf = %s AND term = ANY(%s) AND passages = 0", [shelf, fewer]
+        )

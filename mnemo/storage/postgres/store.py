@@ -1,0 +1,313 @@
+"""One level in PostgreSQL, as one user sees it: the project's shared memories and their own private rows."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+from mnemo import dates
+from mnemo.errors import Forbidden
+from mnemo.records import GLOBAL, Change, Episode, Filter, Memory, Turn, text_digest
+from mnemo.storage import keeping
+from mnemo.storage.backend import Collection, Keys, Order
+from mnemo.storage.postgres.ledger import VISIBLE, Ledger
+from mnemo.storage.postgres.schema import SHARED
+from mnemo.storage.postgres.search import PostgresIndex
+from mnemo.storage.postgres.server import Server
+from mnemo.storage.postgres.shelves import open_shelf, shelve
+from mnemo.text import passages
+from mnemo.text.passages import Passage
+
+_ORDER = {"newest": "created_at DESC, number DESC", "strongest": "strength DESC, created_at DESC"}
+_SELECTIONS_KEPT = 16
+_COLUMNS = "owner name status type branch confirmed created_at strength digest labels record".split()  # noqa: SIM905
+_PUT = (
+    f"INSERT INTO memories (scope, id, revision, {', '.join(_COLUMNS)}) "
+    f"VALUES (%s, %s, %s{', %s' * len(_COLUMNS)}) ON CONFLICT (scope, id) DO UPDATE SET "
+    f"revision = greatest(memories.revision, excluded.revision), {', '.join(f'{c} = excluded.{c}' for c in _COLUMNS)}"
+)
+
+
+class PostgresStore(Ledger):
+    """Implements `Store`, where each method's contract is stated."""
+
+    def __init__(self, server: Server, scope: str, user: str) -> None:
+        super().__init__(server, scope, user)
+        names: tuple[Collection, ...] = ("memories", "episodes")
+        self._indexes = {name: PostgresIndex(server, self._key, name, user) for name in names}
+        self._selections: dict[object, Keys] = {}
+        self._held = threading.local()
+
+    def refresh(self, *, thorough: bool = False) -> list[str]:
+        for index in self._indexes.values():
+            index.invalidate()
+        return []
+
+    def sweep_is_due(self) -> bool:
+        return False
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        if getattr(self._held, "lock", False):
+            yield
+            return
+        try:
+            with self._server.transaction():
+                self._server.lock(self._key)
+                self._held.lock = True
+                self.refresh()
+                if not self.state("created"):
+                    self.set_state("created", {"at": dates.stamp(dates.now())})
+                yield
+        finally:
+            self._held.lock = False
+            self.refresh()
+
+    @contextmanager
+    def consolidating(self) -> Iterator[None]:
+        with self._server.holding(f"{self._key} consolidate"):
+            self.refresh()
+            yield
+
+    def index(self, collection: Collection) -> PostgresIndex:
+        return self._indexes[collection]
+
+    def select(self, collection: Collection, where: Filter) -> Keys:
+        """Agents repeat a filter, so its keys are kept until the collection changes."""
+        index = self._indexes[collection]
+        name = (collection, where, *(shelf.revision for shelf in index.shelves))
+        if (keys := self._selections.get(name)) is None:
+            if collection == "memories":
+                conditions, values = self._conditions(where)
+                keys = index.keys_where(f"id IN (SELECT id FROM memories WHERE {conditions})", values)
+            else:
+                conditions, values = self._conditions(where, "passages.time", "passages.time", episodes=True)
+                keys = index.keys_where(
+                    f"EXISTS (SELECT FROM episodes WHERE id = passages.id AND {conditions})", values
+                )
+            self._selections = dict([*self._selections.items(), (name, keys)][-_SELECTIONS_KEPT:])
+        return keys
+
+    def get(self, ids: Iterable[str]) -> list[Memory]:
+        ids = list(ids)
+        found = {memory.id: memory for memory in self._memories("id = ANY(%s)", [ids])} if ids else {}
+        return [found[id] for id in ids if id in found]
+
+    def named(self, name: str, *, partly: bool = False) -> list[Memory]:
+        condition = "(starts_with(id, %s) OR strpos(name, %s) > 0)" if partly else "(id = %s OR name = %s)"
+        return self._memories(condition, [name, name.casefold()])
+
+    def with_text(self, digest: str) -> list[Memory]:
+        return self._memories("digest = %s", [digest])
+
+    def referring_to(self, kind: str, targets: Sequence[str] | None = None) -> list[Memory]:
+        labels = [kind] if targets is None else [f"{kind} {target}" for target in targets]
+        return self._memories("status != 'archived' AND labels && %s", [labels])
+
+    def ref_targets(self, kind: str) -> list[str]:
+        sql = f"SELECT DISTINCT unnest(labels) FROM memories WHERE {VISIBLE} AND labels && %s"
+        labels = (label.partition(" ") for (label,) in self._server.query(sql, [*self._visible, [kind]]))
+        return [target for its_kind, _, target in labels if its_kind == kind and target]
+
+    def memories(
+        self, where: Filter, order: Order = "newest", limit: int | None = None, offset: int = 0
+    ) -> list[Memory]:
+        conditions, values = self._conditions(where)
+        return self._memories(
+            f"{conditions} ORDER BY {_ORDER[order]} LIMIT %s OFFSET %s", [*values, limit, offset]
+        )
+
+    def count(self, where: Filter) -> int:
+        conditions, values = self._conditions(where)
+        return int(self._server.query(f"SELECT count(*) FROM memories WHERE {conditions}", values)[0][0])
+
+    def changed_since(self, mark: str | None) -> tuple[list[str], str]:
+        # Writers of a scope take turns, so its revisions are committed in order. A mark that came
+        # with an archive from another store names another shelf, and is not trusted.
+        origin = f"{self._key}/{self._server.identity}"
+        marked_origin, _, revision = (mark or "").rpartition(":")
+        since = int(revision) if marked_origin == origin else -1
+        sql = f"SELECT id, status, revision FROM memories WHERE {VISIBLE} AND revision > %s"
+        rows = self._server.query(sql, [*self._visible, since])
+        latest = max((revision for _, _, revision in rows), default=since)
+        return [id for id, status, _ in rows if status != "archived"], f"{origin}:{latest}"
+
+    def put(self, memories: Sequence[Memory], action: str, actor: str) -> list[Memory]:
+        if not memories:
+            return []
+        wanted = {m.id: keeping.redacted_memory(self._signed(m), self.personal) for m in memories}
+        with self.writing():
+            placed = self._placements("memories", list(wanted))
+            earlier = {memory.id: memory for memory in self.get(wanted)}
+            if placed.keys() - earlier.keys():
+                raise Forbidden(
+                    "A memory with that id is private to another user.", "Import it without its id."
+                )
+            stored = keeping.with_free_names(wanted, earlier, self._holders_of(wanted.values()))
+            owners = {id: self._owner(m, placed[id][1] if id in placed else None) for id, m in stored.items()}
+            revision = self._server.query("SELECT nextval('revisions')")[0][0]
+            rows = []
+            for id, memory in stored.items():
+                arrives = id not in placed or placed[id][1] != owners[id]
+                news = arrives or keeping.is_news(earlier[id], memory)
+                rows.append([self._key, id, revision if news else 0, *_columns(memory, owners[id])])
+            self._server.many(_PUT, rows)
+            revised = (old for id, old in earlier.items() if keeping.is_new_version(old, stored[id]))
+            self._keep_versions([(old, placed[old.id][1]) for old in revised])
+            changed = (id for id, memory in stored.items() if keeping.is_journalled(earlier.get(id), memory))
+            self._record_changes([(Change(dates.now(), actor, action, id), owners[id]) for id in changed])
+            found = {id: [] if m.status == "archived" else passages.of_memory(m) for id, m in stored.items()}
+            self._shelve("memories", found, placed)
+        return [stored[memory.id] for memory in memories]
+
+    def purge(self, ids: Sequence[str], actor: str, *, scrub: bool = True) -> None:
+        if not ids:
+            return
+        with self.writing():
+            for table in self._indexes:
+                placed = {
+                    id: p for id, p in self._placements(table, ids).items() if p[1] in (SHARED, self._user)
+                }
+                self._server.query(
+                    f"DELETE FROM {table} WHERE {VISIBLE} AND id = ANY(%s)", [*self._visible, list(ids)]
+                )
+                self._shelve(table, {id: [] for id in placed}, placed)
+                self._record_changes(
+                    [(Change(dates.now(), actor, "purge", id), p[1]) for id, p in placed.items()]
+                )
+                if table == "memories":
+                    self._server.query(
+                        "DELETE FROM versions WHERE scope = %s AND id = ANY(%s)", [self._key, list(placed)]
+                    )
+
+    def put_episodes(self, episodes: Sequence[Episode], actor: str, *, scrub: bool = False) -> None:
+        clean = [
+            keeping.redacted_episode(replace(e, scope=self.scope, path=None), self.personal) for e in episodes
+        ]
+        if not clean:
+            return
+        with self.writing():
+            self._server.many(
+                "INSERT INTO episodes (scope, owner, id, status, branch, started_at, ended_at, record, turns) "
+                "VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT (scope, owner, id) DO UPDATE SET "
+                "(status, branch, started_at, ended_at, record, turns) = (excluded.status, excluded.branch, "
+                "excluded.started_at, excluded.ended_at, excluded.record, excluded.turns)",
+                ([self._key, self._user, *_episode_columns(episode)] for episode in clean),
+            )
+            self._record_changes([(Change(dates.now(), actor, "episode", e.id), self._user) for e in clean])
+            self._shelve("episodes", {e.id: [] if e.archived else passages.of_episode(e) for e in clean}, {})
+
+    def episode(self, id: str) -> Episode | None:
+        sql = f"SELECT record, turns FROM episodes WHERE {VISIBLE} AND id = %s"
+        for record, turns in self._server.query(sql, [*self._visible, id]):
+            said = (
+                Turn(**turn | {"time": datetime.fromisoformat(turn["time"])}) for turn in orjson.loads(turns)
+            )
+            return replace(keeping.decode_listed_episode(record), turns=tuple(said))
+        return None
+
+    def episodes(self, where: Filter, limit: int | None = None, offset: int = 0) -> list[Episode]:
+        conditions, values = self._conditions(where, "started_at", "ended_at", episodes=True)
+        sql = f"SELECT record FROM episodes WHERE {conditions} ORDER BY ended_at DESC LIMIT %s OFFSET %s"
+        return [
+            keeping.decode_listed_episode(row[0]) for row in self._server.query(sql, [*values, limit, offset])
+        ]
+
+    def episode_headers(self, ids: Iterable[str]) -> list[Episode]:
+        sql = f"SELECT record FROM episodes WHERE {VISIBLE} AND id = ANY(%s)"
+        return [
+            keeping.decode_listed_episode(row[0])
+            for row in self._server.query(sql, [*self._visible, list(ids)])
+        ]
+
+    def _signed(self, memory: Memory) -> Memory:
+        author = memory.author if self.scope == GLOBAL else memory.author or self._user
+        return replace(memory, scope=self.scope, author=author, path=None)
+
+    def _owner(self, memory: Memory, owner: str | None) -> str:
+        """A memory is shared once it is long-term and confirmed. Being forgotten shares nothing."""
+        if owner == SHARED or (self.scope != GLOBAL and memory.status == "active" and memory.confirmed):
+            return SHARED
+        return self._user
+
+    def _holders_of(self, memories: Iterable[Memory]) -> keeping.NameHolders:
+        """The names that these may be given, looked up at once."""
+        names = [name.casefold() for m in memories for name in keeping.candidate_names(m.name, m.id)]
+        sql = f"SELECT name, id FROM memories WHERE {VISIBLE} AND status != 'archived' AND name = ANY(%s)"
+        holders = defaultdict(list)
+        for name, id in self._server.query(sql, [*self._visible, names]):
+            holders[name].append(id)
+        return holders.__getitem__
+
+    def _placements(self, table: Collection, ids: Sequence[str]) -> dict[str, tuple[int, str]]:
+        """The number and the owner of each record. Memories' ids are unique across users; episodes' are not."""
+        sql = (
+            f"SELECT id, number, owner FROM {table} WHERE scope = %s AND id = ANY(%s) AND (owner = %s OR %s)"
+        )
+        rows = self._server.query(sql, [self._key, list(ids), self._user, table == "memories"])
+        return {id: (number, owner) for id, number, owner in rows}
+
+    def _shelve(
+        self, table: Collection, found: dict[str, list[Passage]], before: dict[str, tuple[int, str]]
+    ) -> None:
+        """Put each record's passages on its owner's shelf, and take them off the one it has left."""
+        now = self._placements(table, list(found)) if found else {}
+        shelves: dict[str, dict[str, tuple[int, Sequence[Passage]]]] = defaultdict(dict)
+        for id, (number, owner) in before.items():
+            shelves[owner][id] = (number, ())
+        for id, (number, owner) in now.items():
+            if owner in (SHARED, self._user):
+                shelves[owner][id] = (number, found[id])
+        for owner, records in shelves.items():
+            shelve(self._server, open_shelf(self._server, self._key, table, owner), records)
+        self.refresh()
+
+    def _memories(self, condition: str, values: Sequence[Any]) -> list[Memory]:
+        rows = self._server.query(
+            f"SELECT record FROM memories WHERE {VISIBLE} AND {condition}", [*self._visible, *values]
+        )
+        return [keeping.decode_memory(record) for (record,) in rows]
+
+    def _conditions(
+        self, where: Filter, start: str = "created_at", end: str = "created_at", *, episodes: bool = False
+    ) -> tuple[str, list[Any]]:
+        given: dict[str, Any] = {
+            "status = ANY(%s)" if len(where.statuses) != 1 else "status = (%s::text[])[1]": list(
+                where.statuses
+            ),
+            "branch = %s": where.branch,
+            f"{end} >= %s": where.since,
+            f"{start} <= %s": where.until,
+        }
+        if episodes:
+            given["%s"] = not (where.types or where.tags)
+        else:
+            given["type = ANY(%s)"] = list(where.types) or None
+            given["labels @> %s"] = [f"tag {tag.casefold()}" for tag in where.tags] or None
+            given["confirmed = %s"] = where.confirmed
+        given = {condition: value for condition, value in given.items() if value is not None}
+        return " AND ".join([VISIBLE, *given]), [*self._visible, *given.values()]
+
+
+def _columns(memory: Memory, owner: str) -> list[Any]:
+    labels = keeping.labels(memory)
+    return [
+        *(owner, memory.name.casefold(), memory.status, memory.type, memory.branch, memory.confirmed),
+        *(memory.created_at, memory.strength, text_digest(memory.text)),
+        sorted({kind for kind, _ in labels} | {f"{kind} {label}" for kind, label in labels}),
+        keeping.encode(memory).decode(),
+    ]
+
+
+def _episode_columns(episode: Episode) -> list[Any]:
+    return [
+        *(episode.id, "archived" if episode.archived else "active", episode.branch),
+        *(episode.started_at, episode.ended_at),
+        keeping.encode(replace(episode, turns=())).decode(),
+        orjson.dumps(episode.turns).decode(),
+    ]
