@@ -165,7 +165,7 @@ def _fill_closed_streams() -> None:
 
 
 def _fail(argv: list[str], code: str, message: str, hint: str) -> int:
-    from mnemo.cli.app import _print_error as print_error
+    from mnemo.cli.app import print_error
     from mnemo.errors import MnemoError
 
     error = MnemoError(message, hint)
