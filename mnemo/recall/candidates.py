@@ -11,39 +11,45 @@ from mnemo.recall.cue import Cue
 from mnemo.recall.hits import Search
 from mnemo.recall.keywords import Keywords, among
 from mnemo.recall.period import Period
-from mnemo.storage.backend import Collection, Keys, Store
+from mnemo.recall.shelf import Shelf
+from mnemo.storage.backend import Keys
 
 _TOLD_WITHIN_DAYS = 10
 
 
-def candidates(
-    store: Store, collection: Collection, cue: Cue, keywords: Keywords, count: int, search: Search
-) -> Keys:
+def candidates(shelf: Shelf, cue: Cue, keywords: Keywords, count: int, search: Search) -> Keys:
     """The best passages by words and by meaning, overall and in the cue's period. Ascending."""
     found = []
     scopes = [search.within]
     if cue.period:
-        scopes.append(dated := _during(store, collection, cue.period, search))
+        scopes.append(dated := _during(shelf, cue.period, search))
         if cue.is_period_alone:
             found.append(dated[-count:])
     for within in scopes:
-        found.append(keywords.best(count, within))
+        found.append(keywords.best(count if cue.vector is None else count * 2 // 3, within))
         if cue.vector is not None:
-            found.append(store.index(collection).nearest(cue.vector, count, within)[0])
-    return np.unique(np.concatenate(found))
+            found.append(shelf.index.nearest(cue.vector, count, within)[0])
+    return np.array(sorted(set(np.concatenate(found).tolist())), np.int64)
 
 
-def meaning_of(cue: Cue, vectors: Vectors, coverage: Vectors, passages: int) -> Vectors:
+def meaning_of(cue: Cue, vectors: Vectors, coverage: Vectors, crowding: float) -> Vectors:
     """Where the cue or a passage has no vector, the words that they share stand in for it."""
     meaning = weights.WORDS_ALONE * np.sqrt(coverage)
     if cue.scale and cue.vector is not None and vectors.shape[1] == len(cue.vector):
         cosines = vectors @ cue.vector
-        meaning = np.where(cosines == 0, meaning, cue.scale.meaning(cosines, passages))
-    return meaning * weights.SMALL_TALK if cue.is_small_talk else meaning
+        meaning = np.where(cosines == 0, meaning, cue.scale.meaning(cosines) - crowding)
+    return np.asarray(meaning * (weights.SMALL_TALK if cue.is_small_talk else 1), np.float32)
 
 
-def _during(store: Store, collection: Collection, period: Period, search: Search) -> Keys:
-    after = timedelta(_TOLD_WITHIN_DAYS * (collection == "episodes"))
+def identifiers_of(cue: Cue, keywords: Keywords, table: Vectors) -> Vectors:
+    if not cue.identifiers:
+        return np.zeros(table.shape[1], np.float32)
+    found: Vectors = keywords.of(cue.identifiers) ** 2 @ (table > 0)
+    return np.minimum(1, found) * np.float32(weights.IDENTIFIER)
+
+
+def _during(shelf: Shelf, period: Period, search: Search) -> Keys:
+    after = timedelta(_TOLD_WITHIN_DAYS * (shelf.name == "episodes"))
     spans = (replace(search.where, since=start, until=end + after) for start, end in period.spans)
-    keys = np.unique(np.concatenate([store.select(collection, where) for where in spans]))
+    keys = np.unique(np.concatenate([shelf.store.select(shelf.name, where) for where in spans]))
     return keys if search.within is None else keys[among(keys, search.within)]

@@ -10,6 +10,7 @@ from mnemo.text.terms import terms, tokens
 
 SAME_SUBJECT = 0.38
 """The closeness from which two memories may be about the same thing."""
+_RESTATED = 0.6
 _REWORDED = 0.68
 _PATTERN_SHARE = 0.4
 _FRAME_CLOSENESS = 0.25
@@ -42,9 +43,18 @@ _CHANGE_TERMS = frozenset(terms("now longer switch move migrate change replace d
 _NUMBER = re.compile(r"v?\d")
 
 
+def speaks_of_change(text: str) -> bool:
+    return bool(_CHANGE.search(text, 0, _READ_CHARACTERS))
+
+
+def may_conflict(later_text: str, cosine: float) -> bool:
+    """A quick test that every likely conflict passes."""
+    return cosine >= _RESTATED or (cosine >= SAME_SUBJECT and speaks_of_change(later_text))
+
+
 def announces_change(later: Memory, earlier: Memory) -> bool:
     """Whether `later` says in so many words that something in `earlier` has changed."""
-    if not _CHANGE.search(later.text[:_READ_CHARACTERS]) or are_siblings(later, earlier):
+    if not speaks_of_change(later.text) or are_siblings(later, earlier):
         return False
     shared = _words(later) & _words(earlier)
     return len(shared) >= min(2, len(_words(earlier)) // 2 or 1)
@@ -61,7 +71,7 @@ def restates(later: Memory, earlier: Memory) -> bool:
 
 def likely_conflict(later: Memory, earlier: Memory, cosine: float) -> bool:
     """Whether only one of the two is likely to stand. Siblings, such as staging and production, both do."""
-    if cosine < SAME_SUBJECT or are_siblings(later, earlier):
+    if not may_conflict(later.text, cosine) or are_siblings(later, earlier):
         return False
     if announces_change(later, earlier) or restates(later, earlier):
         return True
@@ -94,9 +104,9 @@ def unframed(closeness: float, one: Memory, other: Memory) -> float:
 
 
 def shared_words(one: str, other: str) -> float:
-    """Stands in for closeness where there are no vectors: the cosine of the two sets of terms."""
+    """Stands in for closeness where there are no vectors: the cosine of their sets of terms, bent to fit."""
     first, second = set(terms(one[:_READ_CHARACTERS])), set(terms(other[:_READ_CHARACTERS]))
-    return float(len(first & second) / (len(first) * len(second) or 1) ** 0.5)
+    return float((len(first & second) / (len(first) * len(second) or 1) ** 0.5) ** 0.65)
 
 
 def are_parallel(later: Memory, earlier: Memory, words: Collection[str] = ()) -> bool:

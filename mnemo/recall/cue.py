@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.recall import weights
@@ -24,6 +25,7 @@ _ROLES = {
     "assistant": re.compile(r"\b(?:did you|you (?:said|told|gave|wrote|\w+ed))\b", re.IGNORECASE),
     "user": re.compile(r"\b(?:(?:did|have|had|was) i|i (?:said|told|asked|mentioned)|my)\b", re.IGNORECASE),
 }
+_CODED = re.compile(r"[_./:]|[a-z][A-Z]|[A-Za-z]-?\d")
 _TASK_TERMS = 3
 _INTERJECTIONS = frozenset(terms(" ".join(INTERJECTIONS)))
 _FILLERS = frozenset(terms(" ".join(FILLERS)))
@@ -32,7 +34,7 @@ _HAPPENINGS = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Cue:
     text: str
     terms: tuple[str, ...]
@@ -45,30 +47,30 @@ class Cue:
     vector: "Vectors | None"
     scale: Scale | None
 
-    @property
+    @cached_property
     def is_small_talk(self) -> bool:
         said = set(self.terms)
-        return not self.period and said <= _FILLERS | _INTERJECTIONS and (not said or not said <= _FILLERS)
+        return not self.period and said - _FILLERS <= _INTERJECTIONS and (not said or not said <= _FILLERS)
 
-    @property
+    @cached_property
     def is_period_alone(self) -> bool:
         """As in "what did we do yesterday": whatever lies in the period answers it."""
         return bool(self.period) and not set(self.terms) - self.optional - _FILLERS - _HAPPENINGS
 
-    @property
+    @cached_property
     def is_task(self) -> bool:
         return len(self.terms) >= _TASK_TERMS and not _QUESTION.search(self.text)
 
-    @property
+    @cached_property
     def asks_when(self) -> bool:
         return bool(_WHEN.match(self.text.lstrip()) or _WHEN.search(self.text[:16]))
 
-    @property
+    @cached_property
     def role(self) -> str | None:
         """Whose words it asks for, in a chat between "user" and "assistant"."""
         return next((role for role, pattern in _ROLES.items() if pattern.search(self.text)), None)
 
-    @property
+    @cached_property
     def leaning(self) -> float:
         """How much likelier its wording makes it that something stored is wanted."""
         return weights.OURS * bool(_OURS.search(self.text)) - weights.AT_HAND * bool(
@@ -97,5 +99,5 @@ def search_terms(text: str) -> tuple[str, ...]:
 
 def identifiers(text: str) -> frozenset[str]:
     """Hyphenated words are left out: "end-to-end" names nothing."""
-    coded = (token for token in tokens(text) if re.search(r"[_./:]|[a-z][A-Z]|[A-Za-z]-?\d", token))
+    coded = (token for token in tokens(text) if _CODED.search(token))
     return frozenset(term for token in coded if len(token) > 3 for term in token_terms(token)[:1])

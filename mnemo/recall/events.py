@@ -13,7 +13,7 @@ from mnemo.storage.backend import Store
 
 _EVENT = re.compile(
     r"""\b(?P<side>before|until|after|since)\ (?:the\ |our\ |we\ )?(?P<event>
-        (?:[\w.-]+\ ){0,3}?(?:release|launch|migration|incident|outage|upgrade|rewrite|redesign|audit|switch)\b
+        (?:[\w.-]+\ ){0,3}?(?:release|launch|migration|incident|outage|upgrade|rewrite|audit|switch)\b
         | (?:released|launched|shipped|migrated\ to|moved\ to|switched\ to|upgraded\ to|version|v)\ ?[\w.-]*\w
         | \d+\.\d[\w.]*\w?)""",
     re.IGNORECASE | re.VERBOSE,

@@ -1,8 +1,8 @@
-"""Prompts about nothing that anyone would store. They show what a chance match looks like to a model."""
+"""Ordinary texts that show what a model makes of a chance match, and of a real one."""
 
 import re
 
-LATIN = """\
+TRIVIA = """\
 How do I boil an egg?
 Who won the World Cup in 1998?
 What is the capital of Mongolia?
@@ -18,6 +18,9 @@ What do pandas eat?
 Write a poem about autumn.
 How do I get my baby to sleep?
 Is coffee bad for you?
+""".splitlines()
+
+_CHORES = """\
 What is a closure in JavaScript?
 How does a hash map work?
 Explain big O notation.
@@ -46,6 +49,47 @@ Capitalise the headings in this document.
 Hang on, I'll be right with you
 Could you repeat that?
 """.splitlines()
+
+LATIN = TRIVIA + _CHORES
+
+STATEMENTS = """\
+Shipping labels are printed by the warehouse service, which retries twice before it gives up.
+The nightly backup is copied to a second region and kept for ninety days.
+Ask Maria before changing the pricing page; marketing runs experiments on it.
+Session cookies are marked SameSite=Lax because the payment provider redirects back to us.
+The mobile app caches the timetable for six hours.
+We chose Postgres over MongoDB for its transactions.
+Pull requests need one approval and a green build.
+Sensor readings older than a week are rolled up into hourly averages.
+The demo account is reset every morning.
+Translations are frozen two days before a release.
+Keep answers brief and skip the introduction.
+The load balancer drops idle connections after sixty seconds, so the client sends a ping every thirty.
+Map tiles come from our own server, since the public one limits requests.
+A booking can be cancelled free of charge until noon on the day before.
+The on-call rota is in the team calendar.
+Uploaded scans are checked for viruses before anyone can download them.
+Game saves use a versioned binary format, and old versions must stay readable.
+Training runs write a checkpoint every thousand steps.
+The legacy importer expects dates with the day first.
+Dark mode follows the system setting unless the customer has chosen one.
+""".splitlines()
+
+QUESTIONS = """\
+What happens when a parcel sticker fails to come out?
+How far back can we restore?
+Who has to agree to an edit of the plans and costs screen?
+Why aren't we stricter about cross-site requests?
+Why does the phone show an old schedule?
+Did we consider a document store?
+What does it take to get my change merged?
+Why is old measurement data less detailed?
+Where did my trial data go overnight?
+Can I still reword the German strings?
+How much detail does the user want?
+Why is there a keep-alive?
+""".splitlines()
+"""Each is answered by the statement in its place, and by no other."""
 
 # To a model that cannot read a script, all texts in it are alike.
 _BY_SCRIPT = {

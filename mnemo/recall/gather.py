@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mnemo.code.learned import is_learned
 from mnemo.recall import weights
 from mnemo.recall.cue import Cue
 from mnemo.recall.hits import Hit, Search
 from mnemo.recall.later import attach_later
 from mnemo.recall.memories import break_ties, rank_memories
-from mnemo.recall.scale import as_evidence, as_score
+from mnemo.recall.scale import as_evidence
+from mnemo.recall.shelf import Shelf, measure_crowding
 from mnemo.recall.turns import rank_turns
 from mnemo.records import Filter
-from mnemo.storage.backend import Collection, Keys, Store
-from mnemo.storage.code.checkouts import find_index
+from mnemo.storage.backend import Keys
 from mnemo.workspace import Workspace
 
 EMBEDDED_AT_ONCE = 2500
@@ -20,14 +21,15 @@ EMBEDDED_AT_ONCE = 2500
 _EMBEDDED_OF_BACKLOG = 16
 
 
-def catch_up(ws: Workspace, collections: Sequence[tuple[Store, Collection]], *, hurried: bool) -> None:
+def catch_up(ws: Workspace, shelves: Sequence[Shelf], *, hurried: bool) -> None:
     """Give vectors to the passages that lack them, or say that some still do."""
     if not ws.embedder:
         return
-    indexes = [store.index(collection) for store, collection in collections]
-    for index in indexes:
-        index.use_model(ws.embedder.model)
-    pending = sum(index.size().pending for index in indexes)
+    indexes = [shelf.index for shelf in shelves]
+    for shelf in shelves:
+        shelf.index.use_model(ws.embedder.model)
+        shelf.size = shelf.index.size()
+    pending = sum(shelf.size.pending for shelf in shelves)
     if pending > (2 * _EMBEDDED_OF_BACKLOG if hurried else EMBEDDED_AT_ONCE):
         pending -= ws.embed_pending(indexes, _EMBEDDED_OF_BACKLOG)
         if ws.embedder:
@@ -40,22 +42,21 @@ def catch_up(ws: Workspace, collections: Sequence[tuple[Store, Collection]], *, 
             )
     elif pending:
         ws.embed_pending(indexes, pending)
+    for shelf in shelves:
+        shelf.size = shelf.index.size() if pending else shelf.size
+        measure_crowding(ws, shelf)
 
 
-def memories_of(ws: Workspace, store: Store, cue: Cue, search: Search, *, trim: bool) -> list[Hit]:
-    search = replace(search, within=_within(store, "memories", search))
-    hits, pool = rank_memories(store, cue, search)
-    if not hits:
-        return []
-    for hit in hits:
-        break_ties(hit, ws.config.recall)
-    return attach_later(ws, store, trimmed(hits) if trim else hits, pool, cue, search)
+def memories_of(ws: Workspace, shelf: Shelf, cue: Cue, search: Search) -> list[Hit]:
+    search = replace(search, within=_within(shelf, search))
+    hits, pool = rank_memories(shelf, cue, search)
+    break_ties(hits, ws.config.recall)
+    return attach_later(ws, shelf.store, hits, pool, cue, search) if hits else []
 
 
-def turns_of(store: Store, cue: Cue, search: Search, *, trim: bool) -> list[Hit]:
+def turns_of(shelf: Shelf, cue: Cue, search: Search) -> list[Hit]:
     search = replace(search, where=replace(search.where, statuses=("active",), confirmed=None))
-    hits = rank_turns(store, cue, replace(search, within=_within(store, "episodes", search)))
-    return trimmed(hits) if trim else hits
+    return rank_turns(shelf, cue, replace(search, within=_within(shelf, search)))
 
 
 def code_of(
@@ -75,36 +76,25 @@ def code_of(
     return [hit for hit in hits if hit.evidence >= search.floor]
 
 
-def is_learned(ws: Workspace) -> bool:
-    return find_index(ws.home, ws.checkout.root) is not None
-
-
-def about_file(ws: Workspace, store: Store, path: str, cue: Cue | None, search: Search) -> list[Hit]:
+def about_file(ws: Workspace, shelf: Shelf, path: str, cue: Cue | None, search: Search) -> list[Hit]:
     """The memories with a ref to a file: by the cue if there is one, else the closest refs first."""
     from mnemo.code.anchors import about
 
-    known = [m for m in about(ws, store, path) if m.source != "learn" and search.where.passes(m)]
+    known = [m for m in about(ws, shelf.store, path) if m.source != "learn" and search.where.passes(m)]
     if cue and known:
-        within = store.index("memories").keys_of([memory.id for memory in known])
-        return memories_of(ws, store, cue, replace(search, within=within), trim=False)
-    return [Hit({"file": as_evidence(0.9)}, store, memory=memory, is_answer=True) for memory in known]
+        within = shelf.index.keys_of([memory.id for memory in known])
+        return memories_of(ws, shelf, cue, replace(search, within=within, trims=False))
+    return [Hit({"file": as_evidence(0.9)}, shelf.store, memory=memory, is_answer=True) for memory in known]
 
 
-def trimmed(hits: list[Hit]) -> list[Hit]:
-    """Without those far below the best: beside a clear answer, a faint match is noise."""
-    best = max((as_score(hit.evidence) for hit in hits), default=0)
-    return [hit for hit in hits if hit.evidence >= weights.RELATIVE_FLOOR * best]
-
-
-def _within(store: Store, collection: Collection, search: Search) -> "Keys | None":
+def _within(shelf: Shelf, search: Search) -> "Keys | None":
     """None where nearly everything passes: listing every key would cost more than the search."""
     where = search.where
     if search.within is not None:
         return search.within
-    if replace(where, statuses=Filter().statuses) == Filter() and "active" in where.statuses:
-        return None
-    if replace(where, statuses=Filter().statuses) == Filter(confirmed=True) and not store.count(
-        replace(where, confirmed=False)
-    ):
-        return None
-    return store.select(collection, where)
+    conditions = replace(where, statuses=Filter().statuses, confirmed=None)
+    if conditions == Filter() and "active" in where.statuses:
+        others = replace(where, confirmed=not where.confirmed)
+        if where.confirmed is None or (where.confirmed and not shelf.store.count(others)):
+            return None
+    return shelf.store.select(shelf.name, where)

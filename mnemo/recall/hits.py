@@ -1,8 +1,11 @@
 """What the steps of the pipeline hand to each other."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from mnemo.recall import weights
+from mnemo.recall.scale import as_score
 from mnemo.records import Filter, Memory
 from mnemo.results import CodeResult, Kind
 from mnemo.storage.backend import Found, Keys, Store
@@ -20,6 +23,11 @@ class Search:
     where: Filter
     within: "Keys | None" = None
     """The keys that pass `where`; None for all of them."""
+    trims: bool = False
+    """Whether the floor rises with the best hit: beside a clear answer, a faint match is noise."""
+
+    def floor_below(self, best: float) -> float:
+        return max(self.floor, weights.RELATIVE_FLOOR * as_score(best)) if self.trims else self.floor
 
 
 @dataclass(slots=True, eq=False)
@@ -37,13 +45,19 @@ class Hit:
     """It reached the default floor, whichever floor was asked for."""
     via: "Hit | None" = None
     later: "list[Hit]" = field(default_factory=list)
+    evidence: float = field(init=False)
+    """The sum of the signals. Change them with `add` and `move_to`."""
 
-    @property
-    def evidence(self) -> float:
-        return sum(self.signals.values())
+    def __post_init__(self) -> None:
+        self.evidence = sum(self.signals.values())
+
+    def add(self, signal: str, amount: float) -> None:
+        self.signals[signal] = self.signals.get(signal, 0.0) + amount
+        self.evidence += amount
 
     def move_to(self, evidence: float, reason: str) -> None:
-        self.signals[reason] = self.signals.get(reason, 0.0) + evidence - self.evidence
+        self.add(reason, evidence - self.evidence)
+        self.evidence = evidence
 
     @property
     def id(self) -> str:
@@ -66,5 +80,11 @@ class Hit:
         return source.text
 
 
+def signals_at(signals: "dict[str, Vectors]", places: Keys) -> list[dict[str, float]]:
+    """One dictionary for each of these places in the signals' arrays."""
+    columns = [values[places].tolist() for values in signals.values()]
+    return [dict(zip(signals, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
 def ranked(hits: list[Hit]) -> list[Hit]:
-    return sorted(hits, key=lambda hit: -hit.evidence)
+    return sorted(hits, key=attrgetter("evidence"), reverse=True)

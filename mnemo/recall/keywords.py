@@ -71,7 +71,7 @@ class Keywords:
         return keys[highest(np.bincount(places, scores) + np.linspace(0, 1e-6, len(keys)), count)]
 
     def table(self, keys: Keys) -> Vectors:
-        """How strongly each key's passage holds each term: 0 if not, about 1 if once. `keys` has any shape."""
+        """How strongly each passage holds each term: 0 if not, about 1 if once. `keys` has any shape."""
         table = np.zeros((len(self.terms), *keys.shape), np.float32)
         for row, (held, strengths) in zip(table, self._postings, strict=True):
             places = held.searchsorted(keys)
@@ -80,7 +80,8 @@ class Keywords:
 
     def coverage(self, table: Vectors) -> Vectors:
         """The share of the wanted weight that each column holds."""
-        return np.minimum(1, self.rarities @ (table > 0) / (self.wanted or 1))
+        found: Vectors = self.rarities @ (table > 0)
+        return np.minimum(1, found / np.float32(self.wanted or 1))
 
     def of(self, terms: Collection[str]) -> Vectors:
         """The rarities, with 0 for all but these terms."""
@@ -90,7 +91,7 @@ class Keywords:
 def among(keys: Keys, ascending: Keys) -> "np.typing.NDArray[np.bool_]":
     if not len(ascending):
         return np.zeros(keys.shape, bool)
-    return np.equal(ascending.take(ascending.searchsorted(keys), mode="clip"), keys)  # type: ignore[no-any-return]
+    return np.equal(ascending.take(ascending.searchsorted(keys), mode="clip"), keys)
 
 
 def highest(scores: "np.typing.NDArray[np.floating]", count: int) -> Keys:

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from mnemo.embedding.protocol import Vectors
 from mnemo.recall import corrections
 from mnemo.recall.corrections import SAME_SUBJECT
 from mnemo.recall.cue import Cue
 from mnemo.recall.hits import Hit, Search, ranked
 from mnemo.recall.memories import Pool
-from mnemo.recall.scale import scale_for
-from mnemo.storage.backend import POSITION_BITS, Found, Keys, SearchIndex, Store
+from mnemo.recall.scale import scales_for
+from mnemo.storage.backend import POSITION_BITS, SearchIndex, Store
 from mnemo.workspace import Workspace
 
 MAX_LATER = 3
@@ -19,6 +18,7 @@ _CLEARLY = 0.67
 _ASKED_FOR = 0.8
 _AHEAD = 0.2
 """The best hit is what the cue is about if it has that much evidence, or this much more than the third."""
+_MEANS_THE_SAME = 0.5
 _HAIR = 1e-6
 
 
@@ -32,7 +32,9 @@ def attach_later(
     asked_for = best if best.evidence >= min(_ASKED_FOR, third + _AHEAD) else None
     leading: list[tuple[Hit, Hit]] = []
     nearest_conflict: dict[Hit, float] = {}
-    for hit, other, closeness in _later_neighbours(ws, store, hits, pool, search):
+    for hit, other, closeness in _later_neighbours(
+        store, _near(ws, store, hits, pool, search), hits, asked_for, search
+    ):
         assert hit.memory and other.memory
         conflict = corrections.likely_conflict(other.memory, hit.memory, closeness)
         if other in hit.later or len(hit.later) == MAX_LATER:
@@ -74,21 +76,22 @@ def _may_lead(cue: Cue, hit: Hit, other: Hit) -> bool:
 
 
 def _later_neighbours(
-    ws: Workspace, store: Store, hits: list[Hit], pool: Pool, search: Search
+    store: Store, near: list[tuple[Hit, int, float]], hits: list[Hit], asked_for: Hit | None, search: Search
 ) -> list[tuple[Hit, Hit, float]]:
     """Each hit with each near memory that is newer, and their closeness. The likeliest come first."""
-    index = store.index("memories")
-    near = _near(ws, index, hits, pool, search)
     passages = {hit.passage.key: hit.passage for hit in hits if hit.passage}
     if unread := [key for _, key, _ in near if key not in passages]:
-        passages |= {found.key: found for found in index.passages(np.array(unread, np.int64))}
+        passages |= {
+            found.key: found for found in store.index("memories").passages(np.array(unread, np.int64))
+        }
     newer = [
-        (hit, passages[key], closeness)
+        (hit, found, closeness)
         for hit, key, closeness in near
-        if key in passages and hit.passage and passages[key].time > hit.passage.time
+        if (found := passages.get(key)) and hit.passage and found.time > hit.passage.time
+        if hit is asked_for or corrections.may_conflict(found.text, closeness)
     ]
     known = {hit.id: hit for hit in hits}
-    others: dict[str, Found] = {found.owner: found for _, found, _ in newer if found.owner not in known}
+    others = {found.owner: found for _, found, _ in newer if found.owner not in known}
     for memory in store.get(others) if others else ():
         if memory.status in search.where.statuses:
             known[memory.id] = Hit({}, store, others[memory.id], memory)
@@ -96,42 +99,51 @@ def _later_neighbours(
     for hit, found, closeness in newer:
         other = known.get(found.owner)
         if other and hit.memory and other.memory and other.memory.source != "learn":
-            framed = hit.vector is not None
-            pairs.append(
-                (
-                    hit,
-                    other,
-                    corrections.unframed(closeness, hit.memory, other.memory) if framed else closeness,
-                )
-            )
+            if hit.vector is not None:
+                closeness = corrections.unframed(closeness, hit.memory, other.memory)
+            pairs.append((hit, other, closeness))
     return sorted(pairs, key=lambda pair: -pair[2] - pair[1].evidence / 2)
 
 
 def _near(
-    ws: Workspace, index: SearchIndex, hits: list[Hit], pool: Pool, search: Search
+    ws: Workspace, store: Store, hits: list[Hit], pool: Pool, search: Search
 ) -> list[tuple[Hit, int, float]]:
-    """The best hit has the whole store searched for its neighbours, and the others only the pool."""
-    near = []
-    texts: list[Found] = []
-    for hit in hits:
-        assert hit.passage
-        owner = hit.passage.key >> POSITION_BITS
-        keys: Keys
-        values: Vectors
-        if hit.vector is None:
-            texts = texts or index.passages(pool.keys)
-            keys = np.array([found.key for found in texts], np.int64)
-            values = np.array([corrections.shared_words(hit.text, found.text) for found in texts], np.float32)
-        elif hit is hits[0]:
-            own = np.count_nonzero(pool.keys >> POSITION_BITS == owner)
-            keys, cosines = index.nearest(hit.vector, _NEIGHBOURS + int(own), search.within)
-            values = scale_for(ws, hit.text, hit.vector).closeness(cosines)
-        else:
-            keys, values = pool.keys, scale_for(ws, hit.text, hit.vector).closeness(pool.vectors @ hit.vector)
-        places = np.flatnonzero((values >= _LOOSELY) & (keys >> POSITION_BITS != owner))
-        places = places[np.argsort(-values[places])[:_NEIGHBOURS]]
-        near += [
-            (hit, key, value)
-            for key, value in zip(keys[places].tolist(), values[places].tolist(), strict=True)
-        ]
-    return near
+    """Each hit with the keys and closeness of its nearest passages in other memories."""
+    index = store.index("memories")
+    pool = _widened(index, pool, hits[0], search)
+    closeness = np.zeros((len(hits), len(pool.keys)), np.float32)
+    embedded = [(row, hit.vector, hit.text) for row, hit in enumerate(hits) if hit.vector is not None]
+    if embedded:
+        rows, vectors, texts = zip(*embedded, strict=True)
+        stacked = np.array(vectors)
+        for row, scale, cosines in zip(
+            rows, scales_for(ws, texts, stacked), stacked @ pool.vectors.T, strict=True
+        ):
+            closeness[row] = scale.closeness(cosines)
+    if len(embedded) < len(hits):
+        said = {found.key: found.text for found in index.passages(pool.keys)}
+        for row in (row for row, hit in enumerate(hits) if hit.vector is None):
+            closeness[row] = [
+                corrections.shared_words(hits[row].text, said.get(key, "")) for key in pool.keys.tolist()
+            ]
+    owners = np.array([hit.passage.key >> POSITION_BITS for hit in hits if hit.passage])
+    closeness[owners[:, None] == pool.keys >> POSITION_BITS] = 0
+    places = np.argsort(-closeness, axis=1)[:, :_NEIGHBOURS]
+    keys, values = pool.keys[places].tolist(), np.take_along_axis(closeness, places, axis=1).tolist()
+    return [
+        (hit, key, value)
+        for hit, own_keys, own_values in zip(hits, keys, values, strict=True)
+        for key, value in zip(own_keys, own_values, strict=True)
+        if value >= _LOOSELY
+    ]
+
+
+def _widened(index: SearchIndex, pool: Pool, best: Hit, search: Search) -> Pool:
+    """What is near the cue is also near a hit that means the same. One found by a keyword needs a search."""
+    if best.vector is None or best.signals["meaning"] >= _MEANS_THE_SAME:
+        return pool
+    keys = np.setdiff1d(index.nearest(best.vector, 2 * _NEIGHBOURS, search.within)[0], pool.keys)
+    vectors = index.vectors(keys)
+    if vectors.shape[1] != pool.vectors.shape[1]:  # Another process has just changed the model.
+        return pool
+    return Pool(np.concatenate([pool.keys, keys]), np.concatenate([pool.vectors, vectors]))

@@ -1,6 +1,7 @@
 """Rank one store's memories and notes against a cue."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -8,17 +9,19 @@ from mnemo import dates
 from mnemo.config.keys import Recall
 from mnemo.embedding.protocol import Vectors
 from mnemo.recall import weights
-from mnemo.recall.candidates import candidates, meaning_of
+from mnemo.recall.candidates import candidates, identifiers_of, meaning_of
 from mnemo.recall.cue import Cue
-from mnemo.recall.hits import Hit, Search
+from mnemo.recall.hits import Hit, Search, signals_at
 from mnemo.recall.keywords import Keywords
-from mnemo.records import Memory
-from mnemo.storage.backend import POSITION_BITS, Keys, Store
+from mnemo.recall.shelf import Shelf
+from mnemo.storage.backend import POSITION_BITS, Keys
 
-_SPARE = 4
+_SPARE = 2
 """Records read beyond those asked for, since what they hold can still reorder them."""
-_CANDIDATES = 12
+_CANDIDATES = 8
 _WIDEST = 4096
+_SHORT_CUE = 8
+_MOST_WORDS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,83 +32,98 @@ class Pool:
     vectors: Vectors
 
 
-def rank_memories(store: Store, cue: Cue, search: Search) -> tuple[list[Hit], Pool]:
+def rank_memories(shelf: Shelf, cue: Cue, search: Search) -> tuple[list[Hit], Pool]:
     """Each memory once, by its best passage, if that reaches the floor."""
-    index = store.index("memories")
-    size = index.size()
-    keywords = Keywords(index, size, cue.terms, cue.optional, thorough=search.within is not None)
+    hits, pool = _matches(shelf, cue, search)
+    # Reading a record notices an edit of its file, and the passages that were weighed are then outdated.
+    if any(hit.memory and hit.text not in hit.memory.text for hit in hits):
+        hits, pool = _matches(shelf, cue, search)
+    for hit in hits:
+        _weigh_record(hit, cue)
+    floor = search.floor_below(max((hit.evidence for hit in hits), default=0))
+    return [hit for hit in hits if hit.evidence >= floor], pool
+
+
+def break_ties(hits: list[Hit], config: Recall) -> None:
+    """Lower each hit a little for each way in which another as relevant would be preferred."""
+    now = dates.now()
+    places = {type: place for place, type in enumerate(config.priority)}
+    for hit in hits:
+        memory = hit.memory
+        assert memory
+        is_tentative = not memory.confirmed or memory.source == "learn"
+        staleness = 1 - 0.5 ** (dates.days_between(memory.created_at, now) / weights.HALF_LIFE_DAYS)
+        place = places.get(memory.type, len(places))
+        hit.add("priority", -weights.PRIORITY * place - weights.PROJECT * (memory.level == "global"))
+        hit.add("strength", -weights.STRENGTH * (1 - memory.strength) - weights.TENTATIVE * is_tentative)
+        hit.add("recency", -config.temporal_weight * staleness)
+
+
+def _matches(shelf: Shelf, cue: Cue, search: Search) -> tuple[list[Hit], Pool]:
+    keywords = Keywords(shelf.index, shelf.size, cue.terms, cue.optional, thorough=search.within is not None)
     wanted = search.count + _SPARE
     reach = wanted + _CANDIDATES
     while True:
-        keys = candidates(store, "memories", cue, keywords, reach, search)
-        vectors = index.vectors(keys)
-        signals = _signals(cue, keywords, keys, vectors, size.passages)
-        evidence = np.sum(list(signals.values()), axis=0)
+        keys = candidates(shelf, cue, keywords, reach, search)
+        vectors = shelf.index.vectors(keys)
+        signals = _signals(cue, keywords, keys, vectors, shelf.crowding)
+        evidence: Vectors = reduce(np.add, signals.values())
         order = np.argsort(-evidence, kind="stable")
-        order = order[np.sort(np.unique(keys[order] >> POSITION_BITS, return_index=True)[1])]
+        best: dict[int, int] = {}
+        for place, owner in zip(order.tolist(), (keys[order] >> POSITION_BITS).tolist(), strict=True):
+            best.setdefault(owner, place)
         # A few long memories can fill every candidate place.
-        if len(order) >= wanted or len(keys) < reach or reach > _WIDEST:
+        if len(best) >= wanted or len(keys) < reach or reach > _WIDEST:
             break
         reach *= 4
-    if not cue.period:
-        order = order[evidence[order] >= search.floor - weights.TASK * cue.is_task][:wanted]
+    order = np.array(list(best.values()), np.int64)
+    if best and not cue.period:
+        floor = search.floor_below(float(evidence[order[0]])) - weights.TASK * cue.is_task
+        order = order[evidence[order] >= floor][:wanted]
+    pool = Pool(keys, vectors)
+    return _read(shelf, pool, order, signals_at(signals, order), search) if len(order) else [], pool
 
-    places = dict(zip(keys[order].tolist(), order.tolist(), strict=True))
-    passages = index.passages(keys[order])
-    records = {memory.id: memory for memory in store.get(passage.owner for passage in passages)}
-    columns = {name: values.tolist() for name, values in signals.items()}
+
+def _read(
+    shelf: Shelf, pool: Pool, places: Keys, signals: list[dict[str, float]], search: Search
+) -> list[Hit]:
+    keys, vectors = pool.keys[places], pool.vectors[places]
+    passages = {passage.key: passage for passage in shelf.index.passages(keys)}
+    records = {memory.id: memory for memory in shelf.store.get(found.owner for found in passages.values())}
     hits = []
-    for passage in passages:
-        memory, place = records.get(passage.owner), places[passage.key]
-        if not memory or memory.status not in search.where.statuses:
-            continue
-        own = {name: values[place] for name, values in columns.items()}
-        hit = Hit(own, store, passage, memory, vector=vectors[place] if vectors[place].any() else None)
-        _weigh_record(hit, memory, cue)
-        hit.is_answer = hit.evidence >= weights.FLOOR
-        if hit.evidence >= search.floor:
-            hits.append(hit)
-    return hits, Pool(keys, vectors)
+    for key, own, vector, has_vector in zip(
+        keys.tolist(), signals, vectors, vectors.any(axis=1), strict=True
+    ):
+        memory = records.get(passages[key].owner) if key in passages else None
+        if memory and memory.status in search.where.statuses:
+            hits.append(Hit(own, shelf.store, passages[key], memory, vector=vector if has_vector else None))
+    return hits
 
 
-def break_ties(hit: Hit, config: Recall) -> None:
-    """Lower a hit a little for each way in which another as relevant would be preferred."""
-    memory = hit.memory
-    assert memory
-    place = config.priority.index(memory.type) if memory.type in config.priority else len(config.priority)
-    age = dates.days_between(memory.created_at, dates.now())
-    hit.signals |= {
-        "priority": -weights.PRIORITY * place - weights.PROJECT * (memory.level == "global"),
-        "strength": -weights.STRENGTH * (1 - memory.strength)
-        - weights.TENTATIVE * (not memory.confirmed or memory.source == "learn"),
-        "recency": -config.temporal_weight * (1 - 0.5 ** (age / weights.HALF_LIFE_DAYS)),
-    }
-
-
-def _signals(cue: Cue, keywords: Keywords, keys: Keys, vectors: Vectors, passages: int) -> dict[str, Vectors]:
+def _signals(
+    cue: Cue, keywords: Keywords, keys: Keys, vectors: Vectors, crowding: float
+) -> dict[str, Vectors]:
     table = keywords.table(keys)
     coverage = keywords.coverage(table)
     found = keywords.rarities[:, None] * (table > 0)
+    beyond_first = np.minimum(_MOST_WORDS, found.sum(axis=0) - found.max(axis=0, initial=0))
+    bm25 = np.minimum(_MOST_WORDS, keywords.rarities @ table)
     # A long cue shares a few words with anything.
-    damping = min(1.0, (8 / max(1, len(cue.terms))) ** 0.5)
-    total = found.sum(axis=0)
-    words = weights.COVERAGE * coverage**3 + weights.AGREEMENT * damping * np.minimum(
-        3, total - found.max(axis=0, initial=0)
-    )
-    words += (weights.TASK_WORDS * damping if cue.is_task else 0.005) * np.minimum(
-        3, keywords.rarities @ table
-    )
+    damping = min(1.0, (_SHORT_CUE / max(1, len(cue.terms))) ** 0.5)
+    each = weights.TASK_WORDS if cue.is_task else weights.WORDS
     return {
-        "meaning": np.maximum(0, meaning_of(cue, vectors, coverage, passages)),
-        "words": words,
-        "identifiers": weights.IDENTIFIER * np.minimum(1, keywords.of(cue.identifiers) ** 2 @ (table > 0)),
+        "meaning": np.maximum(0, meaning_of(cue, vectors, coverage, crowding)),
+        "words": weights.COVERAGE * coverage**3 + damping * (weights.AGREEMENT * beyond_first + each * bm25),
+        "identifiers": identifiers_of(cue, keywords, table),
         "wording": np.full(len(keys), cue.leaning - weights.TASK * cue.is_task, np.float32),
     }
 
 
-def _weigh_record(hit: Hit, memory: Memory, cue: Cue) -> None:
-    if cue.is_task and memory.type == "feedback":
-        hit.signals["wording"] += weights.TASK
-    if cue.period and cue.period.holds(memory.created_at):
+def _weigh_record(hit: Hit, cue: Cue) -> None:
+    assert hit.memory
+    if cue.is_task and hit.memory.type == "feedback":
+        hit.add("wording", weights.TASK)
+    if cue.period and cue.period.holds(hit.memory.created_at):
         gain = weights.IN_PERIOD * max(0.0, hit.evidence - weights.ORDINARY)
-        hit.signals["time"] = gain + weights.FLOOR * cue.is_period_alone
+        hit.add("time", gain + weights.FLOOR * cue.is_period_alone)
+    hit.is_answer = hit.evidence >= weights.FLOOR

@@ -93,7 +93,7 @@ def _readers() -> list[tuple[re.Pattern[str], Callable[[re.Match[str], datetime]
         rf"\b(?:past|the last|last(?! (?:day|week|month|year))) (?:{_COUNT} )?{_UNIT}(?! of)": _past,
         r"\b(?P<which>last|this) (?P<unit>weekend|week|month|year)\b(?! of)": _named,
         rf"\b(?:last|on) (?P<weekday>{'|'.join(_WEEKDAYS)})\b": _weekday,
-        r"\b(?:(?P<before>day before )?(?P<back>yesterday|last night)|today|this (?:morning|afternoon))\b": _day,
+        r"\b(?:(?P<before>day before )?(?P<back>yesterday|last night)|today|this morning)\b": _day,
     }
     return [(re.compile(pattern), read) for pattern, read in readers.items()]
 

@@ -7,6 +7,8 @@ from mnemo.workspace import Workspace
 
 def describe(ws: Workspace, memory: Memory) -> list[CodeRef | RecordRef]:
     """Code refs with where their code is today, and memory refs with their names, in the order stored."""
+    if not memory.refs:
+        return []
     wanted = [ref.target for ref in memory.refs if ref.kind == "memory"]
     names: dict[str, str] = {}
     for scope in dict.fromkeys((memory.scope, ws.project.id, GLOBAL)):

@@ -12,6 +12,7 @@ from mnemo.recall.events import period_by_event
 from mnemo.recall.hits import Hit, Search
 from mnemo.recall.period import period_of
 from mnemo.recall.scale import as_evidence
+from mnemo.recall.shelf import Shelf, shelf_of
 from mnemo.records import GLOBAL, Filter, Use
 from mnemo.results import Kind, Result
 from mnemo.storage.backend import Collection, Store
@@ -64,17 +65,17 @@ def remember(
     if ws.remote or level == "global" or file is not None:
         wanted -= {"code"}
     stores = _stores(ws, level, all_projects)
-    collections = _collections(stores, wanted if file is None else wanted - {"episode"})
+    shelves = _shelves(stores, wanted if file is None else wanted - {"episode"})
 
     floor = min_score if min_score is not None else weights.FLOOR if file is None else 0
     end = min(offset + limit, request.MAX_RESULTS)
     count = max(end, _DEEP_COUNT if deep else DEFAULT_LIMIT)
-    search = Search(count, as_evidence(floor), request.for_kinds(where, wanted))
+    search = Search(count, as_evidence(floor), request.for_kinds(where, wanted), trims=min_score is None)
     asked = _read(ws, cue, stores) if cue.strip() else None
     if asked:
-        gather.catch_up(ws, collections, hurried=hurried)
+        gather.catch_up(ws, shelves, hurried=hurried)
 
-    hits = _gather(ws, collections, asked, search, file, trim=min_score is None, deep=deep)
+    hits = _gather(ws, shelves, asked, search, file, deep=deep)
     if asked and "code" in wanted:
         hits += gather.code_of(ws, asked, search, paths, languages, explain=explain)
     if asked:
@@ -100,12 +101,12 @@ def _stores(ws: Workspace, level: str, all_projects: bool) -> list[Store]:
     return stores
 
 
-def _collections(stores: Sequence[Store], kinds: frozenset[Kind]) -> list[tuple[Store, Collection]]:
+def _shelves(stores: Sequence[Store], kinds: frozenset[Kind]) -> list[Shelf]:
     """Those that are asked for and hold anything."""
     named: list[Collection] = ["memories"] if kinds & {"memory", "note"} else []
     named += ["episodes"] if "episode" in kinds else []
-    pairs = ((s, name) for s in stores for name in named if (s.scope, name) != (GLOBAL, "episodes"))
-    return [(store, name) for store, name in pairs if store.index(name).size().passages]
+    shelves = (shelf_of(s, name) for s in stores for name in named if (s.scope, name) != (GLOBAL, "episodes"))
+    return [shelf for shelf in shelves if shelf.size.passages]
 
 
 def _read(ws: Workspace, text: str, stores: list[Store]) -> Cue:
@@ -116,27 +117,26 @@ def _read(ws: Workspace, text: str, stores: list[Store]) -> Cue:
 
 def _gather(
     ws: Workspace,
-    collections: list[tuple[Store, Collection]],
+    shelves: list[Shelf],
     cue: Cue | None,
     search: Search,
     file: str | None,
     *,
-    trim: bool,
     deep: bool,
 ) -> list[Hit]:
     if file is not None:
         from mnemo.code.anchors import checkout_path
 
         path = checkout_path(ws, file)
-        own = (store for store, _ in collections if store.scope in (ws.project.id, GLOBAL))
-        return [hit for store in own for hit in gather.about_file(ws, store, path, cue, search)]
+        own = (shelf for shelf in shelves if shelf.store.scope in (ws.project.id, GLOBAL))
+        return [hit for shelf in own for hit in gather.about_file(ws, shelf, path, cue, search)]
     assert cue
     hits, turns = [], []
-    for store, collection in collections:
-        if collection == "memories":
-            hits += gather.memories_of(ws, store, cue, search, trim=trim)
+    for shelf in shelves:
+        if shelf.name == "memories":
+            hits += gather.memories_of(ws, shelf, cue, search)
         else:
-            turns += gather.turns_of(store, cue, search, trim=trim)
+            turns += gather.turns_of(shelf, cue, search)
     if deep and turns:
         from mnemo.recall.deep import reread
 

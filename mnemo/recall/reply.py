@@ -12,6 +12,7 @@ from mnemo.recall.hits import Hit
 from mnemo.recall.refs import describe, is_about_this_checkout
 from mnemo.recall.scale import as_score
 from mnemo.records import Episode
+from mnemo.redact import redact
 from mnemo.results import EpisodeResult, MemoryResult, Result
 from mnemo.text.passages import PASSAGE_BYTES, REPORT
 from mnemo.workspace import Workspace
@@ -49,7 +50,7 @@ def results_of(
             if whole and is_part and (said := _whole_turn(hit)):
                 text, is_part = said, False
             results.append(_turn(ws, hit, episode, text, {**shared, "excerpt": is_part or None}))
-    return results
+    return _masked(ws, results)
 
 
 def _matched(hit: Hit) -> str:
@@ -65,7 +66,7 @@ def _memory(ws: Workspace, hit: Hit, text: str, shared: dict[str, Any]) -> Memor
     return MemoryResult(
         id=memory.id,
         kind=hit.kind,
-        text=_masked(ws, text),
+        text=text,
         excerpt=text.strip() != memory.text.strip() or None,
         name=memory.name,
         level=memory.level,
@@ -86,7 +87,7 @@ def _turn(ws: Workspace, hit: Hit, episode: Episode, text: str, shared: dict[str
     return EpisodeResult(
         id=hit.id,
         kind="episode",
-        text=_masked(ws, text),
+        text=text,
         episode=episode.id,
         session=episode.session,
         turn=passage.turn or "",
@@ -97,9 +98,12 @@ def _turn(ws: Workspace, hit: Hit, episode: Episode, text: str, shared: dict[str
     )
 
 
-def _masked(ws: Workspace, text: str) -> str:
+def _masked(ws: Workspace, results: list[Result]) -> list[Result]:
     """Stored text was redacted on its way in, but the rules and settings may have changed since."""
-    return ws.redact(text)
+    together = "\n".join(result.text for result in results)
+    if not redact(together, personal=ws.config.redaction.personal)[1]:
+        return results
+    return [replace(result, text=ws.redact(result.text)) for result in results]
 
 
 def _project(ws: Workspace, scope: str) -> str:

@@ -46,7 +46,7 @@ def kinds_of(given: Sequence[str] | None, where: Filter, *, code_filters: bool) 
     if not kinds:
         raise UsageError(
             "These filters leave nothing to search.",
-            "--type and --tag apply to memories, --branch and dates also to episodes, --path and --language to code.",
+            "--type and --tag apply to memories, --branch and dates also to episodes, and --path to code.",
         )
     return cast(frozenset[Kind], frozenset(kinds))
 

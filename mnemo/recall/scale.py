@@ -1,22 +1,28 @@
-"""One scale for every model and every cue, so that a score and the floor keep their meaning."""
+"""One scale for every model and every cue, so that a score and the floor keep their meaning.
+
+A cosine is first taken relative to its vector's mean cosine with everyday prompts, since some texts are near
+everything. It is then stretched so that unrelated texts have the default model's mean and spread.
+"""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.recall import weights
-from mnemo.recall.everyday import LATIN, prompts_like
+from mnemo.recall.everyday import LATIN, QUESTIONS, STATEMENTS, prompts_like
 from mnemo.storage.derived import derived
 from mnemo.workspace import Workspace
 
-_REFERENCE_MEAN = 0.04
-_REFERENCE_SPREAD = 0.08
-"""Of the cosines between everyday prompts, under the default model."""
+_CHATTER = LATIN[::4]
+_FROM_CHATTER = (-0.0846, 0.0699)
+_FROM_QUESTIONS = (0.0667, 0.1105)
+_FROM_TEXTS = (0.1022, 0.0935)
+"""The mean and deviation of unrelated statements' relative cosines, under the default model."""
+_USUAL_CHANCE = 0.04
 _KNEE = 0.7
-
-_backgrounds: dict[tuple[str, str], Vectors] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,23 +31,34 @@ class Scale:
 
     chance: float
     """Its mean cosine with everyday prompts."""
-    gain: float
+    stretches: Sequence[float] = (1.0, 0.0, 1.0, 0.0)
+    """The model's gain and offset for a cue's cosines, and then for a stored text's."""
 
-    def meaning(self, cosines: Vectors, passages: int) -> Vectors:
-        """What closeness adds to a score, in a collection of this many passages."""
-        crowd = weights.CROWD * math.log10(max(1, passages / weights.CROWD_FROM))
-        return (cosines - weights.BACKGROUND * self.chance) * self.gain + (weights.ORDINARY - crowd)
+    def meaning(self, cosines: Vectors) -> Vectors:
+        """What a cue's cosines add to a score."""
+        gain, offset = self.stretches[:2]
+        return _line(cosines, gain, offset + weights.ORDINARY - weights.BACKGROUND * self.chance * gain)
 
     def closeness(self, cosines: Vectors) -> Vectors:
-        """The cosines as the default model would give them."""
-        return (cosines - self.chance) * self.gain + _REFERENCE_MEAN
+        """A stored text's cosines as the default model would give them."""
+        gain, offset = self.stretches[2:]
+        return _line(cosines, gain, offset + _USUAL_CHANCE - self.chance * gain)
 
 
 def scale_for(ws: Workspace, text: str, vector: Vectors) -> Scale:
-    usual, own = _background(ws, LATIN), _background(ws, prompts_like(text))
-    if usual is None or own is None or len(own) != len(vector) + 1:
-        return Scale(_REFERENCE_MEAN, 1.0)
-    return Scale(float(own[:-1] @ vector), float(usual[-1]))
+    return scales_for(ws, [text], vector[None])[0]
+
+
+def scales_for(ws: Workspace, texts: Sequence[str], vectors: Vectors) -> list[Scale]:
+    """What a model makes of the prompts is measured once, and kept in the home's cache."""
+    usual = _kept(ws, LATIN)
+    if usual is None or len(usual) != vectors.shape[1] + 4:
+        return [Scale(_USUAL_CHANCE)] * len(texts)
+    chances, stretches = (vectors @ usual[:-4]).tolist(), usual[-4:].tolist()
+    for row, prompts in enumerate(map(prompts_like, texts)):
+        if prompts is not LATIN and (own := _kept(ws, prompts)) is not None:
+            chances[row] = float(own @ vectors[row])
+    return [Scale(chance, stretches) for chance in chances]
 
 
 def as_score(evidence: float) -> float:
@@ -59,23 +76,39 @@ def as_evidence(score: float) -> float:
     return _KNEE + (1 - _KNEE) * (score - _KNEE) / (1 - score) if score < 1 else math.inf
 
 
-def _background(ws: Workspace, prompts: list[str]) -> "Vectors | None":
-    """The prompts' mean vector, followed by the model's gain."""
+def _line(cosines: Vectors, gain: float, offset: float) -> Vectors:
+    return cosines * np.float32(gain) + np.float32(offset)
+
+
+def _kept(ws: Workspace, prompts: list[str]) -> "Vectors | None":
     if not ws.embedder:
         return None
-    key = ws.embedder.model, prompts[0]
-    if key not in _backgrounds:
-        kept = derived(ws.home, "\n".join([key[0], *prompts]), lambda: _measure(ws, prompts))
-        if kept is None:
-            return None
-        _backgrounds[key] = np.frombuffer(kept, np.float32)
-    return _backgrounds[key]
+    key = (ws.embedder.model, *prompts, *QUESTIONS, *STATEMENTS)
+    kept = derived(ws.home, key, lambda: _measure(ws, prompts))
+    return None if kept is None else np.frombuffer(kept, np.float32)
 
 
 def _measure(ws: Workspace, prompts: list[str]) -> bytes | None:
-    vectors = ws.embed(prompts, lambda *_: None)
+    """The prompts' mean vector. For the Latin ones, the model's stretches follow it."""
+    vectors = ws.embed(prompts + STATEMENTS * (prompts is LATIN), lambda *_: None)
     if vectors is None:
         return None
-    cosines = (vectors @ vectors.T)[np.triu_indices(len(prompts), 1)]
-    gain = np.clip(_REFERENCE_SPREAD / max(float(cosines.std()), 1e-6), 0.7, 6)
-    return np.append(vectors.mean(axis=0), gain).astype(np.float32).tobytes()
+    mean, statements = vectors[: len(prompts)].mean(axis=0), vectors[len(prompts) :]
+    if prompts is not LATIN:
+        return bytes(mean.astype(np.float32).tobytes())
+    asked = QUESTIONS + _CHATTER
+    cues = [vector for cue in asked if (vector := ws.embed_cue(cue)) is not None]
+    if len(cues) < len(asked):
+        return None
+    on_topic, chatter = np.split(np.array(cues) @ (statements - mean).T, [len(QUESTIONS)])
+    # Junk comes from both kinds of cue. Either alone sets other models' floors too high or too low.
+    unanswered = on_topic[~np.eye(*on_topic.shape, dtype=bool)]
+    from_cues = np.add(_stretch(unanswered, *_FROM_QUESTIONS), _stretch(chatter, *_FROM_CHATTER)) / 2
+    from_texts = (statements @ (statements - mean).T)[~np.eye(len(statements), dtype=bool)]
+    stretches = [*from_cues, *_stretch(from_texts, *_FROM_TEXTS)]
+    return np.append(mean, stretches).astype(np.float32).tobytes()
+
+
+def _stretch(unrelated: Vectors, mean: float, deviation: float) -> tuple[float, float]:
+    gain = float(np.clip(deviation / max(float(unrelated.std()), 1e-6), 0.7, 6))
+    return gain, mean - gain * float(unrelated.mean())

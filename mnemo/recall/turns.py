@@ -2,16 +2,18 @@
 
 import math
 import re
+from functools import reduce
 
 import numpy as np
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.recall import weights
-from mnemo.recall.candidates import candidates, meaning_of
+from mnemo.recall.candidates import candidates, identifiers_of, meaning_of
 from mnemo.recall.cue import Cue
-from mnemo.recall.hits import Hit, Search, ranked
+from mnemo.recall.hits import Hit, Search, ranked, signals_at
 from mnemo.recall.keywords import Keywords, among, highest
-from mnemo.storage.backend import POSITION_BITS, Found, Keys, SearchIndex, Store
+from mnemo.recall.shelf import Shelf
+from mnemo.storage.backend import POSITION_BITS, Found, Keys, SearchIndex
 from mnemo.text.passages import speaker_terms
 
 _SEEDS = 14
@@ -24,42 +26,46 @@ _SAYS_WHEN = re.compile(
 )
 
 
-def rank_turns(store: Store, cue: Cue, search: Search) -> list[Hit]:
+def rank_turns(shelf: Shelf, cue: Cue, search: Search) -> list[Hit]:
     """Each turn once, by its best passage, if that reaches the floor."""
-    index = store.index("episodes")
-    size = index.size()
+    store, index, size = shelf.store, shelf.index, shelf.size
     speakers = _named_speakers(index, cue)
     subject = [term for term in cue.terms if f"@{term}" not in speakers] or cue.terms
     keywords = Keywords(index, size, subject, cue.optional, thorough=search.within is not None)
 
-    seeds = candidates(store, "episodes", cue, keywords, search.count + _SEEDS, search)
+    seeds = candidates(shelf, cue, keywords, search.count + _SEEDS, search)
     keys = np.unique(seeds[:, None] + np.arange(-1, 3))
     if search.within is not None:
         keys = keys[among(keys, search.within)]
     if not len(keys):
         return []
-    signals, asked = _signals(cue, keywords, keys, index.vectors(keys), size.passages)
-    evidence = np.sum(list(signals.values()), axis=0)
+    signals, asked = _signals(cue, keywords, keys, index.vectors(keys), shelf.crowding)
+    evidence = reduce(np.add, signals.values())
     if not cue.period and (evidence + asked).max() < search.floor:
         return []
 
     places = highest(evidence + asked / 2, (search.count + _READ) * (3 if cue.period else 1))
-    near = np.unique(keys[places, None] - np.arange(2))
+    near = np.concatenate([keys[places], keys[places][asked[places] > 0] - 1])
     passages = {passage.key: passage for passage in index.passages(near)}
-    columns = {name: values.tolist() for name, values in signals.items()}
     hits = []
-    for place, key in zip(places.tolist(), keys[places].tolist(), strict=True):
+    for key, own, gain in zip(
+        keys[places].tolist(), signals_at(signals, places), asked[places].tolist(), strict=True
+    ):
         if passage := passages.get(key):
-            own = {name: values[place] for name, values in columns.items()}
-            if (before := passages.get(key - 1)) and "?" in before.text and before.turn != passage.turn:
-                own["answer"] = float(asked[place])
+            before = passages.get(key - 1) if gain else None
+            if before and "?" in before.text and before.turn != passage.turn:
+                own["answer"] = gain
             hits.append(Hit(own, store, passage))
+    if not hits:
+        return []
     _reorder(hits, cue, speakers)
+    hits = ranked(hits)
+    floor = search.floor_below(hits[0].evidence)
     best: dict[str, Hit] = {}
-    for hit in ranked(hits):
-        if hit.evidence >= search.floor:
+    for hit in hits:
+        if hit.evidence >= floor and len(best) < search.count:
             best.setdefault(hit.id, hit)
-    return list(best.values())[: search.count]
+    return list(best.values())
 
 
 def _named_speakers(index: SearchIndex, cue: Cue) -> list[str]:
@@ -68,14 +74,14 @@ def _named_speakers(index: SearchIndex, cue: Cue) -> list[str]:
 
 
 def _signals(
-    cue: Cue, keywords: Keywords, keys: Keys, vectors: Vectors, passages: int
+    cue: Cue, keywords: Keywords, keys: Keys, vectors: Vectors, crowding: float
 ) -> tuple[dict[str, Vectors], Vectors]:
     """The evidence for each key, and what it would gain as the answer to the passage before it."""
     offsets, shares = (np.array(column) for column in zip(*weights.WINDOW.items(), strict=True))
     around = keywords.table(keys[:, None] + offsets)
     own = around[:, :, list(weights.WINDOW).index(0)]
     coverage = keywords.coverage(own)
-    meaning = meaning_of(cue, vectors, coverage, passages)
+    meaning = meaning_of(cue, vectors, coverage, crowding)
 
     _, starts, conversations = np.unique(keys >> POSITION_BITS, return_index=True, return_inverse=True)
     before = np.where(np.diff(keys, prepend=-2) == 1, np.roll(meaning, 1), 0)
@@ -88,15 +94,14 @@ def _signals(
         "conversation": weights.CONVERSATION * np.maximum.reduceat(meaning, starts)[conversations],
         "words": words,
         "neighbours": worth * (keywords.rarities @ (around * shares).max(axis=2)) - words,
-        "identifiers": weights.IDENTIFIER * np.minimum(1, keywords.of(cue.identifiers) ** 2 @ (own > 0)),
+        "identifiers": identifiers_of(cue, keywords, own),
     }
-    return signals, (1 - weights.CONVERSATION) * weights.ANSWER * np.maximum(0, before - meaning)
+    answering = (1 - weights.CONVERSATION) * weights.ANSWER * np.maximum(0, before - meaning)
+    return signals, answering.astype(np.float32)
 
 
 def _reorder(hits: list[Hit], cue: Cue, speakers: list[str]) -> None:
     """Prefer the right speaker, time and form. That is no evidence, so the best score stays as it was."""
-    if not hits:
-        return
     best = max(hit.evidence for hit in hits)
     wanted = speakers[0] if len(speakers) == 1 else None
     role, asks_when, period_alone = None if speakers else cue.role, cue.asks_when, cue.is_period_alone
@@ -107,15 +112,15 @@ def _reorder(hits: list[Hit], cue: Cue, speakers: list[str]) -> None:
         assert passage
         if cue.period:
             gain = weights.TURN_IN_PERIOD * max(0.0, hit.evidence) + weights.FLOOR * period_alone
-            hit.signals["time"] = gain * cue.period.nearness(passage.time)
+            hit.add("time", gain * cue.period.nearness(passage.time))
             if period_alone and cue.period.holds(passage.time):
                 best = max(best, hit.evidence, weights.FLOOR * 2)
         if passage.speaker in named:
-            hit.signals["speaker"] = weights.SPEAKER * (0.5 if role else 1)
-        hit.signals["form"] = _form(passage, asks_when)
+            hit.add("speaker", weights.SPEAKER * (0.5 if role else 1))
+        hit.add("form", _form(passage, asks_when))
     excess = max(hit.evidence for hit in hits) - best
     for hit in hits:
-        hit.signals["form"] -= excess
+        hit.add("form", -excess)
 
 
 def _form(passage: Found, asks_when: bool) -> float:

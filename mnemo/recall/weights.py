@@ -1,4 +1,4 @@
-"""Every weight of the ranking, in units of the default model's cosine. `benches.recall --ablate` tests each."""
+"""The weights of the ranking, in units of the default model's cosine. The recall benches ablate them."""
 
 FLOOR = 0.35
 """A result that scores less is not returned."""
@@ -10,9 +10,8 @@ ORDINARY = 0.125
 """The score of a text that is as close to the cue as everyday prompts are."""
 BACKGROUND = 1.0
 """How much of the cue's closeness to everyday prompts is discounted."""
-CROWD = 0.05
-"""Taken off for each tenfold of passages past `CROWD_FROM`: the best of many chance matches is a better one."""
-CROWD_FROM = 300
+CROWDING = 0.8
+"""How much is discounted of what a large collection matches by chance, beyond what a small one does."""
 WORDS_ALONE = 0.6
 """Stands in for meaning, times the root of the coverage, where a passage has no vector."""
 
@@ -33,8 +32,9 @@ IDENTIFIER = 0.2
 """For a rare identifier, ticket or path found whole."""
 TASK = 0.05
 """A task rather than a question: feedback gains this much, and all other memories need this much more."""
+WORDS = 0.005
 TASK_WORDS = 0.04
-"""For each rare word of a task. Tasks are worded like the rules that govern them."""
+"""For each rare word of a question, and of a task. Tasks are worded like the rules that govern them."""
 IN_PERIOD = 0.5
 """The share by which a memory gains for being written in the period that the cue names."""
 

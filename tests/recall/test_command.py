@@ -2,6 +2,7 @@
 
 import io
 
+import mnemo.cli.recall  # noqa: F401 (it registers the view)
 from mnemo.cli.screen import Screen, view
 from tests.helpers import commit
 

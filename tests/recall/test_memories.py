@@ -136,7 +136,7 @@ def test_pages_add_up_to_the_whole(no_model, memory, load):
 def test_any_budget_is_kept_and_the_best_result_is_always_there(no_model, memory):
     long = memory.memorize(FILLER.format(1) * 5 + "The boiler code is 7731.").id
     for n in range(6):
-        memory.memorize(f"Boiler {n}: " + FILLER.format(n) * n)
+        memory.memorize(f"Boiler {n}: " + FILLER.format(n) * n + "End.")
 
     @settings(max_examples=60)
     @given(st.integers(1, 2500))
