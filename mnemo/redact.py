@@ -92,7 +92,7 @@ _ASSIGNED = rf"""(?ix)
 """
 _PLACEHOLDER = r"""(?ix)
     ^(?: \$[a-z_][\w.:>-]*$ | %\w+%$ | %\W*\w?\W*$ | %\(\w+\) | %s\W
-       | [<{\[(] | \.{0,2}/[a-z._-]+/ | ~/ | \w+:// | (.)\1*$ | \W+$ )
+       | [<{\[(] | \.{0,2}/[a-z._-]+/ | ~/ | \w+:// | (.)\1\1+$ | \W+$ )
     | \$\{ | \{\{ | \#\{ | \$\(\w | ^\w*\{\w*\} | \.\.\. | … | \*{4} | xxxxx | redacted | placeholder
     | (?:^|[_\W])(?:your|insert)[_\W] | [_-]here$
 """
@@ -100,7 +100,7 @@ _NOT_A_PASSWORD = r"""(?ix) (?:
     (?:[a-z]+_)*(?:pass(?:word|wd|phrase)?|pwd|secret|token|key)s? | none | null | true | false | undefined
     | str(?:ing)? | bytes | bool(?:ean)? | number | object | unknown | required | optional | empty | hidden
     | text | value | (?:[bs]crypt|argon2|pbkdf2|sha-?\d|md5|base\d\d|utf-?\d|aes-?\d|oauth|varchar).*
-    | \d+-[a-z]{3}.* | (?-i:[A-Z]{2,8})-\d+ | v?\d+(?:[.-]\d+)+
+    | 1password.* | \d+-[a-z]{3}.* | (?-i:[A-Z]{2,8})-\d+ | v?\d+(?:[.-]\d+)+
     | [\w/-]+\.(?:py|[jt]sx?|go|rs|rb|md|txt|json|ya?ml|toml|env|html)(?::\d+)?
 )$"""
 _CODE = r"(?a)[&*!@]?[A-Za-z_$][\w$]*+(?:(?:\??\.|->|::)[A-Za-z_$][\w$]*+)*+(?:[(\[<{].*|[!?]?)$"
@@ -113,7 +113,8 @@ _BEFORE_A_SECRET_KEY = (
 # Secrets known by what stands around them: kind, a lower-case literal, and a pattern from there.
 _SETTINGS: tuple[tuple[str, str, str], ...] = (
     ("password", "://",
-     r"""://[^\s:/"'`]{0,100}+:(?!\d{1,5}[/?#])(?P<it>[^\s"'`]{1,256}?)@(?![^\s/"'`@,]{0,64}+@)[\w\[${]"""),
+     r"""://[^\s:/"'`]{0,100}+:(?!\d{1,5}[/?#])(?P<it>[^\s"'`]{1,256}?)@"""
+     r"""(?![^\s/"'`@,]{0,64}+@|\w{1,32}/\w{1,32}@[a-z])[\w\[${]"""),
     ("token", "://", r"://(?P<it>(?=[a-zA-Z_-]{0,99}\d)[\w-]{24,256})(?::[\w-]{0,20})?@\w"),
     ("token", "bearer ", r"(?i)bearer +(?P<it>(?=[a-z._~+/-]{0,99}\d)[\w.~+/-]{15,}[\w=]=?)"),
     ("token", "authorization",
@@ -215,6 +216,10 @@ def _named(text: str) -> Iterator[Span]:
                 done = found.end()
                 if not _pattern(_PLACEHOLDER).search(found["it"]):
                     yield *found.span("it"), kind
+    for at in _places(text, "@tcp("):  # Go's MySQL driver takes a URL without a scheme.
+        found = _pattern(r"""\w(?<!REDACTED):(?P<it>[^\s:"'`]+)$""").search(text, max(0, at - 100), at)
+        if found and not _pattern(_PLACEHOLDER).search(found["it"]):
+            yield *found.span("it"), "password"
     for word in _WORDS:
         done = 0
         for at in _places(lower, word) if word in lower else ():
@@ -279,7 +284,8 @@ def _is_password(value: str, text: str, found: re.Match[str]) -> bool:
     ):  # A plain word counts where a settings file would have it.
         ends_line = text[found.end() : found.end() + 1] in ("", "\n", "\r", "<") and found["bare"] == value
         in_query = found["sign"] == "=" and found["bare"] in (value, f"{value};")
-        return in_query or (ends_line and sign in (":", ">"))
+        starts_line = _pattern(r"(?m)^[\w-]*\Z").search(text, max(0, found.start() - 40), found.start())
+        return in_query or (ends_line and (sign in (":", ">") or (sign == "=" and bool(starts_line))))
     if _pattern(_CODE).match(value) and not value.isalnum():
         has_digits = _pattern(r"^\w*\d\w*!$|^\w+\d{3}\w*$").search(value)
         return bool(has_digits) or _is_random(value, 8)

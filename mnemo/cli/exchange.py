@@ -56,7 +56,7 @@ def export(
     branch: options.OnlyBranch = None,
     since: options.Since = None,
     until: options.Until = None,
-    archived: Annotated[bool, typer.Option("--archived", help="What is archived instead.")] = False,
+    archived: Annotated[bool, typer.Option("--archived", help="Also what is archived.")] = False,
 ) -> Exported:
     """Write the whole home as an archive, or this project's and the global memories as JSON Lines."""
     return call(ctx).memory.export(

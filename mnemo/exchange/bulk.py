@@ -74,8 +74,4 @@ def fold_duplicates(ws: Workspace, store: Store, arrivals: Iterable[Memory], act
 
 
 def make_searchable(ws: Workspace, stores: Iterable[Store]) -> None:
-    indexes = [store.index(collection) for store in stores for collection in get_args(Collection)]
-    ws.embed_pending(indexes)
-    for index in indexes:
-        if ws.embedder and index.size().passages:
-            index.fold()
+    ws.embed_pending([store.index(collection) for store in stores for collection in get_args(Collection)])

@@ -64,9 +64,8 @@ def absorb(
             left[memory.id] = "It was purged."
         else:
             new.append(memory)
-    left |= _absorb_episodes(ws, store, contents.episodes, set(purged_at), dry_run)
     if dry_run:
-        return left
+        return left | _absorb_episodes(ws, store, contents.episodes, set(purged_at), dry_run)
 
     had_any = store.count(EVERYTHING) > 0
     ids = {*present, *(memory.id for memory in new)}
@@ -82,7 +81,7 @@ def absorb(
     for use in contents.uses:
         if used := tuple(id for id in use.ids if id in arrived):
             store.record_use(replace(use, ids=used))
-    return left
+    return left | _absorb_episodes(ws, store, contents.episodes, set(purged_at), dry_run)
 
 
 def _absorb_episodes(

@@ -50,7 +50,7 @@ def to_memory(ws: Workspace, fields: Fields, level: Level) -> Memory:
     defaults: Fields = {
         "id": "",
         "branch": None,
-        "archived_for": "forgotten" if status == "archived" else None,
+        "archived_for": "forgotten" if status == "archived" and not is_export else None,
     }
     defaults |= {"status": status, "extra": extra, "arrived_at": None if is_export else drafted.arrived_at}
     return replace(drafted, **(defaults | values))

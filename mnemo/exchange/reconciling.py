@@ -52,7 +52,7 @@ class Reconciler:
             if file != self._theirs.get(id):
                 self._round.send(self._theirs.get(id), file, self._render(ours[id]) if file else b"")
         self._exchange_episodes()
-        if self._agreed != self._folders and self._store.state("created"):
+        if self._agreed != self._folders and (ours or self._store.state("created")):
             self._store.set_state(SYNC_STATE, {"folders": self._folders})
 
     def _ours(self) -> dict[str, Memory]:

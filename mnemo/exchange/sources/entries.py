@@ -1,5 +1,6 @@
 """What a reader yields, and the limits under which it reads files."""
 
+import codecs
 import csv
 import io
 import os
@@ -8,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import IO, Any, Literal
 
@@ -139,18 +141,20 @@ def is_markdown(name: str) -> bool:
 def json_records(path: Path, read: Callable[[Place, Fields], Iterable[Entry | Skipped]]) -> Read:
     """Each object of JSON Lines, or of one JSON array, in which its position counts as its line."""
     with opened(path) as file:
+        first = True
         for number, line in _lines(file):
-            place = Place(str(path), number)
-            if number == 1 and line.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"["):
-                if (items := _array(line + file.read(MAX_DOCUMENT_BYTES))) is not None:
-                    for position, item in enumerate(items, 1):
-                        yield from guarded(
-                            Place(str(path), position), lambda at, it: read(at, as_fields(it)), item
-                        )
-                    return
-                file.seek(len(line))
-            if line.strip():
-                yield from guarded(place, lambda at, it: read(at, as_fields(parse_json(it))), line)
+            if not (line := line.removeprefix(codecs.BOM_UTF8)).strip():
+                continue
+            if first and line.lstrip().startswith(b"[") and (items := _array(line, file)) is not None:
+                for position, item in enumerate(items, 1):
+                    yield from guarded(
+                        Place(str(path), position), lambda at, it: read(at, as_fields(it)), item
+                    )
+                return
+            first = False
+            yield from guarded(
+                Place(str(path), number), lambda at, it: read(at, as_fields(parse_json(it))), line
+            )
 
 
 def csv_records(path: Path, read: Callable[[Place, Fields], Iterable[Entry | Skipped]]) -> Read:
@@ -182,7 +186,7 @@ def as_fields(value: Any) -> Fields:
     for _ in range(MAX_DEPTH):
         nested = [it.values() if isinstance(it, dict) else it for it in level if isinstance(it, dict | list)]
         if not nested:
-            return {str(key).strip().lower(): it for key, it in value.items() if it not in (None, "", [])}
+            return {_key(key): it for key, it in value.items() if it not in (None, "", [])}
         level = [item for items in nested for item in items]
     raise InvalidInput(f"It nests deeper than {MAX_DEPTH} levels.", "Flatten it.")
 
@@ -191,12 +195,21 @@ def _lines(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
     """Numbered lines. One past the limit is cut there, which is enough to refuse it."""
     for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES + 1), b""), 1):
         yield number, line
-        while line and not line.endswith(b"\n"):
-            line = file.readline(MAX_RECORD_BYTES)
+        while len(line) > MAX_RECORD_BYTES and not line.endswith(b"\n"):
+            line = file.readline(MAX_RECORD_BYTES + 1)
 
 
-def _array(content: bytes) -> list[Any] | None:
+def _array(start: bytes, file: IO[bytes]) -> list[Any] | None:
+    """None, with the file left where it was, if the rest of it is no array."""
+    rest = file.read(MAX_DOCUMENT_BYTES)
     try:
-        return list(orjson.loads(content.removeprefix(b"\xef\xbb\xbf")))
+        return list(orjson.loads(start + rest))
     except orjson.JSONDecodeError:
+        file.seek(-len(rest), os.SEEK_CUR)
         return None
+
+
+@lru_cache(maxsize=1024)
+def _key(key: Any) -> str:
+    """Redacted first: in lower case, a secret would no longer be recognised."""
+    return redact(str(key))[0].strip().lower()
