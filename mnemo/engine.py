@@ -404,7 +404,7 @@ class Mnemo:
 
         return self.run(sync)
 
-    def sync_init(self, url: str) -> sync.Synced:
+    def sync_init(self, url: str) -> sync.SyncStatus:
         from mnemo.exchange.sync import init
 
         return self.run(init, url)
@@ -419,12 +419,12 @@ class Mnemo:
 
         return self.run(projects)
 
-    def rename_project(self, project: str, name: str) -> projects.Listed:
+    def rename_project(self, project: str, name: str) -> projects.ProjectSummary:
         from mnemo.exchange.projects import rename
 
         return self.run(rename, project, name)
 
-    def merge_projects(self, source: str, target: str) -> projects.Listed:
+    def merge_projects(self, source: str, target: str) -> projects.Merged:
         from mnemo.exchange.projects import merge
 
         return self.run(merge, source, target)
@@ -472,8 +472,6 @@ class Mnemo:
             return verb(self.workspace(), *arguments, **options)
         except OSError as error:
             raise StorageError.of(error) from error
-
-    _run = run
 
 
 def _list(values: Strings) -> list[str]:

@@ -173,9 +173,6 @@ def print_error(error: MnemoError, invocation: Invocation, as_json: bool) -> Non
         Screen(invocation.stderr, invocation.env).line(("error: ", "bold red"), f"{message}\n", (hint, "dim"))
 
 
-_print_error = print_error
-
-
 def _print_json(envelope: dict[str, Any], invocation: Invocation) -> None:
     invocation.stdout.buffer.write(orjson.dumps(envelope, option=orjson.OPT_APPEND_NEWLINE))
     invocation.stdout.buffer.flush()

@@ -8,6 +8,7 @@ from mnemo import __version__
 from mnemo.code.learn import summary
 from mnemo.records import Filter
 from mnemo.storage.backend import Store
+from mnemo.storage.code.rows import Counts
 from mnemo.storage.home import Failure
 from mnemo.workspace import Workspace
 
@@ -18,6 +19,7 @@ class LevelStatus:
     memories: int
     archived: int
     episodes: int
+    bytes: int
     pending_vectors: int
     last_consolidation: Mapping[str, Any] | None
 
@@ -32,8 +34,7 @@ class HomeStatus:
     root: str
     model: str | None
     levels: Mapping[str, LevelStatus]
-    code: Any
-    stored_bytes: int
+    code: Counts
     cache_bytes: int
     failures: list[Failure]
 
@@ -41,7 +42,6 @@ class HomeStatus:
 def status(ws: Workspace) -> HomeStatus:
     project, everywhere = ws.stores()
     levels = {"project": _level(ws, project), "global": _level(ws, everywhere)}
-    stored_bytes, cache_bytes = ws.home.size()
     return HomeStatus(
         version=__version__,
         home=str(ws.home.root),
@@ -52,8 +52,7 @@ def status(ws: Workspace) -> HomeStatus:
         model=ws.embedder.model if ws.embedder else None,
         levels=levels,
         code=summary(ws),
-        stored_bytes=stored_bytes,
-        cache_bytes=cache_bytes,
+        cache_bytes=ws.home.cache_bytes(),
         failures=ws.home.failures(),
     )
 
@@ -66,6 +65,7 @@ def _level(ws: Workspace, store: Store) -> LevelStatus:
         memories=store.count(Filter(statuses=("active",))),
         archived=store.count(Filter(statuses=("archived",))),
         episodes=sizes[1].owners,
+        bytes=store.stored_bytes(),
         pending_vectors=sum(size.pending for size in sizes) if ws.embedder else 0,
         last_consolidation={"at": last["ran_at"], **last["did"]} if "did" in last else None,
     )

@@ -1,7 +1,6 @@
 """How use strengthens a memory and time weakens it. `spec/cognition.md` gives the formulas and sources."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -27,6 +26,9 @@ NOTICEABLE = 0.01
 LEARNING_RATE = 0.2
 ASSOCIATED_HITS = 4
 MAX_ASSOCIATIONS = 5
+
+_REPLAYS_KEPT = 1000
+_replayed: dict[tuple[str, str | None], tuple[Memory, list[Use], Memory]] = {}
 
 
 def retrievability(days: float, stability: float) -> float:
@@ -79,16 +81,33 @@ def inherited(memory: Memory, replaced: Sequence[Memory]) -> Memory:
 
 def with_uses(memories: Iterable[Memory], uses: Sequence[Use]) -> list[Memory]:
     """The memories as their uses leave them. A use that a memory already shows is not counted again."""
-    by_memory: dict[str, list[Use]] = defaultdict(list)
+    memories = list(memories)
+    by_memory: dict[str, list[Use]] = {memory.id: [] for memory in memories}
+    wanted = set(by_memory)
     for use in uses:
-        for id in use.ids:
+        for id in wanted.intersection(use.ids):
             by_memory[id].append(use)
-    return [_used(memory, by_memory.get(memory.id, ())) for memory in memories]
+    return [_resumed(memory, by_memory[memory.id]) for memory in memories]
 
 
 def last_used(memory: Memory) -> datetime:
     in_mind = _last_in_mind(memory)
     return max(in_mind, memory.last_matched or in_mind)
+
+
+def _resumed(memory: Memory, uses: list[Use]) -> Memory:
+    """`_used`, going on from where it got to last time: a week's uses would otherwise be replayed per call."""
+    if not uses:
+        return memory
+    key = memory.id, memory.path
+    start, seen, reached = _replayed.get(key, (memory, [], memory))
+    if start != memory or uses[: len(seen)] != seen:
+        seen, reached = [], memory
+    reached = _used(reached, uses[len(seen) :])
+    if len(_replayed) >= _REPLAYS_KEPT:
+        _replayed.clear()
+    _replayed[key] = memory, uses, reached
+    return reached
 
 
 def _used(memory: Memory, uses: Iterable[Use]) -> Memory:

@@ -142,6 +142,9 @@ class Store(Protocol):
 
     def count(self, where: Filter) -> int: ...
 
+    def stored_bytes(self) -> int:
+        """The size of its memories and episodes, without indexes and history."""
+
     def changed_since(self, mark: str | None) -> tuple[list[str], str]:
         """The ids of notes and memories written, restored or edited by hand since `mark`, and a new mark."""
 

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ _UNWRITABLE = {sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_
 
 
 class Database:
-    """Opened at first use. A file of another `version` is discarded, and `schema` makes it anew.
+    """Opened at first use. A file of another `schema` or `version` is discarded, and made anew.
 
     Where the cache cannot be written, the file is read as it is, and the first write moves a copy
     of it into this process's memory. While the folder `source` is missing there is nothing to
@@ -31,7 +32,7 @@ class Database:
         self.generation = 0
         """Rises whenever another file takes this one's place: whatever was cached from it is void."""
         self._schema = schema
-        self._version = version
+        self._version = zlib.crc32(f"{version} {schema}".encode()) >> 1 or 1
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._inode: int | None = None
@@ -89,6 +90,11 @@ class Database:
         if self.on_disk:
             self.query("VACUUM")
             self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def damaged(self) -> CacheDamaged:
+        """Discard the file, whose contents fail a check of the caller's, and give the error to raise."""
+        with self._lock:
+            return CacheDamaged(*self._discarded(None, "is damaged"))
 
     def discard(self) -> None:
         with self._lock:

@@ -74,15 +74,13 @@ class Home:
         make_folder(self.cache / "requests")
         return self.cache / "requests" / name
 
-    def size(self) -> tuple[int, int]:
-        """The bytes of what is stored, and of the cache."""
-        sizes = [0, 0]
-        for folder, _, names in os.walk(self.root):
-            derived = Path(folder).is_relative_to(self.cache)
+    def cache_bytes(self) -> int:
+        size = 0
+        for folder, _, names in os.walk(self.cache):
             for name in names:
                 with suppress(OSError):
-                    sizes[derived] += os.stat(os.path.join(folder, name)).st_size
-        return sizes[0], sizes[1]
+                    size += os.stat(os.path.join(folder, name)).st_size
+        return size
 
     def record_failure(self, task: str, message: str) -> None:
         """Keep the last error of background work. Where even that fails, nothing more can be done."""

@@ -11,6 +11,7 @@ from typing import Any, get_args
 from mnemo import dates
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.records import GLOBAL, MAX_TEXT_BYTES, MEMORY_TYPES, Memory, Ref, Source, Status, derived_id
+from mnemo.redact import redact
 from mnemo.storage import frontmatter
 
 SUMMARY_CHARACTERS = 120
@@ -108,8 +109,9 @@ def _line(value: str) -> str:
 
 
 def _id(value: str) -> str:
-    """An id names a folder of versions, so one that could not do that is hashed."""
-    return value if re.fullmatch(r"[\w-]{1,64}", value, re.ASCII) else derived_id(value)
+    """An id names a folder of versions, so one that could not do that, or is a secret, is hashed."""
+    usable = re.fullmatch(r"[\w-]{1,64}", value, re.ASCII) and not redact(value)[1]
+    return value if usable else derived_id(value)
 
 
 def _list(value: str | list[str]) -> tuple[str, ...]:

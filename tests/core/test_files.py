@@ -57,7 +57,24 @@ def test_an_episode_survives_its_file_exactly(said, report):
 
 
 keys = st.sampled_from([*memory_file.READERS, "other", "? [a]", "<<"])
-values = st.sampled_from(["[a, [b]]", "{code: {a: b}}", "[{memory: x, y: z}]", "!!binary a", "1e999", "9" * 30, "&a x", "*a", ".nan", "0001-01-01T00:00+09:00", "", "[{}]", "{[a]: b}", "!!set {a}"])  # fmt: skip
+values = st.sampled_from(
+    [
+        "[a, [b]]",
+        "{code: {a: b}}",
+        "[{memory: x, y: z}]",
+        "!!binary a",
+        "1e999",
+        "9" * 30,
+        "&a x",
+        "*a",
+        ".nan",
+        "0001-01-01T00:00+09:00",
+        "",
+        "[{}]",
+        "{[a]: b}",
+        "!!set {a}",
+    ]
+)
 
 
 @given(st.lists(st.tuples(keys, values | texts), max_size=3))
@@ -101,7 +118,8 @@ def test_hand_written_files_are_recalled_and_keep_what_they_had(memory, folder):
     (folder / "plain.md").write_text("Walruses guard the cellar\n")
     os.utime(folder / "plain.md", (0, 0))
     (folder / "Windows.MD").write_bytes(
-        b"\xef\xbb\xbf---\r\nType: Feedback\r\ntags: a, b\r\ncreated_at: 5 March 2026\r\n---\r\n\r\n\r\nOtters\r\nswim\r\n"
+        b"\xef\xbb\xbf---\r\nType: Feedback\r\ntags: a, b\r\ncreated_at: 5 March 2026\r\n"
+        b"---\r\n\r\n\r\nOtters\r\nswim\r\n"
     )
     (folder / "extra.md").write_text("---\nowner: [dana, 3]\n---\nBadgers dig\n")
     (folder / "broken.md").write_bytes(broken := b"---\nname: [unclosed\n---\nFerrets run\n")

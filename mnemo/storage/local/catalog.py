@@ -5,10 +5,10 @@ import sqlite3
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from mnemo.errors import CacheDamaged
 from mnemo.records import Episode, Filter, Memory, text_digest
 from mnemo.storage import keeping
 from mnemo.storage.backend import POSITION_BITS, Collection, Keys, Order
@@ -17,7 +17,6 @@ from mnemo.storage.local import search
 from mnemo.storage.local.folder import Folder
 from mnemo.text import passages
 
-_VERSION = 1000 * passages.VERSION + 2
 _SCHEMA = """
 CREATE TABLE marks (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 INSERT INTO marks VALUES ('seal', NULL), ('revision', 0), ('origin', hex(randomblob(8)));
@@ -34,6 +33,7 @@ CREATE INDEX by_revision ON memories (revision);
 CREATE INDEX newest ON memories (status, created_at, type, branch);
 CREATE INDEX strongest ON memories (status, strength, created_at, type);
 CREATE INDEX unconfirmed ON memories (status, created_at) WHERE confirmed = 0;
+-- Tags, and the targets of refs by kind.
 CREATE TABLE labels (kind TEXT, label TEXT, number INTEGER, PRIMARY KEY (kind, label, number)) WITHOUT ROWID;
 CREATE INDEX labels_of ON labels (number);
 CREATE TABLE episodes (
@@ -45,11 +45,15 @@ CREATE INDEX latest ON episodes (status, ended_at);
 _ORDER = {"newest": "created_at DESC", "strongest": "strength DESC, created_at DESC"}
 _EACH = "(SELECT value FROM json_each(?))"
 
+# Every write lists the same strongest memories, and every conversation starts with the same newest ones.
+_SMALL_BYTES = 4096
+_decode_small = lru_cache(maxsize=1024)(keeping.decode_memory)
+
 
 class Catalog:
     def __init__(self, path: Path, folder: Folder) -> None:
         schema = f"{_SCHEMA} {search.schema('memory')}; {search.schema('episode')}"
-        self.db = Database(path, schema, _VERSION, source=folder.path)
+        self.db = Database(path, schema, passages.VERSION, source=folder.path)
         self.indexes: dict[Collection, search.LocalIndex] = {
             "memories": search.LocalIndex(self.db, "memory"),
             "episodes": search.LocalIndex(self.db, "episode"),
@@ -66,6 +70,11 @@ class Catalog:
         if files is None:
             return dict(self.db.query("SELECT file, stamp FROM files"))
         return dict(self.db.query(f"SELECT file, stamp FROM files WHERE file IN {_EACH}", [_json(files)]))
+
+    def stored_bytes(self) -> int:
+        """The size of the mirrored files, which is the last part of each stamp."""
+        size = "substr(stamp, length(rtrim(stamp, '0123456789')) + 1)"
+        return int(self.db.value(f"SELECT total({size}) FROM files"))
 
     def has_more_files_than(self, count: int) -> bool:
         return bool(self.db.query("SELECT 1 FROM files LIMIT 1 OFFSET ?", [count]))
@@ -218,15 +227,15 @@ class Catalog:
         return [self._memory(*row) for row in rows]
 
     def _memory(self, file: str, checksum: int, record: bytes) -> Memory:
-        return keeping.decode_memory(self._intact(record, checksum), path=self._folder.absolute(file))
+        decode = (
+            _decode_small if len(self._intact(record, checksum)) < _SMALL_BYTES else keeping.decode_memory
+        )
+        return decode(record, path=self._folder.absolute(file))
 
     def _intact(self, record: bytes, checksum: int) -> bytes:
         """SQLite does not notice a flipped bit in a value, and a record may be written back to its file."""
         if not isinstance(record, bytes) or zlib.crc32(record) != checksum:
-            self.db.discard()
-            raise CacheDamaged(
-                f"The index {self.db.path} is damaged.", "Run the command again to rebuild it."
-            )
+            raise self.db.damaged()
         return record
 
 

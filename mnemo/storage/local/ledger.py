@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +21,14 @@ class Ledger:
         self._uses = self._folder / "uses.jsonl"
         self._deletions = self._folder / "deletions.jsonl"
         self._journal = self._folder / "journal.jsonl"
+        self._parsed: dict[Path, tuple[bytes, list[Use]]] = {}
 
     def record_use(self, use: Use) -> None:
         with suppress(OSError):
             append_lines(self._uses, [orjson.dumps(use)], sync=False)
 
     def uses(self) -> list[Use]:
-        return _read_uses(self._folder.glob("uses*.jsonl"))
+        return self._read_uses(self._folder.glob("uses*.jsonl"))
 
     @contextmanager
     def folding_uses(self) -> Iterator[list[Use]]:
@@ -34,7 +36,7 @@ class Ledger:
         with suppress(FileNotFoundError):
             os.replace(self._uses, self._folder / f"uses-{os.urandom(4).hex()}.jsonl")
         set_aside = list(self._folder.glob("uses-*.jsonl"))
-        yield _read_uses(set_aside)
+        yield self._read_uses(set_aside)
         remove_files(set_aside)
 
     def record_deletions(self, deletions: Sequence[Deletion]) -> None:
@@ -68,21 +70,37 @@ class Ledger:
     def set_state(self, name: str, value: Mapping[str, Any]) -> None:
         write_file(self._folder / f"{name}.json", orjson.dumps(value))
 
+    def _read_uses(self, paths: Iterable[Path]) -> list[Use]:
+        """A log only grows, so a long-lived process parses each whole line of it once."""
+        parsed, found = {}, []
+        for path in paths:
+            with suppress(FileNotFoundError):
+                whole, _, last = path.read_bytes().rpartition(b"\n")
+                seen, uses = self._parsed.get(path, (b"", []))
+                if not whole.startswith(seen):
+                    seen, uses = b"", []
+                parsed[path] = whole, uses + _uses(whole[len(seen) :])
+                found += parsed[path][1] + _uses(last)
+        self._parsed = parsed
+        return sorted(found, key=attrgetter("at"))
 
-def _read_uses(paths: Iterable[Path]) -> list[Use]:
-    uses = (Use(e["at"], tuple(e["ids"]), e["kind"]) for path in paths for e in _entries(path))
-    return sorted(uses, key=lambda use: use.at)
+
+def _uses(content: bytes) -> list[Use]:
+    return [Use(e["at"], tuple(e["ids"]), e["kind"]) for e in _parse(content.split(b"\n"))]
 
 
 def _entries(path: Path, holding: str = "") -> Iterator[dict[str, Any]]:
-    """A line that a crash cut short was never acknowledged, and is passed over."""
     wanted = holding.encode()
     with suppress(FileNotFoundError), path.open("rb") as lines:
-        for line in lines:
-            if wanted in line:
-                try:
-                    entry = orjson.loads(line)
-                    entry["at"] = datetime.fromisoformat(entry["at"])
-                except (ValueError, TypeError, KeyError):
-                    continue
-                yield entry
+        yield from _parse(line for line in lines if wanted in line)
+
+
+def _parse(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+    """A line that a crash cut short was never acknowledged, and is passed over."""
+    for line in lines:
+        try:
+            entry = orjson.loads(line)
+            entry["at"] = datetime.fromisoformat(entry["at"])
+        except (ValueError, TypeError, KeyError):
+            continue
+        yield entry

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from urllib.parse import quote
 
 from mnemo.records import Memory
 from mnemo.storage.memory_file import summary
 
 _MARKUP = re.compile(r"[\\\[\]<>]")
+_SMALL_TEXT = 4096
 HEADER_LINES = 2
 
 
@@ -18,9 +20,14 @@ def render(strongest: Sequence[Memory], more: bool) -> bytes:
 
 
 def _line(memory: Memory) -> str:
-    file = quote((memory.path or "").rpartition("/")[2].rpartition("\\")[2])
-    description = _plain(memory.description or summary(memory.text))
-    return f"- [{_plain(memory.name)}]({file}) ({memory.type}): {description}"
+    line = _small_line if len(memory.text) < _SMALL_TEXT else _small_line.__wrapped__
+    return line(memory.path or "", memory.name, memory.type, memory.description, memory.text)
+
+
+@lru_cache(maxsize=1024)
+def _small_line(path: str, name: str, type: str, description: str, text: str) -> str:
+    file = quote(path.rpartition("/")[2].rpartition("\\")[2])
+    return f"- [{_plain(name)}]({file}) ({type}): {_plain(description or summary(text))}"
 
 
 def _plain(text: str) -> str:

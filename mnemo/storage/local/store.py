@@ -108,6 +108,9 @@ class LocalStore(Ledger):
     def count(self, where: Filter) -> int:
         return self.catalog.count(where)
 
+    def stored_bytes(self) -> int:
+        return self.catalog.stored_bytes()
+
     def changed_since(self, mark: str | None) -> tuple[list[str], str]:
         return self.catalog.changed_since(mark)
 

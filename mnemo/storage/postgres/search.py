@@ -13,7 +13,7 @@ from mnemo.embedding.protocol import Vectors
 from mnemo.storage.backend import Collection, Found, IndexSize, Keys, Postings
 from mnemo.storage.postgres.schema import SHARED
 from mnemo.storage.postgres.server import Server
-from mnemo.storage.postgres.shelves import lexeme, quoted, stored_term
+from mnemo.storage.postgres.shelves import counted, lexeme, quoted, stored_term
 
 GRAPH_FROM = 2000
 """A smaller space, or a smaller allowed set, is scanned exactly."""
@@ -102,7 +102,8 @@ class PostgresIndex:
         return matrix
 
     def passages(self, keys: Keys) -> list[Found]:
-        sql = "SELECT key, id, text, time, turn, speaker FROM passages WHERE shelf = ANY(%s) AND key = ANY(%s::bigint[])"
+        sql = "SELECT key, id, text, time, turn, speaker FROM passages "
+        sql += "WHERE shelf = ANY(%s) AND key = ANY(%s::bigint[])"
         found = {row[0]: Found(*row) for row in self._server.query(sql, [self._numbers(), _array(keys)])}
         return [found[key] for key in map(int, keys) if key in found]
 
@@ -167,13 +168,11 @@ class PostgresIndex:
             self._server.query("DELETE FROM spaces WHERE space = %s", [space])
             self._insert(shelf, model, keys, vectors)
             return
-        self._server.query(
-            "WITH new AS (INSERT INTO vectors SELECT %(space)s, key, embedding::vector "
-            "FROM unnest(%(keys)s::bigint[], %(vectors)s::text[]) AS given (key, embedding) "
-            "ON CONFLICT DO NOTHING RETURNING 1) "
-            "UPDATE spaces SET size = size + (SELECT count(*) FROM new) WHERE space = %(space)s",
-            {"space": space, "keys": keys, "vectors": list(map(_literal, vectors))},
+        sql = (
+            "INSERT INTO vectors SELECT %s, key, embedding::vector "
+            "FROM unnest(%s::bigint[], %s::text[]) AS given (key, embedding) ON CONFLICT DO NOTHING"
         )
+        self._server.query(counted(sql, "+"), [space, keys, list(map(_literal, vectors))])
 
     def _nearest(self, shelf: _Shelf, vector: Vectors, k: int, within: "Keys | None") -> list[Any]:
         scored = f"SELECT key, -(embedding <#> %(cue)s::vector) AS cosine FROM vectors WHERE space = {shelf.space:d}"

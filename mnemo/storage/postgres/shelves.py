@@ -80,6 +80,33 @@ def shelve(server: Server, shelf: int, records: Mapping[str, tuple[int, Sequence
     )
 
 
+def share_vectors(server: Server, private: int, shared: int, ids: Sequence[str]) -> None:
+    """Copy the vectors of records that are on both shelves for the moment, on their way to the shared one."""
+    names = {"private": private, "shared": shared, "ids": list(ids)}
+    server.query(
+        "INSERT INTO spaces (shelf, model, dimension) SELECT %(shared)s, model, dimension FROM spaces "
+        "WHERE shelf = %(private)s ON CONFLICT DO NOTHING",
+        names,
+    )
+    copied = """
+        INSERT INTO vectors SELECT target.space, key, embedding
+        FROM passages AS old JOIN passages AS new USING (key, embedded) JOIN vectors USING (key)
+        JOIN spaces AS source USING (space) JOIN spaces AS target USING (model, dimension)
+        WHERE old.shelf = %(private)s AND source.shelf = %(private)s AND old.id = ANY(%(ids)s)
+        AND new.shelf = %(shared)s AND target.shelf = %(shared)s
+        ON CONFLICT DO NOTHING
+    """
+    server.query(counted(copied, "+"), names)
+
+
+def counted(change: str, sign: str) -> str:
+    """An INSERT or DELETE on `vectors`, which also keeps the sizes of their spaces."""
+    return (
+        f"WITH changed AS ({change} RETURNING space) UPDATE spaces SET size = size {sign} count "
+        "FROM (SELECT space, count(*) FROM changed GROUP BY space) AS counts WHERE spaces.space = counts.space"
+    )
+
+
 def _terms(passage: Passage) -> tuple[str, ...]:
     return tuple(map(stored_term, passage.terms))
 
@@ -98,13 +125,8 @@ def quoted(lexeme: str) -> str:
 
 
 def _drop_vectors(server: Server, shelf: int, keys: list[int]) -> None:
-    server.query(
-        "WITH gone AS (DELETE FROM vectors WHERE space IN (SELECT space FROM spaces WHERE shelf = %s) "
-        "AND key = ANY(%s) RETURNING space) "
-        "UPDATE spaces SET size = size - count FROM (SELECT space, count(*) FROM gone GROUP BY space) AS lost "
-        "WHERE spaces.space = lost.space",
-        [shelf, keys],
-    )
+    sql = "DELETE FROM vectors WHERE space IN (SELECT space FROM spaces WHERE shelf = %s) AND key = ANY(%s)"
+    server.query(counted(sql, "-"), [shelf, keys])
 
 
 def _count_terms(server: Server, shelf: int, gone: set[_Row], new: set[_Row]) -> None:

@@ -19,7 +19,7 @@ from mnemo.storage.postgres.ledger import VISIBLE, Ledger
 from mnemo.storage.postgres.schema import SHARED
 from mnemo.storage.postgres.search import PostgresIndex
 from mnemo.storage.postgres.server import Server
-from mnemo.storage.postgres.shelves import open_shelf, shelve
+from mnemo.storage.postgres.shelves import open_shelf, share_vectors, shelve
 from mnemo.text import passages
 from mnemo.text.passages import Passage
 
@@ -125,6 +125,13 @@ class PostgresStore(Ledger):
     def count(self, where: Filter) -> int:
         conditions, values = self._conditions(where)
         return int(self._server.query(f"SELECT count(*) FROM memories WHERE {conditions}", values)[0][0])
+
+    def stored_bytes(self) -> int:
+        sql = (
+            f"SELECT (SELECT sum(octet_length(record)) FROM memories WHERE {VISIBLE}), "
+            f"(SELECT sum(octet_length(record) + octet_length(turns)) FROM episodes WHERE {VISIBLE})"
+        )
+        return sum(size or 0 for size in self._server.query(sql, self._visible * 2)[0])
 
     def changed_since(self, mark: str | None) -> tuple[list[str], str]:
         # Writers of a scope take turns, so its revisions are committed in order. A mark that came
@@ -263,8 +270,12 @@ class PostgresStore(Ledger):
         for id, (number, owner) in now.items():
             if owner in (SHARED, self._user):
                 shelves[owner][id] = (number, found[id])
-        for owner, records in shelves.items():
-            shelve(self._server, open_shelf(self._server, self._key, table, owner), records)
+        numbers = {owner: open_shelf(self._server, self._key, table, owner) for owner in sorted(shelves)}
+        newly_shared = [id for id, place in now.items() if before.get(id, place) != place]
+        for owner, shelf in numbers.items():
+            shelve(self._server, shelf, shelves[owner])
+            if owner == SHARED and newly_shared:
+                share_vectors(self._server, numbers[self._user], shelf, newly_shared)
         self.refresh()
 
     def _memories(self, condition: str, values: Sequence[Any]) -> list[Memory]:
