@@ -13,7 +13,8 @@ PREAMBLE = (
 )
 
 # A host may cut injected text short, so a frame that never closes runs to the end.
-_FRAMED = re.compile(rf"{re.escape(OPEN)} {re.escape(PREAMBLE[:13])}.*?(?:{re.escape(CLOSE)}|\Z)", re.DOTALL)
+# Without the preamble's first word, it is only someone writing about the marker.
+_FRAMED = re.compile(rf"{re.escape(OPEN)} {PREAMBLE.split()[0]}.*?(?:{re.escape(CLOSE)}|\Z)", re.DOTALL)
 _MARKER = re.compile(r"\[(?=\s*mnemo\s*:)", re.IGNORECASE)
 # Hosts put a tag of their own around ours, such as <system-reminder> or <hook_context>.
 _TAG = re.compile(r"<(?=\s*/\s*[a-z]|\||system|hook[-_]|user[-_]prompt)", re.IGNORECASE)

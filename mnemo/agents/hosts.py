@@ -35,6 +35,8 @@ class Host:
     """Names the folder itself, which is then `{base}` too."""
     base_variable: str | None = None
     programs: tuple[str, ...]
+    project_variable: str | None = None
+    """Tells hooks and servers which folder is open; several have commas between."""
 
     hooks_file: str
     hooks: tuple[Hook, ...]
@@ -77,6 +79,7 @@ _CLAUDE = Host(
     folder=".claude",
     folder_variable="CLAUDE_CONFIG_DIR",
     programs=("claude",),
+    project_variable="CLAUDE_PROJECT_DIR",
     hooks_file="{folder}/settings.json",
     hooks=(
         Hook("SessionStart", "start", _NESTED),
@@ -149,6 +152,7 @@ _CURSOR = Host(
     title="Cursor",
     folder=".cursor",
     programs=("cursor", "cursor-agent"),
+    project_variable="WORKSPACE_FOLDER_PATHS",
     hooks_file="{folder}/hooks.json",
     hooks=(
         Hook("sessionStart", "start", "additional_context"),

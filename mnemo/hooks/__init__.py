@@ -3,6 +3,7 @@
 The deadline is kept by the command's entry point, which can end the process.
 """
 
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from mnemo.storage.home import Home
 from mnemo.workspace import Workspace
 
 _SPEAKERS = {"prompt": "user", "reply": "assistant"}
+_STORING_SECONDS = 1.5
 
 
 def run(host: str, payload: bytes, env: Mapping[str, str], folder: Path) -> str:
@@ -38,13 +40,12 @@ def run(host: str, payload: bytes, env: Mapping[str, str], folder: Path) -> str:
 def _respond(event: Event, env: Mapping[str, str]) -> str:
     memory = Mnemo(project=event.folder, env=env, via=event.host.name)
     try:
-        return memory._run(_handle, event)
+        return memory.run(_handle, event)
     except NotFound:  # The conversation has outlived its folder.
         return ""
     except Exception as error:
         message = str(error) if isinstance(error, MnemoError) else f"{type(error).__name__}: {error}"
-        with suppress(MnemoError):
-            Home(memory.home).record_failure(_task(event), message)
+        _home_of(memory).record_failure(_task(event), message)
         if event.hook.moment != "start":
             return ""
         return frame.framed(
@@ -53,18 +54,42 @@ def _respond(event: Event, env: Mapping[str, str]) -> str:
 
 
 def _handle(ws: Workspace, event: Event) -> str:
+    ws = _as_opened(ws, event)
     if not ws.config.agents.enabled:
         return ""
-    Home(ws.home.path).clear_failure(_task(event))
+    ws.home.clear_failure(_task(event))
     # What was said is queued first, so that it is safe even if the search runs into the deadline.
     _capture(ws, event)
     if event.hook.moment in ("start", "end") and ws.config.sync.auto:
         background.start(ws, "sync")
     if event.hook.moment == "start" and queue.backlog(ws).count:
-        background.start(ws, "capture", "--background")
+        _store_queued(ws)
     if event.edited and event.files:
         _refresh_code(ws)
     return _inject(ws, event)
+
+
+def _as_opened(ws: Workspace, event: Event) -> Workspace:
+    """A conversation stays in its project when the agent steps into a subfolder or a submodule."""
+    named = ws.env.get(event.host.project_variable or "")
+    if not named or Path(named) == ws.checkout.root or not ws.folder.is_relative_to(named):
+        return ws
+    opened = ws.elsewhere(Path(named))
+    is_folder_of_repositories = ws.checkout.is_git and not opened.checkout.is_git
+    return ws if opened.project.id == ws.project.id or is_folder_of_repositories else opened
+
+
+def _store_queued(ws: Workspace) -> None:
+    """A conversation may start, as after /clear, before the worker has stored the last one."""
+
+    def store() -> None:
+        with suppress(MnemoError, OSError):  # The worker meets the same error, and records it.
+            queue.drain(ws.elsewhere(ws.folder), curate=False)
+
+    storing = threading.Thread(target=store, daemon=True)
+    storing.start()
+    storing.join(_STORING_SECONDS)
+    background.start(ws, "capture", "--background")
 
 
 def _inject(ws: Workspace, event: Event) -> str:
@@ -100,6 +125,13 @@ def _refresh_code(ws: Workspace) -> None:
 
     if find_index(ws.home, ws.checkout.root):
         background.start(ws, "learn", "--refresh")
+
+
+def _home_of(memory: Mnemo) -> Home:
+    try:
+        return memory.workspace().home
+    except (MnemoError, OSError):  # The settings that could move it cannot be read.
+        return Home(memory.home)
 
 
 def _task(event: Event) -> str:

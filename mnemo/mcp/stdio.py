@@ -18,8 +18,6 @@ from mnemo.mcp.server import Call, Request, build_server
 from mnemo.storage.address import home_folder
 
 _ROOTS_SECONDS = 3
-_PROJECT_VARIABLES = ("CLAUDE_PROJECT_DIR", "WORKSPACE_FOLDER_PATHS")
-"""Claude Code's, and Cursor's, which lists the window's folders with commas between."""
 
 
 def serve(folder: Path, env: Mapping[str, str], project: Path | None = None) -> None:
@@ -42,7 +40,7 @@ class ProjectFinder:
         self._folder = folder
         self._env = env
         self._home = home_folder(env, str(folder))
-        values = [env.get(name, "") for name in _PROJECT_VARIABLES]
+        values = [env.get(host.project_variable or "", "") for host in HOSTS.values()]
         self._named = given or self._best([part for value in values for part in (value, *value.split(","))])
         self._asked = self._named is not None
 

@@ -119,7 +119,8 @@ def context(memory: Mnemo) -> Any:
 
 def learn(memory: Mnemo) -> Any:
     """Index this checkout's code so that `remember` finds it. Only changed files are read again."""
-    return memory.learn()
+    learned = memory.learn()
+    return {name: getattr(learned, name) for name in ("files", "chunks", "changed", "embedded", "pending")}
 
 
 TOOLS = (

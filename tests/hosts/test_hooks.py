@@ -129,15 +129,14 @@ def test_a_file_with_many_memories_says_how_many_are_left(memory, repo, no_model
     assert agent.read("README.md") == ""
 
 
-def test_an_edit_refreshes_the_code_only_where_it_was_learned(memory, repo, no_model, started):
+def test_an_edit_refreshes_the_code_only_where_it_was_learned(memory, repo, home, no_model, started):
     Claude(repo).edit("README.md")
     assert started == []
     memory.learn()
     memory.install(["claude"])
     write(repo, {"billing.py": "def refund_parcel(total):\n    return total\n"})
     Claude(repo, installed=True).edit("billing.py")
-    index = lambda: memory.workspace().home.cache  # noqa: E731
-    assert eventually(lambda: files_holding(index(), "refund_parcel"))
+    assert eventually(lambda: files_holding(home, "refund_parcel"))
 
 
 @every_host
@@ -148,6 +147,23 @@ def test_compaction_brings_the_start_again(player, memory, repo, no_model):
     assert ask(agent, "ok") == ""
     assert (agent.compact() + ask(agent, "ok")).count("force-push") == 1
     assert ask(agent, "ok") == ""
+
+
+@every_host
+def test_a_conversation_that_starts_at_once_has_the_last_one_s_rule(player, repo, no_model, monkeypatch):
+    monkeypatch.setattr(hooks, "_STORING_SECONDS", 60)
+    first = player(repo)
+    first.say(RULE), first.reply("Understood."), first.end()
+    assert "unconfirmed): Always use pnpm" in player(repo, "two").start()
+
+
+def test_stepping_into_a_submodule_stays_in_the_project(memory, repo, no_model, monkeypatch):
+    memory.memorize("Never force-push to main", type="feedback")
+    inner = make_repo(repo / "vendor" / "library")
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(repo))
+    assert Claude(inner).start("compact")
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(repo.parent))
+    assert Claude(repo).start("compact") and not Claude(inner).start("compact")
 
 
 def test_resuming_keeps_what_was_shown(memory, repo, no_model):

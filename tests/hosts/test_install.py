@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from mnemo import Mnemo
-from mnemo.agents.install import installed
-from mnemo.errors import InvalidInput, NotFound, StorageError
+from mnemo.agents.install import installed, plan
+from mnemo.errors import Busy, InvalidInput, NotFound, StorageError
 from tests.helpers import files_holding, write
 from tests.hosts.players import HOOK_FILES, PLAYERS, Claude, commands_of, read_settings, server_of
 
@@ -179,6 +179,13 @@ def test_a_read_only_file_stops_every_change(memory):
     with pytest.raises(StorageError, match="read-only"):
         memory.install()
     assert tree() == before
+
+
+def test_a_host_s_own_write_during_install_is_not_undone(memory, monkeypatch):
+    monkeypatch.setattr(plan, "save_receipts", lambda *_: write(Path.home(), {".claude.json": '{"new": 1}'}))
+    with pytest.raises(Busy):
+        memory.install(["claude"])
+    assert read_settings(".claude.json") == {"new": 1}
 
 
 def test_a_symlinked_file_stays_a_symlink(memory):

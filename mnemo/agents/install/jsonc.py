@@ -35,11 +35,14 @@ class JsonDocument:
         self._indent = found[0] if (found := _INDENT.search(self._code)) else "  "
 
     def _set(self, text: str) -> None:
-        self.text = text
-        # Blanking keeps the offsets, so the standard parser can find places in the original.
-        self._code = _blank(_STRING_OR_COMMENT, text)
-        self._strict = _blank(_STRING_OR_LAST_COMMA, self._code)
-        self._data = json.loads(self._strict)
+        self.text = self._code = self._strict = text
+        try:
+            self._data = json.loads(text)
+        except ValueError:
+            # Blanking keeps the offsets, so the standard parser can find places in the original.
+            self._code = _blank(_STRING_OR_COMMENT, text)
+            self._strict = _blank(_STRING_OR_LAST_COMMA, self._code)
+            self._data = json.loads(self._strict)
         if not isinstance(self._data, dict):
             raise ValueError("it does not hold a JSON object")
 
@@ -136,7 +139,7 @@ class JsonDocument:
 
 def is_blank(text: str) -> bool:
     """Whether there is nothing but white space and comments."""
-    return not _blank(_STRING_OR_COMMENT, text).strip()
+    return not text.startswith("{") and not _blank(_STRING_OR_COMMENT, text).strip()
 
 
 def _blank(pattern: re.Pattern[str], text: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from mnemo.agents.install.settings import JsonSettings, TomlSettings
-from mnemo.errors import InvalidInput, StorageError
+from mnemo.errors import Busy, InvalidInput, StorageError
 from mnemo.storage.durable import remove_files, write_files
 from mnemo.storage.home import Home
 from mnemo.storage.receipts import load_receipts, save_receipts
@@ -72,6 +72,9 @@ class Plan:
                 if not mode & stat.S_IWUSR:
                     raise PermissionError(0, "the file is read-only", str(path))
             self._save_receipts(merged=True)
+            # A running host rewrites its settings often, and its change must not be undone.
+            if moved := [path for path in changed if _read(path) != self._before[path]]:
+                raise Busy(f"{moved[0]} changed while mnemo was editing it.", "Run the command again.")
             write_files(written)
             for path in written.keys() & modes.keys():
                 path.chmod(modes[path])
