@@ -1,6 +1,7 @@
 """Whole commands on large stores, as ratios to what embedding and importing cost in the same run."""
 
 import argparse
+import functools
 import json
 import os
 import shutil
@@ -64,9 +65,10 @@ class Store:
 @contextmanager
 def standing_in(cache: Path, size: int) -> Iterator[None]:
     """Answer for the model with stand-in vectors, so that a large store is built in minutes."""
-    source, numbers = StandIns(cache, size), {text: number for number, text in enumerate(corpus.texts(size))}
+    load = functools.cache(lambda: (StandIns(cache, size), {t: n for n, t in enumerate(corpus.texts(size))}))
 
     def embed(_workspace: Workspace, texts: Sequence[str], _progress: object = None) -> Vectors:
+        source, numbers = load()
         # A memory is embedded behind a few words that name its type.
         known = [numbers.get(text, numbers.get(text.partition(": ")[2])) for text in texts]
         vectors = source[[number or 0 for number in known]]
@@ -88,6 +90,9 @@ def build(store: Store) -> list[float]:
             record.write_text(json.dumps([importing, seconds(memory.consolidate)]))
         for path in paths:
             path.unlink()
+    # A kept store's index may be of an older version, and must not be rebuilt with the real model.
+    with standing_in(store.folder.parent, store.size), store.open() as memory:
+        memory.consolidate(index_only=True)
     return json.loads(record.read_text())
 
 

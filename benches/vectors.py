@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
@@ -74,7 +75,8 @@ def search(path: Path, bits: int, cues: Vectors, exact: np.ndarray) -> list[str]
 
 def build(path: Path, bits: int) -> list[str]:
     layer, table = open_layer(path, bits)
-    folding = seconds(layer.fold)
+    with patch("mnemo.storage.vectors.layer.GRAPH_FROM", 0):
+        folding = seconds(layer.fold)
     state = table.state()
     disk = sum(file.stat().st_size for file in path.parent.glob(f"*.{state.snapshot}.*"))
     load, kind = (snapshot.load_codes, "codes") if bits else (snapshot.load_graph, "hnsw")

@@ -13,7 +13,7 @@ from mnemo.storage.database import Database
 from mnemo.storage.vectors import layer as layer_module
 from mnemo.storage.vectors import searcher
 from mnemo.storage.vectors.graph import Graph
-from mnemo.storage.vectors.layer import VectorLayer, schema
+from mnemo.storage.vectors.layer import GRAPH_FROM, VectorLayer, schema
 
 OFF = Quantization()
 MODES = [OFF, *(Quantization(True, bits) for bits in (1, 2, 3, 4))]
@@ -23,6 +23,7 @@ every_mode = pytest.mark.parametrize("mode", MODES, ids=["graph", "1-bit", "2-bi
 @pytest.fixture(autouse=True)
 def graph_at_once(monkeypatch):
     monkeypatch.setattr(layer_module, "WARM_AFTER", 0)
+    monkeypatch.setattr(layer_module, "GRAPH_FROM", 0)
 
 
 def unit(vectors):
@@ -134,6 +135,17 @@ def test_thousands_of_near_copies_do_not_hide_the_rest(tmp_path, mode):
     layer.put(range(len(vectors)), vectors)
     layer.fold()
     assert min(layer.nearest(vector, 1)[1][0] for vector in cloud(400)) > 0.999
+
+
+def test_a_lone_vector_far_from_a_crowd_is_found_by_default(tmp_path, monkeypatch):
+    monkeypatch.setattr(layer_module, "GRAPH_FROM", GRAPH_FROM)
+    _, layer = open_layer(tmp_path)
+    chance = np.random.default_rng(0)
+    loners = unit(chance.normal(size=(30, 128)))
+    layer.put(range(3030), np.concatenate([loners, unit(cloud(1) + 0.5 * cloud(3000))]))
+    layer.fold()
+    cues = unit(loners + unit(chance.normal(size=loners.shape)))
+    assert [layer.nearest(cue, 1)[0][0] for cue in cues] == list(range(30))
 
 
 def test_switching_quantization_loses_nothing(tmp_path):
@@ -268,6 +280,20 @@ def test_a_fold_that_cannot_write_leaves_the_old_snapshot(tmp_path, monkeypatch)
     layer.fold()
     assert snapshot_files(tmp_path) == before
     assert recall(layer, vectors) >= 0.98
+
+
+def test_a_scrub_keeps_a_graph_only_if_nothing_in_it_was_removed(tmp_path):
+    _, layer, vectors = filled(tmp_path, count=5000)
+    layer.put([9000], vectors[:1])
+    layer.remove([9000])
+    layer.scrub()
+    assert ".hnsw" in kinds(tmp_path)
+    assert not layer.fold()
+    layer.remove([3])
+    layer.put(range(5000, 6100), cloud(1100, seed=1))
+    assert layer.fold()
+    layer.scrub()
+    assert kinds(tmp_path) == {".keys", ".codes"}
 
 
 def test_a_scrub_during_a_fold_leaves_no_removed_vector(tmp_path, monkeypatch):

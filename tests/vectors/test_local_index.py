@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mnemo.errors import CacheDamaged
 from mnemo.storage.backend import POSITION_BITS, Found, IndexSize
 from mnemo.storage.database import Database
 from mnemo.storage.local.search import LocalIndex, schema
@@ -79,6 +80,23 @@ def test_postings_and_sizes_match_a_count(tmp_path_factory, writes, term):
     assert index.frequencies([term, "absent", ""]) == [len(expected), 0, 0]
     owners = sum(map(bool, dict(writes).values()))
     assert index.size() == IndexSize(owners, len(live), sum(t.total() for t in live.values()), len(live))
+
+
+def test_another_connections_write_shows_in_terms_just_read(tmp_path, index):
+    index.replace(1, "fact", [passage("limit low")])
+    assert (index.frequencies(["low", "high"]), len(index.postings("high").keys)) == ([1, 0], 0)
+    open_index(tmp_path)[1].replace(1, "fact", [passage("limit high")])
+    assert (index.frequencies(["low", "high"]), len(index.postings("high").keys)) == ([0, 1], 1)
+
+
+def test_a_flipped_bit_in_a_passage_is_not_shown(tmp_path):
+    db, index = open_index(tmp_path)
+    index.replace(1, "talk", [passage("The limit is 100", ["limit"])])
+    db.close()
+    db.path.write_bytes(db.path.read_bytes().replace(b"is 100", b"is 500"))
+    with pytest.raises(CacheDamaged):
+        index.passages(np.array([key(1)]))
+    assert index.size().passages == 0
 
 
 def test_a_long_passage_has_its_length_capped(index):

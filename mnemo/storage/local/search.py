@@ -8,21 +8,26 @@ import json
 import re
 import sqlite3
 import string
+import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.errors import InvalidInput
 from mnemo.storage.backend import POSITION_BITS, Found, IndexSize, Keys, Postings
 from mnemo.storage.database import Database
 from mnemo.storage.vectors import layer
+from mnemo.storage.vectors.table import damaged
 
 if TYPE_CHECKING:
     from mnemo.text.passages import Passage
 
 SPARE_VECTORS = 256
 """How many vectors of removed passages are kept in case their text comes back."""
+_RECENT_POSTINGS = 250_000
+_RECENT_TERMS = 5000
 _MERGE_PAGES = 500
 _LENGTH_BITS = 8
 _LONGEST = (1 << _LENGTH_BITS) - 1
@@ -40,7 +45,8 @@ def schema(name: str) -> str:
         CREATE TABLE {name}_owners (number INTEGER PRIMARY KEY, owner TEXT NOT NULL);
         CREATE INDEX {name}_owners_by_id ON {name}_owners (owner);
         CREATE TABLE {name}_passages (
-            key INTEGER PRIMARY KEY, time REAL, turn TEXT, speaker TEXT, text TEXT, embedded TEXT, terms TEXT
+            key INTEGER PRIMARY KEY, time REAL, turn TEXT, speaker TEXT, text TEXT, embedded TEXT, terms TEXT,
+            checksum INTEGER
         );
         CREATE VIRTUAL TABLE {name}_terms USING fts5 (
             terms, content = '', columnsize = 0, tokenize = "ascii tokenchars '{punctuation}'"
@@ -49,8 +55,8 @@ def schema(name: str) -> str:
         CREATE VIRTUAL TABLE {name}_postings USING fts5vocab ({name}_terms, instance);
         CREATE TABLE {name}_pending (key INTEGER PRIMARY KEY);
         CREATE TABLE {name}_spare (age INTEGER PRIMARY KEY, digest BLOB UNIQUE, vector BLOB);
-        CREATE TABLE {name}_size (owners, passages, terms);
-        INSERT INTO {name}_size VALUES (0, 0, 0);
+        CREATE TABLE {name}_size (owners, passages, terms, revision);
+        INSERT INTO {name}_size VALUES (0, 0, 0, random());
         {layer.schema(name)}
     """
 
@@ -74,8 +80,22 @@ class _Row(NamedTuple):
         return self.key << _LENGTH_BITS | min(self.length, _LONGEST), self.terms
 
     @property
+    def checksum(self) -> int:
+        return zlib.crc32("\0".join(map(str, self)).encode())
+
+    @property
     def digest(self) -> bytes:
         return hashlib.sha256((self.text if self.embedded is None else self.embedded).encode()).digest()
+
+
+@dataclass(slots=True)
+class _Recent:
+    """What was read at one revision of the passages. Cues share their common words, which cost the most."""
+
+    revision: int | None = None
+    frequencies: dict[str, int] = field(default_factory=dict)
+    postings: dict[str, Postings] = field(default_factory=dict)
+    held: int = 0
 
 
 class LocalIndex:
@@ -85,6 +105,7 @@ class LocalIndex:
         self.layer = layer.VectorLayer(db, name)
         self._db = db
         self._name = name
+        self._recent = _Recent()
 
     def replace(self, number: int, owner: str, passages: "Sequence[Passage]") -> None:
         """Make these the passages of the memory or episode with this number. Known text keeps its vector."""
@@ -94,7 +115,9 @@ class LocalIndex:
         rows = [_row(first + position, passage) for position, passage in enumerate(passages)]
         with self._db.transaction() as connection:
             sql = f"SELECT * FROM {name}_passages WHERE key >= ? AND key < ?"
-            before = [_Row(*row) for row in connection.execute(sql, (first, first + _POSITIONS))]
+            before = [
+                self._intact(row) for row in connection.execute(sql, (first, first + _POSITIONS)).fetchall()
+            ]
             same = set(before).intersection(rows)
             gone, new = ([row for row in side if row not in same] for side in (before, rows))
             if gone:
@@ -110,7 +133,8 @@ class LocalIndex:
                 connection.execute(f"DELETE FROM {name}_owners WHERE number = ?", (number,))
             terms = sum(row.length for row in new) - sum(row.length for row in gone)
             connection.execute(
-                f"UPDATE {name}_size SET owners = owners + ?, passages = passages + ?, terms = terms + ?",
+                f"UPDATE {name}_size SET owners = owners + ?, passages = passages + ?, terms = terms + ?, "
+                "revision = random()",
                 (bool(rows) - bool(before), len(new) - len(gone), terms),
             )
 
@@ -129,15 +153,27 @@ class LocalIndex:
         return IndexSize(*self._db.query(sql)[0])
 
     def frequencies(self, terms: Sequence[str]) -> list[int]:
+        known = self._current().frequencies
         sql = f"SELECT doc FROM {self._name}_frequencies WHERE term = ?"
-        return [self._db.value(sql, (_escape(term),)) or 0 for term in terms]
+        for term in terms:
+            if term not in known:
+                known[term] = self._db.value(sql, (_escape(term),)) or 0
+        return [known[term] for term in terms]
 
     def postings(self, term: str) -> Postings:
+        """The arrays are shared, and read-only."""
         import numpy as np
 
-        sql = f"SELECT group_concat(doc) FROM {self._name}_postings WHERE term = ?"
-        rowids, counts = np.unique(_integers(self._db.value(sql, (_escape(term),))), return_counts=True)
-        return Postings(rowids >> _LENGTH_BITS, counts, rowids & _LONGEST)
+        recent = self._current()
+        if term not in recent.postings:
+            sql = f"SELECT group_concat(doc) FROM {self._name}_postings WHERE term = ?"
+            rowids, counts = np.unique(_integers(self._db.value(sql, (_escape(term),))), return_counts=True)
+            columns = rowids >> _LENGTH_BITS, counts, rowids & _LONGEST
+            for column in columns:
+                column.setflags(write=False)
+            recent.postings[term] = Postings(*columns)
+            recent.held += len(rowids)
+        return recent.postings[term]
 
     def nearest(self, vector: Vectors, k: int, within: "Keys | None" = None) -> "tuple[Keys, Vectors]":
         return self.layer.nearest(vector, k, within)
@@ -148,14 +184,14 @@ class LocalIndex:
     def passages(self, keys: Keys) -> list[Found]:
         wanted = [int(key) for key in keys]
         rows = self._db.query(
-            f"SELECT key, owner, text, time, turn, speaker FROM {self._name}_passages "
+            f"SELECT owner, passages.* FROM {self._name}_passages AS passages "
             f"JOIN {self._name}_owners ON number = key >> {POSITION_BITS} WHERE key IN {_EACH}",
             (json.dumps(wanted),),
         )
-        found = {
-            key: Found(key, owner, text, _EPOCH + timedelta(seconds=time), turn, speaker)
-            for key, owner, text, time, turn, speaker in rows
-        }
+        found = {}
+        for owner, *columns in rows:
+            key, time, turn, speaker, text, _, _ = self._intact(columns)
+            found[key] = Found(key, owner, text, _EPOCH + timedelta(0, time), turn, speaker)
         return [found[key] for key in wanted if key in found]
 
     def keys_of(self, owners: Sequence[str]) -> Keys:
@@ -197,6 +233,20 @@ class LocalIndex:
         if self.layer.fold(quick=quick):
             self._merge_segments()
 
+    def _current(self) -> _Recent:
+        recent, revision = self._recent, self._db.value(f"SELECT revision FROM {self._name}_size")
+        terms = len(recent.frequencies) + len(recent.postings)
+        if recent.revision != revision or recent.held > _RECENT_POSTINGS or terms > _RECENT_TERMS:
+            recent = self._recent = _Recent(revision)
+        return recent
+
+    def _intact(self, columns: Sequence[Any]) -> _Row:
+        """SQLite does not notice a flipped bit in a value."""
+        row = _Row(*columns[:-1])
+        if row.checksum != columns[-1]:
+            raise damaged(self._db)
+        return row
+
     def _merge_segments(self) -> None:
         """A term is sought in each of FTS5's segments, so make them one, in steps that let writers in."""
         sql = f"INSERT INTO {self._name}_terms ({self._name}_terms, rank) VALUES ('merge', ?)"
@@ -237,7 +287,10 @@ class LocalIndex:
 
     def _insert(self, connection: sqlite3.Connection, rows: list[_Row]) -> None:
         name = self._name
-        connection.executemany(f"INSERT INTO {name}_passages VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        connection.executemany(
+            f"INSERT INTO {name}_passages VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            ((*row, row.checksum) for row in rows),
+        )
         connection.executemany(
             f"INSERT INTO {name}_terms (rowid, terms) VALUES (?, ?)", (row.indexed for row in rows)
         )

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from mnemo.storage.vectors.table import State, VectorTable
 
@@ -36,6 +36,12 @@ def write(table: VectorTable, snapshot: str, kind: Kind, save: Callable[[Path], 
     path.touch(0o600)
     save(path)
     return _checksum(path)
+
+
+def rename(table: VectorTable, old: str, new: str) -> None:
+    for kind in get_args(Kind):
+        with suppress(OSError):
+            path_of(table, old, kind).replace(path_of(table, new, kind))
 
 
 def sweep(table: VectorTable, doomed: Callable[[str], bool]) -> None:

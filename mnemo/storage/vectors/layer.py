@@ -16,7 +16,7 @@ from mnemo.config.keys import Quantization
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.database import Database
 from mnemo.storage.vectors import files
-from mnemo.storage.vectors.table import State, VectorTable, no_snapshot
+from mnemo.storage.vectors.table import State, VectorTable, new_snapshot_name, no_snapshot
 from mnemo.storage.vectors.table import schema as schema
 
 if TYPE_CHECKING:
@@ -25,13 +25,15 @@ if TYPE_CHECKING:
 
 FOLD_FROM = 1024
 """Fewer vectors than this are scanned faster than any index is searched."""
+GRAPH_FROM = 250_000
+"""Below this a scan of the codes is as fast as a graph, and never misses a lone vector far from the rest."""
 WARM_AFTER = 32
-"""Searches before a process loads the graph, which is 15 times the size of the codes."""
+"""Searches before a process loads what only pays over many, such as the graph."""
 _TAIL_SHARE = 1 / 64
 _REMOVED_SHARE = 1 / 4
 _QUICK_GROWTH = 1 / 4
-_BITS_BESIDE_GRAPH = 2
-"""Without quantization, codes this wide serve filters, and processes too short-lived to load the graph."""
+_DEFAULT_BITS = 4
+"""Without `quantization`, codes this wide serve wherever the graph does not."""
 
 
 class VectorLayer:
@@ -147,7 +149,7 @@ class VectorLayer:
             return False
         tail = self._table.count_after(state.covered) if state.held else state.size
         has_graph = files.present(self._table, state, "hnsw")
-        with_graph = not self.quantization.enabled and find_spec("hnswlib") is not None
+        with_graph = not self.quantization.enabled and state.size >= GRAPH_FROM and bool(find_spec("hnswlib"))
         if quick:
             with_graph = with_graph and has_graph and tail <= state.held * _QUICK_GROWTH
         due = (
@@ -159,27 +161,32 @@ class VectorLayer:
         )
         if not (due and self._db.on_disk):
             return False
-        self._save(state, with_graph=with_graph)
-        return True
-
-    def scrub(self) -> None:
-        """Leave no removed vector in any file beside the database. The next `fold` brings back the graph."""
-        self._drop_snapshot()
-        state = self._table.state()
-        if state.size >= FOLD_FROM and self._db.on_disk:
-            self._save(state, with_graph=False)
-
-    @property
-    def _bits(self) -> int:
-        return self.quantization.bits if self.quantization.enabled else _BITS_BESIDE_GRAPH
-
-    def _foreign(self, state: State) -> bool:
-        return state.model is not None and getattr(self._caller, "model", state.model) != state.model
-
-    def _save(self, state: State, *, with_graph: bool) -> None:
         from mnemo.storage.vectors import snapshot
 
         snapshot.save(self._table, state, self._bits, with_graph=with_graph)
+        return True
+
+    def scrub(self) -> None:
+        """Leave no removed vector in any file beside the database. That may cost the graph, until `fold`."""
+        with self._db.transaction():
+            state = self._table.state()
+            if state.held and state.held + self._table.count_after(state.covered) == state.size:
+                # Nothing in it was removed. A new name voids any fold that is under way.
+                name = new_snapshot_name()
+                self._table.update(snapshot=name)
+                if self._db.on_disk:
+                    files.rename(self._table, state.snapshot, name)
+                files.sweep(self._table, lambda snapshot: snapshot != name)
+                return
+            self._drop_snapshot()
+        self.fold(quick=True)
+
+    @property
+    def _bits(self) -> int:
+        return self.quantization.bits if self.quantization.enabled else _DEFAULT_BITS
+
+    def _foreign(self, state: State) -> bool:
+        return state.model is not None and getattr(self._caller, "model", state.model) != state.model
 
     def _clear(self) -> None:
         self._table.clear()

@@ -19,7 +19,7 @@ from mnemo.storage.vectors.table import State, VectorTable
 
 LONGEST_TAIL = 32_768
 """Past this, a tail that was never folded is quantized in memory."""
-SCANNED_WHEN_COLD = 8192
+SCANNED_WHEN_COLD = 16_384
 """This many rows are read in less time than turbovec takes to set up its codebook."""
 _READ_OUTRIGHT = 128
 _WIDEN = 4

@@ -54,7 +54,9 @@ def save(table: VectorTable, state: State, bits: int, *, with_graph: bool) -> No
             fields["keys_crc"] = files.write(table, name, "keys", codes.save_keys)
             fields["codes_crc"] = files.write(table, name, "codes", codes.save)
             if with_graph:
-                fields["hnsw_crc"] = files.write(table, name, "hnsw", _grown_graph(table, state).save)
+                graph = _grown_graph(table, state)
+                fields["held"] = max(len(codes.keys), len(graph))
+                fields["hnsw_crc"] = files.write(table, name, "hnsw", graph.save)
         with table.db.transaction():
             if table.state().snapshot == state.snapshot:
                 table.update(**fields)

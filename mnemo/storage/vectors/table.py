@@ -38,17 +38,29 @@ class State(NamedTuple):
     covered: int
     """Rows with a higher serial are the tail."""
     held: int
-    """How many vectors the snapshot's codes hold, live or not."""
+    """How many vectors the snapshot holds, live or not: the more of its codes and its graph."""
     bits: int
     keys_crc: int | None
     codes_crc: int | None
     hnsw_crc: int | None
 
 
+def new_snapshot_name() -> str:
+    return os.urandom(8).hex()
+
+
 def no_snapshot() -> dict[str, object]:
     """The state's fields for a layer that is all tail, under a new name."""
     empty = {"covered": 0, "held": 0, "bits": 0, "keys_crc": None, "codes_crc": None, "hnsw_crc": None}
-    return {"snapshot": os.urandom(8).hex(), **empty}
+    return {"snapshot": new_snapshot_name(), **empty}
+
+
+def damaged(db: Database) -> CacheDamaged:
+    """Discard the database, and return the error to raise."""
+    db.discard()
+    return CacheDamaged(
+        f"The index {db.path} is damaged and has been discarded.", "Run the command again to rebuild it."
+    )
 
 
 class VectorTable:
@@ -59,7 +71,7 @@ class VectorTable:
     def state(self) -> State:
         rows = self.db.query(f"SELECT * FROM {self.name}_layer")
         if len(rows) != 1:
-            raise self.damaged()
+            raise damaged(self.db)
         return State(*rows[0])
 
     def update(self, **fields: object) -> None:
@@ -106,13 +118,6 @@ class VectorTable:
 
     def keys(self) -> list[int]:
         return list(json.loads(self.db.value(f"SELECT json_group_array(key) FROM {self.name}_vectors")))
-
-    def damaged(self) -> CacheDamaged:
-        self.db.discard()
-        return CacheDamaged(
-            f"The vectors in {self.db.path} are damaged and have been discarded.",
-            "Run the command again to rebuild them.",
-        )
 
     def _select(self, state: State, condition: str, *parameters: object) -> list[Row]:
         # Another process may have changed the model since `state` was read.
