@@ -10,7 +10,7 @@ from functools import cache
 
 Span = tuple[int, int, str]
 
-_MARK = "[REDACTED:"
+MARK = "[REDACTED:"
 _MAX_PASSES = 8
 _CLOSING = ".,;:)]}"
 _B62 = "[A-Za-z0-9]"
@@ -160,7 +160,7 @@ def redact(text: str, *, personal: bool = False) -> tuple[str, list[str]]:
         pieces, done = [], 0
         for start, end, kind in sorted(spans, key=lambda span: span[0]):
             if start >= done:
-                pieces += [text[done:start], f"{_MARK}{kind}]"]
+                pieces += [text[done:start], f"{MARK}{kind}]"]
                 kinds[kind] = None
             pieces += re.findall(r"\r?\n", text[max(start, done) : end])
             done = max(done, end)

@@ -14,7 +14,7 @@ from mnemo.workspace import Workspace
 
 MAX_EXTRA_CHARACTERS = 256 << 10
 _TIMES = ("created_at", "updated_at", "arrived_at", "last_accessed", "last_matched")
-_OUTSIDE_FRONTMATTER = ("text", "level", "status", "extra", "links")
+_OUTSIDE_FRONTMATTER = ("text", "level", "status", "extra")
 
 
 def from_memory(memory: Memory) -> Fields:
@@ -86,6 +86,8 @@ def _as_written(key: str, value: Any) -> Any:
         return dates.stamp(read_time(value))
     if isinstance(value, list):
         return [_as_written("", item) for item in value]
+    if isinstance(value, str):
+        return value.strip()
     return str(value).lower() if isinstance(value, bool | int | float) else value
 
 

@@ -141,7 +141,7 @@ class _Run:
             if reason:
                 self._skip(entry, reason)
             else:
-                new.append((replace(drafted, id=id), entry.fields.get("links")))
+                new.append((replace(drafted, id=id), entry.links))
         self.imported += len(new)
         for level in () if self.dry_run else get_args(Level):
             if memories := [_linked(memory, links, ids) for memory, links in new if memory.level == level]:
@@ -245,13 +245,12 @@ def _naming_this_project(ws: Workspace, labels: set[str]) -> set[str]:
     return exact or (alike if len(alike) == 1 else set())
 
 
-def _linked(memory: Memory, links: object, ids: dict[str, str]) -> Memory:
+def _linked(memory: Memory, links: tuple[str, ...], ids: dict[str, str]) -> Memory:
     """With the source's names for other records replaced by ids. A link that leads nowhere is no ref."""
     if not memory.refs and not links:
         return memory
     refs = [
         replace(it, target=ids.get(it.target, it.target)) if it.kind == "memory" else it for it in memory.refs
     ]
-    if isinstance(links, list):
-        refs += [Ref("memory", ids[link]) for link in map(str, links) if link in ids]
+    refs += [Ref("memory", ids[link]) for link in links if link in ids]
     return replace(memory, refs=distinct(ref for ref in refs if ref.target != memory.id))

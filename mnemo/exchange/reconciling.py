@@ -12,6 +12,7 @@ from mnemo.exchange.contents import EVERYTHING, SYNC_STATE
 from mnemo.exchange.merging import Purges, merged_episode, merged_memory, set_apart
 from mnemo.exchange.remote import File, Round, by_id, deletions_in
 from mnemo.records import Episode, Memory
+from mnemo.redact import MARK
 from mnemo.storage import episode_file, keeping, memory_file
 from mnemo.storage.clone import blob_id
 from mnemo.workspace import Workspace
@@ -50,7 +51,10 @@ class Reconciler:
         for id in (ours.keys() | self._theirs.keys()) - self._left_alone:
             file = self._file(ours[id]) if id in ours else None
             if file != self._theirs.get(id):
-                self._round.send(self._theirs.get(id), file, self._render(ours[id]) if file else b"")
+                content = self._render(ours[id]) if file else b""
+                self._round.send(self._theirs.get(id), file, content)
+                if MARK.encode() in content and ours[id].source == "hand":
+                    self._ws.warn(f"{ours[id].name} was sent without its secrets. Check its file here.")
         self._exchange_episodes()
         if self._agreed != self._folders and (ours or self._store.state("created")):
             self._store.set_state(SYNC_STATE, {"folders": self._folders})

@@ -97,6 +97,8 @@ def sync(ws: Workspace) -> Synced:
             "Some memories were rewritten on both sides. Both texts are kept: choose with `mnemo settle`."
         )
     pulled, purged = sum(round.pulled for round in rounds), sum(round.purged for round in rounds)
+    if purged:
+        ws.warn("What was purged is still in sync's git history, here and on the remote.")
     return Synced(url, pulled, rounds[-1].pushed, purged, conflicts)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
+from mnemo.errors import StorageError
 from mnemo.storage.durable import make_folder, write_file
 
 
@@ -14,7 +15,10 @@ def rewrite(file: Path, change: Callable[[bytes], bytes], *, private: bool) -> N
     """
     from filelock import FileLock
 
-    make_folder(file.parent)
-    with FileLock(file.with_name(".settings.lock"), mode=0o600) if private else nullcontext():
-        content = file.read_bytes() if file.exists() else b""
-        write_file(file.resolve(), change(content), mode=0o600 if private else 0o644)
+    try:
+        make_folder(file.parent)
+        with FileLock(file.with_name(".settings.lock"), mode=0o600) if private else nullcontext():
+            content = file.read_bytes() if file.exists() else b""
+            write_file(file.resolve(), change(content), mode=0o600 if private else 0o644)
+    except OSError as error:
+        raise StorageError.of(error) from error

@@ -68,7 +68,7 @@ def test_each_bad_line_is_named_and_the_rest_is_kept(memory, tmp_path, no_model)
     "content",
     [
         '{"text": "Café", "type": "user", "tags": ["a", "7"], "created_at": "2026-03-14T00:00:00Z"}',
-        '\ufeff\r\n{"Text": "Café", "TYPE": "User", "tags": "a, 7", "created_at": "14 March 2026"}\r\n\r\n',
+        '\ufeff\r\n{"Text": "Café", "TYPE": " User", "tags": "a, 7", "created_at": "14 March 2026"}\r\n\r\n',
         '{"text": "Café", "name": null, "type": "user", "tags": ["a", 7], "created_at": 1773446400000}',
         '\n[\n {"text": "Caf\\u00e9", "type": "user",\n "tags": ["a", "7"], "created_at": 1773446400}\n]',
     ],

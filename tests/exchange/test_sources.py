@@ -161,14 +161,14 @@ def test_claude_codes_memory_folder(bring, memory):
     files = {
         "MEMORY.md": "# Memory\n\n## Rules\n- [Mocks](mocks.md) — none\n\n## Build\n- Run make first\n",
         "mocks.md": "---\nmodified: 2026-03-14T09:30:00Z\nmetadata:\n  type: feedback\n---\nNo mocks",
-        "role.md": "---\nname: role\ntype: user\n---\nIs a designer",
+        "role.md": "---\nname: role\ndescription: Role: design\ntype: user\n---\nIs a designer",
         "plain.md": "No frontmatter",
     }
     bring("claude-memory", files)
     found = by_text(memory)
     types = {"No mocks": "feedback", "Is a designer": "user", "No frontmatter": "project"}
     assert {text: it.type for text, it in found.items()} == types | {"Build: Run make first": "project"}
-    assert found["No mocks"].created_at == MARCH
+    assert (found["No mocks"].created_at, found["Is a designer"].description) == (MARCH, "Role: design")
 
 
 def test_a_folder_of_markdown_keeps_its_links_and_is_never_left(bring, memory, tmp_path):

@@ -59,6 +59,8 @@ class Entry:
     kind: Literal["memory", "turn", "report"] = "memory"
     keys: tuple[str, ...] = ()
     """What other entries call it in their refs."""
+    links: tuple[str, ...] = ()
+    """The keys of entries that it points at. One that no entry has is dropped."""
     project: str | None = None
     """The source's name for its project, where the source can hold several."""
 
@@ -96,8 +98,8 @@ def read_time(value: Any) -> datetime:
 @contextmanager
 def opened(path: Path, limit: int = MAX_FILE_BYTES) -> Iterator[IO[bytes]]:
     try:
-        if path.is_dir():
-            raise InvalidInput(f"{path} is a folder, and this format is one file.", "Name the file.")
+        if path.exists() and not path.is_file():
+            raise InvalidInput(f"{path} is a folder, a pipe or a device.", "Name a plain file.")
         if path.stat().st_size > limit:
             raise InvalidInput(f"{path} is over the limit of {limit >> 20} MiB.", "Split it.")
         file = path.open("rb")
@@ -159,7 +161,9 @@ def json_records(path: Path, read: Callable[[Place, Fields], Iterable[Entry | Sk
 
 def csv_records(path: Path, read: Callable[[Place, Fields], Iterable[Entry | Skipped]]) -> Read:
     csv.field_size_limit(MAX_RECORD_BYTES)
-    rows = csv.DictReader(io.StringIO(decoded(content_of(path, MAX_DOCUMENT_BYTES)), newline=""))
+    text = decoded(content_of(path, MAX_DOCUMENT_BYTES)).lstrip()
+    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    rows = csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in rows:
             yield from guarded(Place(str(path), rows.line_num), lambda at, it: read(at, as_fields(it)), row)
@@ -212,4 +216,4 @@ def _array(start: bytes, file: IO[bytes]) -> list[Any] | None:
 @lru_cache(maxsize=1024)
 def _key(key: Any) -> str:
     """Redacted first: in lower case, a secret would no longer be recognised."""
-    return redact(str(key))[0].strip().lower()
+    return redact(str(key))[0].strip().lower().replace(" ", "_")

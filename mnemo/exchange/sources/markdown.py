@@ -1,10 +1,12 @@
 """Markdown: a memory in each file, as in Claude Code's memory folder, or a file of rules."""
 
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
+from mnemo.errors import InvalidInput
 from mnemo.exchange.sources.entries import (
     Entry,
     Fields,
@@ -16,8 +18,8 @@ from mnemo.exchange.sources.entries import (
     markdown_files,
     skip,
 )
-from mnemo.records import MEMORY_TYPES
 from mnemo.storage import frontmatter
+from mnemo.storage.memory_file import read_keys
 
 RULE_FILES = (
     "claude.md",
@@ -28,6 +30,7 @@ RULE_FILES = (
     "copilot-instructions.md",
 )
 _LINK = re.compile(r"\[\[([^\[\]|#\n]{1,200})[^\[\]\n]{0,200}\]\]|\]\(([^()\s:#]{1,300}\.md)[#)]")
+_UNQUOTED = re.compile(r"""(?m)^(name|description|title): ++(?![|>"'])(?=[`*@]|.*: )(.+)$(?!\n[ \t])""")
 _SPELLINGS = {
     "description": ("title",),
     "created_at": ("created", "date", "modified"),
@@ -56,6 +59,10 @@ def rules(path: Path) -> Read:
 def document(content: bytes) -> Fields:
     """A file's frontmatter, with its body as `text`."""
     header, body = frontmatter.split(content)
+    # Agents write `description: Tests: no mocks` without the quotes that YAML wants.
+    header = _UNQUOTED.sub(
+        lambda line: f"{line[1]}: {json.dumps(line[2].strip(), ensure_ascii=False)}", header
+    )
     return as_fields(frontmatter.load(header)) | {"text": body.strip("\n").rstrip()}
 
 
@@ -67,17 +74,22 @@ def _memory(place: Place, file: Path) -> Read:
         if value := next((fields[other] for other in others if other in fields), None):
             fields.setdefault(key, value)
     fields = {key: value for key, value in fields.items() if not any(key in it for it in _SPELLINGS.values())}
-    # A note-taking app means something else by these keys.
-    for key in ("status", "level", "source"):
-        if key in fields:
-            fields[f"original_{key}"] = fields.pop(key)
-    if str(fields.get("type", "project")).lower() not in MEMORY_TYPES:
-        fields["original_type"] = fields.pop("type")
+    for key in [key for key, value in fields.items() if _is_foreign(key, value)]:
+        fields[f"original_{key}"] = fields.pop(key)
     fields.setdefault("name", file.stem)
     fields.setdefault("created_at", int(file.stat().st_mtime))
     targets = (PurePath(unquote(wiki or path)).name.strip() for wiki, path in _LINK.findall(fields["text"]))
-    fields["links"] = [target.removesuffix(".md").casefold() for target in targets]
-    yield Entry(place, fields, keys=(file.stem.casefold(), str(fields["name"]).casefold()))
+    links = tuple(target.casefold().removesuffix(".md") for target in targets)
+    yield Entry(place, fields, keys=(file.stem.casefold(), str(fields["name"]).casefold()), links=links)
+
+
+def _is_foreign(key: str, value: object) -> bool:
+    """Whether a note-taking app means something else by a key than mnemo does. A bad date is an error."""
+    try:
+        read_keys({} if key.endswith("_at") else {key: value})
+    except InvalidInput:
+        return True
+    return key in ("status", "level", "source", "extra")
 
 
 def _listing(place: Place, file: Path) -> Read:

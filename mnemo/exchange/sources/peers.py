@@ -1,6 +1,7 @@
 """The stores and exports of other memory tools. `docs/import-export.md` says how their fields map."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -79,11 +80,12 @@ def subcog(path: Path) -> Read:
         yield from json_records(path, _subcog_record)
 
 
-def _mnemonist_entry(place: Place, fields: Fields, file: Path) -> Entry:
+def _mnemonist_entry(place: Place, fields: Fields, file: Path, siblings: Sequence[str] = ()) -> Entry:
     folder = file.absolute().parent.name
+    keys, links = (f"{folder}/{file.name}",), tuple(f"{folder}/{name}" for name in siblings)
     if folder == "global":
-        return Entry(place, fields | {"level": "global"}, keys=(f"{folder}/{file.name}",))
-    return Entry(place, fields, keys=(f"{folder}/{file.name}",), project=folder)
+        return Entry(place, fields | {"level": "global"}, keys=keys, links=links)
+    return Entry(place, fields, keys=keys, links=links, project=folder)
 
 
 def _mnemonist_memory(place: Place, file: Path) -> Read:
@@ -92,11 +94,10 @@ def _mnemonist_memory(place: Place, file: Path) -> Read:
         yield skip(place, _LEARNED)
         return
     refs = fields.pop("refs", [])
-    fields["links"] = [f"{file.absolute().parent.name}/{ref}" for ref in refs if ref.endswith(".md")]
     fields["refs"] = [ref for ref in refs if not ref.endswith(".md")]
     if "strength" in fields:  # Theirs starts at zero and has no top; ours starts at a half and ends at one.
         fields["strength"] = 1 - 0.5 / (1 + max(0, float(fields["strength"])))
-    yield _mnemonist_entry(place, fields, file)
+    yield _mnemonist_entry(place, fields, file, [ref for ref in refs if ref.endswith(".md")])
 
 
 def _mnemonist_inbox(place: Place, file: Path) -> Read:
@@ -157,7 +158,9 @@ def _remem_file(place: Place, file: Path) -> Read:
     ends = [read_time(facts[key]) for key in ("expires_at_epoch", "valid_to_epoch") if key in facts]
     current = facts.get("status", "active") == "active" and all(end > dates.now() for end in ends)
     paths = facts.get("files", [])
-    edges = facts.get("edges", [])
+    links = tuple(
+        str(it.get(end)) for it in facts.get("edges", []) for end in ("from_source_id", "to_source_id")
+    )
     fields = {
         "id": id,
         "text": body.strip() or title,
@@ -173,12 +176,11 @@ def _remem_file(place: Place, file: Path) -> Read:
         "refs": _code_refs(
             parse_json(paths.encode()) if isinstance(paths, str) else paths, facts.get("project")
         ),
-        "links": [str(edge.get(end)) for edge in edges for end in ("from_source_id", "to_source_id")],
         "lesson": facts.get("lesson"),
         "facts": facts.get("facts"),
     }
     project = None if is_global else facts.get("project")
-    yield Entry(place, as_fields(fields), keys=() if id is None else (str(id),), project=project)
+    yield Entry(place, as_fields(fields), keys=() if id is None else (str(id),), links=links, project=project)
 
 
 def _subcog_document(place: Place, text: str) -> Read:
