@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mnemo.cli.invocation import Invocation
 
 HOOK_SECONDS = 4.0
+_LEAVING_SECONDS = 0.5
 _NO_ACTION = b"{}"
 """What every host accepts from a hook, on every event."""
 _WARMING = client.SERVED - {"config"} | {"learn", "import", "consolidate"}
@@ -25,11 +26,12 @@ _EMBEDDING = ("remember", "recall", "memorize")
 def main() -> int:
     argv = sys.argv[1:]
     _fill_closed_streams()
-    wants_help = "--help" in argv or "-h" in argv
-    if argv[:1] == ["hook"] and not wants_help:
-        _hook(argv[1] if len(argv) > 1 else "")
+    words = [word for word in argv if not word.startswith("-")]
+    verb = words[0] if words and client.UNSERVED_FLAGS.isdisjoint(argv) else ""
+    if verb == "hook":
+        _hook(words[1] if words[1:] else "")
     try:
-        status = _command(argv, "" if wants_help else next((word for word in argv if word[:1] != "-"), ""))
+        status = _command(argv, verb)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
@@ -39,9 +41,7 @@ def main() -> int:
 
 
 def _command(argv: list[str], verb: str) -> int:
-    try:
-        folder = os.getcwd()
-    except OSError:
+    if not (folder := _working_directory()):
         return _fail(argv, "not_found", "The working directory no longer exists.", "Change to another.")
     home = home_folder(os.environ, folder)
     if verb in client.SERVED and client.wanted(home):
@@ -109,7 +109,7 @@ def _hook(host: str) -> None:
     leaving = _thread.allocate_lock()
     home = ""
 
-    def leave(output: bytes, *, start: bool) -> None:
+    def leave(output: bytes, start: bool) -> None:
         leaving.acquire()
         try:
             sys.stdout.buffer.write(output)
@@ -121,14 +121,17 @@ def _hook(host: str) -> None:
 
     def watch() -> None:
         time.sleep(seconds)
-        leave(_NO_ACTION, start=True)
+        # Even leaving can hang, on a full pipe or a dead disk.
+        _thread.start_new_thread(leave, (_NO_ACTION, True))
+        time.sleep(_LEAVING_SECONDS)
+        os._exit(0)
 
     try:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Some hosts read stderr as the reply.
         seconds = max(0.0, float(os.environ.get("MNEMO_HOOK_SECONDS") or HOOK_SECONDS))
         _thread.start_new_thread(watch, ())
         # The payload names the project, and a host may outlive the worktree that it was started in.
-        folder = os.getcwd() if os.stat(".").st_nlink else os.sep
+        folder = _working_directory() or os.sep
         home = home_folder(os.environ, folder)
         payload = sys.stdin.buffer.read()
         if client.wanted(home) and (output := client.hook(home, folder, host, payload)) is not None:
@@ -151,10 +154,18 @@ def _start_resident(home: str) -> None:
     if client.wanted(home):
         from contextlib import suppress
 
+        from mnemo.errors import MnemoError
         from mnemo.resident.launch import launch
 
-        with suppress(OSError):
+        with suppress(OSError, MnemoError):
             launch(home)
+
+
+def _working_directory() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:
+        return None
 
 
 def _fill_closed_streams() -> None:

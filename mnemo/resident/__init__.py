@@ -1,4 +1,4 @@
 """A process per home that runs short commands with the model and indexes warm. It is only a cache.
 
-`client`, `wire` and `launch` run at every command, so they import only what is built into Python.
+`client` and `wire` run at every command, so they import only what is built into Python.
 """

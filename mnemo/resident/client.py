@@ -17,6 +17,8 @@ WRITES = frozenset(
 )
 SERVED = READS | WRITES
 """The short commands. Long and interactive ones run in the caller's process, where they hold up nobody."""
+UNSERVED_FLAGS = frozenset({"--help", "-h", "--topics", "--yes"})
+"""Help prints to the process's own stdout; the others make a short command long."""
 
 READY_SECONDS = 1.5
 SILENT_SECONDS = 15.0
@@ -68,8 +70,7 @@ def _begin(home: str, folder: str, kind: int, **request: object) -> wire.Channel
     path = resident_socket(home)
     try:
         channel = wire.connect(path, READY_SECONDS)
-        request.update(folder=folder, installation=wire.installation(), outlook=wire.outlook(folder))
-        channel.send(kind, request)
+        channel.send(kind, request | wire.caller(folder))
         if channel.receive() != (wire.READY,):
             return None
         channel.send(wire.GO)

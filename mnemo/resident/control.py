@@ -6,13 +6,14 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mnemo.errors import MnemoError
 from mnemo.resident import wire
 from mnemo.storage.address import resident_lock, resident_socket
 from mnemo.storage.durable import make_folder
 
-ANSWER_SECONDS = 3.0
+ANSWER_SECONDS = 5.0
 WAIT_SECONDS = 30.0
 
 
@@ -44,26 +45,23 @@ class ResidentStopped:
 def status(home: str) -> ResidentStatus:
     if not wire.SUPPORTED:
         return ResidentStatus(False, None)
-    try:
-        channel = wire.connect(resident_socket(home), ANSWER_SECONDS)
-        channel.send(wire.STATUS, {})
-        facts = channel.receive()[1]
-    except OSError:
+    if not (answer := _ask(home, {})):
         pid = _lock_holder(home)
         return ResidentStatus(True, pid, responding=False) if pid else ResidentStatus(False, None)
+    facts = answer[1]
     known = {name: facts.get(name) for name in ("pid", "warm", "version", "uptime_seconds", "served")}
     return ResidentStatus(running=True, responding=True, **known)
 
 
 def start(home: str) -> ResidentStatus:
-    """Returns once it is warm. One that does not answer is replaced."""
+    """Returns once it is warm. One that is outdated or does not answer is replaced."""
     hint = "Commands work without it, each in its own process."
     if not wire.SUPPORTED:
         raise ResidentUnavailable("This system has no Unix sockets for a resident process.", hint)
     from mnemo.resident.launch import launch
 
-    if status(home).responding is False:
-        stop(home)
+    if not _ask(home, wire.caller(os.sep)) and (pid := _lock_holder(home)):
+        _oust(home, pid)
     try:
         make_folder(Path(home))
         launch(home)
@@ -93,6 +91,15 @@ def stop(home: str) -> ResidentStopped:
         with suppress(OSError):
             channel.receive()
     return ResidentStopped(False, pid, pid is not None)
+
+
+def _ask(home: str, request: dict[str, object]) -> tuple[Any, ...] | None:
+    try:
+        channel = wire.connect(resident_socket(home), ANSWER_SECONDS)
+        channel.send(wire.STATUS, request)
+        return channel.receive()
+    except OSError:
+        return None
 
 
 def _lock_holder(home: str) -> int | None:

@@ -3,19 +3,22 @@
 import fcntl
 import os
 import sys
+from pathlib import Path
 
 from mnemo.resident import wire
 from mnemo.storage.address import resident_lock, resident_socket
+from mnemo.storage.home import Home
 
 
 def launch(home: str) -> None:
-    """Does nothing where one is running; raises OSError where none can run.
+    """Does nothing where one is running; raises OSError or MnemoError where none may run.
 
     The lock and the listening socket are made here and inherited. So of many callers only one starts a
     process, one in a sandbox without sockets starts none, and the very next command can already connect.
     """
     if os.stat(home).st_uid != os.geteuid():
         raise PermissionError(f"{home} belongs to another user")
+    Home(Path(home))  # Refuses a newer format, in which nothing may be touched.
     path = resident_lock(home)
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
     lock = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)

@@ -22,6 +22,8 @@ from mnemo.storage.address import resident_lock, resident_socket
 
 TICK_SECONDS = 1.0
 OPENING_SECONDS = 10.0
+UNWANTED_SECONDS = 60.0
+"""Idle for this long, it makes room for a caller that it cannot serve, such as one outside its sandbox."""
 DRAIN_SECONDS = 60.0
 """How long commands that are still running may keep a process that has stopped serving."""
 
@@ -113,13 +115,14 @@ class Resident:
         with connection, suppress(OSError, KeyboardInterrupt):
             connection.settimeout(OPENING_SECONDS)
             kind, request = channel.receive()
-            if kind in (wire.STATUS, wire.STOP):
-                if kind == wire.STOP:
-                    self._waiting.append(connection.dup())
-                    self.retire()
+            if kind == wire.STOP:
+                self._waiting.append(connection.dup())
+                self.retire()
                 channel.send(wire.STATUS, self._facts())
-            elif not self._may_serve(request):
+            elif "installation" in request and not self._may_serve(request):
                 channel.send(wire.DECLINED)
+            elif kind == wire.STATUS:
+                channel.send(wire.STATUS, self._facts())
             else:
                 channel.send(wire.READY)
                 if channel.receive() == (wire.GO,):
@@ -127,11 +130,13 @@ class Resident:
                     self._run(Call(channel), kind, request)
 
     def _may_serve(self, request: Mapping[str, Any]) -> bool:
-        """Give way only to newer code, so that two installations never take turns ousting each other."""
-        if request["installation"] > self._installation or [*map(_version, self._sources)] != self._code:
+        """While in use it gives way only to newer code, so two callers never take turns ousting it."""
+        theirs = request["installation"]
+        alike = theirs == self._installation and request["outlook"] == wire.outlook(request["folder"])
+        outdated = theirs > self._installation or [*map(_version, self._sources)] != self._code
+        if outdated or (not alike and not self._calls and self._idle_for() > UNWANTED_SECONDS):
             self.retire()
-        same = request["installation"] == self._installation
-        return self._serving and same and request["outlook"] == wire.outlook(request["folder"])
+        return alike and self._serving
 
     def _run(self, call: Call, kind: int, request: Mapping[str, Any]) -> None:
         self._calls.add(call)
@@ -231,6 +236,8 @@ def main() -> None:
             elif descriptor > 2:
                 os.close(descriptor)
     os.chdir("/")
+    # A short command waits this long after each of its system calls while a long one is computing.
+    sys.setswitchinterval(0.0002)
     resident = Resident(home, lock, socket.socket(fileno=listener))
     signal.signal(signal.SIGTERM, lambda *_: resident.retire())
     try:

@@ -32,6 +32,7 @@ ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 _MAX_MESSAGE_BYTES = 1 << 30
 _MAX_ADDRESS_BYTES = 100
+_NETWORK = "/proc/self/ns/net"
 
 
 class Channel:
@@ -73,7 +74,13 @@ def installation() -> tuple[int, str, str]:
 def outlook(folder: str) -> tuple[object, ...]:
     """What two processes must share to give the same result. A container sees other files at one path."""
     here, root = os.stat(folder), os.stat("/")
-    return here.st_dev, here.st_ino, root.st_dev, root.st_ino, sys.getfilesystemencoding()
+    network = os.readlink(_NETWORK) if os.path.islink(_NETWORK) else ""
+    return here.st_dev, here.st_ino, root.st_dev, root.st_ino, network, sys.getfilesystemencoding()
+
+
+def caller(folder: str) -> dict[str, object]:
+    """The part of a request by which the resident process decides whether to serve it."""
+    return {"folder": folder, "installation": installation(), "outlook": outlook(folder)}
 
 
 def connect(path: str, seconds: float) -> Channel:

@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
+import subprocess
 import threading
 from contextlib import contextmanager
 
@@ -13,6 +15,7 @@ from hypothesis import strategies as st
 
 from mnemo.resident import wire
 from mnemo.storage.address import resident_socket
+from tests.helpers import MNEMO
 from tests.resident.processes import alive, eventually, residents, spawn
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -158,3 +161,11 @@ def test_messages_arrive_whole_and_in_order(messages):
         assert [channel.receive() for _ in messages] == messages
         with pytest.raises(OSError):
             channel.receive()
+
+
+def test_a_caller_without_the_network_is_not_served_by_a_process_with_it(repo, pid, served):
+    offline = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*offline, "true"]).returncode:
+        pytest.skip("No network namespaces here.")
+    subprocess.run([*offline, MNEMO, "note", "From a sandbox"], cwd=repo, check=True)
+    assert served() == 0

@@ -137,3 +137,15 @@ def test_two_installations_do_not_take_turns(cli, tmp_path, pid, served):
         assert cli("remember", "newer", env=env)["results"]
     assert cli("daemon", "status")["pid"] == successor != pid
     assert served() == 2
+
+
+def test_start_replaces_an_outdated_process(cli, tmp_path, pid):
+    assert cli("daemon", "start", env={"PYTHONPATH": str(install_copy(tmp_path / "newer"))})["pid"] != pid
+
+
+def test_a_home_of_a_newer_format_gets_none(cli, home, tmp_path):
+    home.mkdir()
+    (home / "format").write_text("999")
+    assert cli.error("daemon", "start")["code"] == cli.error("status")["code"] == "newer_format"
+    assert cli.run("hook", "claude", input="{}").returncode == 0
+    assert os.listdir(home) == ["format"]
