@@ -15,21 +15,28 @@ from mnemo.storage.address import home_folder
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
-    from mnemo.agents import backfill, context, install, review, usage, worker
-    from mnemo.code import learn
-    from mnemo.cognition import (
-        consolidation,
-        editing,
-        episodes,
-        forgetting,
-        inbox,
-        reflection,
-        status,
-        writing,
-    )
+    from mnemo.agents.backfill import Backfilled
+    from mnemo.agents.context import Context
+    from mnemo.agents.install import Installation
+    from mnemo.agents.review import Pending
+    from mnemo.agents.usage import Usage
+    from mnemo.agents.worker import Drained
+    from mnemo.code.learn import Learned
+    from mnemo.cognition.consolidation import Consolidated
+    from mnemo.cognition.editing import Changed
+    from mnemo.cognition.episodes import Reported
+    from mnemo.cognition.forgetting import ForgottenMany
+    from mnemo.cognition.inbox import Noted
+    from mnemo.cognition.reflection import Conversation, Conversations, Record, Reflected
+    from mnemo.cognition.status import HomeStatus
+    from mnemo.cognition.writing import Memorized
     from mnemo.dates import DateLike
     from mnemo.embedding.protocol import Progress
-    from mnemo.exchange import exporting, importing, projects, sync
+    from mnemo.exchange.exporting import Exported
+    from mnemo.exchange.importing import Imported
+    from mnemo.exchange.projects import Merged, Projects, ProjectSummary
+    from mnemo.exchange.sync import Synced, SyncStatus
+    from mnemo.exchange.tokens import NewToken, Token, Tokens
     from mnemo.recall.remember import Remembered
     from mnemo.records import Filter, Level
     from mnemo.settings import Settings
@@ -96,7 +103,7 @@ class Mnemo:
         refs: Strings = None,
         supersedes: Strings = None,
         at: DateLike | None = None,
-    ) -> writing.Memorized:
+    ) -> Memorized:
         """Write to long-term memory."""
         from mnemo.cognition.writing import memorize
 
@@ -111,7 +118,7 @@ class Mnemo:
         attention: float | None = None,
         level: Level = "project",
         tags: Strings = None,
-    ) -> inbox.Noted:
+    ) -> Noted:
         """Write to the inbox."""
         from mnemo.cognition.inbox import note
 
@@ -119,7 +126,7 @@ class Mnemo:
 
     def report(
         self, session: str, text: str, *, title: str | None = None, branch: str | None = None
-    ) -> episodes.Reported:
+    ) -> Reported:
         """Save a written account of a conversation."""
         from mnemo.cognition.episodes import report
 
@@ -133,18 +140,20 @@ class Mnemo:
         capacity: int | None = None,
         vectors: bool = True,
         refresh: bool = False,
-    ) -> learn.Learned:
+    ) -> Learned:
         """Index the checkout, or a part of it, and offer the inbox cues for its central definitions."""
         from mnemo.code.learn import relearn
         from mnemo.cognition.learning import learn
 
         if refresh:
             return self.run(relearn)
-        return self.run(learn, path and Path(path), attend=_list(attend), capacity=capacity, vectors=vectors)
+        return self.run(
+            learn, Path(path) if path else None, attend=_list(attend), capacity=capacity, vectors=vectors
+        )
 
     def consolidate(
         self, *, dry_run: bool = False, at: DateLike | None = None, index_only: bool = False
-    ) -> consolidation.Consolidated:
+    ) -> Consolidated:
         """Promote, merge, link, decay and re-embed, as though it were the date `at`."""
         from mnemo.cognition.consolidation import consolidate
 
@@ -214,7 +223,7 @@ class Mnemo:
         topics: bool = False,
         limit: int | None = None,
         offset: int = 0,
-    ) -> reflection.Reflected:
+    ) -> Reflected:
         """List the inbox and long-term memories."""
         from mnemo.cognition.reflection import reflect
 
@@ -222,7 +231,7 @@ class Mnemo:
         views = {"everything": all, "archived": archived, "stale": stale, "topics": topics}
         return self.run(reflect, where, level=level, limit=limit, offset=offset, **views)
 
-    def show(self, name: str, *, history: bool = False) -> reflection.Record | reflection.Conversation:
+    def show(self, name: str, *, history: bool = False) -> Record | Conversation:
         """One memory or conversation, whole."""
         from mnemo.cognition.reflection import show
 
@@ -237,14 +246,15 @@ class Mnemo:
         archived: bool = False,
         limit: int | None = None,
         offset: int = 0,
-    ) -> reflection.Conversations:
+    ) -> Conversations:
         """List conversations, the latest first."""
         from mnemo.cognition.reflection import list_episodes
 
         where = _filter(None, None, branch, since, until)
         return self.run(list_episodes, where, archived=archived, limit=limit, offset=offset)
 
-    def status(self) -> status.HomeStatus:
+    def status(self) -> HomeStatus:
+        """Counts, sizes, the model, and what the last consolidation did."""
         from mnemo.cognition.status import status
 
         return self.run(status)
@@ -260,26 +270,26 @@ class Mnemo:
         type: str | None = None,
         tags: Strings = None,
         refs: Strings = None,
-    ) -> editing.Changed:
+    ) -> Changed:
         """Change a memory's text, type or tags, or add refs. The earlier version is kept."""
         from mnemo.cognition.editing import revise
 
         new_tags = None if tags is None else _list(tags)
         return self.run(revise, name, text, append=append, type=type, tags=new_tags, refs=_list(refs))
 
-    def confirm(self, name: str) -> editing.Changed:
+    def confirm(self, name: str) -> Changed:
         """Declare a memory true of the code as it is today."""
         from mnemo.cognition.editing import confirm
 
         return self.run(confirm, name)
 
-    def settle(self, keep: str, other: str, *, both: bool = False) -> editing.Changed:
+    def settle(self, keep: str, other: str, *, both: bool = False) -> Changed:
         """End a conflict: `keep` supersedes `other`, unless `both` stand."""
         from mnemo.cognition.editing import settle
 
         return self.run(settle, keep, other, both=both)
 
-    def forget(self, name: str, *, purge: bool = False) -> editing.Changed:
+    def forget(self, name: str, *, purge: bool = False) -> Changed:
         """Archive a memory or conversation, or destroy it with `purge`."""
         from mnemo.cognition.forgetting import forget
 
@@ -301,14 +311,14 @@ class Mnemo:
         level: str = "project",
         project: str | None = None,
         yes: bool = False,
-    ) -> forgetting.ForgottenMany:
+    ) -> ForgottenMany:
         """Preview the memories that pass a filter, and archive them with `yes`."""
         from mnemo.cognition.forgetting import forget_many
 
         where = _filter(types, tags, branch, since, until)
         return self.run(forget_many, where, level=level, project=project, apply=yes)
 
-    def restore(self, name: str) -> editing.Changed:
+    def restore(self, name: str) -> Changed:
         """Bring back what was forgotten, superseded, merged or faded."""
         from mnemo.cognition.forgetting import restore
 
@@ -316,45 +326,47 @@ class Mnemo:
 
     # Agents
 
-    def install(self, targets: Strings = None, *, dry_run: bool = False) -> install.Installation:
+    def install(self, targets: Strings = None, *, dry_run: bool = False) -> Installation:
         from mnemo.agents.install import install
 
         return self.run(install, _list(targets), dry_run)
 
-    def uninstall(self, targets: Strings = None, *, dry_run: bool = False) -> install.Installation:
+    def uninstall(self, targets: Strings = None, *, dry_run: bool = False) -> Installation:
         from mnemo.agents.install import uninstall
 
         return self.run(uninstall, _list(targets), dry_run)
 
-    def context(self, budget: int | None = None) -> context.Context:
+    def context(self, budget: int | None = None) -> Context:
         """What an agent is told at the start of a conversation."""
         from mnemo.agents.context import context
 
         return self.run(context, budget)
 
-    def capture(self, *, background: bool = False) -> worker.Drained:
+    def capture(self, *, background: bool = False) -> Drained:
         """Work off the queue of conversations."""
         from mnemo.agents.queue import drain
 
         return self.run(drain, background=background)
 
-    def review(self) -> review.Pending:
+    def review(self) -> Pending:
         """What was captured automatically and is not yet confirmed."""
         from mnemo.agents.review import pending
 
         return self.run(pending)
 
-    def approve(self, name: str, text: str | None = None) -> editing.Changed:
+    def approve(self, name: str, text: str | None = None) -> Changed:
+        """Confirm what was captured, as it is or with new text."""
         from mnemo.agents.review import approve
 
         return self.run(approve, name, text)
 
-    def discard(self, name: str) -> editing.Changed:
+    def discard(self, name: str) -> Changed:
+        """Archive what was captured, for good: it is not captured again."""
         from mnemo.agents.review import discard
 
         return self.run(discard, name)
 
-    def usage(self, since: DateLike | None = None) -> usage.Usage:
+    def usage(self, since: DateLike | None = None) -> Usage:
         """The curator's calls, tokens and cost."""
         from mnemo.agents.usage import usage
 
@@ -370,11 +382,11 @@ class Mnemo:
         level: Level = "project",
         dry_run: bool = False,
         of: str | None = None,
-    ) -> importing.Imported | backfill.Backfilled:
+    ) -> Imported | Backfilled:
         if format in TRANSCRIPT_FORMATS:
             from mnemo.agents.backfill import backfill
 
-            return self.run(backfill, format, path and Path(path), dry_run=dry_run)
+            return self.run(backfill, format, Path(path) if path else None, dry_run=dry_run)
         from mnemo.exchange.importing import import_
 
         return self.run(import_, path, format=format, level=level, dry_run=dry_run, of=of)
@@ -391,7 +403,7 @@ class Mnemo:
         since: DateLike | None = None,
         until: DateLike | None = None,
         archived: bool = False,
-    ) -> exporting.Exported:
+    ) -> Exported:
         from mnemo.agents.queue import drain
         from mnemo.exchange.exporting import export
 
@@ -399,35 +411,54 @@ class Mnemo:
         self.run(drain, curate=False)
         return self.run(export, path, format=format, level=level, where=where)
 
-    def sync(self) -> sync.Synced:
+    def sync(self) -> Synced:
         from mnemo.exchange.sync import sync
 
         return self.run(sync)
 
-    def sync_init(self, url: str) -> sync.SyncStatus:
+    def sync_init(self, url: str) -> SyncStatus:
         from mnemo.exchange.sync import init
 
         return self.run(init, url)
 
-    def sync_status(self) -> sync.SyncStatus:
+    def sync_status(self) -> SyncStatus:
         from mnemo.exchange.sync import status
 
         return self.run(status)
 
-    def projects(self) -> projects.Projects:
+    def projects(self) -> Projects:
+        """List the known projects."""
         from mnemo.exchange.projects import projects
 
         return self.run(projects)
 
-    def rename_project(self, project: str, name: str) -> projects.ProjectSummary:
+    def rename_project(self, project: str, name: str) -> ProjectSummary:
         from mnemo.exchange.projects import rename
 
         return self.run(rename, project, name)
 
-    def merge_projects(self, source: str, target: str) -> projects.Merged:
+    def merge_projects(self, source: str, target: str) -> Merged:
         from mnemo.exchange.projects import merge
 
         return self.run(merge, source, target)
+
+    def create_token(
+        self, user: str | None = None, *, projects: Strings = None, read_only: bool = False
+    ) -> NewToken:
+        """Make a token for `mnemo serve` on a shared database."""
+        from mnemo.exchange.tokens import create
+
+        return self.run(create, user, _list(projects), read_only=read_only)
+
+    def tokens(self) -> Tokens:
+        from mnemo.exchange.tokens import tokens
+
+        return self.run(tokens)
+
+    def revoke_token(self, id: str) -> Token:
+        from mnemo.exchange.tokens import revoke
+
+        return self.run(revoke, id)
 
     @property
     def config(self) -> Settings:

@@ -24,7 +24,7 @@ PANELS = {
     "Change": {"changing": "revise settle forget restore consolidate"},
     "Code": {"code": "learn confirm"},
     "Agents": {"hosts": "install uninstall context mcp hook", "capture": "review capture usage"},
-    "Move and share": {"exchange": "import export sync projects"},
+    "Move and share": {"exchange": "import export sync projects", "serve": "serve token"},
     "Set up and check": {"config": "config", "status": "status", "daemon": "daemon"},
 }
 COMMANDS = {
@@ -130,7 +130,7 @@ def _text_last(arguments: list[str]) -> list[str]:
         return arguments
     options = (option for option in _command(name).params if not getattr(option, "is_flag", True))
     with_value = {flag for option in options for flag in option.opts}
-    flags, texts, words = [], [], iter(rest)
+    flags, texts, words = list[str](), list[str](), iter(rest)
     for word in words:
         if word in with_value:
             flags += [word, next(words, "")]

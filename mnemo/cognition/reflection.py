@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
 
 from mnemo import dates
+from mnemo.code.staleness import RefChange, changes
 from mnemo.cognition import episodes, inbox
 from mnemo.cognition.naming import resolve
 from mnemo.cognition.strength import with_uses
+from mnemo.cognition.topics import Topic
+from mnemo.cognition.topics import topics as find_topics
 from mnemo.errors import UsageError
 from mnemo.recall.refs import describe
 from mnemo.records import Episode, Filter, Level, Memory, MemoryType, Source, Status
@@ -60,7 +62,7 @@ class Record:
     consolidated_from: list[str] | None = None
     description: str | None = None
     refs: list[CodeRef | RecordRef] | None = None
-    changes: Sequence[Any] | None = None
+    changes: list[RefChange] | None = None
     """With `--stale`: what happened to its code."""
     versions: list[Version] | None = None
     journal: list[Event] | None = None
@@ -101,7 +103,7 @@ class Reflected:
     inbox: list[Record]
     memories: list[Record]
     total: int
-    topics: Sequence[Any] | None = None
+    topics: list[Topic] | None = None
 
 
 def show(ws: Workspace, name: str, *, history: bool) -> Record | Conversation:
@@ -157,7 +159,7 @@ def reflect(
         inbox=[] if archived else [record(item, now) for item in inbox.by_attention(noted, now)],
         memories=[record(memory) for memory in page],
         total=sum(store.count(kept) for store in stores),
-        topics=_topics(ws, page) if topics else None,
+        topics=find_topics(ws, page) if topics else None,
     )
 
 
@@ -191,7 +193,7 @@ def record(memory: Memory, now: datetime | None = None) -> Record:
         created_at=dates.stamp(memory.created_at),
         strength=memory.strength,
         access_count=memory.access_count,
-        last_accessed=memory.last_accessed and dates.stamp(memory.last_accessed),
+        last_accessed=dates.stamp(memory.last_accessed) if memory.last_accessed else None,
         path=memory.path,
         attention=inbox.attention(memory, now or dates.now()) if memory.status == "inbox" else None,
         unconfirmed=not memory.confirmed or None,
@@ -204,19 +206,11 @@ def record(memory: Memory, now: datetime | None = None) -> Record:
 
 
 def _stale(ws: Workspace, stores: Sequence[Store], where: Filter) -> list[Record]:
-    from mnemo.code.staleness import changes
-
     anchored = (memory for store in stores for memory in store.referring_to("code"))
     wanted = (m for m in anchored if m.source != "learn" or m.status == "active")
     passing = (memory for memory in wanted if replace(where, statuses=("inbox", "active")).passes(memory))
     found = ((memory, changes(ws, memory)) for memory in passing)
     return [replace(record(m), refs=describe(ws, m), changes=what) for m, what in found if what]
-
-
-def _topics(ws: Workspace, memories: Sequence[Memory]) -> Sequence[Any]:
-    from mnemo.cognition.topics import topics
-
-    return topics(ws, memories)
 
 
 def _conversation(episode: Episode) -> Conversation:

@@ -21,7 +21,7 @@ def redacted_memory(memory: Memory, personal: bool) -> Memory:
     def clean(value: Any) -> Any:
         if isinstance(value, str):
             return redact(value, personal=personal)[0]
-        if isinstance(value, Ref) and value.kind == "code":
+        if isinstance(value, Ref):
             return replace(value, target=clean(value.target), symbol=clean(value.symbol))
         if isinstance(value, dict):
             return {key: clean_entry(key, item) for key, item in value.items()}
@@ -34,7 +34,7 @@ def redacted_memory(memory: Memory, personal: bool) -> Memory:
         lead = f"{key}: "
         return clean(lead + value).removeprefix(lead)
 
-    texts = ("text", "name", "description", "tags", "triggers", "branch", "author", "refs", "extra")
+    texts = ("text", "name", "description", *_LISTS, "branch", "author", "refs", "extra")
     return replace(memory, **{key: clean(value) for key in texts if (value := getattr(memory, key))})
 
 

@@ -132,7 +132,7 @@ def _number(low: float, high: float) -> Callable[[str], float]:
     def read(value: str) -> float:
         if not math.isfinite(float(value)):
             raise ValueError(value)
-        return min(high, max(low, float(value)))
+        return float(min(high, max(low, float(value))))
 
     return read
 

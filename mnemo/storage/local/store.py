@@ -122,7 +122,8 @@ class LocalStore(Ledger):
         with self.writing():
             earlier = {memory.id: memory for memory in self.get(wanted)}
             stored = self._place(wanted, earlier)
-            contents, moves = {}, {}
+            contents: dict[Path, bytes] = {}
+            moves = {}
             for file, memory in stored.items():
                 before, path = earlier.get(memory.id), self.folder.path / file
                 if before and keeping.is_new_version(before, memory):
