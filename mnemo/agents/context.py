@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain, count, islice
+from itertools import chain, islice
 
 from mnemo import dates
 from mnemo.agents import frame, queue
@@ -76,14 +76,14 @@ def context(ws: Workspace, budget: int | None = None) -> Context:
     page.fill(notes)
     left_out = total - len(page.ids)
     text = frame.framed([*page.lines(), *([_LEFT_OUT.format(left_out)] if left_out > 0 else []), *closing])
-    return Context(text if size(text) <= budget else "", page.ids, max(0, left_out))
+    return Context(text if size(text) <= budget else "", list(page.ids), max(0, left_out))
 
 
 class _Page:
     """The entries that fit. A memory is placed together with its later ones, or not at all."""
 
     def __init__(self, ws: Workspace, room: int, limit: int) -> None:
-        self.ids: list[str] = []
+        self.ids: dict[str, None] = {}
         self._ws = ws
         self._room = room
         self._limit = limit
@@ -118,7 +118,7 @@ class _Page:
                 return chain([group], groups)
             share, self._room = share - cost, self._room - cost
             for memory, line in zip(new, lines, strict=True):
-                self.ids.append(memory.id)
+                self.ids[memory.id] = None
                 self._sections[_section(memory)].append(line)
         return None
 
@@ -149,11 +149,11 @@ def _standing(memory: Memory) -> tuple[float, datetime]:
 
 
 def _strongest(store: Store, type: MemoryType) -> Iterator[Memory]:
-    for offset in count(0, _PAGE):
-        page = store.memories(Filter(statuses=("active",), types=(type,)), "strongest", _PAGE, offset)
+    """In pages that grow, since a few usually fill the room and an offset costs its length."""
+    where, offset = Filter(statuses=("active",), types=(type,)), 0
+    while page := store.memories(where, "strongest", max(_PAGE, offset), offset):
         yield from page
-        if len(page) < _PAGE:
-            return
+        offset += len(page)
 
 
 def _recently_recalled(store: Store) -> list[Memory]:

@@ -17,8 +17,10 @@ from mnemo.workspace import Workspace
 
 PER_PROMPT = 5
 PER_FILE = 8
-CAP = 9500
+CAP = 9900
 """Bytes of one injection. The hosts cut at 10,000."""
+_LAST_LINE = 900
+"""Kept free for the line that counts what was left out."""
 _PROMPT_BUDGET = 3000
 _PROMPT_CHARACTERS = 20_000
 
@@ -65,7 +67,7 @@ class Injector:
             self.start(resumed=True)
         if held := [mark for mark in marks if mark.startswith(_HELD)]:
             ids = held[-1].split(":")[2:]
-            self._show(self._get(id for id in ids if id not in marks), PER_PROMPT)
+            self._show(self._get(id for id in ids if id not in marks), {}, {})
 
     def prompt(self, prompt: str, *, hold: bool = False) -> None:
         """Add the memories that clear the floor, or with `hold` keep them for `catch_up`."""
@@ -75,7 +77,8 @@ class Injector:
         if hold:
             self._marks.claim([":".join([_HELD + os.urandom(4).hex(), *(memory.id for memory in memories)])])
         else:
-            self._show(memories, PER_PROMPT, results=results)
+            later = {id: result.later for id, result in results.items()}
+            self._show(memories, later, {id: result.text for id, result in results.items()})
 
     def files(self, paths: Sequence[Path]) -> None:
         """Add the memories anchored to these files. One that stood in the start-up context is added too."""
@@ -92,35 +95,40 @@ class Injector:
 
     def _point_at(self, path: str, memories: list[Memory]) -> None:
         known = set(self._marks.all())
-        new = [memory for memory in memories if _POINTED + memory.id not in known]
-        self._record_matches(new[:PER_FILE])
-        shown = self._show(new, PER_FILE, prefix=_POINTED)
-        if 0 < shown < len(new):
-            self._marks.claim([_POINTED + memory.id for memory in new])
+        if not (new := [memory for memory in memories if _POINTED + memory.id not in known]):
+            return
+        from mnemo.agents.updates import Updates
+
+        closest = new[:PER_FILE]
+        self._record_matches(closest)
+        later = Updates(self._ws).of(closest)
+        # A later memory goes first, so that running out of room never leaves the outdated one alone.
+        ordered = {it.id: it for memory in closest for it in (*later[memory.id], memory)}
+        later_ids = {id: [memory.id for memory in found] for id, found in later.items()}
+        shown = self._show(list(ordered.values()), later_ids, {}, prefix=_POINTED)
+        if shown and (rest := self._marks.claim([_POINTED + memory.id for memory in new])):
             name = frame.quoted(path[-200:])
-            self._lines.append(f"{len(new) - shown} more refer to {name}; `remember` with `file` lists them.")
+            self._lines.append(f"{len(rest)} more refer to {name}; `remember` with `file` lists them.")
 
     def _show(
         self,
         memories: Sequence[Memory],
-        limit: int,
+        later: Mapping[str, Sequence[str]],
+        excerpts: Mapping[str, str],
         *,
-        results: Mapping[str, MemoryResult] | None = None,
         prefix: str = "",
-    ) -> int:
-        """Add those that fit and that lack the mark `prefix` + id, and say how many that was."""
+    ) -> bool:
+        """Add those that fit and that lack the mark `prefix` + id, and say whether there were any."""
         known, lines = set(self._marks.all()), {}
-        room = CAP - size(self._context) - size(frame.framed([*self._lines, " " * 300]))
-        for memory in [memory for memory in memories if prefix + memory.id not in known][:limit]:
-            result = (results or {}).get(memory.id)
-            later, text = (result.later, result.text) if result else ([], None)
-            line = entry(self._ws, memory, later=later, text=text)
+        room = CAP - size(self._context) - size(frame.framed([*self._lines, " " * _LAST_LINE]))
+        for memory in (memory for memory in memories if prefix + memory.id not in known):
+            line = entry(self._ws, memory, later=later.get(memory.id, ()), text=excerpts.get(memory.id))
             if (room := room - size(line) - 1) < 0:
                 break
             lines[memory.id] = line
         won = self._marks.claim([mark + id for id in lines for mark in ("", _POINTED)])
         self._lines += [line for id, line in lines.items() if prefix + id in won]
-        return len(lines)
+        return bool(won)
 
     def _matches(self, prompt: str) -> list[MemoryResult]:
         """The direct hits and their later memories. What only a ref would bring has not cleared the floor."""

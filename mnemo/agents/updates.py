@@ -5,7 +5,7 @@ memories, so only those are compared: by their stored vectors, or by their words
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -27,7 +27,6 @@ _CLEARLY = 0.6
 class Updates:
     def __init__(self, ws: Workspace) -> None:
         self._ws = ws
-        self._terms: dict[str, frozenset[str]] = {}
 
     @cached_property
     def newest(self) -> list[Memory]:
@@ -72,9 +71,10 @@ class Updates:
                 for place in np.flatnonzero(near >= corrections.SAME_SUBJECT).tolist():
                     row[place] = corrections.unframed(float(near[place]), memory, self.newest[place])
                 by_words = [place for place in lacking if place < later]
-            for place in by_words:
-                first, second = self._terms_of(memory), self._terms_of(self.newest[place])
-                row[place] = len(first & second) / (len(first) * len(second) or 1) ** 0.5
+            if by_words:
+                first = _terms_of(memory.text[:PASSAGE_BYTES])
+                seconds = (_terms_of(self.newest[place].text[:PASSAGE_BYTES]) for place in by_words)
+                row[by_words] = [len(first & it) / (len(first) * len(it) or 1) ** 0.5 for it in seconds]
         return rows
 
     @cached_property
@@ -104,7 +104,7 @@ class Updates:
     def _scale(self, memory: Memory, vector: Vectors) -> Scale:
         return scale_for(self._ws, memory.text[:PASSAGE_BYTES], vector)
 
-    def _terms_of(self, memory: Memory) -> frozenset[str]:
-        if memory.id not in self._terms:
-            self._terms[memory.id] = frozenset(terms(memory.text[:PASSAGE_BYTES]))
-        return self._terms[memory.id]
+
+@lru_cache(maxsize=512)
+def _terms_of(text: str) -> frozenset[str]:
+    return frozenset(terms(text))

@@ -113,6 +113,13 @@ def test_a_file_brings_its_memories_once_with_their_staleness(player, memory, re
     assert "charge changed" in player(repo, "two").edit("src/my billing.py")
 
 
+def test_a_file_s_outdated_memory_brings_its_correction(memory, repo, no_model):
+    memory.memorize("The README is generated from 3 templates", refs=["README.md"], at="2026-01-01")
+    later = memory.memorize("The README is now generated from 5 templates")
+    text = Claude(repo).read("README.md")
+    assert f"see later {later.id[:8]}" in text and "5 templates" in text
+
+
 def test_parallel_reads_show_a_memory_once_and_a_subagent_gets_its_own(memory, repo, no_model):
     memory.memorize("The README is generated", refs=["README.md"])
     agent = Claude(repo)
@@ -123,7 +130,7 @@ def test_parallel_reads_show_a_memory_once_and_a_subagent_gets_its_own(memory, r
 
 def test_a_file_with_many_memories_says_how_many_are_left(memory, repo, no_model):
     for number in range(12):
-        memory.memorize(f"Section {number} " + "長い説明。" * 200, refs=["README.md"])
+        memory.memorize(f"Section {number} " + chr(0x4E00 + number) * 1000, refs=["README.md"])
     agent = Claude(repo)
     assert "4 more refer to README.md" in agent.read("README.md")
     assert agent.read("README.md") == ""
