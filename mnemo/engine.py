@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from mnemo.exchange.importing import Imported
     from mnemo.exchange.projects import Merged, Projects, ProjectSummary
     from mnemo.exchange.sync import Synced, SyncStatus
-    from mnemo.exchange.tokens import NewToken, Token, Tokens
+    from mnemo.exchange.tokens import ListedToken, ListedTokens
     from mnemo.recall.remember import Remembered
     from mnemo.records import Filter, Level
     from mnemo.settings import Settings
@@ -444,18 +444,18 @@ class Mnemo:
 
     def create_token(
         self, user: str | None = None, *, projects: Strings = None, read_only: bool = False
-    ) -> NewToken:
+    ) -> ListedToken:
         """Make a token for `mnemo serve` on a shared database."""
         from mnemo.exchange.tokens import create
 
         return self.run(create, user, _list(projects), read_only=read_only)
 
-    def tokens(self) -> Tokens:
+    def tokens(self) -> ListedTokens:
         from mnemo.exchange.tokens import tokens
 
         return self.run(tokens)
 
-    def revoke_token(self, id: str) -> Token:
+    def revoke_token(self, id: str) -> ListedToken:
         from mnemo.exchange.tokens import revoke
 
         return self.run(revoke, id)

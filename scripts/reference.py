@@ -67,7 +67,8 @@ def schemas() -> str:
     }
     definitions = ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in document.pop("$defs").items())
     listed = ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in document.pop("commands").items())
-    return f'{json.dumps(document, indent=1)[:-2]},\n "commands": {{\n{listed}\n }},\n "$defs": {{\n{definitions}\n }}\n}}\n'
+    head = json.dumps(document, indent=1).removesuffix("\n}")
+    return f'{head},\n "commands": {{\n{listed}\n }},\n "$defs": {{\n{definitions}\n }}\n}}\n'
 
 
 def generated() -> dict[Path, str]:
