@@ -49,6 +49,23 @@ class Facts:
     def fill(self, memory: Mnemo, _folder: Path) -> None:
         common.load(memory, ({k: v for k, v in line.items() if k != "key"} for line in self.memories))
 
+    def say(self, memory: Mnemo, _folder: Path) -> None:
+        """Each fact as a user's turn, between a long answer and a short remark that are about other things."""
+        prose, turns = iter(corpus.sentences()), []
+        for number, fact in enumerate(self.memories):
+            said = [
+                (fact["key"], "user", fact["text"]),
+                (f"answer-{number}", "assistant", " ".join(islice(prose, 15))),
+                (f"remark-{number}", "user", next(prose)),
+                (f"reply-{number}", "assistant", " ".join(islice(prose, 5))),
+            ]
+            place = {"session": f"chat-{number // 10}", "time": fact["created_at"]}
+            turns += [{**place, "id": id, "speaker": speaker, "text": text} for id, speaker, text in said]
+        common.load(memory, turns, "turns")
+
+    def turn_asker(self, memory: Mnemo) -> Ask:
+        return lambda cue: [result.turn for result in memory.remember(cue).results]
+
     def asker(self, memory: Mnemo) -> Ask:
         listed = memory.reflect(all=True).memories
         keys = self.keys
@@ -88,6 +105,8 @@ def rows(facts: Facts, place: Path, options: argparse.Namespace) -> Iterator[lis
     yield row("plain BM25", facts, facts.plain_asker(common.plain_bm25))
     yield row("plain cosine", facts, facts.plain_asker(common.plain_cosine))
 
+    with common.project(place, f"{facts.name}-said", facts.say) as memory:
+        yield row("mnemo, said in coding chats", facts, facts.turn_asker(memory))
     few = _twenty(facts)
     with common.project(place, few.name, few.fill) as memory:
         yield row("mnemo, 20 of the memories", few, few.asker(memory))

@@ -9,7 +9,7 @@ from mnemo import dates
 from mnemo.config.keys import Recall
 from mnemo.embedding.protocol import Vectors
 from mnemo.recall import weights
-from mnemo.recall.candidates import candidates, identifiers_of, meaning_of
+from mnemo.recall.candidates import candidates, identifiers_of, meaning_of, period_gain, words_of
 from mnemo.recall.cue import Cue
 from mnemo.recall.hits import Hit, Search, signals_at
 from mnemo.recall.keywords import Keywords
@@ -20,8 +20,6 @@ _SPARE = 2
 """Records read beyond those asked for, since what they hold can still reorder them."""
 _CANDIDATES = 8
 _WIDEST = 4096
-_SHORT_CUE = 8
-_MOST_WORDS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,16 +102,9 @@ def _signals(
     cue: Cue, keywords: Keywords, keys: Keys, vectors: Vectors, crowding: float
 ) -> dict[str, Vectors]:
     table = keywords.table(keys)
-    coverage = keywords.coverage(table)
-    found = keywords.rarities[:, None] * (table > 0)
-    beyond_first = np.minimum(_MOST_WORDS, found.sum(axis=0) - found.max(axis=0, initial=0))
-    bm25 = np.minimum(_MOST_WORDS, keywords.rarities @ table)
-    # A long cue shares a few words with anything.
-    damping = min(1.0, (_SHORT_CUE / max(1, len(cue.terms))) ** 0.5)
-    each = weights.TASK_WORDS if cue.is_task else weights.WORDS
     return {
-        "meaning": np.maximum(0, meaning_of(cue, vectors, coverage, crowding)),
-        "words": weights.COVERAGE * coverage**3 + damping * (weights.AGREEMENT * beyond_first + each * bm25),
+        "meaning": np.maximum(0, meaning_of(cue, vectors, keywords.coverage(table), crowding)),
+        "words": words_of(cue, keywords, table),
         "identifiers": identifiers_of(cue, keywords, table),
         "wording": np.full(len(keys), cue.leaning - weights.TASK * cue.is_task, np.float32),
     }
@@ -124,6 +115,5 @@ def _weigh_record(hit: Hit, cue: Cue) -> None:
     if cue.is_task and hit.memory.type == "feedback":
         hit.add("wording", weights.TASK)
     if cue.period and cue.period.holds(hit.memory.created_at):
-        gain = weights.IN_PERIOD * max(0.0, hit.evidence - weights.ORDINARY)
-        hit.add("time", gain + weights.FLOOR * cue.is_period_alone)
+        hit.add("time", period_gain(cue, hit.evidence))
     hit.is_answer = hit.evidence >= weights.FLOOR

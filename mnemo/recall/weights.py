@@ -39,22 +39,24 @@ IN_PERIOD = 0.5
 """The share by which a memory gains for being written in the period that the cue names."""
 
 # Turns
-TURN_WORDS = 0.55
+TURN_WORDS = 0.45
 WINDOW = {-2: 0.6, -1: 0.8, 0: 1.0, 1: 0.5, 2: 0.4}
 """How much a word counts for a turn, by how many turns away it was said."""
-ANSWER = 0.9
+ANSWER = 0.8
 """How much of a question's closeness passes to the turn that answers it."""
-CONVERSATION = 0.35
+CONVERSATION = 0.3
 """The share of a turn's meaning that comes from the best turn of its conversation."""
-TURN_DISCOUNT = 0.12
+TURN_DISCOUNT = 0.06
 """Talk matches by chance more often than a memory does."""
-SPEAKER = 0.2
+KNOWN_SPEAKER = 0.2
+"""The cue names someone who speaks in these conversations."""
+SPEAKER = 0.18
 TURN_IN_PERIOD = 1.2
-DATED = 0.3
+DATED = 0.25
 """The cue asks when, and the turn says when."""
-SUBSTANCE = 0.09
+SUBSTANCE = 0.04
 """Times the logarithm of the turn's length."""
-ASKING = 0.11
+ASKING = 0.08
 """Taken off a turn that ends by asking."""
 
 # Near-ties, which never lift anything over the floor
