@@ -248,6 +248,8 @@ def _assigned(text: str, found: re.Match[str]) -> Span | None:
 
 def _is_secret(value: str, text: str, found: re.Match[str]) -> bool:
     before, word = text[max(0, found.start() - 24) : found.start()], found["word"].lower()
+    if found["sign"] == ", " and not _pattern(r"""\(["'][\w-]*$""").search(before):
+        return False  # Only a call such as `set("password", "...")` gives a value after a comma.
     in_prose = found["sign"] == " " and not before.endswith("-") and not found["word"].isupper()
     if found["suffix"] or in_prose or word in ("auth", "sig", "cookie"):
         if _pattern(_HASH_OR_UUID).match(value):

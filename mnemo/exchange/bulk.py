@@ -1,5 +1,6 @@
 """Writing many records: in batches, so that other writers get their turn, and searchable at the end."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -28,7 +29,7 @@ def local_path(ws: Workspace, path: str | PathLike[str] | None) -> Path:
         raise UsageError("This needs the path of a file or folder.", "Give PATH.")
     if str(path).startswith("~/") and "HOME" in ws.env:
         return Path(ws.env["HOME"], str(path)[2:])
-    return ws.folder / path
+    return Path(os.path.normpath(ws.folder / path))
 
 
 def batches(ws: Workspace, task: str, items: Sequence[T], size: int = BATCH) -> Iterator[Sequence[T]]:

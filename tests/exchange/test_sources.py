@@ -219,6 +219,10 @@ pytest
 ### Releases
 1. Tag
 2. Push
+
+## Style
+1. Be brief
+2. Be kind
 """
 
 
@@ -231,6 +235,8 @@ def test_rules_are_split_without_losing_their_sense(bring, memory, name, format)
         "Keep changes small.",
         "Never: push to main",
         "Never: skip hooks\n  - not even for docs",
+        "Style: Be brief",
+        "Style: Be kind",
         "Testing > Releases: 1. Tag\n2. Push",
         "Testing: Do not use: mocks",
         "Testing: Run the tests:\n\n```sh\n# all of them\npytest\n```",

@@ -31,6 +31,7 @@ RULE_FILES = (
 )
 _LINK = re.compile(r"\[\[([^\[\]|#\n]{1,200})[^\[\]\n]{0,200}\]\]|\]\(([^()\s:#]{1,300}\.md)[#)]")
 _UNQUOTED = re.compile(r"""(?m)^(name|description|title): ++(?![|>"'])(?=[`*@]|.*: )(.+)$(?!\n[ \t])""")
+_INTRODUCES_STEPS = re.compile(r"(?i)\b(step|how to|workflow|proce[sd]|set ?up|install|releas|deploy|order)")
 _SPELLINGS = {
     "description": ("title",),
     "created_at": ("created", "date", "modified"),
@@ -145,20 +146,28 @@ def _split(body: str) -> Iterator[tuple[int, str, str]]:
 
 
 def _blocks(body: str) -> Iterator[tuple[str, int, str]]:
-    """The kind, the line and the source of each top-level block, a bulleted list item by item."""
+    """The kind, the line and the source of each top-level block, a list item by item unless it is steps."""
     from markdown_it import MarkdownIt
 
     lines = re.split(r"\r\n?|\n", body)
     tokens = MarkdownIt("commonmark").enable("table").disable("inline").parse(body)
     has_title = sum(token.type == "heading_open" and token.tag == "h1" for token in tokens) == 1
+    introduction, in_steps = "", False
     for at, token in enumerate(tokens):
-        is_item = token.type == "list_item_open" and token.level == 1 and token.markup in "-*+"
-        if not token.map or not (is_item or token.level == 0) or token.type in ("bullet_list_open", "hr"):
+        is_item = token.type == "list_item_open" and token.level == 1 and not in_steps
+        if not token.map or not (is_item or token.level == 0):
             continue
         line, source = token.map[0] + 1, "\n".join(lines[token.map[0] : token.map[1]]).strip()
+        if token.level == 0:
+            in_steps = token.type == "ordered_list_open" and bool(_INTRODUCES_STEPS.search(introduction))
         if token.type == "heading_open":
-            yield "title" if has_title and token.tag == "h1" else token.tag, line, tokens[at + 1].content
-        elif is_item and source[1:].strip():
-            yield "item", line, source[1:].strip()
-        elif not is_item and not source.startswith("<!--"):
-            yield "paragraph" if token.type == "paragraph_open" else "attachment", line, source
+            introduction = tokens[at + 1].content
+            yield "title" if has_title and token.tag == "h1" else token.tag, line, introduction
+        elif is_item:
+            if text := source.partition(token.markup)[2].strip():
+                yield "item", line, text
+        elif token.type == "paragraph_open":
+            introduction = f"{introduction[:200]} {source[-200:]}"
+            yield "paragraph", line, source
+        elif in_steps or not (token.type.endswith("list_open") or token.type == "hr" or source[:4] == "<!--"):
+            yield "attachment", line, source
