@@ -4,6 +4,8 @@ import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from keyword import iskeyword
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -40,58 +42,42 @@ def samples(count: int, size: int, scratch: Path, file: Path) -> list[Sample]:
 @dataclass(frozen=True)
 class Verb:
     name: str
-    command: Callable[[Sample], list[object]]
-    library: Callable[[Mnemo, Sample], object]
-    tool: Callable[[Sample], dict[str, Any]] | None = None
-    """The arguments of the MCP tool of the same name."""
+    positional: Callable[[Sample], dict[str, Any]] = lambda _: {}
+    flags: Callable[[Sample], dict[str, Any]] = lambda _: {}
+    """Both by the names that the library, MCP and HTTP share."""
     bulk: bool = False
     """Its job grows with the store or the repository, so it is run only a few times."""
 
+    def arguments(self, sample: Sample) -> dict[str, Any]:
+        return self.positional(sample) | self.flags(sample)
 
-def _plain(name: str, **options: Any) -> Verb:
-    return Verb(name, lambda _: [name], lambda memory, _: getattr(memory, name)(), **options)
+    def command(self, sample: Sample) -> list[object]:
+        flags = (f"--{name}={value}" for name, value in self.flags(sample).items())
+        return [*self.name.split(), *self.positional(sample).values(), *flags]
+
+    def call(self, memory: Mnemo, sample: Sample) -> object:
+        method = attrgetter(self.name.replace(" ", ".") + "_" * iskeyword(self.name))
+        return method(memory)(**self.arguments(sample))
 
 
-def _by_name(name: str, **options: Any) -> Verb:
-    return Verb(name, lambda s: [name, s.name], lambda memory, s: getattr(memory, name)(s.name), **options)
+def _named(sample: Sample) -> dict[str, Any]:
+    return {"name": sample.name}
 
 
 VERBS = (
-    Verb("remember", lambda s: ["remember", s.cue], lambda m, s: m.remember(s.cue), lambda s: {"cue": s.cue}),
-    Verb(
-        "memorize",
-        lambda s: ["memorize", s.text, "--name", s.name],
-        lambda m, s: m.memorize(s.text, name=s.name),
-        lambda s: {"text": s.text, "name": s.name},
-    ),
-    _by_name("show", tool=lambda s: {"name": s.name}),
-    Verb(
-        "revise",
-        lambda s: ["revise", s.name, "--append", s.cue],
-        lambda m, s: m.revise(s.name, append=s.cue),
-    ),
-    _by_name("forget", tool=lambda s: {"name": s.name}),
-    _by_name("restore"),
-    Verb(
-        "note",
-        lambda s: ["note", f"Check: {s.text}"],
-        lambda m, s: m.note(f"Check: {s.text}"),
-        lambda s: {"text": f"Check: {s.text}"},
-    ),
-    Verb("report", lambda s: ["report", s.name, s.text], lambda m, s: m.report(s.name, s.text)),
-    _plain("context", tool=lambda _: {}),
-    *map(_plain, ("reflect", "episodes", "review", "usage", "projects")),
-    Verb("config", lambda _: ["config", "show"], lambda m, _: m.config.show()),
-    _plain("status"),
-    Verb("import", lambda s: ["import", s.lines()], lambda m, s: m.import_(s.lines()), bulk=True),
-    _plain("consolidate", bulk=True),
-    _plain("learn", tool=lambda _: {}, bulk=True),
-    Verb(
-        "export",
-        lambda s: ["export", s.scratch / f"{s.name}-export.jsonl"],
-        lambda m, s: m.export(s.scratch / f"{s.name}-export.jsonl"),
-        bulk=True,
-    ),
+    Verb("remember", lambda s: {"cue": s.cue}),
+    Verb("memorize", lambda s: {"text": s.text}, _named),
+    Verb("show", _named),
+    Verb("revise", _named, lambda s: {"append": s.cue}),
+    Verb("forget", _named),
+    Verb("restore", _named),
+    Verb("note", lambda s: {"text": f"Check: {s.text}"}),
+    Verb("report", lambda s: {"session": f"talk-{s.name}", "text": s.text}),
+    *map(Verb, ("context", "reflect", "episodes", "review", "usage", "projects", "config show", "status")),
+    Verb("import", lambda s: {"path": s.lines()}, bulk=True),
+    Verb("consolidate", bulk=True),
+    Verb("learn", bulk=True),
+    Verb("export", lambda s: {"path": s.scratch / f"{s.name}-export.jsonl"}, bulk=True),
 )
 
 

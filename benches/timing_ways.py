@@ -3,12 +3,15 @@
 import json
 import os
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlencode, urlsplit
 
 from benches.peers import Peer
 from benches.processes import Finished, McpServer, run_process, usage
@@ -17,6 +20,7 @@ from benches.standins import default_embedder
 from benches.timing_verbs import HOOKS, VERBS, Sample, Verb, samples
 from benches.vectors import in_new_process, seconds
 from mnemo import Mnemo
+from mnemo.resident.client import SERVED
 
 BULK_RUNS = 2
 WORKER_SECONDS = 1.0
@@ -92,7 +96,7 @@ def _library(setting: Setting) -> list[Timing]:
     found = []
     with Mnemo(setting.home, setting.project, env=setting.env()) as memory:
         for verb, inputs in setting.verbs(setting.samples(setting.runs)):
-            ms = in_turns(timed(partial(verb.library, memory)), embedding_alone, inputs)
+            ms = in_turns(timed(partial(verb.call, memory)), embedding_alone, inputs)
             found.append(Timing(verb.name, "library", setting.label, *ms, usage(os.getpid())[1]))
     return found
 
@@ -113,8 +117,6 @@ def resident(setting: Setting) -> list[Timing]:
 
 
 def _commands(setting: Setting, way: str, floor: str, inputs: list[Sample], pid: int = 0) -> Iterator[Timing]:
-    from mnemo.resident.client import SERVED
-
     run = partial(run_process, env=setting.env(resident=bool(pid)), folder=setting.project)
 
     def measure(name: str, start: Callable[[Sample], Finished], inputs: list[Sample]) -> Timing:
@@ -137,7 +139,7 @@ def _commands(setting: Setting, way: str, floor: str, inputs: list[Sample], pid:
         return done
 
     for verb, its_inputs in setting.verbs(inputs):
-        if not pid or verb.name in SERVED:
+        if not pid or verb.name.split()[0] in SERVED:
             yield measure(verb.name, lambda s, verb=verb: run([MNEMO, *verb.command(s)]), its_inputs)
     for name in filter(setting.wants, HOOKS):
         yield measure(name, partial(hook, name), inputs[:6] if name == "stop hook" else inputs)
@@ -146,11 +148,42 @@ def _commands(setting: Setting, way: str, floor: str, inputs: list[Sample], pid:
 def mcp(setting: Setting) -> list[Timing]:
     found = []
     with McpServer([MNEMO, "mcp"], setting.env(), setting.project) as server:
+        tools = {tool["name"] for tool in server.request("tools/list")["tools"]}
         for verb, inputs in setting.verbs(setting.samples(setting.runs)):
-            if verb.tool:
-                call = timed(lambda sample, verb=verb: server.call(verb.name, **verb.tool(sample)))
+            if verb.name in tools:
+                call = timed(lambda sample, verb=verb: server.call(verb.name, **verb.arguments(sample)))
                 ms = in_turns(call, embedding_alone, inputs)
                 found.append(Timing(verb.name, "MCP", setting.label, *ms, usage(server.process.pid)[1]))
+    return found
+
+
+def http(setting: Setting) -> list[Timing]:
+    from mnemo.web.api import PREFIX, ROUTES
+
+    methods, found = {route.name: route.method for route in ROUTES}, []
+    command = [MNEMO, "serve", "--port", "0", "--rate", "1000000"]
+    with subprocess.Popen(command, env=setting.env(), cwd=setting.project, stdout=subprocess.PIPE) as server:
+        try:
+            link = urlsplit(server.stdout.readline().split()[-1].decode())
+            connection = HTTPConnection(link.netloc)
+            token = link.fragment.removeprefix("token=")
+            headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+
+            def call(verb: Verb, sample: Sample) -> None:
+                path, arguments = f"{PREFIX}/{verb.name}", verb.arguments(sample)
+                if methods[verb.name] == "GET":
+                    connection.request("GET", f"{path}?{urlencode(arguments)}", headers=headers)
+                else:
+                    connection.request("POST", path, json.dumps(arguments).encode(), headers)
+                if not (reply := json.load(connection.getresponse()))["ok"]:
+                    raise RuntimeError(f"{verb.name} failed: {reply}")
+
+            for verb, inputs in setting.verbs(setting.samples(setting.runs)):
+                if verb.name in methods:
+                    ms = in_turns(timed(partial(call, verb)), embedding_alone, inputs)
+                    found.append(Timing(verb.name, "HTTP", setting.label, *ms, usage(server.pid)[1]))
+        finally:
+            server.terminate()
     return found
 
 
@@ -170,4 +203,4 @@ def peer_timings(peer: Peer, setting: Setting, *, writes: bool) -> list[Timing]:
     return found
 
 
-WAYS = {"library": library, "resident": resident, "alone": alone, "mcp": mcp}
+WAYS = {"library": library, "resident": resident, "alone": alone, "mcp": mcp, "http": http}

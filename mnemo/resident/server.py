@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -35,8 +35,9 @@ class Resident:
         self._listener = listener
         self._address = _identity(resident_socket(home))
         self._installation = wire.installation()
-        self._sources = _source_files()
-        self._code = [*map(_version, self._sources)]
+        self._sources = _Files(_source_files())
+        self._packages = _Files(folder for folder in sys.path if folder.endswith("-packages"))
+        """An installer changes these folders. The sources, which are many, are looked at once a tick."""
         self._env: Mapping[str, str] = dict(os.environ)
         self._started = self._last_used = time.monotonic()
         self._served = 0
@@ -90,7 +91,7 @@ class Resident:
         with self._place:
             if not self._serving:
                 return
-            if _identity(resident_lock(self._home)) != _identity(self._lock):
+            if _identity(resident_lock(self._home)) != _identity(self._lock) or self._sources.changed():
                 self.retire()
             elif _identity(resident_socket(self._home)) != self._address:
                 self._listener = socket.socket(fileno=wire.listen(resident_socket(self._home)).detach())
@@ -133,7 +134,7 @@ class Resident:
         """While in use it gives way only to newer code, so two callers never take turns ousting it."""
         theirs = request["installation"]
         alike = theirs == self._installation and request["outlook"] == wire.outlook(request["folder"])
-        outdated = theirs > self._installation or [*map(_version, self._sources)] != self._code
+        outdated = theirs > self._installation or self._packages.changed()
         if outdated or (not alike and not self._calls and self._idle_for() > UNWANTED_SECONDS):
             self.retire()
         return alike and self._serving
@@ -204,26 +205,25 @@ def _load(home: Path, env: Mapping[str, str]) -> None:
     load_everything(home, env)
 
 
-def _source_files() -> list[str]:
-    """The package's files, and the folders whose listing changes when any package is installed."""
-    own = [f"{at}/{name}" for at, _, names in os.walk(wire.PACKAGE) for name in names if name.endswith(".py")]
-    return [*own, *(folder for folder in sys.path if folder.endswith("-packages"))]
+class _Files:
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._versions = {path: _identity(path, "st_mtime_ns") for path in paths}
+
+    def changed(self) -> bool:
+        return any(_identity(path, "st_mtime_ns") != version for path, version in self._versions.items())
 
 
-def _version(path: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns
+def _source_files() -> Iterator[str]:
+    for folder, _, names in os.walk(wire.PACKAGE):
+        yield from (os.path.join(folder, name) for name in names if name.endswith(".py"))
 
 
-def _identity(file: str | int) -> tuple[int, int] | None:
+def _identity(file: str | int, also: str = "st_dev") -> tuple[int, int] | None:
     try:
         status = os.stat(file)
     except OSError:
         return None
-    return status.st_dev, status.st_ino
+    return status.st_ino, getattr(status, also)
 
 
 def main() -> None:

@@ -10,14 +10,17 @@ from mnemo.config.load import load_config
 from mnemo.embedding.choose import open_embedder
 from mnemo.errors import MnemoError
 
-_PACKAGES = ("mnemo.hooks", "mnemo.cognition", "mnemo.recall", "mnemo.storage.local")
+_PACKAGES = ("hooks", "cognition", "recall", "storage.local", "storage.vectors")
+_MODULES = ("mnemo.code.search", "mnemo.storage.code.postings", "filelock", "yaml", "numpy.ma")
 
 
 def load_everything(home: Path, env: Mapping[str, str]) -> None:
     """What the short commands and the hooks would each load at their first use."""
     import pkgutil
 
-    for package in map(import_module, _PACKAGES):
+    for name in _MODULES:
+        import_module(name)
+    for package in (import_module(f"mnemo.{name}") for name in _PACKAGES):
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             import_module(module.name)
     if load := _model_loader(home, env):

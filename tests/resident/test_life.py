@@ -121,9 +121,9 @@ def test_an_upgrade_is_one_handover(cli, tmp_path, monkeypatch, file):
     with open(tmp_path / "site" / "mnemo" / file, "a") as source:
         source.write("import mnemo\nmnemo.__version__ = '9.9'\n")
     assert cli("memorize", "Written across the upgrade")["created"]
+    eventually(lambda: not alive(old))
     new = cli("daemon", "start")
     assert new["pid"] != old and new["version"] == "9.9"
-    eventually(lambda: not alive(old))
     for _ in range(3):
         assert cli("remember", "upgrade")["results"]
     assert residents(tmp_path) == [new["pid"]]
