@@ -9,10 +9,11 @@ from pathlib import Path
 from mnemo.code import outline
 from mnemo.code.excerpts import code_result, safe_lines
 from mnemo.code.fingerprint import Fingerprint
+from mnemo.code.memo import per_call
 from mnemo.code.mentions import PathMention, mentions
 from mnemo.code.outline import Definition
 from mnemo.code.source import Source, resolve
-from mnemo.code.tracking import Place, open_source, track
+from mnemo.code.tracking import Place, may_hold, open_source, same_language, track
 from mnemo.errors import Ambiguous, InvalidInput, NotFound
 from mnemo.records import Memory, Ref
 from mnemo.results import CodeRef, CodeResult
@@ -205,10 +206,15 @@ def about(ws: Workspace, store: Store, path: str, lines: tuple[int, int] | None 
     A ref to the whole file, or to a folder above it, overlaps any lines. The closest refs come first.
     """
     folders = [path.rsplit("/", cut)[0] for cut in range(1, path.count("/") + 1)]
-    targets = [path, *folders, *_left_behind(ws, store, path)]
+    source = None if ws.remote else open_source(ws, path)
+    memories = [
+        *store.referring_to("code", [path, *folders]),
+        *(_strays(ws, store, source) if source else ()),
+    ]
     ranked = []
-    for memory in store.referring_to("code", targets):
-        places = [track(ws, ref) for ref in memory.refs if ref.kind == "code" and ref.target in targets]
+    for memory in {memory.id: memory for memory in memories}.values():
+        refs = (ref for ref in memory.refs if ref.kind == "code")
+        places = [track(ws, it) for it in refs if it.target in (path, *folders) or _may_lead_to(source, it)]
         heights = [
             (place.path != path, place.start is None, (place.end or 0) - (place.start or 0))
             for place in places
@@ -218,21 +224,34 @@ def about(ws: Workspace, store: Store, path: str, lines: tuple[int, int] | None 
     return [memory for _, memory in sorted(ranked, key=lambda pair: pair[0])]
 
 
+def _may_lead_to(source: Source | None, ref: Ref) -> bool:
+    known = Fingerprint.parse(ref.digest)
+    return bool(source and known and same_language(source.path, ref.target) and may_hold(source, ref, known))
+
+
 def _overlaps(place: Place, lines: tuple[int, int] | None) -> bool:
     if lines is None or not (place.start or place.symbol):
         return True
     return place.state != "missing" and (place.start or 0) <= lines[1] and lines[0] <= (place.end or 0)
 
 
-def _left_behind(ws: Workspace, store: Store, path: str) -> list[str]:
-    """Files whose refs may lead here: those that are gone, and those with refs to a name in this file."""
-    source = None if ws.remote else open_source(ws, path)
-    refs = [ref for memory in store.referring_to("code") for ref in memory.refs if ref.kind == "code"]
-    if source is None:
-        return []
+def _strays(ws: Workspace, store: Store, source: Source) -> list[Memory]:
+    """Memories with refs that `consolidate` has yet to re-point, and that may lead to this file.
+
+    Those are refs to files that are gone, and refs to a name that this file holds.
+    """
+    gone, symbols = _loose_ends(ws, store)
+    files = [target for target in gone if same_language(target, source.path)]
+    names = [symbol for symbol in symbols if outline.last_name(symbol) in source.text]
     return [
-        ref.target
-        for ref in refs
-        if (ref.symbol and outline.last_name(ref.symbol) in source.text)
-        or not os.path.exists(ws.checkout.root / ref.target)
+        *(store.referring_to("code", files) if files else ()),
+        *(store.referring_to("symbol", names) if names else ()),
     ]
+
+
+@per_call
+def _loose_ends(ws: Workspace, store: Store) -> tuple[list[str], list[str]]:
+    root = os.path.join(ws.checkout.root, "")
+    return [it for it in store.ref_targets("code") if not os.path.lexists(root + it)], store.ref_targets(
+        "symbol"
+    )

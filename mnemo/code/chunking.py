@@ -15,7 +15,7 @@ LONG_VALUE = 5
 """A constant of fewer lines shares a chunk with its neighbours."""
 
 _ABOVE = re.compile(r"\s*(?://|/\*|\*|#(?!include|if|else|endif|define|pragma)|--|@\w)")
-_TWO_WORDS = re.compile(r"\w\W+\w|[^\x00-\x7f]|\w{12}")
+_SUBSTANCE = re.compile(r"\b(?!(?:end|endif|else|private|protected|public)\b)\w")
 
 
 class Piece(NamedTuple):
@@ -35,9 +35,7 @@ def by_syntax(source: Source, max_lines: int) -> Iterator[Piece]:
         for start, end in _split(source.lines, line, line + len(owners) - 1, max_lines, MAX_CHARS):
             owner = owners[start - line]
             # What is left between and after methods is often just `}` or `end`.
-            if (owner and start <= owner.start <= end) or any(
-                map(_TWO_WORDS.search, source.lines[start - 1 : end])
-            ):
+            if any(map(_SUBSTANCE.search, source.lines[start - 1 : end])):
                 yield Piece(start, end, owner)
         line += len(owners)
 

@@ -14,16 +14,20 @@ from mnemo.code.mentions import Mentions, mentions
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.code.index import CodeIndex
 from mnemo.storage.code.rows import Symbol
+from mnemo.storage.vectors.layer import VectorLayer
 
 MAX_TERMS = 96
+MAX_PHRASES = 400
 CANDIDATES = 60
 
 # BM25F (Robertson, Zaragoza and Taylor, 2004), once over chunks and once over whole files.
-K1, B = 1.2, 0.6
-FILE_K1, FILE_B = 2.0, 0.6
-NAME_WEIGHT = 1.5
+K1, B = 1.5, 0.4
+FILE_K1, FILE_B = 3.0, 0.75
+NAME_WEIGHT = 3.0
 TITLE_WEIGHT = 2.0
 """How much more the first line of a longer cue counts: it is a report's title."""
+LOOKUP_WEIGHT = 5.0
+"""How much more a definition counts when its name is the whole cue: enough to come before any use."""
 
 _ONE_NAME = re.compile(r"[\w$~]+(?:\.[\w$~]+)*[?!]?")
 _KIND_WEIGHT = {"type": 1.0, "function": 0.9, "value": 0.7, "section": 0.3}
@@ -37,6 +41,8 @@ class Evidence:
     signals: dict[str, Scores]
     coverage: Scores
     """The share of the cue's words that each chunk holds, with rare words counting for more."""
+    rare_words: Scores
+    """The same words, counted in units of one that a single chunk holds."""
     weights: dict[int, float]
     """The weight of each of the cue's terms."""
     definitions: dict[int, Symbol]
@@ -49,9 +55,9 @@ class _Words:
     def __init__(self, index: CodeIndex, layout: Layout, cue: str) -> None:
         chunks, files = len(layout.keys), len(layout.files)
         self.chunk, self.held = np.zeros(chunks), np.zeros(chunks)
-        self.file, self.path, self.names = np.zeros(files), np.zeros(files), np.zeros(files)
+        self.file, self.path = np.zeros(files), np.zeros(files)
         self.weights: dict[int, float] = {}
-        self.total = self.file_total = 1e-9
+        self.total = 1e-9
         chunk_norm = 1 - B + B * layout.lengths / layout.lengths.mean()
         file_norm = 1 - FILE_B + FILE_B * layout.file_lengths / layout.file_lengths.mean()
         asked = _asked(cue)
@@ -66,11 +72,7 @@ class _Words:
             self.held[at] += weight * (count > 0)
             owners = layout.file_of[at]
             count = np.bincount(owners, entries["body"], files) / file_norm
-            weight = stress * _idf(np.count_nonzero(count), files)
-            self.file_total += weight
-            self.file += weight * count / (count + FILE_K1)
-            count = np.bincount(owners, entries["name"], files)
-            self.names += stress * _idf(np.count_nonzero(count), files) * count / (count + 2 * FILE_K1)
+            self.file += stress * _idf(np.count_nonzero(count), files) * count / (count + FILE_K1)
             count = np.minimum(np.bincount(owners, entries["path"], files) / keywords.OWN, 1)
             self.path += stress * _idf(np.count_nonzero(count), files) * count
 
@@ -86,18 +88,18 @@ def gather(
     """The evidence on the likeliest chunks of the `allowed` files, enough of them to fill `limit` places."""
     words, named = _Words(index, layout, cue), mentions(cue)
     defined, definitions = _defined(index, layout, cue, named)
-    cited = _cited(layout, named)
+    quoted, cited = _quoted(index, layout, cue), _cited(layout, named)
     is_allowed = allowed[layout.file_of]
     chunk, file = _relative(words.chunk * is_allowed), _relative(words.file * allowed)
-    names, path = _relative(words.names * allowed), words.path / max(words.path.max(), _idf(1, len(allowed)))
+    path = words.path / max(words.path.max(), _idf(1, len(allowed)))
 
     count = max(CANDIDATES, 2 * limit)
-    likely = (
-        chunk + (file + path / 2 + cited + (layout.roles == "source") * (file > 0))[layout.file_of]
-    ) * is_allowed
-    likely *= (words.held > 0) | np.isin(np.arange(len(likely)), layout.firsts[(path > 0) | (cited > 0)])
-    leaders = np.maximum.reduceat(likely, layout.firsts)[layout.file_of] == likely
-    picked = [_top(likely, count), _top(likely * leaders, count), _top(defined * is_allowed, count)]
+    is_possible = words.held > 0
+    is_possible[layout.firsts[(path > 0) | (cited > 0)]] = True
+    of_file = file + path / 2 + cited + (layout.roles == "source")
+    likely = (chunk + quoted + of_file[layout.file_of]) * (is_possible & is_allowed)
+    leads_its_file = np.maximum.reduceat(likely, layout.firsts)[layout.file_of] == likely
+    picked = [_top(scores, count) for scores in (likely, likely * leads_its_file, defined * is_allowed)]
     if vector is not None:
         near, _ = index.layer.nearest(vector, count, None if allowed.all() else layout.keys[is_allowed])
         picked.append(layout.numbers(near))
@@ -107,15 +109,18 @@ def gather(
     signals = {
         "keywords": chunk[chunks],
         "file_keywords": file[files],
-        "file_symbols": names[files],
         "path": path[files],
-        "file_name": _file_names(layout, files, words.weights),
-        "meaning": _cosines(index, layout.keys[chunks], vector),
+        "meaning": _cosines(index.layer, layout.keys[chunks], vector),
+        "file_meaning": _cosines(index.file_layer, layout.keys[layout.firsts[files]], vector),
         "definition": defined[chunks],
+        "quoted": quoted[chunks],
         "cited": cited[files],
         "size": np.log(layout.file_lengths[files] / layout.file_lengths.mean()).clip(-3, 3),
     }
-    return Evidence(chunks, signals, words.held[chunks] / words.total, words.weights, definitions)
+    held = words.held[chunks]
+    return Evidence(
+        chunks, signals, held / words.total, held / math.log(len(layout.keys) + 1), words.weights, definitions
+    )
 
 
 def _asked(cue: str) -> dict[int, float]:
@@ -142,23 +147,22 @@ def _top(scores: Scores, count: int) -> Numbers:
     return some if len(some) <= count else some[np.argpartition(-scores[some], count)[:count]]
 
 
-def _cosines(index: CodeIndex, keys: Numbers, vector: "Vectors | None") -> Scores:
+def _cosines(layer: VectorLayer, keys: Numbers, vector: "Vectors | None") -> Scores:
     """A chunk whose vector is pending counts as average, so that new code is neither first nor last."""
-    rows = None if vector is None else index.layer.get(keys)
+    rows = None if vector is None else layer.get(keys)
     if rows is None or vector is None or rows.shape[1] != len(vector) or not rows.any():
         return np.zeros(len(keys))
     cosines, is_known = (rows @ vector).astype(np.float64), rows.any(axis=1)
     return np.where(is_known, cosines, cosines[is_known].mean())
 
 
-def _file_names(layout: Layout, files: Numbers, asked: dict[int, float]) -> Scores:
-    """The share of each file's name that the cue spells out."""
-    shares = {}
-    for number in set(files.tolist()):
-        words = map(keywords.hashes, keywords.words_of(keywords.file_name(layout.files[number].path)))
-        parts = [part in asked or terms[0] in asked for terms in words for part in terms[1:] or terms]
-        shares[number] = (sum(parts) / max(len(parts), 1)) ** 2
-    return np.array([shares[number] for number in files.tolist()])
+def _quoted(index: CodeIndex, layout: Layout, cue: str) -> Scores:
+    """How much of the cue stands word for word in each chunk's strings, and in few other files'."""
+    shared = np.zeros(len(layout.keys))
+    for entries in index.postings.of(list(dict.fromkeys(keywords.phrases(cue)))[:MAX_PHRASES]):
+        if len(entries) and len(at := layout.live(entries)[0]):
+            shared[at] += len(np.unique(layout.file_of[at])) ** -0.5
+    return shared**2 / (shared**2 + 4)
 
 
 def _defined(index: CodeIndex, layout: Layout, cue: str, named: Mentions) -> tuple[Scores, dict[int, Symbol]]:
@@ -174,7 +178,7 @@ def _defined(index: CodeIndex, layout: Layout, cue: str, named: Mentions) -> tup
         found = by_name.get(outline.last_name(identifier).lower(), [])
         fits = [_fit(identifier, path, symbol) for path, symbol in found]
         rivals = len({path for (path, _), fit in zip(found, fits, strict=True) if fit > 0.7 * max(fits)})
-        share = 3.0 if is_lookup else 1 / math.sqrt(max(rivals, 1) * len(identifiers))
+        share = LOOKUP_WEIGHT if is_lookup else 1 / math.sqrt(max(rivals, 1) * len(identifiers))
         for (_, symbol), fit, at in zip(
             found, fits, layout.numbers([it.chunk for _, it in found]), strict=True
         ):

@@ -23,6 +23,7 @@ _FORMAT = re.compile(r"([0-9a-f]{16})-([0-9a-f]{8})-(\d{1,9})-((?:[0-9a-f]{4})*)
 _WORD = re.compile(r"\w+")
 _LAYOUT = re.compile(r"""[\s,;()'"\\]+""")
 _PUNCTUATION = frozenset({",", "(", ")", "line_continuation", "empty_statement", "\n"})
+_GROUPS_OF_ONE = frozenset({"tuple", "expression_list", "pattern_list", "token_tree"})
 _QUOTED = re.compile(rb"""([A-Za-z]*)(\"\"\"|'''|["'])(.*)\2""", re.DOTALL)
 
 
@@ -75,14 +76,16 @@ def seal(source: Source, start: int | None, end: int | None) -> str:
 
 
 def code_hash(source: Source, start: int | None = None, end: int | None = None) -> str:
-    first, last = start or 1, end or len(source.lines)
-    if source.is_binary:
-        tokens: Iterable[bytes] = [source.raw]
-    elif source.tree is not None:
-        tokens = _tokens(source, source.tree, first, last)
-    else:
-        tokens = _plain_tokens(source.lines[first - 1 : last], indented=source.language == "yaml")
-    return hashlib.sha256(b"\0".join(tokens)).hexdigest()[:16]
+    span = first, last = start or 1, end or len(source.lines)
+    if span not in source.hashes:
+        if source.is_binary:
+            tokens: Iterable[bytes] = [source.raw]
+        elif source.tree is not None:
+            tokens = _tokens(source, source.tree, first, last)
+        else:
+            tokens = _plain_tokens(source.lines[first - 1 : last], indented=source.language == "yaml")
+        source.hashes[span] = hashlib.sha256(b"\0".join(tokens)).hexdigest()[:16]
+    return source.hashes[span]
 
 
 def _plain_tokens(lines: list[str], *, indented: bool) -> Iterator[bytes]:
@@ -113,23 +116,28 @@ def _tokens(source: Source, root: "Node", first: int, last: int) -> Iterator[byt
             text = source.content[node.start_byte : node.end_byte].split(b"\n")
             yield _leaf(node, b"\n".join(text[max(first - start, 0) : last - start + 1]))
             continue
-        children = _significant(node)
-        if first <= start and end <= last and (len(children) != 1 or node.type == "tuple"):
+        children = _significant(node, source.language)
+        if first <= start and end <= last and (len(children) != 1 or node.type in _GROUPS_OF_ONE):
             yield b"\1"
             stack.append(b"\2")
         stack.extend(reversed(children))
 
 
-def _significant(node: "Node") -> "list[Node]":
-    in_loop_head = node.type.startswith("for_")
-    return [
-        child
-        for child in node.children
-        if child.type not in _PUNCTUATION
-        and "comment" not in child.type
-        and (child.type != ";" or in_loop_head)
-        and not child.is_missing
-    ]
+def _significant(node: "Node", language: str) -> "list[Node]":
+    """The children without comments, and without the punctuation that formatters add and take away."""
+    keeps_semicolons = language == "rust" or node.type.startswith("for_")
+    kept, previous = [], ""
+    for child in node.children:
+        type = child.type
+        is_layout = (
+            (type in _PUNCTUATION and not (type == previous == ","))
+            or (type == ";" and not keeps_semicolons)
+            or (type == "|" and not previous and node.type == "union_type")
+        )
+        if not (is_layout or "comment" in type or child.is_missing):
+            kept.append(child)
+        previous = type
+    return kept
 
 
 def _is_string(node: "Node") -> bool:
@@ -145,6 +153,8 @@ def _leaf(node: "Node", text: bytes) -> bytes:
     if not (quoted := _QUOTED.fullmatch(text)):
         return text
     body = quoted[3].replace(b"\\'", b"'").replace(b'\\"', b'"')
-    parent = node.parent
-    is_docstring = parent is not None and parent.type == "expression_statement"
-    return quoted[1].lower().replace(b"u", b"") + b'"' + (b" ".join(body.split()) if is_docstring else body)
+    if node.parent is not None and node.parent.type == "expression_statement":  # A docstring.
+        body = b" ".join(body.split())
+    # In Ruby and PHP only the kind of quote tells whether a string interpolates.
+    filled = sum(child.type in ("interpolation", "variable_name") for child in node.children)
+    return b'%s%d"%s' % (quoted[1].lower().replace(b"u", b""), filled, body)

@@ -1,9 +1,9 @@
 """The few questions that are put to git. Each has an answer where git has none."""
 
 import re
-import subprocess
 from collections.abc import Iterator, Sequence
 
+from mnemo.code.memo import per_call
 from mnemo.code.source import MAX_FILE_BYTES, Source
 from mnemo.workspace import Workspace
 
@@ -14,7 +14,7 @@ _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 def ignored(ws: Workspace, paths: Sequence[str]) -> set[str] | None:
     """The untracked files and folders that git ignores, under these paths. None where git cannot say."""
     options = ["--others", "--ignored", "--exclude-standard", "--directory"]
-    output = _git(ws, "ls-files", "-z", *options, "--", *paths)
+    output = _run(ws, "ls-files", "-z", *options, "--", *paths)
     return None if output is None else {name.rstrip("/") for name in _names(output)}
 
 
@@ -23,12 +23,12 @@ def file_at(ws: Workspace, commit: str | None, path: str) -> Source | None:
     return None if content is None else Source(path, content[: MAX_FILE_BYTES + 1])
 
 
-def files_at(ws: Workspace, commit: str | None) -> set[str]:
-    return (
-        set(_names(_git(ws, "ls-tree", "-r", "-z", "--name-only", str(commit))))
-        if _is_commit(commit)
-        else set()
-    )
+def untouched_since(ws: Workspace, commit: str) -> set[str]:
+    """The files of a commit that are still as they were in it."""
+    if not _is_commit(commit):
+        return set()
+    files = _names(_git(ws, "ls-tree", "-r", "-z", "--name-only", commit))
+    return set(files).difference(_names(_git(ws, "diff-index", "-z", "--name-only", commit, "--")))
 
 
 def files_naming(ws: Workspace, commit: str, symbol: str | None, path: str) -> Iterator[str]:
@@ -68,7 +68,9 @@ def _names(output: bytes | None) -> list[str]:
     return (output or b"").decode(errors="surrogateescape").split("\0")[:-1]
 
 
-def _git(ws: Workspace, *arguments: str) -> bytes | None:
+def _run(ws: Workspace, *arguments: str) -> bytes | None:
+    import subprocess
+
     if not ws.checkout.is_git:
         return None
     # Inside a git hook these would point at another index or repository.
@@ -89,3 +91,6 @@ def _git(ws: Workspace, *arguments: str) -> bytes | None:
         ).stdout
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
+
+
+_git = per_call(_run)

@@ -1,6 +1,7 @@
 """Chunks as postings. A word is analysed once in a process, however often it occurs."""
 
 import posixpath
+import re
 import zlib
 from array import array
 from collections.abc import Iterable
@@ -19,6 +20,9 @@ _WORD_BYTES = bytes(
 )
 
 
+_MESSAGE = re.compile(r"""["'`]((?:[^"'`\n ,=(]*+[ ,]++){2}[^"'`\n]*+)""")
+
+
 def words_of(text: str) -> list[bytes]:
     """Split at every ASCII character that cannot be in an identifier."""
     return text.encode(errors="replace").translate(_WORD_BYTES).split()
@@ -29,6 +33,12 @@ def hashes(word: bytes) -> list[int]:
     if len(word) > MAX_TERM and word.isascii():
         return []
     return [zlib.crc32(term.encode()) for term in terms(word.decode())]
+
+
+def phrases(text: str) -> list[int]:
+    """A term for every three words in a row, stop words included."""
+    words = words_of(text.lower())
+    return [zlib.crc32(b" ".join(three)) for three in zip(words, words[1:], words[2:], strict=False)]
 
 
 def file_name(path: str) -> str:
@@ -58,10 +68,14 @@ class PostingsBuilder:
         self._vocabulary = vocabulary
         self._words = array("i")
         self._runs: list[tuple[int, int, int]] = []
+        self._phrases = array("Q")
 
-    def add(self, text: str, symbol: str | None, path: str | None) -> None:
+    def add(self, text: str, symbol: str | None, path: str | None, *, is_code: bool) -> None:
         """The next chunk. A file's path is given with its first."""
         self._take([text], 0)
+        # The messages that code prints come back to it in bug reports, word for word.
+        for message in _MESSAGE.findall(text) if is_code else ():
+            self._phrases.extend([term << 32 | self.chunks << 2 | 1 for term in phrases(message)])
         if symbol:
             self._take([*symbol.split(".")[-2:], *[symbol.rpartition(".")[2]] * (OWN - OUTER)], 1)
         if path:
@@ -79,7 +93,9 @@ class PostingsBuilder:
         keys = np.array(self._vocabulary.terms).astype(np.uint64)[at] << np.uint64(32) | place.astype(
             np.uint64
         )
-        keys, counts = np.unique(keys, return_counts=True)
+        keys, counts = np.unique(
+            np.concatenate([keys, np.array(self._phrases, np.uint64)]), return_counts=True
+        )
         is_new = np.diff(keys >> np.uint64(2), prepend=np.uint64(1 << 63)) != 0
         entries, row = np.zeros(is_new.sum(), ENTRY), np.cumsum(is_new) - 1
         entries["term"] = keys[is_new] >> np.uint64(32)

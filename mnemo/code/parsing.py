@@ -68,14 +68,15 @@ def _parse(source: Source, stamp: int, settings: Settings, postings: PostingsBui
     def safe(name: str) -> str:
         return redact(name, personal=settings.personal)[0] if secrets else name
 
+    is_code = source.language not in NOT_CODE
     chunks: list[Chunk] = []
     for piece in STRATEGIES[settings.chunking](source, settings.max_lines):
         if secrets and piece.owner:
             piece = piece._replace(owner=replace(piece.owner, symbol=safe(piece.owner.symbol)))
         symbol = piece.owner and piece.owner.symbol
-        postings.add("\n".join(lines[piece.start - 1 : piece.end]), symbol, None if chunks else source.path)
-        cue = gist(lines, piece, is_code=source.language not in NOT_CODE)
-        chunks.append(Chunk(piece.start, piece.end, symbol, cue))
+        own = "\n".join(lines[piece.start - 1 : piece.end])
+        postings.add(own, symbol, None if chunks else source.path, is_code=is_code)
+        chunks.append(Chunk(piece.start, piece.end, symbol, gist(lines, piece, is_code=is_code)))
     starts = [chunk.start for chunk in chunks]
     symbols = [
         Symbol(

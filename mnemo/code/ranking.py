@@ -13,22 +13,29 @@ from mnemo.code.layout import Layout, Scores
 from mnemo.code.roles import ASKED_FOR, Role
 
 WEIGHTS = {
-    "keywords": 0.6,
-    "file_keywords": 1.0,
-    "file_symbols": 0.3,
-    "path": 0.3,
-    "file_name": 0.3,
-    "meaning": 2.0,
-    "definition": 0.6,
-    "cited": 0.6,
-    "size": 0.05,
-    "role": 0.8,
-    "repeat": 0.8,
+    "keywords": 3.5,
+    "file_keywords": 2.5,
+    "path": 1.2,
+    "meaning": 4.0,
+    "file_meaning": 4.5,
+    "definition": 1.5,
+    "quoted": 6.0,
+    "cited": 2.0,
+    "size": 0.4,
+    "role": 6.5,
+    "repeat": 5.0,
 }
+"""Rounded from a softmax regression over all the labelled sets together."""
+DECAY = 0.05
+"""How fast scores fall with the distance from the best hit."""
+DOUBTFUL = 0.35
+USUAL_COSINE = 0.22
+"""Stands in where there are no vectors."""
 SHORT_CUE = 12
 """A longer cue that mentions tests or examples is a report, and does not ask for them."""
 
 _ROLE_COST: dict[Role, float] = {"test": 1.0, "vendored": 1.0, "example": 0.8, "text": 0.7}
+_ASKED_BONUS: dict[Role, float] = {"test": 0.5, "example": 0.3}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +52,11 @@ def rank(layout: Layout, evidence: Evidence, cue: str, limit: int) -> list[Ranke
     signals = {**evidence.signals, "role": _role(layout, cue)[files]}
     signals["repeat"] = _repeats(files.tolist(), _total(signals))
     total = _total(signals)
-    order = np.argsort(-total, kind="stable")[:limit]
-    scores = _confidence(evidence, int(order[0])) * np.exp((total - total[order[0]]) * 0.5)
+    best, confidence = int(total.argmax()), _confidence(evidence)
+    # The order decides the scores, but a hit that is doubtful on its own cannot ride on a good one.
+    gate = np.minimum(1, confidence / min(DOUBTFUL, confidence[best]))
+    scores = confidence[best] * np.exp(DECAY * (total - total[best])) * gate
+    order = np.argsort(-scores, kind="stable")[:limit]
     return [
         Ranked(
             int(evidence.chunks[row]),
@@ -66,7 +76,7 @@ def _role(layout: Layout, cue: str) -> Scores:
     costs = np.zeros(len(layout.files))
     for role, cost in _ROLE_COST.items():
         is_asked = role in ASKED_FOR and len(cue.split()) <= SHORT_CUE and ASKED_FOR[role].search(cue)
-        costs[layout.roles == role] = 0.3 if is_asked else -cost
+        costs[layout.roles == role] = _ASKED_BONUS.get(role, 0) if is_asked else -cost
     return costs
 
 
@@ -80,10 +90,20 @@ def _repeats(files: list[int], total: Scores) -> Scores:
     return costs
 
 
-def _confidence(evidence: Evidence, row: int) -> float:
+def _confidence(evidence: Evidence) -> Scores:
+    """How likely it is that the cue is about each chunk at all, from measures that no other hit affects.
+
+    A logistic regression of labelled cues against unrelated prompts, with a term for holding every word.
+    """
     signals = evidence.signals
-    meaning = signals["meaning"][row] if signals["meaning"].any() else 0.3
     odds = (
-        -4.5 + 6 * meaning + 4 * evidence.coverage[row] + signals["definition"][row] + signals["cited"][row]
+        -4.4
+        + 7.0 * (signals["meaning"] if signals["meaning"].any() else USUAL_COSINE)
+        + 1.0 * evidence.coverage
+        + 2.0 * evidence.coverage**4
+        + 2.0 * np.log1p(evidence.rare_words)
+        + 3.0 * np.minimum(signals["definition"], 1)
+        + 4.0 * signals["quoted"]
+        + 1.5 * signals["cited"]
     )
-    return float(1 / (1 + np.exp(-odds)))
+    return np.asarray(1 / (1 + np.exp(-odds)))

@@ -15,9 +15,9 @@ DEPENDENCY_FOLDERS = frozenset(
 )
 _NAMES = {
     SECRET: ".env .env.* *.env .envrc *.pem *.key *.p12 *.pfx *.jks *.keystore *.kdbx *.ppk *.gpg "
-    "id_rsa id_dsa id_ecdsa id_ed25519 .netrc _netrc .npmrc .pypirc .pgpass .htpasswd .git-credentials .dockercfg "
-    "credentials credentials.json credentials.y*ml secret.y*ml secrets.json secrets.y*ml secrets.toml "
-    "service-account*.json kubeconfig *.tfstate *.tfstate.* *.tfvars",
+    "id_rsa id_dsa id_ecdsa id_ed25519 .netrc _netrc .npmrc .pypirc .pgpass .htpasswd .git-credentials "
+    ".dockercfg credentials credentials.json credentials.y*ml secret.y*ml secrets.json secrets.y*ml "
+    "secrets.toml service-account*.json kubeconfig *.tfstate *.tfstate.* *.tfvars",
     "lock file": "*.lock *.lockb *.lockfile *-lock.json *-lock.yaml *.lock.* npm-shrinkwrap.json go.sum "
     "go.work.sum package.resolved pylock*.toml",
     "minified": "*.min.js *.min.mjs *.min.css *-min.js *.bundle.js",

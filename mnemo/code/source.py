@@ -62,17 +62,17 @@ class Source:
             return outline.sections(self.lines)
         return [] if self.language in NOT_CODE else outline.declared_definitions(self.lines)
 
+    @cached_property
+    def hashes(self) -> dict[tuple[int, int], str]:
+        """The code hashes of the line ranges that have been asked for."""
+        return {}
+
     def named(self, symbol: str) -> list[Definition]:
         """Definitions of exactly this symbol, or else those whose qualified name ends with it."""
         tail = outline.dotted(symbol)
         ordered = sorted(self.definitions, key=lambda definition: definition.kind == "scope")
         exact = [definition for definition in ordered if definition.symbol in (symbol, tail)]
         return exact or [definition for definition in ordered if outline.ends_with(definition.symbol, tail)]
-
-    def around(self, start: int, end: int) -> Definition | None:
-        """The innermost definition that holds these lines."""
-        holders = [found for found in self.definitions if found.start <= start and end <= found.end]
-        return min(holders, key=lambda found: found.end - found.start, default=None)
 
 
 def resolve(root: Path, path: str) -> str | None:

@@ -5,6 +5,8 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from heapq import nlargest
 from itertools import accumulate
 
 from mnemo.code import fingerprint, git, outline, skipping
@@ -20,6 +22,8 @@ from mnemo.workspace import Workspace
 ALIKE = 0.5
 """The likeness from which edited code in another place is taken for the same code."""
 ALIKE_RENAMED = 0.7
+MAX_SKETCHED = 200
+"""Code without a name is looked for in this many files, the most recently written."""
 MIN_FEATURES = 8
 """Code with fewer word pairs than this is too plain to be known by likeness alone."""
 
@@ -57,8 +61,8 @@ def track(ws: Workspace, ref: Ref) -> Place:
     if here and (here.state != "changed" or is_whole or _is_like(here, known)):
         return here
     # What stands here under the same name may be a namesake or a stub, with the code itself elsewhere.
-    there = _elsewhere(ws, ref, known, source)
-    if there and not (here and there.state == "changed" and ref.symbol):
+    there = _elsewhere(ws, ref, known)
+    if there and not (here and there.state == "changed"):
         return there
     return here or (source and _renamed(ws, source, ref, known)) or lost
 
@@ -170,10 +174,10 @@ def _windows(held: list[frozenset[int]], height: int) -> dict[int, int]:
     return counts
 
 
-def _elsewhere(ws: Workspace, ref: Ref, known: Fingerprint, origin: Source | None) -> Place | None:
+def _elsewhere(ws: Workspace, ref: Ref, known: Fingerprint) -> Place | None:
     """The same code in another file, or else the most alike."""
     found = []
-    for source in _candidates(ws, ref, known, origin):
+    for source in _candidates(ws, ref, known):
         place = within(source, ref, known)
         if place:
             found.append(place)
@@ -186,7 +190,7 @@ def _elsewhere(ws: Workspace, ref: Ref, known: Fingerprint, origin: Source | Non
 def _is_heir(ws: Workspace, ref: Ref, known: Fingerprint, place: Place) -> bool:
     """Whether code in another file, or under another owner, is the ref's own."""
     if place.state != "changed":
-        alike = True
+        alike = bool(ref.symbol or not ref.start_line) or len(known.sketch) >= MIN_FEATURES / 2
     elif ref.symbol and place.symbol == ref.symbol:
         alike = _is_like(place, known, ALIKE / 2)
     else:
@@ -208,34 +212,51 @@ def _was_there(ws: Workspace, ref: Ref, known: Fingerprint, place: Place) -> boo
     return own is not None and (not ref.symbol or any(it.symbol == ref.symbol for it in own.definitions))
 
 
-def _candidates(ws: Workspace, ref: Ref, known: Fingerprint, origin: Source | None) -> Iterator[Source]:
+def _candidates(ws: Workspace, ref: Ref, known: Fingerprint) -> Iterator[Source]:
     """The files that are worth parsing in the search for a ref's code."""
     from mnemo.code.walk import walk_once
 
-    if origin and not ref.symbol:
-        return
     files = walk_once(ws).files
-    paths = [path for path in files if path != ref.target and _same_language(path, ref.target)]
-    name = outline.last_name(ref.symbol or "")
-    if not name:
-        earlier = git.files_at(ws, ref.commit)
-        paths = [path for path in paths if path not in earlier or ref.target not in earlier]
+    paths = [path for path in files if path != ref.target and same_language(path, ref.target)]
+    if not ref.symbol:
+        untouched = git.untouched_since(ws, ref.commit) if ref.commit else set()
+        paths = nlargest(MAX_SKETCHED, set(paths) - untouched, key=lambda path: (_written_at(ws, path), path))
     elif index := find_index(ws.home, ws.checkout.root):
-        indexed, defining = index.files(), {path for path, _ in index.defining([name])}
+        indexed, defining = (
+            index.files(),
+            {path for path, _ in index.defining([outline.last_name(ref.symbol)])},
+        )
         paths = [it for it in paths if it in defining or it not in indexed or indexed[it].stamp != files[it]]
     for path in paths:
         source = read(ws.checkout.root, path)
-        if source and name.encode() in source.raw and (ref.symbol or _holds_much(source, known)):
+        if source and may_hold(source, ref, known):
             yield open_source(ws, path) or source
 
 
-def _holds_much(source: Source, known: Fingerprint) -> bool:
+def _written_at(ws: Workspace, path: str) -> float:
+    try:
+        return os.path.getctime(ws.checkout.root / path)
+    except OSError:
+        return 0
+
+
+def may_hold(source: Source, ref: Ref, known: Fingerprint) -> bool:
+    """A quick test, without parsing, that is passed wherever the ref's code could be found."""
+    if ref.symbol:
+        return outline.last_name(ref.symbol).encode() in source.raw
     if source.is_binary or not known.sketch:
         return source.is_binary
-    return len(known.sketch & fingerprint.features(source.lines)) >= len(known.sketch) * ALIKE / 2
+    if not ref.start_line and not known.size / 4 < len(source.raw) < known.size * 8 + 100:
+        return False
+    return len(known.sketch & _features(source)) >= len(known.sketch) * ALIKE
 
 
-def _same_language(path: str, other: str) -> bool:
+@lru_cache(maxsize=16)
+def _features(source: Source) -> set[int]:
+    return fingerprint.features(source.lines)
+
+
+def same_language(path: str, other: str) -> bool:
     languages = {language_of(path), language_of(other)}
     if languages == {"text"}:
         return posixpath.splitext(path)[1] == posixpath.splitext(other)[1]

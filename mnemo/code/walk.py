@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 from mnemo.code import git, skipping
 from mnemo.code.languages import is_in, languages_named
+from mnemo.code.memo import per_call
 from mnemo.code.source import read
 from mnemo.errors import ConfigError, UsageError
 from mnemo.workspace import Workspace
@@ -73,14 +73,8 @@ def walk(ws: Workspace, tops: Sequence[str] = ("",)) -> Walked:
     return _Walker(ws, tops).run()
 
 
-def walk_once(ws: Workspace) -> Walked:
-    """The whole checkout, walked at most once in a call of a verb however many refs are looked for."""
-    if ws not in _walks:
-        _walks[ws] = walk(ws)
-    return _walks[ws]
-
-
-_walks: WeakKeyDictionary[Workspace, Walked] = WeakKeyDictionary()
+walk_once = per_call(walk)
+"""For the search for lost refs, of which one call may have many."""
 
 
 class _Walker:

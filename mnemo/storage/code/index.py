@@ -4,12 +4,12 @@ import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mnemo.embedding.protocol import Vectors
-from mnemo.errors import CacheDamaged
 from mnemo.storage.code.rows import Batch, Chunk, Counts, IndexedFile, ParsedFile, Symbol
 from mnemo.storage.code.shared import SharedVectors
 from mnemo.storage.database import Database
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_BATCHES = 48
-_VERSION = 1
+_VERSION = 2
 _SCHEMA = f"""
 CREATE TABLE state (
     revision INTEGER NOT NULL, next_chunk INTEGER NOT NULL, batches INTEGER NOT NULL,
@@ -46,7 +46,8 @@ CREATE TABLE symbols (
 CREATE INDEX symbols_by_name ON symbols (name);
 CREATE INDEX symbols_by_chunk ON symbols (chunk);
 CREATE TABLE postings (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, entries BLOB NOT NULL);
-{schema("code")}
+{schema("code")};
+{schema("file")}
 """
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _SYMBOLS = """SELECT path, name, symbols.symbol, kind, symbols.start, symbols.end, chunk FROM symbols
@@ -59,6 +60,8 @@ class CodeIndex:
     def __init__(self, path: Path, shared: SharedVectors) -> None:
         self.db = Database(path, _SCHEMA, _VERSION)
         self.layer = VectorLayer(self.db, "code")
+        self.file_layer = VectorLayer(self.db, "file")
+        """The mean of each file's vectors, by the key of its first chunk."""
         self.shared = shared
         self.next_sweep = 0.0
         """When this process should next compare the index with the disk, on the monotonic clock."""
@@ -68,7 +71,7 @@ class CodeIndex:
     def postings(self) -> "Postings":
         from mnemo.storage.code.postings import Postings
 
-        return Postings(self.db, self._damaged)
+        return Postings(self.db)
 
     def derived(self, make: "Callable[[CodeIndex], T]") -> T:
         """`make(self)`, worked out again only once files or folders have changed."""
@@ -158,12 +161,10 @@ class CodeIndex:
 
     def use_model(self, model: str) -> None:
         """Make every vector of another model pending."""
-        if self.layer.model == model:
-            self.layer.use_model(model)
-            return
-        with self.db.transaction() as connection:
+        with nullcontext() if self.layer.model == model else self.db.transaction():
+            self.file_layer.use_model(model)
             if self.layer.use_model(model):
-                connection.execute("INSERT OR IGNORE INTO pending SELECT key FROM chunks")
+                self.db.many("INSERT OR IGNORE INTO pending SELECT key FROM chunks", [()])
 
     def pending(self, limit: int) -> list[tuple[int, str]]:
         """The key and the text to embed of chunks that have no vector, newest first."""
@@ -182,6 +183,25 @@ class CodeIndex:
                 connection.execute(f"DELETE {waiting[0]}", waiting[1])
                 rows = [row for row, key in enumerate(keys) if key in wanted]
                 self.layer.put([keys[row] for row in rows], vectors[rows])
+                self._average_files(keys)
+
+    def _average_files(self, keys: Sequence[int]) -> None:
+        """Give a vector to those of these chunks' files that now have all of theirs. Long chunks count more."""
+        import numpy as np
+
+        complete = self.db.query(
+            f"SELECT first, lengths FROM files WHERE rowid IN (SELECT file FROM chunks WHERE key {_AMONG}) "
+            "AND NOT EXISTS (SELECT 1 FROM pending WHERE key >= first AND key < first + length(lengths) / 4)",
+            [json.dumps(keys)],
+        )
+        means = [
+            np.sqrt(np.frombuffer(lengths, "<u4") + 1)
+            @ self.layer.get(range(first, first + len(lengths) // 4))
+            for first, lengths in complete
+        ]
+        if means:
+            units = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-9)
+            self.file_layer.put([first for first, _ in complete], units.astype(np.float32))
 
     def _replace(self, connection: sqlite3.Connection, file: ParsedFile, first: int) -> None:
         # A renamed file keeps its title until it is edited, and with it its vectors.
@@ -207,6 +227,7 @@ class CodeIndex:
                 )
             connection.execute("UPDATE state SET removed = removed + ?", [size])
             self.layer.remove(range(first, first + size))
+            self.file_layer.remove([first] if size else [])
 
     def _read_files(self) -> dict[str, IndexedFile]:
         rows = self.db.query(
@@ -216,18 +237,11 @@ class CodeIndex:
         if not all(
             type(it.path) is str and type(it.first) is int and type(it.lengths) is bytes for it in files
         ):
-            self._damaged()
+            raise self.db.damaged()
         return {file.path: file for file in files}
 
     def _read_folders(self) -> dict[str, int]:
         return dict(self.db.query("SELECT path, stamp FROM folders"))
-
-    def _damaged(self) -> NoReturn:
-        self.db.discard()
-        raise CacheDamaged(
-            f"The index {self.db.path} is damaged and has been discarded.",
-            "Run the command again to rebuild it.",
-        )
 
 
 def _title(path: str) -> str:

@@ -5,23 +5,22 @@ A row holds the entries of one batch whose terms fall in one bucket. Entries of 
 """
 
 import zlib
-from collections.abc import Callable, Iterable
-from typing import NoReturn
+from collections.abc import Iterable
 
 import numpy as np
 
 from mnemo.storage.code.rows import ENTRY, Entries
 from mnemo.storage.database import Database
 
+_ENTRY = np.dtype(ENTRY)
 _TERM_SHIFT = 21
 _BUCKETS = 1 << (32 - _TERM_SHIFT)
 _IN_BUCKET = "id BETWEEN ?1 << 32 AND (?1 + 1 << 32) - 1"
 
 
 class Postings:
-    def __init__(self, db: Database, damaged: Callable[[], NoReturn]) -> None:
+    def __init__(self, db: Database) -> None:
         self._db = db
-        self._damaged = damaged
 
     def add(self, entries: Entries, first_chunk: int) -> None:
         entries = entries.copy()
@@ -61,8 +60,5 @@ class Postings:
     def _bucket(self, bucket: int) -> Entries:
         rows = self._db.query(f"SELECT checksum, entries FROM postings WHERE {_IN_BUCKET}", [bucket])
         if any(not isinstance(packed, bytes) or zlib.crc32(packed) != checksum for checksum, packed in rows):
-            self._damaged()
+            raise self._db.damaged()
         return np.frombuffer(b"".join(packed for _, packed in rows), _ENTRY)
-
-
-_ENTRY = np.dtype(ENTRY)
