@@ -80,6 +80,9 @@ class EpisodeResult(Result):
     project: str | None = None
 
 
+AnyResult = MemoryResult | CodeResult | EpisodeResult
+
+
 def as_data(reply: Any) -> Any:
     """A reply as JSON data. A field whose default is None is left out while it is None."""
     if reply is None or isinstance(reply, str | int | float):

@@ -6,8 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from mnemo.embedding.protocol import Vectors
 from mnemo.records import Memory
 from mnemo.storage.backend import POSITION_BITS
@@ -34,6 +32,7 @@ def topics(ws: Workspace, memories: Sequence[Memory]) -> list[Topic]:
     """Every memory in just one theme, the largest theme first. The same memories give the same themes."""
     if not memories:
         return []
+    import numpy as np
     from sklearn.cluster import KMeans
 
     words = [_words(memory.text) for memory in memories]
@@ -59,6 +58,7 @@ def layout(ws: Workspace, memories: Sequence[Memory]) -> list[tuple[float, float
     """
     if len(memories) < 4:
         return [((place + 1) / (len(memories) + 1), 0.5) for place in range(len(memories))]
+    import numpy as np
     from sklearn.manifold import TSNE
 
     points = _points(ws, memories, [_words(memory.text) for memory in memories])
@@ -78,6 +78,7 @@ def layout(ws: Workspace, memories: Sequence[Memory]) -> list[tuple[float, float
 
 def _points(ws: Workspace, memories: Sequence[Memory], words: list[dict[str, str]]) -> Vectors:
     """Unit vectors of a few dimensions: of meaning where all have one, or else of their words."""
+    import numpy as np
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.preprocessing import normalize
     from sklearn.utils.extmath import randomized_svd
@@ -93,6 +94,8 @@ def _points(ws: Workspace, memories: Sequence[Memory], words: list[dict[str, str
 
 def _vectors(ws: Workspace, memories: Sequence[Memory]) -> "Vectors | None":
     """Each memory's first vector. A few may be missing, as those of archived memories are: they are made."""
+    import numpy as np
+
     found: dict[str, Vectors] = {}
     for scope in {memory.scope for memory in memories} if ws.embedder else ():
         index = ws.store(scope).index("memories")

@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from mnemo.recall.cue import Cue, identifiers
 from mnemo.recall.hits import Hit
 from mnemo.recall.keywords import Keywords
-from mnemo.recall.refs import is_about_this_checkout
+from mnemo.recall.refs import DELIBERATE, is_about_this_checkout
 from mnemo.records import Filter, Memory
 from mnemo.results import Kind
 from mnemo.storage.backend import Store
 from mnemo.text.terms import terms, tokens
 from mnemo.workspace import Workspace
 
-_FOLLOWED = (None, "named")
-"""Refs that mnemo drew by likeness or by use would only bring more of the same."""
 _MENTIONS = 4
 """A name that more passages hold than this joins nothing in particular."""
 _NAMES = 8
@@ -52,7 +50,7 @@ class Edges:
                     yield Hit({}, code=code)
 
     def _memories(self, memory: Memory) -> Iterator[Hit]:
-        ids = [ref.target for ref in memory.refs if ref.kind == "memory" and ref.relation in _FOLLOWED]
+        ids = [ref.target for ref in memory.refs if ref.kind == "memory" and ref.relation in DELIBERATE]
         for store in self.stores if ids else ():
             yield from self._wanted(store, store.get(ids))
 

@@ -44,7 +44,7 @@ def catch_up(ws: Workspace, shelves: Sequence[Shelf], *, hurried: bool) -> None:
         ws.embed_pending(indexes, pending)
     for shelf in shelves:
         shelf.size = shelf.index.size() if pending else shelf.size
-        measure_crowding(ws, shelf)
+    measure_crowding(ws, shelves)
 
 
 def memories_of(ws: Workspace, shelf: Shelf, cue: Cue, search: Search) -> list[Hit]:

@@ -4,12 +4,20 @@ from mnemo.records import GLOBAL, Memory, Ref
 from mnemo.results import CodeRef, RecordRef
 from mnemo.workspace import Workspace
 
+DELIBERATE = (None, "named")
+"""The relations of refs that the writer made. mnemo draws the others by likeness or by use."""
 
-def describe(ws: Workspace, memory: Memory) -> list[CodeRef | RecordRef]:
-    """Code refs with where their code is today, and memory refs with their names, in the order stored."""
+
+def describe(ws: Workspace, memory: Memory, *, briefly: bool = False) -> list[CodeRef | RecordRef]:
+    """Code refs with where their code is today, and memory refs with their names, in the order stored.
+
+    `briefly` looks up only the names of deliberate refs.
+    """
     if not memory.refs:
         return []
-    wanted = [ref.target for ref in memory.refs if ref.kind == "memory"]
+    wanted = [
+        r.target for r in memory.refs if r.kind == "memory" and (not briefly or r.relation in DELIBERATE)
+    ]
     names: dict[str, str] = {}
     for scope in dict.fromkeys((memory.scope, ws.project.id, GLOBAL)):
         if missing := [id for id in wanted if id not in names]:

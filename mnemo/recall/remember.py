@@ -14,7 +14,7 @@ from mnemo.recall.period import period_of
 from mnemo.recall.scale import as_evidence
 from mnemo.recall.shelf import Shelf, shelf_of
 from mnemo.records import GLOBAL, Filter, Use
-from mnemo.results import Kind, Result
+from mnemo.results import AnyResult, Kind
 from mnemo.storage.backend import Collection, Store
 from mnemo.workspace import Workspace
 
@@ -26,7 +26,7 @@ _READS_ONLY = "`remember` only reads; to store something, use `memorize`."
 
 @dataclass(frozen=True, slots=True)
 class Remembered:
-    results: list[Result]
+    results: list[AnyResult]
     over_budget: int | None = None
     """How many more results a larger budget would have shown."""
     hint: str | None = None

@@ -13,7 +13,7 @@ from mnemo.recall.refs import describe, is_about_this_checkout
 from mnemo.recall.scale import as_score
 from mnemo.records import Episode
 from mnemo.redact import redact
-from mnemo.results import EpisodeResult, MemoryResult, Result
+from mnemo.results import AnyResult, EpisodeResult, MemoryResult
 from mnemo.text.passages import PASSAGE_BYTES, REPORT
 from mnemo.workspace import Workspace
 
@@ -27,11 +27,11 @@ def texts_of(hits: list[Hit], budget: int, asked: Collection[str]) -> dict[Hit, 
 
 def results_of(
     ws: Workspace, texts: dict[Hit, str], floor: float, *, explain: bool, whole: bool
-) -> list[Result]:
+) -> list[AnyResult]:
     """One result a hit, in order. A hit that was brought along has the score of the one that brought it."""
     turns = [hit for hit in texts if hit.kind == "episode"]
     episodes, split = _episodes(turns), _split_turns(turns)
-    results: list[Result] = []
+    results: list[AnyResult] = []
     for hit, text in texts.items():
         score = max(as_score((hit.via or hit).evidence), floor)
         shared: dict[str, Any] = {
@@ -72,7 +72,7 @@ def _memory(ws: Workspace, hit: Hit, text: str, shared: dict[str, Any]) -> Memor
         level=memory.level,
         type=memory.type,
         created_at=dates.stamp(memory.created_at),
-        refs=describe(ws, memory),
+        refs=describe(ws, memory, briefly=True),
         later=[later.id for later in hit.later],
         unconfirmed=not memory.confirmed or None,
         author=memory.author,
@@ -98,7 +98,7 @@ def _turn(ws: Workspace, hit: Hit, episode: Episode, text: str, shared: dict[str
     )
 
 
-def _masked(ws: Workspace, results: list[Result]) -> list[Result]:
+def _masked(ws: Workspace, results: list[AnyResult]) -> list[AnyResult]:
     """Stored text was redacted on its way in, but the rules and settings may have changed since."""
     together = "\n".join(result.text for result in results)
     if not redact(together, personal=ws.config.redaction.personal)[1]:

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,8 @@ from mnemo.storage.backend import Collection, IndexSize, SearchIndex, Store
 from mnemo.storage.derived import derived
 from mnemo.workspace import Workspace
 
+_SPARSEST = 20
+_USUAL_SIZE = 150
 _CROWDED_FROM = 300
 _REMEASURED_AT = 1.3
 """The growth at which a collection's crowding is measured again."""
@@ -36,7 +39,17 @@ def shelf_of(store: Store, name: Collection) -> Shelf:
     return Shelf(store, name, index, index.size())
 
 
-def measure_crowding(ws: Workspace, shelf: Shelf) -> None:
+def measure_crowding(ws: Workspace, shelves: Sequence[Shelf]) -> None:
+    """Among a few texts a chance match is weaker than the floor assumes, and among very many stronger."""
+    total = sum(shelf.size.passages for shelf in shelves)
+    for shelf in shelves:
+        if total < _USUAL_SIZE:
+            shelf.crowding = -weights.SPARSENESS * math.log10(_USUAL_SIZE / max(total, _SPARSEST))
+        else:
+            _ask_trivia(ws, shelf)
+
+
+def _ask_trivia(ws: Workspace, shelf: Shelf) -> None:
     """Ask the shelf some trivia, to see how well it matches by chance.
 
     Its size alone would not tell: texts on few subjects hold fewer accidents than as many on all kinds.

@@ -12,6 +12,8 @@ BACKGROUND = 1.0
 """How much of the cue's closeness to everyday prompts is discounted."""
 CROWDING = 0.8
 """How much is discounted of what a large collection matches by chance, beyond what a small one does."""
+SPARSENESS = 0.04
+"""Added for each tenfold by which the store is smaller than usual."""
 WORDS_ALONE = 0.6
 """Stands in for meaning, times the root of the coverage, where a passage has no vector."""
 
@@ -71,5 +73,5 @@ HALF_LIFE_DAYS = 90
 
 HEAD_START = 0.3
 """By how much a turn or code must beat one of the best three memories to stand before it."""
-DEEP = 0.03
+DEEP = 0.015
 """For each unit of the cross-encoder's logit, under `--deep`."""

@@ -34,3 +34,9 @@ def test_any_few_memories_even_without_words(no_model, memory, count):
     ws = memory.workspace()
     stored = ws.stores("project")[0].memories(Filter())
     assert sum(len(topic.ids) for topic in topics(ws, stored)) == len(layout(ws, stored)) == count
+
+
+def test_reflect_groups_by_topic_on_the_command_line(no_model, memory, cli):
+    ids = [memory.memorize(text).id for text in DATABASE + COFFEE]
+    found = cli("reflect", "--topics")["topics"]
+    assert sorted(sorted(topic["ids"]) for topic in found) == sorted([sorted(ids[:3]), sorted(ids[3:])])
