@@ -13,7 +13,7 @@ from mnemo.storage.database import Database
 from mnemo.storage.vectors import layer as layer_module
 from mnemo.storage.vectors import searcher
 from mnemo.storage.vectors.graph import Graph
-from mnemo.storage.vectors.layer import GRAPH_FROM, VectorLayer, schema
+from mnemo.storage.vectors.layer import VectorLayer, schema
 
 OFF = Quantization()
 MODES = [OFF, *(Quantization(True, bits) for bits in (1, 2, 3, 4))]
@@ -137,15 +137,20 @@ def test_thousands_of_near_copies_do_not_hide_the_rest(tmp_path, mode):
     assert min(layer.nearest(vector, 1)[1][0] for vector in cloud(400)) > 0.999
 
 
-def test_a_lone_vector_far_from_a_crowd_is_found_by_default(tmp_path, monkeypatch):
-    monkeypatch.setattr(layer_module, "GRAPH_FROM", GRAPH_FROM)
-    _, layer = open_layer(tmp_path)
+@every_mode
+def test_a_lone_vector_far_from_a_crowd_is_found(tmp_path, mode):
+    _, layer = open_layer(tmp_path, mode)
     chance = np.random.default_rng(0)
-    loners = unit(chance.normal(size=(30, 128)))
-    layer.put(range(3030), np.concatenate([loners, unit(cloud(1) + 0.5 * cloud(3000))]))
+    loners = unit(chance.normal(size=(60, 128)))
+    crowd = unit(cloud(1) + cloud(3000, seed=1))
+    layer.put(range(-60, 0), loners)
+    layer.put(range(3000), crowd)
     layer.fold()
-    cues = unit(loners + unit(chance.normal(size=loners.shape)))
-    assert [layer.nearest(cue, 1)[0][0] for cue in cues] == list(range(30))
+    # Each cue is nearest to its loner, but leans to the crowd, where a walk of the graph ends.
+    cues = unit(loners + unit(chance.normal(size=loners.shape)) + 0.7 * crowd[:60])
+    best = (cues @ np.concatenate([loners, crowd]).T).argmax(axis=1) - 60
+    assert (best < 0).sum() > 40
+    assert [layer.nearest(cue, 1)[0][0] for cue in cues[best < 0]] == best[best < 0].tolist()
 
 
 def test_switching_quantization_loses_nothing(tmp_path):

@@ -19,7 +19,6 @@ from mnemo.errors import InvalidInput
 from mnemo.storage.backend import POSITION_BITS, Found, IndexSize, Keys, Postings
 from mnemo.storage.database import Database
 from mnemo.storage.vectors import layer
-from mnemo.storage.vectors.table import damaged
 
 if TYPE_CHECKING:
     from mnemo.text.passages import Passage
@@ -244,7 +243,7 @@ class LocalIndex:
         """SQLite does not notice a flipped bit in a value."""
         row = _Row(*columns[:-1])
         if row.checksum != columns[-1]:
-            raise damaged(self._db)
+            raise self._db.damaged()
         return row
 
     def _merge_segments(self) -> None:

@@ -24,13 +24,14 @@ _BYTE_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).asty
 
 
 class Codes:
-    """Never changed once built, so threads may share it."""
+    """Never changed once saved, so threads may share it."""
 
-    def __init__(self, bits: int, keys: Keys, mean: Vectors, codes: Any) -> None:
+    def __init__(self, bits: int, keys: Keys, codes: Any) -> None:
         self.bits = bits
         self.keys = keys
         """Ascending."""
-        self._mean = mean
+        self.loners: Keys = keys[:0]
+        """The keys that a graph, or 1-bit codes, may fail to find. They are only saved here."""
         self._codes = codes
 
     @classmethod
@@ -43,7 +44,7 @@ class Codes:
         for block in blocks:
             keys.append(block.keys)
             codes.add(_padded(block.vectors - mean))
-        return cls(bits, np.concatenate(keys), mean, codes)
+        return cls(bits, np.concatenate(keys), codes)
 
     def save(self, path: Path) -> None:
         path.write_bytes(self._codes.to_bytes())
@@ -51,15 +52,18 @@ class Codes:
     def save_keys(self, path: Path) -> None:
         with path.open("wb") as file:
             np.save(file, self.keys)
-            np.save(file, self._mean)
+            np.save(file, self.loners)
 
     @classmethod
     def load(cls, bits: int, keys_path: Path, path: Path) -> "Codes":
         with keys_path.open("rb") as file:
-            keys, mean = np.load(file), np.load(file)
+            keys, loners = np.load(file), np.load(file)
         if bits == 1:
-            return cls(bits, keys, mean, _Signs([np.fromfile(path, np.uint64).reshape(-1, len(keys))]))
-        return cls(bits, keys, mean, _turbo().load(str(path)))
+            codes = cls(bits, keys, _Signs([np.fromfile(path, np.uint64).reshape(-1, len(keys))]))
+        else:
+            codes = cls(bits, keys, _turbo().load(str(path)))
+        codes.loners = loners
+        return codes
 
     def mask(self, within: Keys) -> Mask:
         slots = np.searchsorted(self.keys, within).clip(max=len(self.keys) - 1)

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 FOLD_FROM = 1024
 """Fewer vectors than this are scanned faster than any index is searched."""
-GRAPH_FROM = 250_000
-"""Below this a scan of the codes is as fast as a graph, and never misses a lone vector far from the rest."""
+GRAPH_FROM = 20_000
+"""Below this, a scan of the codes is faster than a graph."""
 WARM_AFTER = 32
 """Searches before a process loads what only pays over many, such as the graph."""
 _TAIL_SHARE = 1 / 64

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.backend import Keys
-from mnemo.storage.vectors.table import Row, State, VectorTable, damaged
+from mnemo.storage.vectors.table import Row, State, VectorTable
 
 _ONE = 32767
 _COMPONENT = np.dtype("<i2")
@@ -33,7 +33,7 @@ def unpack(table: VectorTable, state: State, rows: Sequence[Row]) -> Block:
         vectors *= np.float32(1 / _ONE)
         return Block(np.array(serials, np.int64), np.array(keys, np.int64), vectors)
     except (TypeError, ValueError):
-        raise damaged(table.db) from None
+        raise table.db.damaged() from None
 
 
 def read(table: VectorTable, state: State, keys: Keys) -> Block:

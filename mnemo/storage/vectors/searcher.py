@@ -46,6 +46,9 @@ class Searcher:
             self._covered = state.last if self._codes else 0
         elif plan.warm and plan.graph and self._codes:
             self._graph = snapshot.load_graph(table, state)
+        self._loners: Block | None = None
+        if self._codes and (self._graph or self._codes.bits == 1):
+            self._loners = read(table, state, self._codes.loners)
         self._tail = _Tail(state.dimension, self._covered)
         self._tail.catch_up(table, state)
         self._first_tail = self._tail.length
@@ -62,11 +65,13 @@ class Searcher:
             if within is not None and (within[1:] < within[:-1]).any():
                 within = np.sort(within)
             self._tail.catch_up(self._table, state)
-            blocks = [self._from_tail(state, vector, k, within)] if self._tail.length else []
+            blocks = [self._scan(state, self._tail.block, vector, k, within)] if self._tail.length else []
             if self._codes:
                 mask = None if within is None else self._codes.mask(within)
                 graph = self._graph if mask is None else None
                 blocks.append(self._from_snapshot(state, vector, k, self._codes, mask, graph))
+                if self._loners:
+                    blocks.append(self._scan(state, self._loners, vector, k, within))
         if not blocks:
             return np.zeros(0, np.int64), np.zeros(0, np.float32)
         keys, first = np.unique(np.concatenate([block.keys for block in blocks]), return_index=True)
@@ -75,8 +80,8 @@ class Searcher:
         best = np.argsort(-cosines, kind="stable")[:k]
         return keys[best], cosines[best]
 
-    def _from_tail(self, state: State, vector: Vectors, k: int, within: "Keys | None") -> Block:
-        serials, keys, vectors = self._tail.block
+    def _scan(self, state: State, held: Block, vector: Vectors, k: int, within: "Keys | None") -> Block:
+        serials, keys, vectors = held
         scores = vectors @ vector
         if within is not None:
             allowed = within[np.searchsorted(within, keys).clip(max=len(within) - 1)] == keys

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from mnemo.errors import CacheDamaged
 from mnemo.storage.database import Database
 
 _PAGE = 4096
@@ -55,14 +54,6 @@ def no_snapshot() -> dict[str, object]:
     return {"snapshot": new_snapshot_name(), **empty}
 
 
-def damaged(db: Database) -> CacheDamaged:
-    """Discard the database, and return the error to raise."""
-    db.discard()
-    return CacheDamaged(
-        f"The index {db.path} is damaged and has been discarded.", "Run the command again to rebuild it."
-    )
-
-
 class VectorTable:
     def __init__(self, db: Database, name: str) -> None:
         self.db = db
@@ -71,7 +62,7 @@ class VectorTable:
     def state(self) -> State:
         rows = self.db.query(f"SELECT * FROM {self.name}_layer")
         if len(rows) != 1:
-            raise damaged(self.db)
+            raise self.db.damaged()
         return State(*rows[0])
 
     def update(self, **fields: object) -> None:
