@@ -1,0 +1,137 @@
+"""From a token to a `Mnemo` that can reach only what that token may."""
+
+import hmac
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mnemo.config.keys import Config
+from mnemo.engine import Mnemo
+from mnemo.errors import Forbidden, UsageError
+from mnemo.exchange.tokens import table_of
+from mnemo.project import Project
+from mnemo.records import GLOBAL
+from mnemo.storage.backend import Backend, Store
+from mnemo.workspace import Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    id: str
+    user: str
+    read_only: bool = False
+    projects: tuple[str, ...] | None = None
+    """The ids of those it may reach. None for the holder of the link, who started the server."""
+
+
+class Access:
+    def __init__(self, owner: Mnemo, link_token: str | None, *, exposed: bool) -> None:
+        ws = owner.workspace()
+        storage = ws.config.storage
+        self._home, self._folder, self._served = owner.home, owner.folder, ws.project.id
+        # A project's own settings must not send a caller to a store that their token is not for.
+        self._env = {
+            **owner.env,
+            "MNEMO_STORAGE_BACKEND": storage.backend,
+            "MNEMO_STORAGE_URL_ENV": storage.url_env,
+        }
+        self._env |= {"MNEMO_STORAGE_ROOT": storage.root} if storage.root else {}
+        self._backend = ws.backend
+        self._tokens = table_of(ws) if storage.backend == "postgres" else None
+        self._link_token, self._holder, self._exposed = link_token, Caller("link", ws.user), exposed
+
+    def authenticate(self, secret: str) -> Caller | None:
+        if self._link_token and hmac.compare_digest(secret.encode(), self._link_token.encode()):
+            return self._holder
+        if self._tokens and (token := self._tokens.find(secret)):
+            return Caller(token.id, token.user, token.read_only, tuple(token.projects))
+        return None
+
+    def check_storage(self) -> None:
+        """Raises `StorageError` while the store cannot be reached."""
+        self._backend.projects()
+
+    def open(self, caller: Caller, project: str | None, *, writes: bool, checkout: bool = False) -> "Visit":
+        """Only with `checkout`, and only for the owner on this machine, can the engine read any code."""
+        if writes and caller.read_only:
+            raise Forbidden("This token is read-only.", "Ask for one made without --read-only.")
+        id = self._project(caller, project)
+        is_here = caller.projects is None and id == self._served
+        sees_checkout = is_here and not self._exposed
+        if checkout and not sees_checkout:
+            raise Forbidden(
+                "The server shows code only on its own machine, for the checkout that it was started in.",
+                "Run `mnemo serve` or `mnemo reflect --stale` in your checkout.",
+            )
+        # Other projects are opened from the home, so that this checkout's settings do not apply to them.
+        folder, scope = (self._folder, None) if is_here else (self._home, id)
+        return Visit(
+            caller, sees_checkout, self._home, folder, env=self._env, remote=not checkout, scope=scope
+        )
+
+    def _project(self, caller: Caller, name: str | None) -> str:
+        allowed = caller.projects
+        if not name or name == self._served:
+            if allowed is None or self._served in allowed:
+                return self._served
+            if not name:
+                if len(allowed) == 1:
+                    return allowed[0]
+                raise UsageError(
+                    "This token reaches several projects.", f"Give `project`: {', '.join(allowed)}."
+                )
+        known = [it for it in self._backend.projects() if allowed is None or it.id in allowed]
+        found = [it for it in known if it.id == name] or [
+            it for it in known if it.name.casefold() == name.casefold()
+        ]
+        if len(found) != 1:
+            # The same answer whether or not such a project exists.
+            ids = ", ".join(it.id for it in known) or self._served
+            raise Forbidden("That does not name one project that this token reaches.", f"Give one of: {ids}.")
+        return found[0].id
+
+
+class Visit(Mnemo):
+    """One request's engine."""
+
+    def __init__(self, caller: Caller, sees_checkout: bool, home: Path, folder: Path, **options: Any) -> None:
+        super().__init__(home, folder, via="http", user=caller.user, **options)
+        self.caller = caller
+        self.sees_checkout = sees_checkout
+
+    def workspace(self) -> Workspace:
+        ws = super().workspace()
+        if self.caller.projects is not None:
+            ws.backend = _Limited(ws.backend, self.caller.projects)
+        return ws
+
+    def remember(self, *arguments: Any, **options: Any) -> Any:
+        return super().remember(
+            *arguments, **options | ({"reinforce": False} if self.caller.read_only else {})
+        )
+
+
+class _Limited:
+    """A backend in which other projects do not exist, so that no verb has to check for itself."""
+
+    def __init__(self, backend: Backend, allowed: Collection[str]) -> None:
+        self._backend = backend
+        self._allowed = allowed
+
+    def store(self, scope: str, config: Config) -> Store:
+        if scope != GLOBAL and scope not in self._allowed:
+            raise Forbidden("This token does not reach that project.", "Ask for one that does.")
+        return self._backend.store(scope, config)
+
+    def projects(self) -> list[Project]:
+        return [project for project in self._backend.projects() if project.id in self._allowed]
+
+    def save_project(self, project: Project) -> None:
+        raise Forbidden("A token cannot change projects.", "Use `mnemo projects`.")
+
+    def drop_project(self, id: str) -> None:
+        raise Forbidden("A token cannot change projects.", "Use `mnemo projects`.")
+
+    def close(self) -> None:
+        """The connections belong to the server."""

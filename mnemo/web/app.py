@@ -1,0 +1,99 @@
+"""The application: the API, MCP, health, metrics and the web view's files, behind one gate."""
+
+import mimetypes
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from anyio import to_thread
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from mnemo import __version__
+from mnemo.engine import Mnemo
+from mnemo.errors import StorageError, UsageError
+from mnemo.mcp.server import Call, build_server
+from mnemo.web import api
+from mnemo.web.access import Access
+from mnemo.web.gate import Gate
+from mnemo.web.limits import too_large
+from mnemo.web.metrics import Metrics
+from mnemo.web.options import Options
+from mnemo.web.replies import Failure, Refused, Success, failure, success
+
+STATIC = Path(__file__).with_name("static")
+THREADS = 16
+"""Each may hold a database connection, of which PostgreSQL allows 100 by default."""
+_SEE_ROUTES = "/openapi.json lists the routes and their arguments."
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    status: str
+
+
+def build_app(access: Access, options: Options) -> ASGIApp:
+    def open_memory(call: Call) -> Mnemo:
+        project = call.project or call.request.query_params.get("project")
+        return access.open(call.request.state.caller, project, writes=call.writes)
+
+    mcp = StreamableHTTPSessionManager(
+        build_server(open_memory, remote=True), json_response=True, stateless=True
+    )
+
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        to_thread.current_default_thread_limiter().total_tokens = THREADS
+        async with mcp.run():
+            yield
+
+    app = FastAPI(
+        title="mnemo",
+        version=__version__,
+        lifespan=lifespan,
+        # Both documentation pages would load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers={RequestValidationError: _invalid, HTTPException: _unrouted},
+    )
+    metrics = Metrics()
+
+    @app.get("/health", response_model=Success[Health], responses={503: {"model": Failure}})
+    def health() -> Response:
+        """Whether the server can reach its store. It needs no token."""
+        try:
+            access.check_storage()
+        except StorageError:
+            raise StorageError("The store cannot be reached.", "Run `mnemo doctor` on the server.") from None
+        return success(Health("ok"))
+
+    api.add_routes(app, access)
+    app.add_route("/mcp", StreamableHTTPASGIApp(mcp))  # type: ignore[arg-type]
+    app.add_route("/metrics", lambda _request: metrics.report())
+    app.add_route("/", lambda _request: FileResponse(STATIC / "index.html"))
+    # Windows' registry often has `.js` down as plain text, which a browser will not run as a module.
+    mimetypes.add_type("text/javascript", ".js")
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.add_middleware(Gate, access, options)
+    app.add_middleware(metrics.measuring, {getattr(route, "path", "") for route in app.routes})
+    return app
+
+
+def _invalid(_request: Request, error: RequestValidationError) -> Response:
+    faults = (f"{'.'.join(map(str, fault['loc']))[:60]}: {fault['msg']}." for fault in error.errors()[:5])
+    return failure(UsageError(" ".join(faults), f"A body is application/json. {_SEE_ROUTES}"))
+
+
+def _unrouted(_request: Request, error: HTTPException) -> Response:
+    if error.status_code == 413:
+        return failure(too_large())
+    code = "not_found" if error.status_code == 404 else "usage"
+    return failure(Refused(error.status_code, code, f"{error.detail}.", _SEE_ROUTES, error.headers))

@@ -1,0 +1,95 @@
+"""The only verbs that read code for an HTTP caller, and only for the owner of a server on loopback.
+
+They follow a ref only if it has a fingerprint, which only a command on this machine can give it. A path
+that came over HTTP, as a ref or in a text, therefore opens nothing.
+"""
+
+from dataclasses import dataclass, replace
+
+from mnemo.code import staleness
+from mnemo.code.anchors import as_code_ref
+from mnemo.code.excerpts import safe_lines
+from mnemo.code.tracking import track
+from mnemo.cognition import editing
+from mnemo.cognition.naming import resolve
+from mnemo.cognition.reflection import Record, record
+from mnemo.recall.remember import Remembered, remember
+from mnemo.records import Memory, Ref
+from mnemo.results import CodeRef
+from mnemo.workspace import Workspace
+
+MAX_LINES = 40
+MAX_LINE = 300
+CODE_RESULTS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    ref: CodeRef
+    lines: list[str]
+    more: int
+    """How many further lines the ref covers."""
+
+
+@dataclass(frozen=True, slots=True)
+class LinkedCode:
+    code: list[Excerpt]
+    changes: list[staleness.RefChange]
+
+
+@dataclass(frozen=True, slots=True)
+class Stale:
+    memories: list[Record]
+
+
+def linked_code(ws: Workspace, name: str) -> LinkedCode:
+    """The code that a memory's refs lead to today, and what has happened to it."""
+    memory = resolve(ws, name)
+    return LinkedCode(
+        [_excerpt(ws, ref) for ref in memory.refs if ref.kind == "code"],
+        staleness.changes(ws, _pinned(memory)),
+    )
+
+
+def stale(ws: Workspace) -> Stale:
+    """Memories whose code has changed or gone, each with its `changes`."""
+    anchored = (memory for store in ws.stores() for memory in store.referring_to("code"))
+    kept = (memory for memory in anchored if memory.source != "learn" or memory.status == "active")
+    found = ((memory, staleness.changes(ws, _pinned(memory))) for memory in kept)
+    return Stale([replace(record(memory), changes=changes) for memory, changes in found if changes])
+
+
+def confirm(ws: Workspace, name: str) -> editing.Changed:
+    """Declare a memory true of the code as it is today."""
+
+    def reanchored(memory: Memory) -> Memory:
+        others = (ref for ref in memory.refs if not ref.digest)
+        return replace(memory, refs=(*staleness.reanchor(ws, _pinned(memory)).refs, *others))
+
+    return editing.changed(editing.change(ws, resolve(ws, name, archived=False), "confirm", reanchored))
+
+
+def search_code(ws: Workspace, cue: str) -> Remembered:
+    """Search the code that `mnemo learn` has indexed."""
+    return remember(ws, cue, kinds=["code"], limit=CODE_RESULTS, explain=True, reinforce=False)
+
+
+def _pinned(memory: Memory) -> Memory:
+    return replace(memory, refs=tuple(ref for ref in memory.refs if ref.digest))
+
+
+def _excerpt(ws: Workspace, ref: Ref) -> Excerpt:
+    if not ref.digest:
+        given = CodeRef(
+            path=ref.target,
+            start_line=ref.start_line,
+            end_line=ref.end_line,
+            symbol=ref.symbol,
+            state="unchecked",
+        )
+        return Excerpt(given, [], 0)
+    place = track(ws, ref)
+    lines = safe_lines(ws, place.source) if place.source and not place.source.is_binary else []
+    lines = lines[(place.start or 1) - 1 : place.end]
+    shown = [line[:MAX_LINE] for line in lines[:MAX_LINES]]
+    return Excerpt(as_code_ref(place), shown, len(lines) - len(shown))

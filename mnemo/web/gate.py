@@ -1,0 +1,113 @@
+"""What every request passes before a route sees it: Host, Origin, token, rate and size."""
+
+import logging
+from urllib.parse import urlsplit
+
+from anyio import to_thread
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from mnemo.errors import MnemoError
+from mnemo.web.access import Access, Caller
+from mnemo.web.limits import MAX_BODY_BYTES, RateLimit, bounded, too_large
+from mnemo.web.options import Options
+from mnemo.web.replies import Refused, failure
+
+OPEN_PATHS = ("/", "/health", "/openapi.json")
+"""With `/static/`, these hold nothing that is stored. Every other path wants a token."""
+FAILURES_A_MINUTE = 600
+
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+logger = logging.getLogger(__name__)
+
+
+class Gate:
+    """Leaves the caller in `request.state.caller`."""
+
+    def __init__(self, app: ASGIApp, access: Access, options: Options) -> None:
+        self._app = app
+        self._access = access
+        self._options = options
+        self._tokens = RateLimit(options.rate)
+        self._strangers = RateLimit(FAILURES_A_MINUTE)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        is_static = scope["path"].startswith("/static/")
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                caching = {"Cache-Control": "no-cache" if is_static else "no-store"}
+                MutableHeaders(scope=message).update(_HEADERS | caching)
+            await send(message)
+
+        headers = Headers(scope=scope)
+        try:
+            self._check_origin(headers)
+            if not (is_static or scope["path"] in OPEN_PATHS):
+                scope.setdefault("state", {})["caller"] = await self._admit(scope, headers)
+            if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+                raise too_large()
+            return await self._app(scope, bounded(receive), send_with_headers)
+        except MnemoError as error:
+            response = failure(error)
+        except ClientDisconnect:
+            return None
+        except Exception:
+            logger.exception("A request to %r failed", scope["path"])
+            response = failure(MnemoError("mnemo failed unexpectedly.", "The server's log has the cause."))
+        return await response(scope, receive, send_with_headers)
+
+    def _check_origin(self, headers: Headers) -> None:
+        host, origin = headers.get("host", "").lower(), headers.get("origin")
+        if not self._options.answers_to(_name_in(host)):
+            raise Refused(
+                403,
+                "forbidden",
+                "The server does not answer to that Host.",
+                "Start it with --allow-host NAME.",
+            )
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            raise Refused(
+                403,
+                "forbidden",
+                "Pages of other origins may not call mnemo.",
+                "Use the server's own web view.",
+            )
+
+    async def _admit(self, scope: Scope, headers: Headers) -> Caller:
+        scheme, _, secret = headers.get("authorization", "").partition(" ")
+        is_given = scheme.lower() == "bearer" and secret
+        caller = await to_thread.run_sync(self._access.authenticate, secret.strip()) if is_given else None
+        if caller is None:
+            self._strangers.charge(scope["client"][0])
+            raise Refused(
+                401,
+                "unauthorized",
+                "The token is missing, wrong or revoked.",
+                "Send `Authorization: Bearer TOKEN`, with the one from the link or from `mnemo token create`.",
+                {"WWW-Authenticate": "Bearer"},
+            )
+        self._tokens.charge(caller.id)
+        return caller
+
+
+def _name_in(host: str) -> str:
+    try:
+        return "" if "@" in host or "/" in host else urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""

@@ -1,0 +1,31 @@
+// The code that a memory refers to, and what has happened to it.
+
+import { h } from "../dom.js";
+import { count, place } from "../format.js";
+import { badge } from "../parts.js";
+
+const TONES = { current: "good", moved: "good", changed: "warn", missing: "bad" };
+const SIGNS = { "+": "added", "-": "removed" };
+
+const caption = (ref) =>
+  h("figcaption", {}, h("span", {}, place(ref), ref.symbol && h("strong", {}, ref.symbol)), badge(ref.state, TONES[ref.state]));
+
+export const codeChange = ({ ref, summary, diff }) =>
+  h("figure.code", {}, caption(ref),
+    diff
+      ? h("pre", { tabindex: 0 }, diff.split("\n").map((line) => h("span", { "data-change": SIGNS[line[0]] }, line)))
+      : h("p", {}, summary));
+
+const excerpt = ({ ref, lines, more }) =>
+  h("figure.code", {}, caption(ref),
+    lines.length > 0 && h("pre", { tabindex: 0 }, lines.map((line, position) =>
+      h("span", { "data-line": (ref.start_line ?? 1) + position }, line))),
+    more > 0 && h("p", {}, count(more, "more line")));
+
+/** Where git still has the code that the memory was written about, the difference stands in for the excerpt. */
+export function linkedCode({ code, changes }) {
+  return code.map((item) => {
+    const change = changes.find(({ ref }) => place(ref) === place(item.ref));
+    return change && (change.diff || !item.lines.length) ? codeChange(change) : excerpt(item);
+  });
+}

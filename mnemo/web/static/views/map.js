@@ -1,0 +1,41 @@
+// The map of memories, with a legend that also lists a topic's memories for the keyboard.
+
+import { get } from "../api.js";
+import { h, put } from "../dom.js";
+import { count, number } from "../format.js";
+import { empty, heading, opener } from "../parts.js";
+import { Plot, hue } from "./plot.js";
+
+const LISTED = 30;
+
+export async function map(route, overview, signal) {
+  const atlas = await get("map", {}, signal);
+  const points = atlas.points.map(([id, text, topic, x, y, strength]) => ({ id, text, topic, x, y, strength }));
+  if (!points.length) {
+    return [heading("Map", "Like lies beside like"),
+      empty("Nothing to map yet", "Memories appear here as dots, coloured by topic and joined by their refs.")];
+  }
+  const members = atlas.topics.map(() => []);
+  for (const point of points) members[point.topic].push(point);
+  const plot = new Plot(points, atlas.edges, atlas.topics, signal);
+  const listing = h("div.members");
+  const legend = atlas.topics.map((name, topic) =>
+    h("button.topic", { "--hue": hue(topic), "aria-pressed": "false", onclick: () => choose(topic) },
+      name, h("span.count", {}, number(members[topic].length))));
+
+  function choose(topic) {
+    const chosen = plot.topic === topic ? null : topic;
+    plot.highlight(chosen);
+    legend.forEach((button, position) => (button.ariaPressed = String(position === chosen)));
+    const strongest = (members[chosen] ?? []).toSorted((a, b) => b.strength - a.strength).slice(0, LISTED);
+    put(listing, strongest.map((point) => opener("a.row", { open: point.id }, h("p.text", {}, point.text))));
+  }
+
+  const shown = points.length < atlas.total ? `The strongest ${number(points.length)}` : count(points.length, "memory", "memories");
+  return [
+    heading("Map", `${shown} in ${count(atlas.topics.length, "topic")}. Lines are refs, and larger dots are stronger.`,
+      h("button", { "aria-label": "Zoom out", onclick: () => plot.zoom(1 / 1.5) }, "−"),
+      h("button", { "aria-label": "Zoom in", onclick: () => plot.zoom(1.5) }, "+")),
+    plot.element, h("div.legend", {}, legend), listing,
+  ];
+}

@@ -1,0 +1,134 @@
+"""What the web view shows beyond the commands' replies: counts, a strength curve and conflicts."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from mnemo import __version__, dates
+from mnemo.cognition import strength
+from mnemo.cognition.consolidation import open_conflicts
+from mnemo.cognition.naming import resolve
+from mnemo.cognition.reflection import Record, record
+from mnemo.cognition.status import HomeStatus
+from mnemo.records import Filter, Memory, Status
+from mnemo.web.access import Visit
+from mnemo.workspace import Workspace
+
+CURVE_DAYS = 365
+CURVE_POINTS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    id: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Overview:
+    version: str
+    user: str
+    read_only: bool
+    sees_checkout: bool
+    project: Choice
+    projects: list[Choice]
+    capacity: int
+    inbox: int
+    memories: int
+    archived: int
+    episodes: int
+    unconfirmed: int
+    conflicts: int
+    last_consolidation: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    at: str
+    strength: float
+
+
+@dataclass(frozen=True, slots=True)
+class Curve:
+    past: list[Sample]
+    """From its arrival or its last recall, to now."""
+    unused: list[Sample]
+    recalled: list[Sample]
+    """The year ahead if it is recalled once, now."""
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    later: Record
+    earlier: Record
+
+
+@dataclass(frozen=True, slots=True)
+class Conflicts:
+    conflicts: list[Conflict]
+
+
+def overview(visit: Visit) -> Overview:
+    """Who is calling, the projects that they reach, and the counts of this one."""
+
+    def counted(ws: Workspace) -> Overview:
+        stores = ws.stores()
+        projects = {it.id: Choice(it.id, it.name) for it in [*ws.backend.projects(), ws.project]}
+
+        def count(status: Status) -> int:
+            return sum(store.count(Filter(statuses=(status,))) for store in stores)
+
+        return Overview(
+            version=__version__,
+            user=ws.user,
+            read_only=visit.caller.read_only,
+            sees_checkout=visit.sees_checkout,
+            project=projects[ws.project.id],
+            projects=sorted(projects.values(), key=lambda it: (it.name.casefold(), it.id)),
+            capacity=ws.config.inbox.capacity,
+            inbox=count("inbox"),
+            memories=count("active"),
+            archived=count("archived"),
+            episodes=stores[0].index("episodes").size().owners,
+            unconfirmed=sum(store.count(Filter(confirmed=False)) for store in stores),
+            conflicts=sum(len(open_conflicts(store)) for store in stores),
+            last_consolidation=stores[0].state("consolidation").get("ran_at"),
+        )
+
+    return visit.run(counted)
+
+
+def status(visit: Visit) -> HomeStatus:
+    """Counts, the model and the last consolidation. Only the server's owner is told about its disk."""
+    found = visit.status()
+    if visit.caller.projects is None:
+        return found
+    return replace(found, home="", root="", stored_bytes=0, cache_bytes=0, failures=[])
+
+
+def curve(ws: Workspace, name: str) -> Curve:
+    """A memory's strength since it was last in mind, and over the year ahead."""
+    memory = resolve(ws, name)
+    [memory] = strength.with_uses([memory], ws.store(memory.scope).uses())
+    now = dates.now()
+    start = min(now, strength.last_used(replace(memory, last_matched=None)))
+    end = now + timedelta(days=CURVE_DAYS)
+    return Curve(
+        _samples(memory, start, now),
+        _samples(memory, now, end),
+        _samples(strength.recalled(memory, now), now, end),
+    )
+
+
+def conflicts(ws: Workspace) -> Conflicts:
+    """Pairs of memories that seem to contradict each other, until they are settled."""
+    found = []
+    for store in ws.stores():
+        pairs = [(entry.id, str(entry.other)) for entry in open_conflicts(store)]
+        records = {memory.id: record(memory) for memory in store.get({id for pair in pairs for id in pair})}
+        found += [Conflict(records[a], records[b]) for a, b in pairs if a in records and b in records]
+    return Conflicts(found)
+
+
+def _samples(memory: Memory, start: datetime, end: datetime) -> list[Sample]:
+    moments = (start + (end - start) * step / CURVE_POINTS for step in range(CURVE_POINTS + 1))
+    return [Sample(dates.stamp(at), round(strength.strength_at(memory, at), 4)) for at in moments]
