@@ -9,6 +9,7 @@ import re
 import sqlite3
 import string
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 SPARE_VECTORS = 256
 """How many vectors of removed passages are kept in case their text comes back."""
 _RECENT_POSTINGS = 250_000
-_RECENT_TERMS = 5000
+_LEAST_HELD = 100
 _MERGE_PAGES = 500
 _LENGTH_BITS = 8
 _LONGEST = (1 << _LENGTH_BITS) - 1
@@ -38,7 +39,8 @@ _EACH = "(SELECT value FROM json_each(?))"
 
 def schema(name: str) -> str:
     # Terms arrive analysed, so the tokenizer splits at spaces alone. FTS5's rowid carries the
-    # passage's length beside its key, which lets BM25 run on the postings without a join.
+    # passage's length beside its key, which lets BM25 run on the postings without a join. Frequencies are
+    # kept apart because FTS5 counts a term by reading all its postings.
     punctuation = string.punctuation.replace("'", "''").replace('"', '""')
     return f"""
         CREATE TABLE {name}_owners (number INTEGER PRIMARY KEY, owner TEXT NOT NULL);
@@ -50,7 +52,7 @@ def schema(name: str) -> str:
         CREATE VIRTUAL TABLE {name}_terms USING fts5 (
             terms, content = '', columnsize = 0, tokenize = "ascii tokenchars '{punctuation}'"
         );
-        CREATE VIRTUAL TABLE {name}_frequencies USING fts5vocab ({name}_terms, row);
+        CREATE TABLE {name}_frequencies (term TEXT PRIMARY KEY, passages INTEGER) WITHOUT ROWID;
         CREATE VIRTUAL TABLE {name}_postings USING fts5vocab ({name}_terms, instance);
         CREATE TABLE {name}_pending (key INTEGER PRIMARY KEY);
         CREATE TABLE {name}_spare (age INTEGER PRIMARY KEY, digest BLOB UNIQUE, vector BLOB);
@@ -89,10 +91,9 @@ class _Row(NamedTuple):
 
 @dataclass(slots=True)
 class _Recent:
-    """What was read at one revision of the passages. Cues share their common words, which cost the most."""
+    """The postings read at one revision of the passages. Cues share their common words, which cost most."""
 
     revision: int | None = None
-    frequencies: dict[str, int] = field(default_factory=dict)
     postings: dict[str, Postings] = field(default_factory=dict)
     held: int = 0
 
@@ -152,12 +153,10 @@ class LocalIndex:
         return IndexSize(*self._db.query(sql)[0])
 
     def frequencies(self, terms: Sequence[str]) -> list[int]:
-        known = self._current().frequencies
-        sql = f"SELECT doc FROM {self._name}_frequencies WHERE term = ?"
-        for term in terms:
-            if term not in known:
-                known[term] = self._db.value(sql, (_escape(term),)) or 0
-        return [known[term] for term in terms]
+        escaped = [_escape(term) for term in terms]
+        sql = f"SELECT term, passages FROM {self._name}_frequencies WHERE term IN {_EACH}"
+        known = dict(self._db.query(sql, (json.dumps(escaped),)))
+        return [known.get(term, 0) for term in escaped]
 
     def postings(self, term: str) -> Postings:
         """The arrays are shared, and read-only."""
@@ -171,7 +170,7 @@ class LocalIndex:
             for column in columns:
                 column.setflags(write=False)
             recent.postings[term] = Postings(*columns)
-            recent.held += len(rowids)
+            recent.held += max(len(rowids), _LEAST_HELD)
         return recent.postings[term]
 
     def nearest(self, vector: Vectors, k: int, within: "Keys | None" = None) -> "tuple[Keys, Vectors]":
@@ -234,8 +233,7 @@ class LocalIndex:
 
     def _current(self) -> _Recent:
         recent, revision = self._recent, self._db.value(f"SELECT revision FROM {self._name}_size")
-        terms = len(recent.frequencies) + len(recent.postings)
-        if recent.revision != revision or recent.held > _RECENT_POSTINGS or terms > _RECENT_TERMS:
+        if recent.revision != revision or recent.held > _RECENT_POSTINGS:
             recent = self._recent = _Recent(revision)
         return recent
 
@@ -278,6 +276,11 @@ class LocalIndex:
             f"INSERT INTO {name}_terms ({name}_terms, rowid, terms) VALUES ('delete', ?, ?)",
             (row.indexed for row in rows),
         )
+        counts = _frequencies(rows)
+        sql = f"UPDATE {name}_frequencies SET passages = passages - ?2 WHERE term = ?1"
+        connection.executemany(sql, counts.items())
+        sql = f"DELETE FROM {name}_frequencies WHERE term = ? AND passages <= 0"
+        connection.executemany(sql, ((term,) for term in counts))
         taken = self.layer.take([row.key for row in rows])
         connection.executemany(
             f"INSERT OR REPLACE INTO {name}_spare (digest, vector) VALUES (?, ?)",
@@ -293,6 +296,11 @@ class LocalIndex:
         connection.executemany(
             f"INSERT INTO {name}_terms (rowid, terms) VALUES (?, ?)", (row.indexed for row in rows)
         )
+        connection.executemany(
+            f"INSERT INTO {name}_frequencies VALUES (?, ?) "
+            "ON CONFLICT (term) DO UPDATE SET passages = passages + excluded.passages",
+            _frequencies(rows).items(),
+        )
         sql = f"SELECT vector FROM {name}_spare WHERE digest = ?"
         known = {
             row.key: hit[0] for row in rows if (hit := connection.execute(sql, (row.digest,)).fetchone())
@@ -307,6 +315,10 @@ def _row(key: int, passage: "Passage") -> _Row:
     embedded = None if passage.embedded == passage.text else passage.embedded
     terms = _escape(" ".join(passage.terms))
     return _Row(key, passage.time.timestamp(), passage.turn, passage.speaker, passage.text, embedded, terms)
+
+
+def _frequencies(rows: list[_Row]) -> Counter[str]:
+    return Counter(term for row in rows if row.terms for term in set(row.terms.split(" ")))
 
 
 def _escape(terms: str) -> str:
