@@ -75,7 +75,7 @@ def restore(ws: Workspace, path: Path, *, dry_run: bool) -> tuple[int, list[Skip
         left = absorb(ws, store, contents, "import", dry_run=dry_run)
         skipped += [skip(places[scope, id], reason) for id, reason in left.items()]
         imported -= len(left)
-        written.append(store)
+        written.append(store.scope)
     if not dry_run:
         _restore_files(ws, files)
         make_searchable(ws, written)

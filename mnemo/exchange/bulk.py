@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -47,6 +48,23 @@ def put_all(ws: Workspace, store: Store, memories: Sequence[Memory], action: str
             store.put([memory for memory in batch if memory.id not in present], action, ws.actor)
 
 
+def put_and_embed(ws: Workspace, store: Store, memories: Sequence[Memory], action: str) -> None:
+    """Like `put_all`, with the model reading each batch while the next is written. The last stays pending."""
+    with ThreadPoolExecutor(1) as writer:
+        for batch in batches(ws, "Storing", memories, BATCH // 2):
+            written = writer.submit(put_all, ws, store, batch, action)
+            ws.embed_pending([store.index("memories")], BATCH)
+            written.result()
+
+
+def within(ws: Workspace, scope: str) -> Workspace:
+    """For work on any store of the home: with that project's own settings, read afresh."""
+    project = next((it for it in ws.backend.projects() if it.id == scope), None)
+    if scope == ws.project.id or not project:
+        return ws.elsewhere(ws.folder, ws.project)
+    return ws.elsewhere(ws.home.path, project)
+
+
 def fold_duplicates(ws: Workspace, store: Store, arrivals: Iterable[Memory], action: str) -> list[str]:
     """Where an arrival repeats an active memory, keep the older with the tags and refs of both.
 
@@ -74,5 +92,7 @@ def fold_duplicates(ws: Workspace, store: Store, arrivals: Iterable[Memory], act
     return changed
 
 
-def make_searchable(ws: Workspace, stores: Iterable[Store]) -> None:
-    ws.embed_pending([store.index(collection) for store in stores for collection in get_args(Collection)])
+def make_searchable(ws: Workspace, scopes: Iterable[str]) -> None:
+    for scope in scopes:
+        its = within(ws, scope)
+        its.embed_pending([its.store(scope).index(collection) for collection in get_args(Collection)])

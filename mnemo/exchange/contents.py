@@ -13,7 +13,7 @@ from mnemo.workspace import Workspace
 
 EVERYTHING = Filter(statuses=("inbox", "active", "archived"))
 SYNC_STATE = "sync"
-"""It describes one home's agreement with its remote, so it never moves."""
+"""It describes one home's agreement with its remote, so it is never taken in."""
 
 
 @dataclass(slots=True)
@@ -36,7 +36,7 @@ def contents_of(store: Store) -> Contents:
         deletions=store.deletions(),
         uses=store.uses(),
         journal=store.journal(),
-        states={name: store.state(name) for name in store.states() if name != SYNC_STATE},
+        states={name: store.state(name) for name in store.states()},
     )
 
 
@@ -73,7 +73,8 @@ def absorb(
         store.record_deletions([deletion for deletion in contents.deletions if deletion not in deletions])
         store.add_history([it for it in [*contents.versions, *outvoted] if it.id in ids], contents.journal)
         for name, state in () if had_any else contents.states.items():
-            store.set_state(name, state)
+            if name != SYNC_STATE:
+                store.set_state(name, state)
     put_all(ws, store, new, action)
     if had_any:
         fold_duplicates(ws, store, new, action)

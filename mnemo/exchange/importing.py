@@ -11,7 +11,7 @@ from mnemo.cognition.drafting import checked_text, distinct
 from mnemo.cognition.episodes import add_turns
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.exchange import archive, fields, tarball
-from mnemo.exchange.bulk import local_path, make_searchable, put_all
+from mnemo.exchange.bulk import local_path, make_searchable, put_and_embed
 from mnemo.exchange.sources import markdown, own, peers
 from mnemo.exchange.sources.entries import (
     UNREADABLE,
@@ -25,7 +25,7 @@ from mnemo.exchange.sources.entries import (
     unreadable,
 )
 from mnemo.project import normalise_url
-from mnemo.records import Episode, Level, Memory, Ref, Turn, derived_id, episode_id, text_digest
+from mnemo.records import GLOBAL, Episode, Level, Memory, Ref, Turn, derived_id, episode_id, text_digest
 from mnemo.storage.backend import Store
 from mnemo.workspace import Workspace
 
@@ -93,7 +93,7 @@ def import_(
     if not skipped and not run.imported:
         ws.warn(f"{source} holds nothing to import as {format}.")
     if not dry_run:
-        make_searchable(ws, ws.stores())
+        make_searchable(ws, [ws.project.id, GLOBAL])
     return Imported(run.imported, skipped, format, dry_run)
 
 
@@ -145,7 +145,7 @@ class _Run:
         self.imported += len(new)
         for level in () if self.dry_run else get_args(Level):
             if memories := [_linked(memory, links, ids) for memory, links in new if memory.level == level]:
-                put_all(self.ws, self.ws.store_to_write(level), memories, "import")
+                put_and_embed(self.ws, self.ws.store_to_write(level), memories, "import")
 
     def turns(self, entries: list[Entry]) -> None:
         read = list(self._valid(entries, lambda entry: fields.to_turn(self.ws, entry.fields)))

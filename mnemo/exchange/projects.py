@@ -61,7 +61,7 @@ def merge(ws: Workspace, source: str, target: str) -> Merged:
         )
     _ = ws.embedder  # A wrong setting fails here, before anything is written.
     staying, moved = move_into(ws, leaving, staying)
-    make_searchable(ws, [ws.store(staying.id)])
+    make_searchable(ws, [staying.id])
     return Merged(_summary(ws, staying), moved)
 
 

@@ -11,7 +11,7 @@ from mnemo.exchange.bulk import batches, fold_duplicates
 from mnemo.exchange.contents import EVERYTHING, SYNC_STATE
 from mnemo.exchange.merging import Purges, merged_episode, merged_memory, set_apart
 from mnemo.exchange.remote import File, Round, by_id, deletions_in
-from mnemo.records import Episode, Memory
+from mnemo.records import Deletion, Episode, Memory
 from mnemo.redact import MARK
 from mnemo.storage import episode_file, keeping, memory_file
 from mnemo.storage.clone import blob_id
@@ -32,6 +32,7 @@ class Reconciler:
         self._base, self._base_episodes = by_id(base)
         self._theirs, self._their_episodes = by_id(theirs)
         self._left_alone: set[str] = set()
+        self._deletions: set[Deletion] = set()
 
     def pending(self) -> int:
         ours = {id: self._file(memory).version for id, memory in self._ours().items()}
@@ -95,6 +96,10 @@ class Reconciler:
         }
         with self._store.writing():
             stored = {memory.id: self._travelling(memory) for memory in self._store.get(ids)}
+            # What was purged here since this sync began is missing, but must not be fetched back.
+            just_purged = {it.id for it in self._store.deletions() if it not in self._deletions}
+            self._left_alone |= just_purged
+            sides = {id: pair for id, pair in sides.items() if id not in just_purged}
             rivals, merged = [], []
             for id, (base, theirs) in sides.items():
                 memory, rival = self._merged(id, base, stored.get(id), theirs, unsent)
@@ -152,6 +157,7 @@ class Reconciler:
             self._round.changes |= dict.fromkeys(paths)
             lines = sorted(orjson.dumps(it, option=orjson.OPT_APPEND_NEWLINE) for it in ours)
             self._round.changes[f"{self._folders[0]}/{_DELETIONS}"] = b"".join(lines)
+        self._deletions = ours
         self._round.has_new_deletions |= ours != theirs
         return Purges(ours - theirs)
 

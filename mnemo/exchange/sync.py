@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from mnemo import dates
 from mnemo.errors import InvalidInput, NewerFormat, NotFound
-from mnemo.exchange.bulk import make_searchable, require_local
+from mnemo.exchange.bulk import make_searchable, require_local, within
 from mnemo.exchange.projects import checked_project, counterparts, move_into, travelling
 from mnemo.exchange.reconciling import Reconciler
 from mnemo.exchange.remote import Round
@@ -69,7 +69,7 @@ def status(ws: Workspace) -> SyncStatus:
     agreed = clone.tree(clone.base())
     round = Round(ws, clone, agreed, agreed)
     stores = [Reconciler(ws, GLOBAL, [], round)]
-    stores += [Reconciler(_within(ws, it), it.id, [], round) for it in ws.backend.projects()]
+    stores += [Reconciler(within(ws, it.id), it.id, [], round) for it in ws.backend.projects()]
     return SyncStatus(state["url"], state.get("synced_at"), sum(store.pending() for store in stores))
 
 
@@ -87,10 +87,7 @@ def sync(ws: Workspace) -> Synced:
         rounds = list(_rounds(ws, clone, url))
         clone.set_state(url=url, synced_at=dates.stamp(dates.now()))
         clone.tidy(after_purge=any(round.has_new_deletions for round in rounds))
-    for project in ws.backend.projects():
-        within = _within(ws, project)
-        make_searchable(within, within.stores("project"))
-    make_searchable(ws, ws.stores("global"))
+    make_searchable(ws, [GLOBAL, *(project.id for project in ws.backend.projects())])
     conflicts = [name for round in rounds for name in round.conflicts]
     if conflicts:
         ws.warn(
@@ -110,7 +107,7 @@ def _rounds(ws: Workspace, clone: Clone, url: str) -> Iterator[Round]:
         _check_remote(clone, round.theirs)
         Reconciler(ws, GLOBAL, [GLOBAL], round).run()
         for project, folders in _line_up(ws, round):
-            Reconciler(_within(ws, project), project.id, folders, round).run()
+            Reconciler(within(ws, project.id), project.id, folders, round).run()
         if round.changes and _MARKER not in round.theirs:
             round.changes[_MARKER] = json.dumps({"version": VERSION}).encode() + b"\n"
         clone.commit(head, round.changes)
@@ -163,11 +160,6 @@ def _projects_in(ws: Workspace, clone: Clone, tree: dict[str, str]) -> dict[str,
                 f"The remote's projects/{id[:80]}/project.json cannot be read, so that project is left out."
             )
     return projects
-
-
-def _within(ws: Workspace, project: Project) -> Workspace:
-    """With that project's own settings from the home's file."""
-    return ws if project.id == ws.project.id else ws.elsewhere(ws.home.path, project)
 
 
 def _check_remote(clone: Clone, tree: dict[str, str]) -> None:

@@ -174,3 +174,14 @@ def test_projects_are_listed_renamed_and_merged(lived_in, cli, tmp_path):
     assert list(conversations(lived_in)) == ["monday"]
     store = lived_in.workspace().stores("project")[0]
     assert len(store.versions(store.named("day")[0].id)) == len(store.deletions()) == 1
+
+
+def test_a_restore_embeds_each_project_by_its_own_settings(lived_in, repo, tmp_path, monkeypatch):
+    lived_in.config.set("embedding.provider", "none", project=True)
+    path = lived_in.export(tmp_path / "backup.tgz").path
+    monkeypatch.delenv("MNEMO_EMBEDDING_PROVIDER")
+    with Mnemo(tmp_path / "new", tmp_path / "blog") as new:
+        new.import_(path)
+        ws = new.workspace()
+        sizes = {it.name: ws.store(it.id).index("memories").size() for it in ws.backend.projects()}
+    assert (sizes["blog"].pending, sizes["shop"].pending) == (0, sizes["shop"].passages)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from mnemo import Mnemo
 from mnemo.errors import InvalidInput, NewerFormat
+from mnemo.exchange.reconciling import Reconciler
 from mnemo.storage.clone import Clone, SyncFailed
 from mnemo.storage.local.store import LocalStore
 from tests.exchange.records import TOKEN, active, by_text, conversations, lines, stored, turn
@@ -259,6 +260,23 @@ def test_a_sync_that_stops_after_any_step_loses_and_doubles_nothing(pair, monkey
         "The limit is 200",
         "The limit is 300",
     ]
+
+
+def test_a_purge_made_while_a_sync_runs_is_not_undone(pair, monkeypatch):
+    a, b = pair
+    exchange = Reconciler._exchange_deletions
+
+    def then_purge(reconciler):
+        unsent = exchange(reconciler)
+        if reconciler._store.named("x"):
+            Mnemo(a.home, a.folder).forget("x", purge=True)
+        return unsent
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Reconciler, "_exchange_deletions", then_purge)
+        a.sync()
+    settle(a, b)
+    assert stored(a) == {}
 
 
 def test_episodes_travel_when_asked_and_a_purge_follows_them(pair, tmp_path):
