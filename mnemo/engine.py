@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar
 
-from mnemo.errors import CacheDamaged, NotFound, StorageError
+from mnemo.errors import CacheDamaged, MnemoError, NotFound, StorageError
+from mnemo.storage import database
 from mnemo.storage.address import home_folder
 from mnemo.workspace import Workspace
 
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from mnemo.exchange.projects import Merged, Projects, ProjectSummary
     from mnemo.exchange.sync import Synced, SyncStatus
     from mnemo.exchange.tokens import ListedToken, ListedTokens
+    from mnemo.health.doctor import Diagnosis
     from mnemo.recall.remember import Remembered
     from mnemo.records import Filter, Level
     from mnemo.settings import Settings
@@ -258,6 +260,15 @@ class Mnemo:
         from mnemo.cognition.status import status
 
         return self.run(status)
+
+    def doctor(self, *, repair: bool = False) -> Diagnosis:
+        """Check the home, and with `repair` rebuild all that is derived."""
+        from mnemo.health.doctor import doctor, without_workspace
+
+        try:
+            return self.run(doctor, repair=repair)
+        except MnemoError as error:
+            return without_workspace(self.home, error)
 
     # Changing
 
@@ -494,8 +505,8 @@ class Mnemo:
     ) -> Reply:
         """Call a verb in a fresh workspace, and again if it finds an index damaged."""
         try:
-            # Each failure discards one damaged index: the two levels', the code's, the code vectors'.
-            for _ in range(4):
+            # Each failure discards one damaged index, and a command may open several.
+            for _ in range(8):
                 try:
                     return verb(self.workspace(), *arguments, **options)
                 except CacheDamaged:
@@ -503,6 +514,8 @@ class Mnemo:
             return verb(self.workspace(), *arguments, **options)
         except OSError as error:
             raise StorageError.of(error) from error
+        finally:
+            self.warnings += database.settle()
 
 
 def _list(values: Strings) -> list[str]:

@@ -147,7 +147,9 @@ class Workspace:
     def embed_cue(self, cue: str) -> "Vectors | None":
         return self._with_model(lambda embedder: embedder.embed_cue(cue, self.progress))
 
-    def embed_pending(self, indexes: Iterable[SearchIndex], limit: int | None = None) -> int:
+    def embed_pending(
+        self, indexes: Iterable[SearchIndex], limit: int | None = None, *, fold: bool = True
+    ) -> int:
         """Give vectors to passages that lack them, up to `limit`, and return how many were computed."""
         done = 0
         for index in indexes:
@@ -163,7 +165,7 @@ class Workspace:
                     return done
                 index.set_vectors(model, pending, vectors)
                 done += len(pending)
-            if done > before:
+            if fold and done > before:
                 index.fold(quick=True)
         return done
 

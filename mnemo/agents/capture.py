@@ -7,9 +7,9 @@ from functools import cached_property
 
 from mnemo.agents.rules.find import statements
 from mnemo.agents.transcripts.spoken import USER
-from mnemo.cognition import episodes, inbox, writing
-from mnemo.cognition.drafting import with_named_code
-from mnemo.records import Episode, Memory, Ref, Turn, derived_id, text_digest
+from mnemo.cognition import episodes, inbox
+from mnemo.cognition.drafting import draft, with_named_code
+from mnemo.records import Episode, Memory, Ref, Turn, derived_id, episode_id, text_digest
 from mnemo.workspace import Workspace
 
 FROM_PAYLOAD = "hook-"
@@ -26,7 +26,7 @@ def capture(ws: Workspace, host: str, session: str, turns: Sequence[Turn], branc
     """Safe to repeat, and to interrupt: what is already there, or was thrown out, is not added again."""
     if not turns:
         return Captured(0, [])
-    store, id = ws.store_to_write("project"), episodes.episode_id(session)
+    store, id = ws.store_to_write("project"), episode_id(session)
     added = episodes.add_turns(ws, {session: without_twins(ws, session, turns)}, host=host, branch=branch)
     episode = store.episode(id)
     if not episode or episode.archived:
@@ -39,7 +39,7 @@ def capture(ws: Workspace, host: str, session: str, turns: Sequence[Turn], branc
         for turn in episode.turns
         if turn.speaker == USER and turn.id in offered
         for found in statements(turn.text)
-        if (note := gate.admit(writing.draft(ws, found.text, type=found.type, source="capture"), turn))
+        if (note := gate.admit(draft(ws, found.text, type=found.type, source="capture"), turn))
     ]
     return Captured(len(added.get(session, ())), notes)
 
@@ -50,7 +50,7 @@ def without_twins(ws: Workspace, session: str, turns: Sequence[Turn]) -> list[Tu
     def mark(turn: Turn) -> tuple[bool, str, str]:
         return turn.id.startswith(FROM_PAYLOAD), turn.speaker, text_digest(turn.text)
 
-    episode = ws.stores("project")[0].episode(episodes.episode_id(session))
+    episode = ws.stores("project")[0].episode(episode_id(session))
     stored = episode.turns if episode else ()
     if not any(turn.id.startswith(FROM_PAYLOAD) for turn in (*stored, *turns)):
         return list(turns)

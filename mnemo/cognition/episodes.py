@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from mnemo import dates
 from mnemo.cognition.drafting import checked_labels, checked_text
 from mnemo.cognition.editing import Changed
+from mnemo.cognition.writing import EMBEDDED_PER_WRITE, afterwards
 from mnemo.errors import InvalidInput
 from mnemo.records import Deletion, Episode, Filter, Ref, Turn, episode_id, text_digest
 from mnemo.storage.backend import Store
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
-
-__all__ = ["PURGED", "add_turns", "episode_id", "erase", "find", "purge", "report", "set_archived"]
 
 PURGED = "[purged]"
 MAX_TURNS = 200_000
@@ -76,7 +75,8 @@ def report(
         episode = replace(episode, report=written, title=title or episode.title, branch=branch)
         store.put_episodes([episode], ws.actor)
         saved = store.episode(episode.id) or episode
-    ws.embed_pending([store.index("episodes")], 64 + len(text) // 100)
+    with afterwards(ws):
+        ws.embed_pending([store.index("episodes")], EMBEDDED_PER_WRITE + len(text) // 100)
     return Reported(saved.id, session, saved.path)
 
 
@@ -91,7 +91,8 @@ def set_archived(ws: Workspace, episode: Episode, archived: bool) -> Changed:
     store = ws.store(episode.scope)
     with store.writing():
         store.put_episodes([replace(store.episode(episode.id) or episode, archived=archived)], ws.actor)
-    ws.embed_pending([] if archived else [store.index("episodes")])
+    with afterwards(ws):
+        ws.embed_pending([] if archived else [store.index("episodes")])
     return Changed(episode.id, episode.session, "archived" if archived else "active")
 
 

@@ -1,18 +1,18 @@
 """`memorize`: straight into long-term memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from mnemo import background, dates
 from mnemo.cognition import strength
 from mnemo.cognition.drafting import distinct, distinct_labels, draft, parse_refs, with_named_code
 from mnemo.cognition.naming import resolve
+from mnemo.errors import StorageError
 from mnemo.records import Level, Memory, Use, text_digest
 from mnemo.results import Brief
 from mnemo.storage.backend import Store
 from mnemo.workspace import Workspace
-
-__all__ = ["Memorized", "consolidate_if_due", "draft", "duplicate_of", "keep", "memorize", "retired"]
 
 AUTO_CONSOLIDATE_DAYS = 7
 EMBEDDED_PER_WRITE = 64
@@ -50,7 +50,9 @@ def memorize(
     _ = ws.embedder  # A wrong setting fails here, before anything is written.
     memory, created = keep(ws, drafted, outdated)
     store = ws.store(memory.scope)
-    near = _similar(ws, store, memory)
+    near = []
+    with afterwards(ws):
+        near = _similar(ws, store, memory)
     consolidate_if_due(ws, store)
     replaced = [old.id for old in outdated if old.id != memory.id]
     return Memorized(memory.id, memory.name, memory.path, created, list(map(brief, near)), replaced or None)
@@ -101,8 +103,17 @@ def brief(memory: Memory) -> Brief:
 
 def index_text(ws: Workspace, store: Store, memory: Memory) -> None:
     """Give a memory that was just written its vectors."""
-    index = store.index("memories")
-    ws.embed_pending([index], EMBEDDED_PER_WRITE + len(memory.text) // 100)
+    with afterwards(ws):
+        ws.embed_pending([store.index("memories")], EMBEDDED_PER_WRITE + len(memory.text) // 100)
+
+
+@contextmanager
+def afterwards(ws: Workspace) -> Iterator[None]:
+    """Around what follows a durable write, which stands whatever becomes of the index."""
+    try:
+        yield
+    except StorageError as error:
+        ws.warn(f"It is stored, but its vector is pending. {error}")
 
 
 def consolidate_if_due(ws: Workspace, store: Store) -> None:

@@ -14,10 +14,10 @@ from mnemo.agents.rules.find import statements
 from mnemo.agents.transcripts.spoken import USER
 from mnemo.agents.usage import record_call
 from mnemo.cognition import episodes, writing
-from mnemo.cognition.drafting import MAX_LABEL_CHARACTERS
+from mnemo.cognition.drafting import MAX_LABEL_CHARACTERS, draft
 from mnemo.errors import ConfigError
 from mnemo.recall.similar import similar
-from mnemo.records import Episode, Filter, Memory, Turn
+from mnemo.records import Episode, Filter, Memory, Turn, episode_id
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
@@ -36,7 +36,7 @@ _ASSENT = re.compile(
 def curate(ws: Workspace, origin: Origin) -> int:
     """Returns the number of notes added. Progress is saved after each call, so none is paid for twice."""
     curated, store = QueueFiles(ws.home.root).curated, ws.stores("project")[0]
-    id, added = episodes.episode_id(origin.session), 0
+    id, added = episode_id(origin.session), 0
     read = curated.get(origin.key).get("turns", 0)
     # The episode is fetched anew for each call: the person may purge a turn while the model is thinking.
     while (episode := store.episode(id)) and not episode.archived and read < len(episode.turns):
@@ -126,7 +126,7 @@ def _shown(turn: Turn, gate: Gate) -> str:
 def _drafted(ws: Workspace, found: Finding, known: dict[str, Memory]) -> Memory:
     outdated = [id for id in found.supersedes if id in known]
     return replace(
-        writing.draft(ws, found.text, type=found.type, source="curator"),
+        draft(ws, found.text, type=found.type, source="curator"),
         importance=found.importance,
         description=" ".join(ws.redact(found.reason).split()),
         triggers=tuple(" ".join(ws.redact(trigger).split()) for trigger in found.triggers),
