@@ -72,9 +72,9 @@ def on_postgres(postgres, home, monkeypatch):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI installs everything that a test can need, so there a skip hides a fault."""
+    """CI installs everything that a test can need, but for a GPU, so there a skip hides a fault."""
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and os.environ.get("CI") and "needs a GPU" not in str(report.longrepr):
         report.outcome = "failed"
     return report
 
