@@ -182,11 +182,11 @@ def as_code_ref(place: Place) -> CodeRef:
 
 
 def follow(ws: Workspace, ref: Ref) -> Ref:
-    """The ref at its code's present place. It keeps its fingerprint, so a change still shows."""
+    """The ref at its code's present place. Code that has changed still reads as changed."""
     place = track(ws, ref)
     if place.source is None:
         return ref
-    if Fingerprint.parse(ref.digest) is None:
+    if place.state == "moved" or Fingerprint.parse(ref.digest) is None:
         return replace(pinned(ws, place), relation=ref.relation)
     return replace(ref, target=place.path, symbol=place.symbol, start_line=place.start, end_line=place.end)
 
@@ -212,7 +212,7 @@ def about(ws: Workspace, store: Store, path: str, lines: tuple[int, int] | None 
         *(_strays(ws, store, source) if source else ()),
     ]
     ranked = []
-    for memory in {memory.id: memory for memory in memories}.values():
+    for memory in {memory.id: memory for memory in memories if memory.source != "learn"}.values():
         refs = (ref for ref in memory.refs if ref.kind == "code")
         places = [track(ws, it) for it in refs if it.target in (path, *folders) or _may_lead_to(source, it)]
         heights = [

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from mnemo.code.excerpts import safe_lines
 from mnemo.code.gist import first_sentence
 from mnemo.code.layout import Layout
 from mnemo.code.tracking import Place, open_source
-from mnemo.code.walk import globs, patterns_from
+from mnemo.code.walk import patterns_from
 from mnemo.records import Ref
 from mnemo.storage.code.index import CodeIndex
 from mnemo.storage.code.rows import Symbol
@@ -33,16 +33,23 @@ class Cue:
 
 def central_cues(ws: Workspace, index: CodeIndex, attend: Sequence[str], count: int) -> list[Cue]:
     """Those in attended files first. A definition is central when it is long and many files use its name."""
+    patterns = patterns_from(ws, attend)
+    kept = index.kept(f"{count} {patterns}", lambda: list(map(asdict, _choose(ws, index, patterns, count))))
+    cues = [Cue(**{**cue, "ref": Ref(**cue["ref"])}) for cue in kept]
+    if attend and not any(cue.attended for cue in cues):
+        ws.warn(f"No learned definition is in a file that matches --attend {', '.join(attend)}.")
+    return cues
+
+
+def _choose(ws: Workspace, index: CodeIndex, patterns: list[str], count: int) -> list[Cue]:
     layout = index.derived(Layout)
-    spec = globs(patterns_from(ws, attend))
-    attended = [file.path for file in layout.files if attend and spec.match_file(file.path)]
-    if attend and not attended:
-        ws.warn(f"No learned file matches --attend {', '.join(attend)}.")
+    is_attended = layout.passing(patterns, frozenset()) & bool(patterns)
+    attended = [file.path for file, wanted in zip(layout.files, is_attended, strict=True) if wanted]
     others = {file.path for file, role in zip(layout.files, layout.roles, strict=True) if role == "source"}
     cues: list[Cue] = []
-    for paths, is_attended in ((attended, True), (sorted(others.difference(attended)), False)):
+    for paths, by_request in ((attended, True), (sorted(others.difference(attended)), False)):
         for path, symbol, centrality in _most_central(index, layout, paths, count - len(cues)):
-            if cue := _cue(ws, index, path, symbol, is_attended, centrality):
+            if cue := _cue(ws, index, path, symbol, by_request, centrality):
                 cues.append(cue)
     return cues
 

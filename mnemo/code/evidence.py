@@ -72,9 +72,9 @@ class _Words:
             self.held[at] += weight * (count > 0)
             owners = layout.file_of[at]
             count = np.bincount(owners, entries["body"], files) / file_norm
-            self.file += stress * _idf(np.count_nonzero(count), files) * count / (count + FILE_K1)
+            self.file += stress * _idf(int(np.count_nonzero(count)), files) * count / (count + FILE_K1)
             count = np.minimum(np.bincount(owners, entries["path"], files) / keywords.OWN, 1)
-            self.path += stress * _idf(np.count_nonzero(count), files) * count
+            self.path += stress * _idf(int(np.count_nonzero(count)), files) * count
 
 
 def gather(

@@ -12,7 +12,6 @@ from heapq import nsmallest
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from mnemo.code.outline import last_line
 from mnemo.code.source import Source
 
 if TYPE_CHECKING:
@@ -24,6 +23,7 @@ _WORD = re.compile(r"\w+")
 _LAYOUT = re.compile(r"""[\s,;()'"\\]+""")
 _PUNCTUATION = frozenset({",", "(", ")", "line_continuation", "empty_statement", "\n"})
 _GROUPS_OF_ONE = frozenset({"tuple", "expression_list", "pattern_list", "token_tree"})
+_STRINGS = ("string", "string_literal", "heredoc_body")
 _QUOTED = re.compile(rb"""([A-Za-z]*)(\"\"\"|'''|["'])(.*)\2""", re.DOTALL)
 
 
@@ -104,23 +104,28 @@ def _tokens(source: Source, root: "Node", first: int, last: int) -> Iterator[byt
     The grouping stands in for parentheses and indentation, so those count only where they change it.
     """
     stack: list[Node | bytes] = [root]
+    # Byte offsets, since asking a node for its lines is slow.
+    opens, closes = (len("\n".join(source.lines[:line]).encode()) + bool(line) for line in (first - 1, last))
+    closes = max(closes, len(source.content)) if last >= len(source.lines) else closes
     while stack:
         node = stack.pop()
         if isinstance(node, bytes):
             yield node
             continue
-        start, end = node.start_point[0] + 1, last_line(node)
-        if end < first or start > last:
+        (start, end), type = node.byte_range, node.type
+        if end <= opens or start >= closes:
             continue
-        if not node.child_count or _is_string(node):
-            text = source.content[node.start_byte : node.end_byte].split(b"\n")
-            yield _leaf(node, b"\n".join(text[max(first - start, 0) : last - start + 1]))
-            continue
-        children = _significant(node, source.language)
-        if first <= start and end <= last and (len(children) != 1 or node.type in _GROUPS_OF_ONE):
-            yield b"\1"
-            stack.append(b"\2")
-        stack.extend(reversed(children))
+        if type.endswith(_STRINGS) and type != "concatenated_string":
+            yield _string(node, source.content[max(start, opens) : min(end, closes)])
+        elif not node.child_count:
+            text = source.content[max(start, opens) : min(end, closes)]
+            yield text if text.isalnum() else b" ".join(text.replace(b"\\\n", b" ").split())
+        else:
+            children = _significant(node, source.language)
+            if opens <= start and end <= closes and (len(children) != 1 or type in _GROUPS_OF_ONE):
+                yield b"\1"
+                stack.append(b"\2")
+            stack.extend(reversed(children))
 
 
 def _significant(node: "Node", language: str) -> "list[Node]":
@@ -140,16 +145,7 @@ def _significant(node: "Node", language: str) -> "list[Node]":
     return kept
 
 
-def _is_string(node: "Node") -> bool:
-    return (
-        node.type.endswith(("string", "string_literal", "heredoc_body"))
-        and node.type != "concatenated_string"
-    )
-
-
-def _leaf(node: "Node", text: bytes) -> bytes:
-    if not _is_string(node):
-        return b" ".join(text.replace(b"\\\n", b" ").split())
+def _string(node: "Node", text: bytes) -> bytes:
     if not (quoted := _QUOTED.fullmatch(text)):
         return text
     body = quoted[3].replace(b"\\'", b"'").replace(b'\\"', b'"')

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
+from mnemo import __version__
 from mnemo.code.learned import learned_tops
-from mnemo.code.walk import Walked, is_under, stamp, walk
+from mnemo.code.source import stamp
+from mnemo.code.walk import Walked, is_under, walk
 from mnemo.storage.code.checkouts import find_index, make_index
 from mnemo.storage.code.index import CodeIndex
 from mnemo.workspace import Workspace
@@ -23,6 +25,8 @@ SWEEP_SHARE = 20
 """A sweep that took long is not repeated until this many times as long has passed."""
 ALWAYS_SWEPT = 500
 """An index with no more files than this is compared with the disk before every search."""
+NEVER_SWEPT = 20_000
+"""With more files than this, a search checks only its hits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +46,12 @@ def open_index(ws: Workspace, *, create: bool = False) -> CodeIndex | None:
         index = make_index(ws.home, ws.checkout.root)
     if index:
         index.layer.quantization = ws.config.quantization
+        code, personal = ws.config.code, ws.config.redaction.personal
+        index.use_settings(f"{__version__} {code.chunking} {code.max_chunk_lines} {personal}")
     return index
 
 
 def compare(ws: Workspace, index: CodeIndex, tops: Sequence[str]) -> Difference:
-    code = ws.config.code
-    index.use_settings(f"{code.chunking} {code.max_chunk_lines} {ws.config.redaction.personal}")
     files, folders, within = index.files(), index.folders(), set(tops)
     walked = walk(ws, tops)
     stamps: dict[str, int | None] = {path: None for path in folders if is_under(path, within)}
@@ -96,7 +100,7 @@ def suspects(ws: Workspace, index: CodeIndex) -> list[str]:
     files, folders, started = index.files(), index.folders(), time.monotonic()
     if not folders:
         return learned_tops(ws)
-    if len(files) > ALWAYS_SWEPT and started < index.next_sweep:
+    if len(files) > (ALWAYS_SWEPT if started < index.next_sweep else NEVER_SWEPT):
         return []
     root, found = os.path.join(ws.checkout.root, ""), []
     for path, known in (*folders.items(), *((file.path, file.stamp) for file in files.values())):
@@ -112,32 +116,30 @@ def suspects(ws: Workspace, index: CodeIndex) -> list[str]:
 
 
 def fill_vectors(ws: Workspace, index: CodeIndex, limit: int | None = None) -> int:
-    """Give vectors to chunks that lack them, newest first. Returns how many had to be computed."""
+    """Give vectors to chunks that lack them, newest first, and return how many had to be computed.
+
+    With a `limit` it computes no more than that, and leaves a backlog of over one batch to `learn`.
+    """
     if not ws.embedder:
         return 0
     model = ws.embedder.model
     index.use_model(model)
-    if not index.pending(1):
-        return 0
-    import numpy as np
-
-    total = index.counts().pending if limit is None else limit
+    total = index.count_pending()
     computed = done = 0
 
     def report(before: int, batch: int, task: str, count: int, of: int) -> None:
         ws.progress(task, *((before + count, total) if of == batch else (count, of)))
 
-    while done < total and (pending := index.pending(min(VECTOR_BATCH, total - done))):
+    while (
+        done < total and (limit is None or total <= VECTOR_BATCH) and (pending := index.pending(VECTOR_BATCH))
+    ):
         vectors = index.shared.get(model, [text for _, text in pending])
-        if new := list(dict.fromkeys(text for _, text in pending if text not in vectors)):
-            fresh = ws.embed(new, partial(report, done, len(new)))
-            if fresh is None:
-                break
+        new = list(dict.fromkeys(text for _, text in pending if text not in vectors))[:limit]
+        fresh = ws.embed(new, partial(report, done, len(new))) if new else None
+        if fresh is not None:
             index.shared.put(model, new, fresh)
             vectors.update(zip(new, fresh, strict=True))
             computed += len(new)
-        index.set_vectors(
-            model, [key for key, _ in pending], np.stack([vectors[text] for _, text in pending])
-        )
-        done += len(pending)
+        index.set_vectors(model, {key: vectors[text] for key, text in pending if text in vectors})
+        done += len(pending) if ws.embedder else total
     return computed

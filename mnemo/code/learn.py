@@ -101,8 +101,11 @@ def relearn(ws: Workspace, paths: Sequence[str] | None = None, *, vectors: bool 
 
 
 def refresh(ws: Workspace, paths: Sequence[str] | None = None) -> int:
-    """`relearn`, for callers that need only the number of vectors computed."""
-    return relearn(ws, paths).embedded
+    """`relearn`, and then build the graph if it is due. Returns the number of vectors computed."""
+    embedded = relearn(ws, paths).embedded
+    if paths is None and (index := indexing.open_index(ws)):
+        index.layer.fold()
+    return embedded
 
 
 def summary(ws: Workspace) -> Counts:
@@ -125,7 +128,7 @@ def _learn(
     indexing.apply(ws, index, difference)
     embedded = indexing.fill_vectors(ws, index) if vectors else 0
     if vectors:
-        index.layer.fold()
+        index.layer.fold(quick=True)
     within = set(tops)
     files = [file for file in index.files().values() if is_under(file.path, within)]
     unread = {file.path: file.skipped for file in files if file.skipped}

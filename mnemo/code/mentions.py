@@ -12,6 +12,8 @@ _PATH = re.compile(
     r"([\w$@./\\-]*(?:[/\\][\w$@.-]*\w|\.[A-Za-z]\w{0,9}))(?:::([\w$.:#]+)|:(\d{1,7})(?:[:-](\d{1,7}))?)?"
 )
 _NAME = re.compile(r"[\w$]+(?:(?:\.|::|#|\\)[\w$]+)*")
+_KINDS = ("class ", "function ", "method ", "struct ", "interface ", "trait ", "enum ")
+_MARK_AFTER = re.compile(rf"[(`]| (?:{'|'.join(map(str.strip, _KINDS))})\b")
 _CODE_SHAPED = re.compile(r"_|\$|[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
 
 
@@ -26,7 +28,7 @@ class PathMention:
 class Mentions:
     paths: list[PathMention]
     identifiers: list[str]
-    """Dotted. Shaped like code, or set in backticks, or followed by a parenthesis."""
+    """Dotted. Shaped like code, in backticks, before a parenthesis, or beside a word such as `class`."""
 
 
 def mentions(text: str) -> Mentions:
@@ -35,7 +37,7 @@ def mentions(text: str) -> Mentions:
     text = text[:MAX_TEXT]
     for match in _TOKEN.finditer(text):
         token = match[0].rstrip(".:-#")
-        is_marked = text.startswith(("(", "`"), match.end())
+        is_marked = _MARK_AFTER.match(text, match.end()) or text.endswith(_KINDS, 0, match.start())
         if len(token) > 300 or (token.isalpha() and token[1:].islower() and not is_marked):
             continue
         if path := _PATH.fullmatch(token):

@@ -126,7 +126,7 @@ def syntax_definitions(root: "Node", language: str, content: bytes) -> list[Defi
         opens_at = node.start_byte
         if kind and (name := _name(node, language)):
             owner = f"{owner}.{name}" if owner else name
-            found.append(Definition(owner, kind, _first_line(extent), last_line(extent)))
+            found.append(Definition(owner, kind, _first_line(extent), _last_line(extent)))
             local = kind in ("function", "value")
             opens_at += 1
         elif node.type in _FUNCTION_VALUES:
@@ -203,7 +203,7 @@ def _first_line(node: "Node") -> int:
     return node.start_point[0] + 1
 
 
-def last_line(node: "Node") -> int:
+def _last_line(node: "Node") -> int:
     row, column = node.end_point
     return row + 1 if column or row == node.start_point[0] else row
 

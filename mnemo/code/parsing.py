@@ -73,7 +73,7 @@ def _parse(source: Source, stamp: int, settings: Settings, postings: PostingsBui
     for piece in STRATEGIES[settings.chunking](source, settings.max_lines):
         if secrets and piece.owner:
             piece = piece._replace(owner=replace(piece.owner, symbol=safe(piece.owner.symbol)))
-        symbol = piece.owner and piece.owner.symbol
+        symbol = piece.owner.symbol if piece.owner else None
         own = "\n".join(lines[piece.start - 1 : piece.end])
         postings.add(own, symbol, None if chunks else source.path, is_code=is_code)
         chunks.append(Chunk(piece.start, piece.end, symbol, gist(lines, piece, is_code=is_code)))

@@ -68,7 +68,7 @@ def rank(layout: Layout, evidence: Evidence, cue: str, limit: int) -> list[Ranke
 
 
 def _total(signals: dict[str, Scores]) -> Scores:
-    return np.sum([WEIGHTS[name] * signal for name, signal in signals.items()], axis=0)
+    return np.array([WEIGHTS[name] for name in signals]) @ np.stack(list(signals.values()))
 
 
 def _role(layout: Layout, cue: str) -> Scores:

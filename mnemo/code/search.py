@@ -7,7 +7,7 @@ import numpy as np
 
 from mnemo.code import indexing, keywords
 from mnemo.code.evidence import Evidence, gather
-from mnemo.code.excerpts import code_result, safe_lines
+from mnemo.code.excerpts import MAX_CHARS, code_result, safe_lines
 from mnemo.code.languages import languages_named
 from mnemo.code.layout import Layout
 from mnemo.code.ranking import Ranked, rank
@@ -21,7 +21,7 @@ from mnemo.workspace import Workspace
 
 MAX_CAUGHT_UP = 300
 """More changed files than this are left to `learn`, apart from those that are hits."""
-MAX_EMBEDDED = 64
+MAX_EMBEDDED = 48
 _ATTEMPTS = 3
 
 
@@ -71,7 +71,7 @@ def _catch_up(ws: Workspace, index: CodeIndex, *, with_vectors: bool) -> None:
                 f"{len(difference.changed)} files have changed and are not indexed yet. Run `mnemo learn`."
             )
     if with_vectors:
-        indexing.fill_vectors(ws, index, MAX_EMBEDDED if suspects else 0)
+        indexing.fill_vectors(ws, index, MAX_EMBEDDED)
         if ws.embedder and index.pending(1):
             ws.warn("Some code has no vectors yet, and is found by keyword. `mnemo learn` computes them.")
 
@@ -110,13 +110,17 @@ def _verified(
 def _focus(lines: list[str], chunk: Chunk, weights: dict[int, float]) -> int:
     """The chunk's first line, unless another holds clearly more of the cue."""
     own = lines[chunk.start - 1 : chunk.end]
-    held = [sum(weights[term] for term in _terms(line) & weights.keys()) for line in own]
-    best = max(range(len(held)), key=held.__getitem__, default=0)
-    return chunk.start + (best if held and held[best] > 1.5 * max(held[:4]) else 0)
+    if sum(map(len, own)) + len(own) <= MAX_CHARS:
+        return chunk.start
+    asked = set(weights)
+    held = [sum(map(weights.__getitem__, asked & _terms(line[:MAX_CHARS]))) for line in own]
+    best = held.index(max(held))
+    return chunk.start + (best if held[best] > 1.5 * max(held[:4]) else 0)
 
 
+@lru_cache(maxsize=1 << 13)
 def _terms(line: str) -> set[int]:
-    return {term for word in keywords.words_of(line[:400]) for term in _hashes(word)}
+    return {term for word in keywords.words_of(line) for term in _hashes(word)}
 
 
 _hashes = lru_cache(maxsize=1 << 15)(keywords.hashes)

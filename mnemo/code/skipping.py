@@ -4,9 +4,10 @@ import fnmatch
 import re
 
 from mnemo.code.languages import NOT_CODE
-from mnemo.code.source import MAX_FILE_BYTES, Source
+from mnemo.code.source import Source
 
 MAX_DATA_BYTES = 512 << 10
+HEADER_BYTES = 1500
 SECRET = "secret file"
 
 DEPENDENCY_FOLDERS = frozenset(
@@ -38,6 +39,8 @@ _GENERATED = re.compile(
     rb"|(?:file|code) (?:is|was|has been) (?:auto-?|automatically )generated)",
     re.IGNORECASE | re.MULTILINE,
 )
+# A generator holds the same words as what it generates, but not above its first statement.
+_FIRST_STATEMENT = re.compile(rb"^(?:import|from|def|class|const|func|use|#include) ", re.MULTILINE)
 
 
 def by_name(path: str) -> str | None:
@@ -48,11 +51,13 @@ def by_name(path: str) -> str | None:
 
 def by_content(source: Source) -> str | None:
     size = len(source.raw)
-    if source.is_binary:
+    is_data = source.language in NOT_CODE - {"markdown"}
+    if source.is_binary and not source.is_too_large:
         return "binary"
-    if size > (MAX_DATA_BYTES if source.language in NOT_CODE - {"markdown"} else MAX_FILE_BYTES):
+    if source.is_too_large or (is_data and size > MAX_DATA_BYTES):
         return "too large"
-    if _GENERATED.search(source.raw, 0, 1000):
+    code = _FIRST_STATEMENT.search(source.raw, 0, HEADER_BYTES)
+    if _GENERATED.search(source.raw, 0, code.start() if code else HEADER_BYTES):
         return "generated"
     # Prose is often written a paragraph to a line; code and data are not.
     is_prose = source.language in ("markdown", "text")

@@ -1,14 +1,15 @@
 """The files of a checkout that are worth reading, found as git finds them."""
 
 import os
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mnemo.code import git, skipping
 from mnemo.code.languages import is_in, languages_named
 from mnemo.code.memo import per_call
-from mnemo.code.source import read
+from mnemo.code.source import read, stamp
 from mnemo.errors import ConfigError, UsageError
 from mnemo.workspace import Workspace
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 IGNORE_FILES = (".gitignore", ".mnemoignore")
 MAX_PATHSPECS = 50
+TICK_NS = 12_000_000
 
 Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]
 """Ignore files from the outermost inwards, each with the folder that it lies in."""
@@ -31,9 +33,10 @@ class Walked:
     skipped: dict[str, str] = field(default_factory=dict)
 
 
-def stamp(status: os.stat_result) -> int:
-    """A number that differs after any write, even one that restores the modification time."""
-    return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino))
+def _settled_stamp(status: os.stat_result) -> int:
+    """File times move in ticks, so what was written in this very tick gets a stamp that will not match."""
+    now = time.time_ns()
+    return now if 0 <= now - status.st_ctime_ns < TICK_NS else stamp(status)
 
 
 def is_under(path: str, tops: "set[str] | frozenset[str]") -> bool:
@@ -49,7 +52,7 @@ def globs(patterns: Iterable[str]) -> "GitIgnoreSpec":
     """Patterns as in `.gitignore`. As in git, one that is malformed matches nothing."""
     from pathspec import GitIgnoreSpec
 
-    valid = []
+    valid: list[Any] = []
     for pattern in patterns:
         try:
             valid.extend(GitIgnoreSpec.from_lines([pattern], backend="simple").patterns)
@@ -98,7 +101,7 @@ class _Walker:
             folder, rules, wanted = stack.pop()
             location = os.path.join(self.ws.checkout.root, folder)
             try:
-                before = stamp(os.stat(location))
+                before = _settled_stamp(os.stat(location))
                 entries = {entry.name: entry for entry in os.scandir(location)}
             except OSError:
                 self.found.skipped[f"{folder}/"] = "unreadable"
@@ -126,7 +129,7 @@ class _Walker:
         reason = self._ignored(path, shown, rules) or self._unwanted(path, entry, is_folder)
         if not reason and not is_folder:
             try:
-                self.found.files[path] = stamp(entry.stat(follow_symlinks=False))
+                self.found.files[path] = _settled_stamp(entry.stat(follow_symlinks=False))
             except OSError:
                 reason = "unreadable"
         if reason:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mnemo import Mnemo
-from mnemo.code import indexing, learn
+from mnemo.code import indexing, learn, search
 from mnemo.errors import ConfigError, NotFound
 from mnemo.storage.code import index as storage
 from tests.helpers import commit, files_holding, git, make_repo, snapshot, write
@@ -69,14 +69,15 @@ def test_branches_renames_and_worktrees_reuse_vectors(memory, home, repo, tmp_pa
 
 
 def test_vectors_can_follow_later(cli, repo):
-    commit(repo, {"cart.py": CART})
+    commit(repo, {"cart.py": CART, **{f"{'z' * n}.py": f"x = {n}" for n in range(1, 60)}})
     assert cli("learn", "--refresh")["files"] == 0
     learned = cli("learn", "--no-vectors")
     assert (learned["embedded"], learned["pending"]) == (0, learned["chunks"])
     reply = cli.reply("remember", "add up prices", "--in", "code")
     assert reply["data"]["results"][0]["symbol"] == "Cart.total"
     assert "no vectors yet" in reply["warnings"][0]
-    assert cli("learn", "--refresh")["embedded"] == learned["chunks"]
+    rest = cli("learn", "--refresh")
+    assert (rest["embedded"], rest["pending"]) == (learned["chunks"] - search.MAX_EMBEDDED, 0)
 
 
 @pytest.mark.usefixtures("no_model")

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,13 +21,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_BATCHES = 48
-_VERSION = 2
+_VERSION = 3
 _SCHEMA = f"""
 CREATE TABLE state (
     revision INTEGER NOT NULL, next_chunk INTEGER NOT NULL, batches INTEGER NOT NULL,
-    removed INTEGER NOT NULL, settings TEXT NOT NULL
+    removed INTEGER NOT NULL, settings TEXT NOT NULL, question TEXT, answer TEXT
 );
-INSERT INTO state VALUES (0, 1, 0, 0, '');
+INSERT INTO state VALUES (0, 1, 0, 0, '', NULL, NULL);
 CREATE TABLE folders (path TEXT PRIMARY KEY, stamp INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE files (
     path TEXT NOT NULL UNIQUE, stamp INTEGER NOT NULL, digest BLOB NOT NULL, skipped TEXT,
@@ -79,7 +79,16 @@ class CodeIndex:
         known = self._derived.get(make)
         if known is None or known[0] != revision:
             known = self._derived[make] = revision, make(self)
-        return known[1]  # type: ignore[no-any-return]
+        return known[1]
+
+    def kept(self, question: str, make: Callable[[], Any]) -> Any:
+        """As `derived`, for one JSON value that outlives the process."""
+        asked = f"{self.db.value('SELECT revision FROM state')} {question}"
+        with suppress(TypeError, ValueError):
+            return json.loads(self.db.value("SELECT answer FROM state WHERE question = ?", [asked]))
+        answer = make()
+        self.db.many("UPDATE state SET question = ?, answer = ?", [(asked, json.dumps(answer))])
+        return answer
 
     def files(self) -> dict[str, IndexedFile]:
         """By path, in ascending order of their chunks' keys."""
@@ -174,15 +183,21 @@ class CodeIndex:
             [limit],
         )
 
-    def set_vectors(self, model: str, keys: Sequence[int], vectors: Vectors) -> None:
+    def count_pending(self) -> int:
+        return int(self.db.value("SELECT count(*) FROM pending"))
+
+    def set_vectors(self, model: str, vectors: Mapping[int, Vectors]) -> None:
         """Keep the vectors of those chunks that are still pending, unless the model has changed meanwhile."""
+        import numpy as np
+
         with self.db.transaction() as connection:
-            if self.layer.model == model:
-                waiting = f"FROM pending WHERE key {_AMONG}", [json.dumps(keys)]
-                wanted = {key for (key,) in connection.execute(f"SELECT key {waiting[0]}", waiting[1])}
-                connection.execute(f"DELETE {waiting[0]}", waiting[1])
-                rows = [row for row, key in enumerate(keys) if key in wanted]
-                self.layer.put([keys[row] for row in rows], vectors[rows])
+            asked = [json.dumps(list(vectors))]
+            keys = [
+                key for (key,) in connection.execute(f"SELECT key FROM pending WHERE key {_AMONG}", asked)
+            ]
+            if keys and self.layer.model == model:
+                connection.execute(f"DELETE FROM pending WHERE key {_AMONG}", asked)
+                self.layer.put(keys, np.stack([vectors[key] for key in keys]))
                 self._average_files(keys)
 
     def _average_files(self, keys: Sequence[int]) -> None:
