@@ -1,7 +1,7 @@
 """The only ways in which mnemo changes a file that it cannot rebuild. Everything is owner-only."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +17,13 @@ def make_folder(folder: Path) -> None:
         _sync_folders([folder.parent])
 
 
-def write_files(contents: Mapping[Path, bytes], *, mode: int = 0o600, sync: bool = True) -> None:
+def write_files(
+    contents: Mapping[Path, bytes],
+    *,
+    mode: int = 0o600,
+    sync: bool = True,
+    once_staged: Callable[[], None] = lambda: None,
+) -> None:
     """Replace each file whole. None is replaced until all are on disk, so a full disk changes nothing."""
     folders = {path.parent for path in contents}
     for folder in folders:
@@ -41,6 +47,7 @@ def write_files(contents: Mapping[Path, bytes], *, mode: int = 0o600, sync: bool
             # Concurrent fsyncs share the file system's journal commits.
             with ThreadPoolExecutor(8) as pool:
                 list(pool.map(stage, contents))
+        once_staged()
         for path in contents:
             os.replace(staged[path], path)
             del staged[path]
@@ -76,10 +83,13 @@ def append_lines(path: Path, lines: Iterable[bytes], *, sync: bool = True) -> No
     """Append in one write. It opens with a line break, which closes any line that a crash left torn."""
     make_folder(path.parent)
     with open(os.open(path, _CREATE | os.O_APPEND, 0o600), "ab") as file:
+        is_new = file.tell() == 0
         file.write(b"".join(b"\n" + line for line in lines))
         file.flush()
         if sync:
             os.fsync(file.fileno())
+    if sync and is_new:
+        _sync_folders([path.parent])
 
 
 def _sync_folders(folders: Iterable[Path]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,10 +11,11 @@ from pathlib import Path
 from mnemo import dates
 from mnemo.errors import Busy, NewerFormat, StorageError
 from mnemo.redact import redact
-from mnemo.storage.durable import make_folder, remove_files, write_file
+from mnemo.storage.durable import TEMPORARY_SUFFIX, make_folder, remove_files, write_file
 
 FORMAT_VERSION = 1
 LOCK_SECONDS = 60
+_ABANDONED_SECONDS = 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,9 +45,13 @@ class Home:
                 "Upgrade mnemo. Nothing there was changed.",
             )
 
+    @property
+    def is_created(self) -> bool:
+        return self._format.exists()
+
     def create(self) -> None:
         """Call before writing anything outside the cache."""
-        if not self._format.exists():
+        if not self.is_created:
             make_folder(self.root)
             self.root.chmod(0o700)
             write_file(self._format, b"%d\n" % FORMAT_VERSION)
@@ -81,6 +87,13 @@ class Home:
                 with suppress(OSError):
                     size += os.stat(os.path.join(folder, name)).st_size
         return size
+
+    def remove_leftovers(self, under: str = "") -> None:
+        """Remove temporary files that are too old to have a living writer."""
+        for path in (self.root / under).rglob(f".*{TEMPORARY_SUFFIX}"):
+            with suppress(OSError):
+                if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                    path.unlink()
 
     def record_failure(self, task: str, message: str) -> None:
         """Keep the last error of background work. Where even that fails, nothing more can be done."""

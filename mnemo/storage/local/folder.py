@@ -19,6 +19,10 @@ _WATCHED = (*PLACES.values(), EPISODES)
 _STATUSES = {place: status for status, place in PLACES.items()}
 
 
+class Unreadable(InvalidInput):
+    """The disk failed to give a file, and may give it next time."""
+
+
 class Folder:
     """Files are named by their path from the folder, with forward slashes."""
 
@@ -40,6 +44,13 @@ class Folder:
             return _stamp(os.stat(self._prefix + file))
         except OSError:
             return None
+
+    def stamp_if_holding(self, file: str, content: bytes) -> str | None:
+        """The stamp of a file that mnemo has just written, unless someone has changed it since."""
+        stamp = self.stamp(file)
+        with suppress(OSError), open(self._prefix + file, "rb") as written:
+            return stamp if written.read() == content else None
+        return None
 
     def stamps(self) -> dict[str, str]:
         found = {}
@@ -66,7 +77,10 @@ class Folder:
                 raise InvalidInput("It is not a plain file of at most 4 MiB.", "Split it, or move it away.")
             content = path.read_bytes()
         except OSError as error:
-            raise InvalidInput(f"It cannot be read: {error.strerror}.", "Check its permissions.") from None
+            kind = InvalidInput if isinstance(error, PermissionError) else Unreadable
+            raise kind(
+                f"It cannot be read: {error.strerror}.", "Check its permissions and the disk."
+            ) from None
         # A copy may keep an old modification time, but a file that has just arrived is not old.
         modified = datetime.fromtimestamp(stat.st_ctime, UTC)
         stem = name[: -len(".md")]
@@ -77,7 +91,8 @@ class Folder:
 
     def leftovers(self) -> list[Path]:
         """Temporary files of writers that were killed. Only meaningful under the store's lock."""
-        return [path for place in _WATCHED for path in (self.path / place).glob(f".*{TEMPORARY_SUFFIX}")]
+        places = (*_WATCHED, "versions/*/")
+        return [path for place in places for path in self.path.glob(f"{place}.*{TEMPORARY_SUFFIX}")]
 
     def watch(self) -> "Watcher | None":
         """None where the system cannot tell of changes without delay."""

@@ -1,18 +1,20 @@
 """A store's `state/` folder: the uses, deletions, journal and marks that no memory file holds."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
 from mnemo import dates
 from mnemo.records import Change, Deletion, Use
 from mnemo.storage.durable import append_lines, remove_files, write_file
+
+Entry = TypeVar("Entry")
 
 
 class Ledger:
@@ -44,10 +46,12 @@ class Ledger:
             append_lines(self._deletions, map(orjson.dumps, deletions))
 
     def deletions(self) -> list[Deletion]:
-        return [Deletion(e["id"], e["at"], tuple(e["digests"])) for e in _entries(self._deletions)]
+        return list(_entries(self._deletions, lambda e: Deletion(e["id"], e["at"], tuple(e["digests"]))))
 
     def journal(self, id: str | None = None) -> list[Change]:
-        changes = (Change(**entry) for entry in _entries(self._journal, holding=id or ""))
+        changes = _entries(
+            self._journal, lambda e: Change(e["at"], e["actor"], e["action"], e["id"]), id or ""
+        )
         return sorted((change for change in changes if id in (None, change.id)), key=lambda change: change.at)
 
     def record_changes(self, actor: str, action: str, ids: Sequence[str]) -> None:
@@ -86,21 +90,22 @@ class Ledger:
 
 
 def _uses(content: bytes) -> list[Use]:
-    return [Use(e["at"], tuple(e["ids"]), e["kind"]) for e in _parse(content.split(b"\n"))]
+    return list(_parse(content.split(b"\n"), lambda e: Use(e["at"], tuple(e["ids"]), e["kind"])))
 
 
-def _entries(path: Path, holding: str = "") -> Iterator[dict[str, Any]]:
+def _entries(path: Path, make: Callable[[dict[str, Any]], Entry], holding: str = "") -> Iterator[Entry]:
     wanted = holding.encode()
     with suppress(FileNotFoundError), path.open("rb") as lines:
-        yield from _parse(line for line in lines if wanted in line)
+        yield from _parse((line for line in lines if wanted in line), make)
 
 
-def _parse(lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+def _parse(lines: Iterable[bytes], make: Callable[[dict[str, Any]], Entry]) -> Iterator[Entry]:
     """A line that a crash cut short was never acknowledged, and is passed over."""
     for line in lines:
         try:
-            entry = orjson.loads(line)
-            entry["at"] = datetime.fromisoformat(entry["at"])
+            fields = orjson.loads(line)
+            fields["at"] = datetime.fromisoformat(fields["at"])
+            entry = make(fields)
         except (ValueError, TypeError, KeyError):
             continue
         yield entry

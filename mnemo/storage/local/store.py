@@ -10,12 +10,12 @@ from typing import TypeVar
 
 from mnemo import dates
 from mnemo.config.keys import Config
-from mnemo.errors import CacheDamaged, InvalidInput
+from mnemo.errors import Busy, CacheDamaged, InvalidInput
 from mnemo.records import Change, Episode, Filter, Memory, slug
 from mnemo.storage import episode_file, keeping, memory_file
 from mnemo.storage.backend import Collection, Keys, Order, SearchIndex
 from mnemo.storage.durable import move_files, remove_files, write_file, write_files
-from mnemo.storage.home import Home
+from mnemo.storage.home import LOCK_SECONDS, Home
 from mnemo.storage.local import listing
 from mnemo.storage.local.catalog import Catalog
 from mnemo.storage.local.folder import EPISODES, LISTING, PLACES, Folder
@@ -38,14 +38,19 @@ class LocalStore(Ledger):
         self.catalog = Catalog(home.cache / "stores" / f"{scope}.db", self.folder)
         self._home = home
         self._mirror = Mirror(self.folder, self.catalog)
-        self._config = Config()
+        self._latest_config = Config()
         self._held = threading.local()
 
     def configure(self, config: Config) -> None:
-        self._config = config
+        self._latest_config = self._held.config = config
         self._mirror.personal = config.redaction.personal
         for index in self.catalog.indexes.values():
             index.layer.quantization = config.quantization
+
+    @property
+    def _config(self) -> Config:
+        """This thread's: callers in several projects share the global store."""
+        return getattr(self._held, "config", self._latest_config)
 
     def close(self) -> None:
         self._mirror.close()
@@ -54,6 +59,10 @@ class LocalStore(Ledger):
     def refresh(self, *, thorough: bool = False) -> list[str]:
         if self._mirror.is_behind(thorough=thorough):
             self._catch_up()
+        elif not self._mirror.is_sealed and self.catalog.db.on_disk:
+            # If the lock is free, the writer was killed.
+            with suppress(Busy):
+                self._catch_up(wait=0)
         problems = self.catalog.problems()
         named = [
             f"{self.folder.absolute(file)} was left out. {why}" for file, why in problems[:_PROBLEMS_NAMED]
@@ -66,14 +75,14 @@ class LocalStore(Ledger):
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        if getattr(self._held, "lock", False):
+        if self._is_locked:
             yield
             return
-        with self._locked():
+        with self.locked():
             if not self.state("created") or not (self.folder.path / EPISODES).is_dir():
                 self.folder.create()
                 self.set_state("created", self.state("created") or {"at": dates.stamp(dates.now())})
-            self._mirror.catch_up()
+            self._recover()
             yield
 
     def consolidating(self) -> AbstractContextManager[None]:
@@ -103,7 +112,9 @@ class LocalStore(Ledger):
     def memories(
         self, where: Filter, order: Order = "newest", limit: int | None = None, offset: int = 0
     ) -> list[Memory]:
-        return self.catalog.memories(where, order, limit, offset)
+        found = self.catalog.memories(where, order, limit, offset)
+        # What a writer reads it may write back, over an edit that the catalog has not seen.
+        return self.get(memory.id for memory in found) if self._is_locked else found
 
     def count(self, where: Filter) -> int:
         return self.catalog.count(where)
@@ -123,22 +134,21 @@ class LocalStore(Ledger):
             earlier = {memory.id: memory for memory in self.get(wanted)}
             stored = self._place(wanted, earlier)
             contents: dict[Path, bytes] = {}
-            moves = {}
+            moves, rendered = {}, {}
             for file, memory in stored.items():
                 before, path = earlier.get(memory.id), self.folder.path / file
                 if before and keeping.is_new_version(before, memory):
                     contents |= self._version_file(before)
                 # Rewritten where it lies and then renamed, so that a crash never leaves two or none.
                 current = Path(before.path) if before and before.path else path
-                contents[current] = memory_file.render(memory)
+                contents[current] = rendered[file] = memory_file.render(memory)
                 if current != path:
                     moves[current] = path
             changed = [m.id for m in stored.values() if keeping.is_journalled(earlier.get(m.id), m)]
             with self._changing():
-                write_files(contents)
+                write_files(contents, once_staged=lambda: self.record_changes(actor, action, changed))
                 move_files(moves)
-                self._enter(stored)
-                self.record_changes(actor, action, changed)
+                self._enter(stored, rendered)
         by_id = {memory.id: memory for memory in stored.values()}
         return [by_id[memory.id] for memory in memories]
 
@@ -172,7 +182,8 @@ class LocalStore(Ledger):
                 for table in self.catalog.indexes
                 if (file := self.catalog.file_of(table, id))
             }
-            with self._changing():
+            with self._changing(scrub=scrub):
+                self.record_changes(actor, "purge", list(files))
                 for id in files:
                     with suppress(FileNotFoundError):
                         shutil.rmtree(self._versions(id))
@@ -180,9 +191,6 @@ class LocalStore(Ledger):
                 with self.catalog.db.transaction():
                     for file in files.values():
                         self.catalog.remove(file)
-                self.record_changes(actor, "purge", list(files))
-            if scrub:
-                self._scrub()
 
     def put_episodes(self, episodes: Sequence[Episode], actor: str, *, scrub: bool = False) -> None:
         if not episodes:
@@ -191,12 +199,13 @@ class LocalStore(Ledger):
         clean = [keeping.redacted_episode(replace(e, scope=self.scope), personal) for e in episodes]
         with self.writing():
             stored = {self._episode_file(episode): episode for episode in clean}
-            with self._changing(listed=False):
-                write_files({self.folder.path / file: episode_file.render(e) for file, e in stored.items()})
-                self._enter(stored)
-                self.record_changes(actor, "episode", [episode.id for episode in clean])
-            if scrub:
-                self._scrub()
+            rendered = {file: episode_file.render(episode) for file, episode in stored.items()}
+            with self._changing(listed=False, scrub=scrub):
+                write_files(
+                    {self.folder.path / file: content for file, content in rendered.items()},
+                    once_staged=lambda: self.record_changes(actor, "episode", [e.id for e in clean]),
+                )
+                self._enter(stored, rendered)
 
     def episode(self, id: str) -> Episode | None:
         file = self.catalog.file_of("episodes", id)
@@ -225,38 +234,70 @@ class LocalStore(Ledger):
         found = {record.id: record for record in records}
         return [found[id] for id in ids if id in found]
 
+    @property
+    def _is_locked(self) -> bool:
+        return getattr(self._held, "lock", False)
+
     @contextmanager
-    def _locked(self) -> Iterator[None]:
-        with self._home.lock(self.scope):
+    def locked(self, wait: float = LOCK_SECONDS) -> Iterator[None]:
+        """The lock alone, without the recovery that `writing` does. Not re-entrant."""
+        with self._home.lock(self.scope, wait):
             self._held.lock = True
             try:
                 yield
             finally:
                 self._held.lock = False
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, wait: float = LOCK_SECONDS) -> None:
         # A catalog in this process's memory is nobody else's concern, and its home may be read-only.
-        if getattr(self._held, "lock", False) or not self.catalog.db.on_disk:
+        if self._is_locked or not self.catalog.db.on_disk:
             self._mirror.catch_up()
         else:
-            with self._locked():
-                self._mirror.catch_up()
+            with self.locked(wait):
+                self._recover()
+
+    def _recover(self) -> None:
+        """Under the lock: take in hand edits, and finish what a writer that was stopped left undone."""
+        self._mirror.catch_up()
+        if not self._mirror.is_sealed:
+            with suppress(OSError):
+                remove_files(self.folder.leftovers())
+            self._finish(listed=True, scrub=bool(self.catalog.mark("scrub")))
 
     @contextmanager
-    def _changing(self, *, listed: bool = True) -> Iterator[None]:
-        with self._mirror.changing():
-            yield
-            if listed:
-                self._write_listing()
-
-    def _enter(self, records: dict[str, Memory] | dict[str, Episode]) -> None:
-        """The files are durable by now, so a damaged catalog is rebuilt from them and the write stands."""
+    def _changing(self, *, listed: bool = True, scrub: bool = False) -> Iterator[None]:
+        """Around a change to files and then to the catalog. Once the files are changed, the write stands."""
+        with self.catalog.db.transaction():
+            self._mirror.unseal()
+            if scrub:
+                self.catalog.set_mark("scrub", True)
         try:
-            with self.catalog.db.transaction():
-                for file, record in records.items():
-                    self.catalog.enter(file, self.folder.stamp(file) or "", record)
+            yield
+            self._finish(listed=listed, scrub=scrub)
         except CacheDamaged:
+            # The first failure may move the catalog into memory, and the second may find that copy damaged.
+            with suppress(CacheDamaged):
+                self._mirror.catch_up()
+                self._finish(listed=True, scrub=scrub)
+                return
             self._mirror.catch_up()
+            self._finish(listed=True, scrub=scrub)
+
+    def _finish(self, *, listed: bool, scrub: bool) -> None:
+        is_listed = not listed or self._write_listing()
+        if scrub:
+            self._home.remove_leftovers("queue")
+            self.catalog.scrub()
+            self.catalog.set_mark("scrub", None)
+        if is_listed:
+            self._mirror.seal()
+
+    def _enter(self, records: dict[str, Memory] | dict[str, Episode], rendered: dict[str, bytes]) -> None:
+        stamps = {file: self.folder.stamp_if_holding(file, rendered[file]) for file in records}
+        with self.catalog.db.transaction():
+            for file, record in records.items():
+                self.catalog.enter(file, stamps[file] or "", record)
+        self._mirror.suspect(file for file, stamp in stamps.items() if not stamp)
 
     def _place(self, wanted: dict[str, Memory], earlier: dict[str, Memory]) -> dict[str, Memory]:
         """Each memory under its file, which it keeps for as long as its name and status stay."""
@@ -292,13 +333,16 @@ class LocalStore(Ledger):
             self._versions(memory.id) / f"{written:%Y%m%dT%H%M%S.%f}-{digest}.md": memory_file.render(memory)
         }
 
-    def _write_listing(self) -> None:
+    def _write_listing(self) -> bool:
+        """Whether it could be written. If not, it is removed, so that it never shows what was purged."""
         room = max(0, self._config.index.max_lines - listing.HEADER_LINES)
-        strongest = self.memories(Filter(statuses=("active",)), "strongest", room + 1)
+        strongest = self.catalog.memories(Filter(statuses=("active",)), "strongest", room + 1, 0)
         content = listing.render(strongest[:room], more=len(strongest) > room)
-        write_file(self.folder.path / LISTING, content, sync=False)
-
-    def _scrub(self) -> None:
-        with self._mirror.changing():
-            remove_files(self.folder.leftovers())
-        self.catalog.scrub()
+        try:
+            if not self.folder.stamp_if_holding(LISTING, content):
+                write_file(self.folder.path / LISTING, content, sync=False)
+        except OSError:
+            with suppress(OSError):
+                remove_files([self.folder.path / LISTING])
+            return False
+        return True

@@ -1,0 +1,1 @@
+"""Whether the home is in order, and putting right what can be derived again."""

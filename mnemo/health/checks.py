@@ -1,0 +1,168 @@
+"""Each thing that `doctor` looks at. None of them changes anything outside the cache."""
+
+import os
+import shutil
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from mnemo.agents.install import installed
+from mnemo.agents.queue import backlog
+from mnemo.code import indexing
+from mnemo.embedding.devices import choose_device
+from mnemo.errors import CacheDamaged
+from mnemo.records import Filter
+from mnemo.storage.backend import Store
+from mnemo.storage.code.rebuild import is_sound
+from mnemo.storage.home import Home
+from mnemo.storage.local.audit import disagreements
+from mnemo.storage.local.store import LocalStore
+from mnemo.workspace import Workspace
+
+REPAIR = "Run: mnemo doctor --repair"
+LOW_DISK_BYTES = 50 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    status: Literal["ok", "notice", "failed"]
+    """A notice is worth knowing, and does not change the exit status."""
+    detail: str
+    remedy: str | None = None
+
+
+def settings(ws: Workspace, notices: list[str]) -> Check:
+    if notices:
+        return Check("settings", "notice", " ".join(notices), "See `mnemo config show`.")
+    return Check("settings", "ok", f"Valid; the backend is {ws.config.storage.backend}.")
+
+
+def model(ws: Workspace) -> Check:
+    if not ws.embedder:
+        return Check("model", "ok", "None: search is by keyword, as the settings ask.")
+    dimensions = len(ws.embedder.embed_cue("doctor", ws.progress))
+    return Check("model", "ok", f"{ws.embedder.model}, {dimensions} dimensions.")
+
+
+def device(ws: Workspace) -> Check:
+    if ws.config.embedding.provider not in ("onnx", "torch"):
+        return Check("device", "ok", "No model runs on this machine.")
+    return Check(
+        "device", "ok", f"Bulk embedding runs on {choose_device(ws.config.embedding.device, ws.env)}."
+    )
+
+
+def files(ws: Workspace) -> Check:
+    if unreadable := [problem for store in ws.stores() for problem in store.refresh(thorough=True)]:
+        return Check("files", "failed", " ".join(unreadable), "Correct those files, or move them away.")
+    project, everywhere = map(_contents, ws.stores())
+    return Check("files", "ok", f"Project: {project}. Global: {everywhere}.")
+
+
+def index(ws: Workspace) -> Check:
+    stores = {level: ws.stores(level)[0] for level in ("project", "global")}
+    local = {level: store for level, store in stores.items() if isinstance(store, LocalStore)}
+    if not local:
+        return Check("index", "ok", "The database keeps its own indexes.")
+    try:
+        faults = [
+            f"In the {level} store, {fault}."
+            for level, store in local.items()
+            for fault in disagreements(store, ws.config.redaction.personal)
+        ]
+    except CacheDamaged as error:
+        faults = [error.message]
+    if faults:
+        return Check("index", "failed", " ".join(faults), REPAIR)
+    return Check("index", "ok", "Files, keywords and vectors agree.")
+
+
+def vectors(ws: Workspace) -> Check:
+    sizes = [
+        store.index(collection).size() for store in ws.stores() for collection in ("memories", "episodes")
+    ]
+    pending, passages = sum(size.pending for size in sizes), sum(size.passages for size in sizes)
+    detail = f"{passages - pending:,} of {passages:,} passages have one."
+    if pending and ws.config.embedding.provider != "none":
+        return Check("vectors", "notice", detail, "`mnemo consolidate` computes the rest.")
+    return Check("vectors", "ok", detail)
+
+
+def code(ws: Workspace) -> Check:
+    if not (learned := indexing.open_index(ws)):
+        return Check("code", "ok", "This checkout has not been learned.")
+    if not is_sound(learned):
+        return Check("code", "failed", "The index's pages are damaged.", REPAIR)
+    counts = learned.counts()
+    detail = f"{counts.files:,} files in {counts.chunks:,} chunks."
+    if not counts.files or (counts.pending and ws.config.embedding.provider != "none"):
+        return Check("code", "notice", f"{detail} The index is not complete.", "Run: mnemo learn --refresh")
+    return Check("code", "ok", detail)
+
+
+def hooks(ws: Workspace) -> Check:
+    if not (hosts := installed(ws)):
+        return Check("hooks", "notice", "No coding agent is connected.", "Run: mnemo install")
+    detail = f"Installed for {', '.join(hosts)}."
+    if not ws.config.agents.enabled:
+        return Check("hooks", "notice", f"{detail} They are switched off here.", "See `agents.enabled`.")
+    return Check("hooks", "ok", detail)
+
+
+def queue(ws: Workspace) -> Check:
+    waiting = backlog(ws)
+    if notice := waiting.notice():
+        return Check("queue", "failed", notice, "Deal with the cause, then run: mnemo capture")
+    return Check("queue", "ok", f"Conversations waiting to be stored: {waiting.count}.")
+
+
+def background(home: Home) -> Check:
+    if not (failures := home.failures()):
+        return Check("background", "ok", "No work has failed.")
+    detail = " ".join(f"`{f.task}` has failed since {f.since[:10]}: {f.message}" for f in failures)
+    return Check(
+        "background", "failed", detail, "Deal with the cause. The next run that succeeds clears this."
+    )
+
+
+def permissions(home: Home) -> Check:
+    if not os.access(_existing(home.root), os.W_OK | os.X_OK):
+        detail = f"{home.root} cannot be written, so nothing new is stored."
+        return Check("permissions", "failed", detail, "Make it writable, or point MNEMO_HOME elsewhere.")
+    if is_exposed(home):
+        return Check("permissions", "failed", f"Other users can look into {home.root}.", REPAIR)
+    return Check("permissions", "ok", f"{home.root} is yours alone.")
+
+
+def is_exposed(home: Home) -> bool:
+    """The home's own mode guards all that is in it, hand-written files included."""
+    return os.name != "nt" and home.is_created and bool(stat.S_IMODE(home.root.stat().st_mode) & 0o077)
+
+
+def disk(home: Home) -> Check:
+    free = shutil.disk_usage(_existing(home.root)).free
+    detail = f"The cache takes {_size(home.cache_bytes())}, and {_size(free)} are free."
+    if free < LOW_DISK_BYTES:
+        return Check("disk", "failed", detail, "Free some disk space.")
+    return Check("disk", "ok", detail)
+
+
+def _contents(store: Store) -> str:
+    counts = {
+        "in long-term memory": store.count(Filter(statuses=("active",))),
+        "in the inbox": store.count(Filter(statuses=("inbox",))),
+        "archived": store.count(Filter(statuses=("archived",))),
+    }
+    listed = ", ".join(f"{count:,} {where}" for where, count in counts.items())
+    return f"{listed}, {_size(store.stored_bytes())} with conversations"
+
+
+def _existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.parents) if os.path.exists(path))
+
+
+def _size(count: int) -> str:
+    unit, scale = next((u for u in (("GB", 1e9), ("MB", 1e6)) if count >= u[1]), ("kB", 1e3))
+    return f"{count / scale:,.1f} {unit}"

@@ -1,0 +1,36 @@
+"""`doctor --repair`: derive everything again for this project and the global store."""
+
+from collections.abc import Iterator
+
+from mnemo.code import indexing
+from mnemo.code.learned import learned_tops
+from mnemo.health.checks import is_exposed
+from mnemo.storage.code.rebuild import rebuilding
+from mnemo.storage.local.rebuild import rebuild
+from mnemo.storage.local.store import LocalStore
+from mnemo.workspace import Workspace
+
+
+def repairs(ws: Workspace) -> Iterator[str]:
+    """Makes each repair, and then names it. Vectors come last, since only they need the model."""
+    if is_exposed(ws.home):
+        ws.home.root.chmod(0o700)
+        yield "Made the home private."
+    ws.home.remove_leftovers()
+    for level in ("project", "global"):
+        store = ws.stores(level)[0]
+        if isinstance(store, LocalStore) and store.folder.path.is_dir():
+            rebuild(store, ws.config.redaction.personal)
+            store.refresh()
+            yield f"Rebuilt the {level} store's index."
+    if code := indexing.open_index(ws):
+        with rebuilding(ws.home, code) as fresh:
+            indexing.apply(ws, fresh, indexing.compare(ws, fresh, learned_tops(ws)))
+            computed = indexing.fill_vectors(ws, fresh)
+        code.layer.fold()
+        yield f"Rebuilt the code index, computing {computed:,} vectors."
+    indexes = [store.index(collection) for store in ws.stores() for collection in ("memories", "episodes")]
+    if computed := ws.embed_pending(indexes):
+        yield f"Computed {computed:,} vectors."
+    for index in indexes:
+        index.fold()

@@ -1,0 +1,116 @@
+"""Whether a store's files, catalog, keywords and vectors agree. It reads everything, and locks nothing."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING
+
+from mnemo.embedding.protocol import Vectors
+from mnemo.errors import InvalidInput
+from mnemo.records import Episode, Memory, text_digest
+from mnemo.storage import keeping
+from mnemo.storage.backend import POSITION_BITS, Collection
+from mnemo.storage.local.catalog import Catalog
+from mnemo.storage.local.store import LocalStore
+from mnemo.text import passages
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+TABLES: dict[Collection, str] = {"memories": "memory", "episodes": "episode"}
+_LENGTH_BITS = 8
+_LENGTH_TOLERANCE = 2e-3
+_PAGE = 2048
+
+
+def disagreements(store: LocalStore, personal: bool) -> list[str]:
+    """Empty for a store in order. Writers may go on: one state of the catalog is read throughout."""
+    if not store.catalog.db.on_disk:
+        return []  # It was checked, or built, when this command opened it.
+    # A connection of its own, so that this process's other commands do not wait.
+    catalog = Catalog(store.catalog.db.path, store.folder)
+    with closing(catalog.db), catalog.db.transaction(write=False) as db:
+        if not catalog.db.is_sound():
+            return ["the index's pages are damaged"]
+        checks = {
+            "the index differs from the files": all(_mirrored(store, catalog, db, personal)),
+            "the keywords differ from the text": all(_keywords_agree(db, name) for name in TABLES.values()),
+            "vectors are damaged": all(_vectors_agree(catalog, db, collection) for collection in TABLES),
+        }
+    return [fault for fault, passed in checks.items() if not passed]
+
+
+def _mirrored(store: LocalStore, catalog: Catalog, db: sqlite3.Connection, personal: bool) -> Iterator[bool]:
+    for file, stamp in catalog.stamps().items():
+        with suppress(InvalidInput):
+            record = store.folder.read(file)
+            if store.folder.stamp(file) != stamp:  # Changed since, which the next command takes in.
+                continue
+            if isinstance(record, Memory):
+                yield _memory_agrees(catalog, db, file, keeping.redacted_memory(record, personal))
+            elif catalog.file_of("episodes", record.id) in (None, file):
+                yield _episode_agrees(db, file, keeping.redacted_episode(record, personal))
+
+
+def _memory_agrees(catalog: Catalog, db: sqlite3.Connection, file: str, written: Memory) -> bool:
+    sql = "SELECT number, id, name, status, type, digest FROM memories WHERE file = ?"
+    row = db.execute(sql, [file]).fetchone()
+    if not row or not (encoded := catalog.by_id("memories", [row[1]])):
+        return False
+    kept = keeping.decode_memory(encoded[0][0])
+    labels = set(db.execute("SELECT kind, label FROM labels WHERE number = ?", [row[0]]))
+    expected = [] if written.status == "archived" else passages.of_memory(written)
+    return (
+        row[1:] == (kept.id, kept.name.casefold(), written.status, written.type, text_digest(written.text))
+        and kept.text == written.text
+        and labels == keeping.labels(kept)
+        and _texts(db, "memory", row[0]) == [passage.text for passage in expected]
+    )
+
+
+def _episode_agrees(db: sqlite3.Connection, file: str, written: Episode) -> bool:
+    row = db.execute("SELECT number, status FROM episodes WHERE file = ?", [file]).fetchone()
+    expected = [] if written.archived else passages.of_episode(written)
+    return (
+        row is not None
+        and row[1] == ("archived" if written.archived else "active")
+        and _texts(db, "episode", row[0]) == [passage.text for passage in expected]
+    )
+
+
+def _texts(db: sqlite3.Connection, name: str, number: int) -> list[str]:
+    sql = f"SELECT text FROM {name}_passages WHERE key >= ? AND key < ? ORDER BY key"
+    return [text for (text,) in db.execute(sql, [number << POSITION_BITS, number + 1 << POSITION_BITS])]
+
+
+def _keywords_agree(db: sqlite3.Connection, name: str) -> bool:
+    """Compares sums of hashes, which need neither order nor memory."""
+    count = words = balance = 0
+    for key, terms in db.execute(f"SELECT key, CAST(terms AS TEXT) FROM {name}_passages"):
+        listed = terms.split(" ") if terms else []
+        count, words = count + 1, words + len(listed)
+        balance += sum(hash((term, key)) for term in listed)
+    balance -= sum(map(hash, db.execute(f"SELECT term, doc >> {_LENGTH_BITS} FROM {name}_postings")))
+    return balance == 0 and db.execute(f"SELECT passages, terms FROM {name}_size").fetchall() == [
+        (count, words)
+    ]
+
+
+def _vectors_agree(catalog: Catalog, db: sqlite3.Connection, collection: Collection) -> bool:
+    """Every passage has a whole vector or is pending, and nothing else has or is."""
+    name, layer = TABLES[collection], catalog.indexes[collection].layer
+    keys, embedded, pending = (
+        [key for (key,) in db.execute(f"SELECT key FROM {name}_{table} ORDER BY key")]
+        for table in ("passages", "vectors", "pending")
+    )
+    if sorted(embedded + pending) != keys or layer.count() != len(embedded):
+        return False
+    pages = (embedded[start : start + _PAGE] for start in range(0, len(embedded), _PAGE))
+    return all(are_whole(layer.get(page)).all() for page in pages)
+
+
+def are_whole(vectors: Vectors) -> "NDArray[np.bool_]":
+    """Vectors have unit length, and damage that would change a ranking changes that."""
+    whole: NDArray[np.bool_] = abs((vectors * vectors).sum(axis=1) - 1) < _LENGTH_TOLERANCE
+    return whole
