@@ -98,7 +98,10 @@ class VectorTable:
 
     def rows(self, state: State, keys: list[int]) -> list[Row]:
         """Those of `keys` that exist, in no order."""
-        return self._select(state, "key IN (SELECT value FROM json_each(?))", json.dumps(keys))
+        rows = self._select(state, "key IN (SELECT value FROM json_each(?))", json.dumps(keys))
+        if not set(keys).issuperset([key for _, key, _ in rows]):
+            raise self.db.damaged()
+        return rows
 
     def pages(self, state: State, after: int) -> Iterator[list[Row]]:
         """The rows from just after a serial up to `state.last`, in order of serial."""
