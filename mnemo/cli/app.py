@@ -25,7 +25,7 @@ PANELS = {
     "Code": {"code": "learn confirm"},
     "Agents": {"hosts": "install uninstall context mcp hook", "capture": "review capture usage"},
     "Move and share": {"exchange": "import export sync projects", "serve": "serve token"},
-    "Set up and check": {"config": "config", "status": "status", "daemon": "daemon"},
+    "Set up and check": {"config": "config", "status": "status", "doctor": "doctor", "daemon": "daemon"},
 }
 COMMANDS = {
     name: (module, panel)
