@@ -116,8 +116,11 @@ class BasicMemory(Peer):
         self.env["BASIC_MEMORY_SEMANTIC_MIN_SIMILARITY"] = "0"
 
     def store(self, texts: Sequence[str]) -> None:
-        super().store(texts)
-        self._run("basic-memory", "reindex", "--embeddings")
+        """As files, its own format: through MCP a note takes the better part of a second."""
+        super().store(texts[:1])
+        for text in texts[1:]:
+            (self.home / "basic-memory" / "notes" / f"n{os.urandom(4).hex()}.md").write_text(text)
+        self._run("basic-memory", "reindex")
 
     def write(self, server: McpServer, text: str) -> str:
         return server.call("write_note", title=f"n{os.urandom(4).hex()}", content=text, directory="notes")

@@ -45,13 +45,10 @@ def _command(argv: list[str], verb: str) -> int:
         return _fail(argv, "not_found", "The working directory no longer exists.", "Change to another.")
     home = home_folder(os.environ, folder)
     if verb in client.SERVED and client.wanted(home):
-        repeatable = verb in client.READS
         try:
-            status = client.run(home, folder, argv, repeatable=repeatable)
-        except client.Lost:
-            message = "The resident process ended while it ran this command."
-            hint = "Run it again." if repeatable else "See whether it took effect before you run it again."
-            return _fail(argv, "resident_lost", message, hint)
+            status = client.run(home, folder, argv, repeatable=verb in client.READS)
+        except client.Lost as lost:
+            return _fail(argv, *lost.args)
         if status is not None:
             os._exit(status)
     status = _run_here(argv, verb, home, folder)
@@ -177,10 +174,8 @@ def _fill_closed_streams() -> None:
 
 def _fail(argv: list[str], code: str, message: str, hint: str) -> int:
     from mnemo.cli.app import print_error
-    from mnemo.errors import MnemoError
 
-    error = MnemoError(message, hint)
-    error.code = code
+    error = client.error_of(code, message, hint)
     print_error(error, _invocation(os.sep, dict(os.environ)), "--json" in argv or not sys.stdout.isatty())
     return error.exit_status
 

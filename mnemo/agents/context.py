@@ -169,7 +169,8 @@ def _troubles(ws: Workspace, limit: int) -> list[str]:
         f"`mnemo doctor` says more. Last error: {failure.message}"
         for failure in ws.home.failures()
     ]
-    notices += filter(None, [queue.backlog(ws).notice()])
+    if not ws.remote:  # It quotes the operator's last error.
+        notices += filter(None, [queue.backlog(ws).notice()])
     return [f"Trouble: {clipped(notice, limit // 2)}" for notice in notices]
 
 

@@ -1,1 +1,1 @@
-"""mnemo's MCP server: `tools` are the verbs, `server` lists and runs them, and `stdio` finds the project."""
+"""mnemo's MCP server: `tools` are the verbs, `answers` runs one, `server` offers them, `stdio` finds the project."""

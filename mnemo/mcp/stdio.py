@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from mnemo.agents.hosts import HOSTS
 from mnemo.engine import Mnemo
 from mnemo.errors import NotFound, UsageError
+from mnemo.mcp.answers import answer_shared
 from mnemo.mcp.server import Call, Request, build_server
 from mnemo.storage.address import home_folder
 
@@ -24,7 +25,7 @@ def serve(folder: Path, env: Mapping[str, str], project: Path | None = None) -> 
     if project and not (folder / project).is_dir():
         raise NotFound(f"{project} is not a folder.", "Give the project's folder.")
     finder = ProjectFinder(folder, env, project and folder / project)
-    server = build_server(finder.open_memory, prepare=finder.ask_for_roots)
+    server = build_server(finder.open_memory, prepare=finder.ask_for_roots, answer=answer_shared)
 
     async def run() -> None:
         async with stdio_server() as (incoming, outgoing):

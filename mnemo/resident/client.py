@@ -8,7 +8,10 @@ from mnemo.storage.address import resident_socket
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
     from typing import Any
+
+    from mnemo.errors import MnemoError
 
 READS = frozenset({"remember", "recall", "show", "reflect", "episodes", "status", "context"})
 """Safe to run again if the resident process is lost halfway."""
@@ -28,10 +31,22 @@ SILENT_SECONDS = 15.0
 class Lost(Exception):
     """The resident process died or froze while it ran a command that must not be run again."""
 
+    def __init__(self) -> None:
+        message = "The resident process ended while it ran this."
+        super().__init__("resident_lost", message, "Run it again; if it writes, first see whether it did.")
 
-def wanted(home: str) -> bool:
+
+def error_of(code: str, message: str, hint: str) -> "MnemoError":
+    from mnemo.errors import MnemoError
+
+    error = MnemoError(message, hint)
+    error.code = code
+    return error
+
+
+def wanted(home: str, env: "Mapping[str, str]" = os.environ) -> bool:
     """A caller that may not write to the home, as in a sandbox, gets nobody to write there for it."""
-    switched_off = os.environ.get("MNEMO_DAEMON", "").lower() in ("0", "false", "no", "off")
+    switched_off = env.get("MNEMO_DAEMON", "").lower() in ("0", "false", "no", "off")
     return wire.SUPPORTED and not switched_off and os.access(home, os.W_OK)
 
 
@@ -62,7 +77,16 @@ def hook(home: str, folder: str, host: str, payload: bytes) -> bytes | None:
     """What the hook prints, or None if the caller must run it itself. Any hook is safe to run twice."""
     channel = _begin(home, folder, wire.HOOK, host=host, payload=payload, env=dict(os.environ))
     message = channel and _next(channel)
-    return message[2] if message and message[0] == wire.WRITE else None
+    return message[1] if message else None
+
+
+def tool(home: str, folder: str, env: dict[str, str], name: str, values: object) -> tuple[str, ...] | None:
+    """An MCP tool's text, or its error's code, message and hint; or None if the caller must run it itself."""
+    channel = _begin(home, folder, wire.TOOL, name=name, values=values, env=env)
+    message = channel and _next(channel)
+    if channel and not message and name not in READS:
+        raise Lost
+    return message[1] if message else None
 
 
 def _begin(home: str, folder: str, kind: int, **request: object) -> wire.Channel | None:
@@ -70,7 +94,7 @@ def _begin(home: str, folder: str, kind: int, **request: object) -> wire.Channel
     path = resident_socket(home)
     try:
         channel = wire.connect(path, READY_SECONDS)
-        channel.send(kind, request | wire.caller(folder))
+        channel.send(kind, request | wire.caller(folder) | {"home": home})
         if channel.receive() != (wire.READY,):
             return None
         channel.send(wire.GO)

@@ -10,8 +10,8 @@ from mnemo.storage.address import resident_lock, resident_socket
 from mnemo.storage.home import Home
 
 
-def launch(home: str) -> None:
-    """Does nothing where one is running; raises OSError or MnemoError where none may run.
+def launch(home: str) -> int | None:
+    """The new pid, or None where one is running. Raises OSError or MnemoError where none may run.
 
     The lock and the listening socket are made here and inherited. So of many callers only one starts a
     process, one in a sandbox without sockets starts none, and the very next command can already connect.
@@ -23,9 +23,12 @@ def launch(home: str) -> None:
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
     lock = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
-        if try_lock(lock):
-            os.ftruncate(lock, 0)
-            os.write(lock, b"%d\n" % _spawn(home, lock))
+        if not try_lock(lock):
+            return None
+        os.ftruncate(lock, 0)
+        pid = _spawn(home, lock)
+        os.write(lock, b"%d\n" % pid)
+        return pid
     finally:
         os.close(lock)
 

@@ -8,16 +8,14 @@ import socket
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import mnemo
-from mnemo.resident import wire
+from mnemo.resident import wire, work
 from mnemo.resident.call import Call
-from mnemo.resident.client import SERVED
 from mnemo.storage.address import resident_lock, resident_socket
 
 TICK_SECONDS = 1.0
@@ -146,7 +144,7 @@ class Resident:
         try:
             # Threads that import the same modules side by side can meet half-made ones.
             self._warm.wait()
-            (_run_hook if kind == wire.HOOK else _run_command)(call, request)
+            call.send(wire.EXIT, work.RUNNERS[kind](call, request))
         finally:
             self._last_used = time.monotonic()
             self._calls.remove(call)
@@ -163,46 +161,12 @@ class Resident:
     def _warm_up(self) -> None:
         gc.disable()
         try:
-            _load(Path(self._home), self._env)
+            work.prepare(Path(self._home), self._env)
         finally:
             gc.freeze()
             gc.enable()
             self._last_used = time.monotonic()
             self._warm.set()
-
-
-def _run_command(call: Call, request: Mapping[str, Any]) -> None:
-    from mnemo.cli.app import run
-    from mnemo.cli.invocation import Invocation
-
-    stdin, stdout, stderr = call.streams(request["streams"])
-    try:
-        status = run(
-            request["argv"], Invocation(Path(request["folder"]), request["env"], stdin, stdout, stderr)
-        )
-    except Exception:
-        traceback.print_exc(file=stderr)
-        status = 1
-    stderr.flush()
-    stdout.flush()
-    call.send(wire.EXIT, status)
-
-
-def _run_hook(call: Call, request: Mapping[str, Any]) -> None:
-    from mnemo import hooks
-
-    output = hooks.run(request["host"], request["payload"], request["env"], Path(request["folder"]))
-    call.send(wire.WRITE, 1, output.encode())
-
-
-def _load(home: Path, env: Mapping[str, str]) -> None:
-    from mnemo.cli.app import root
-    from mnemo.resident.warming import load_everything
-
-    for name in SERVED:
-        # Parsing builds each parameter's validator, which takes longer than most commands do.
-        root().get_command(None, name).make_context(name, [], resilient_parsing=True)
-    load_everything(home, env)
 
 
 class _Files:

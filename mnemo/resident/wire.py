@@ -1,7 +1,7 @@
 """What the client and the resident process say to each other: tuples, marshalled, after their length.
 
     client                          resident
-    (RUN or HOOK, request)    ->
+    (RUN, request)            ->
                               <-    (READY,), or (DECLINED,)
     (GO,)                     ->
                               <-    (WRITE, descriptor, bytes), (READ, size) or (ALIVE,), any number
@@ -9,10 +9,12 @@
                               <-    (EXIT, status)
 
 Nothing runs before GO, so a client that has not sent it may safely run the command itself.
-A client that hangs up has been interrupted. STATUS and STOP are answered with (STATUS, facts).
+A client that hangs up has been interrupted. HOOK and TOOL open as RUN does, and end with (EXIT, result).
+STATUS and STOP are answered with (STATUS, facts).
 """
 
 import _socket
+import _thread
 import marshal
 import os
 import sys
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # Other versions must understand the opening of a call well enough to hand over: only add to these.
-RUN, HOOK, STATUS, STOP, READY, DECLINED, GO, WRITE, READ, INPUT, ALIVE, EXIT = range(12)
+RUN, HOOK, STATUS, STOP, READY, DECLINED, GO, WRITE, READ, INPUT, ALIVE, EXIT, TOOL = range(13)
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 SUPPORTED = hasattr(_socket, "AF_UNIX") and hasattr(os, "posix_spawn")
@@ -33,6 +35,7 @@ ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 _MAX_MESSAGE_BYTES = 1 << 30
 _MAX_ADDRESS_BYTES = 100
 _NETWORK = "/proc/self/ns/net"
+_away = _thread.allocate_lock()
 
 
 class Channel:
@@ -115,9 +118,10 @@ def _at(path: str, use: "Callable[[str], None]") -> None:
     if len(os.fsencode(path)) <= _MAX_ADDRESS_BYTES:
         use(path)
         return
-    before = os.getcwd()
-    os.chdir(os.path.dirname(path))
-    try:
-        use(os.path.basename(path))
-    finally:
-        os.chdir(before)
+    with _away:
+        before = os.getcwd()
+        os.chdir(os.path.dirname(path))
+        try:
+            use(os.path.basename(path))
+        finally:
+            os.chdir(before)
