@@ -96,7 +96,7 @@ def code(ws: Workspace) -> Check:
     if not is_sound(learned):
         return Check("code", "failed", "The index's pages are damaged.", REPAIR)
     counts = learned.counts()
-    detail = f"{counts.files:,} files in {counts.chunks:,} chunks."
+    detail = f"Files: {counts.files:,}. Chunks: {counts.chunks:,}."
     if not counts.files or (counts.pending and ws.config.embedding.provider != "none"):
         return Check("code", "notice", f"{detail} The index is not complete.", "Run: mnemo learn --refresh")
     return Check("code", "ok", detail)

@@ -17,6 +17,7 @@ def repairs(ws: Workspace) -> Iterator[str]:
         ws.home.root.chmod(0o700)
         yield "Made the home private."
     ws.home.remove_leftovers()
+    computed = 0
     for level in ("project", "global"):
         store = ws.stores(level)[0]
         if isinstance(store, LocalStore) and store.folder.path.is_dir():
@@ -28,9 +29,9 @@ def repairs(ws: Workspace) -> Iterator[str]:
             indexing.apply(ws, fresh, indexing.compare(ws, fresh, learned_tops(ws)))
             computed = indexing.fill_vectors(ws, fresh)
         code.layer.fold()
-        yield f"Rebuilt the code index, computing {computed:,} vectors."
+        yield "Rebuilt the code index."
     indexes = [store.index(collection) for store in ws.stores() for collection in ("memories", "episodes")]
-    if computed := ws.embed_pending(indexes):
-        yield f"Computed {computed:,} vectors."
+    if computed := computed + ws.embed_pending(indexes):
+        yield f"Computed the missing vectors: {computed:,}."
     for index in indexes:
         index.fold()

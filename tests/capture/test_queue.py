@@ -113,6 +113,7 @@ def test_a_week_of_failure_is_reported_and_loses_nothing(talk, memory, monkeypat
     assert f"7 conversations have been queued for capture since {since}" in memory.context().text
     assert "disk on fire" in memory.context().text
 
+    assert "disk on fire" in cli.run("doctor").stdout
     assert cli("capture") == {"turns": 14, "notes": 7, "curated": 0, "waiting": {"count": 0}}
     assert "queued" not in memory.context().text
 

@@ -1,0 +1,113 @@
+"""Faults at durable steps, from outside the product: the calls that change the disk are wrapped."""
+
+import errno
+import os
+import signal
+import sqlite3
+import stat
+import subprocess
+import zlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mnemo.text.terms import terms
+
+FAULTS = ("kill", "ENOSPC", "EROFS", "EIO")
+_NEED_SPACE = ("open", "mkdir", "fsync", "sqlite")
+_SQLITE_CODES = {"ENOSPC": sqlite3.SQLITE_FULL, "EROFS": sqlite3.SQLITE_IOERR, "EIO": sqlite3.SQLITE_IOERR}
+
+
+class Disk:
+    """From step number `at`, the process is dead, or the disk full or read-only. An I/O error strikes once."""
+
+    def __init__(self, fault: str = "", at: int = -1) -> None:
+        self.steps: list[str] = []
+        self._fault, self._at = fault, at
+        self._armed = False
+
+    def install(self) -> None:
+        """For good, so only in a process that will not outlive the trial."""
+        for name in ("replace", "unlink", "mkdir", "rmdir", "fsync"):
+            setattr(os, name, self._wrapped(name, getattr(os, name)))
+        os.open = self._wrapped("open", os.open, lambda _path, flags, *_: flags & os.O_CREAT)
+        subprocess.run = self._wrapped("git", subprocess.run)
+        sqlite3.connect = partial(sqlite3.connect, factory=self._connection_class())
+
+    def arm(self) -> None:
+        self._armed = True
+
+    def _wrapped(self, name: str, call: Callable, counts: Callable = lambda *_: True) -> Callable:
+        def step(*arguments: Any, **options: Any) -> Any:
+            if counts(*arguments) and self._strikes(name):
+                if name == "fsync":
+                    _tear(arguments[0])
+                code = self._die_or_fail()
+                raise OSError(getattr(errno, code), os.strerror(getattr(errno, code)))
+            return call(*arguments, **options)
+
+        return step
+
+    def _connection_class(self) -> type[sqlite3.Connection]:
+        def step(connection: "Connection") -> None:
+            if not connection.in_memory and self._strikes("sqlite"):
+                error = sqlite3.OperationalError(code := self._die_or_fail())
+                error.sqlite_errorcode = _SQLITE_CODES[code]
+                raise error
+
+        class Connection(sqlite3.Connection):
+            def __init__(self, name: str, *arguments: Any, **options: Any) -> None:
+                super().__init__(name, *arguments, **options)
+                self.in_memory = name == ":memory:"
+
+            def commit(self) -> None:
+                step(self)
+                super().commit()
+
+            def executescript(self, script: str) -> sqlite3.Cursor:
+                step(self)
+                return super().executescript(script)
+
+            def execute(self, sql: str, *parameters: Any) -> sqlite3.Cursor:
+                if sql.startswith(("VACUUM", "PRAGMA wal_checkpoint")):
+                    step(self)
+                return super().execute(sql, *parameters)
+
+        return Connection
+
+    def _strikes(self, name: str) -> bool:
+        if not self._armed:
+            return False
+        self.steps.append(name)
+        lasting = self._fault == "EROFS" or (self._fault == "ENOSPC" and name in _NEED_SPACE)
+        return len(self.steps) - 1 == self._at or (lasting and len(self.steps) > self._at)
+
+    def _die_or_fail(self) -> str:
+        if self._fault == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return self._fault
+
+
+def _tear(descriptor: int) -> None:
+    """What was not yet synced is cut short."""
+    status = os.fstat(descriptor)
+    if stat.S_ISREG(status.st_mode) and status.st_size > 5:
+        os.ftruncate(descriptor, status.st_size - 5)
+
+
+class WordVectors:
+    """An embedder that costs nothing, for trials in which the model is not the point."""
+
+    model = "word-vectors"
+
+    def embed(self, texts: Sequence[str], progress: object = None) -> np.ndarray:
+        vectors = np.full((len(texts), 64), 0.01, np.float32)
+        for row, text in enumerate(texts):
+            for term in terms(text):
+                vectors[row, zlib.crc32(term.encode()) % 64] += 1
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def embed_cue(self, cue: str, progress: object = None) -> np.ndarray:
+        return self.embed([cue])[0]

@@ -1,0 +1,137 @@
+"""Whatever happens to a file under cache/, the answers stay right."""
+
+import json
+import random
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from mnemo import Mnemo
+from mnemo.storage import database
+from tests.helpers import commit
+
+FACTS = {
+    "heron": "The mascot is a heron",
+    "tuesdays": "Deploys go out on Tuesdays",
+    "postgres": "Orders live in Postgres",
+    "fonts": "Ask Dana about the fonts",
+}
+# A crash must fail one test and not end the run, and damage must come from outside the process.
+READER = """
+import json, sys
+from benches.fault_injection import WordVectors
+from mnemo import Mnemo, workspace
+from mnemo.storage.vectors import layer, searcher
+workspace.open_embedder = lambda *_: WordVectors()
+layer.FOLD_FROM, searcher.SCANNED_WHEN_COLD = 1, 0
+memory = Mnemo(project=sys.argv[1])
+for line in sys.stdin:
+    memory.consolidate(index_only=True)
+    found = {
+        cue: [(r.kind, r.text) for r in memory.remember(cue, reinforce=False).results[:1]]
+        for cue in [*sys.argv[2:], "cart_total"]
+    }
+    listed = memory.reflect(all=True)
+    found["listed"] = sorted((m.text, m.type, m.tags) for m in [*listed.inbox, *listed.memories])
+    found["tagged"] = memory.reflect(tags="heron").total
+    if line.strip() == "close":
+        memory.close()
+    print(json.dumps(found), flush=True)
+"""
+
+
+def flipped(content, dice):
+    """One bit, where there is data and not padding."""
+    changed = bytearray(content)
+    if used := [position for position, byte in enumerate(content) if byte]:
+        changed[dice.choice(used)] ^= 1 << dice.randrange(8)
+    return bytes(changed)
+
+
+DAMAGE = {
+    "emptied": lambda _content, _dice: b"",
+    "truncated": lambda content, dice: content[: dice.randrange(len(content) + 1)],
+    "flipped": flipped,
+    "scrambled": lambda content, dice: dice.randbytes(len(content)),
+    "deleted": lambda _content, _dice: None,
+}
+
+
+@pytest.fixture
+def ask(memory, repo, word_vectors):
+    commit(repo, {"cart.py": "def cart_total(cart):\n    return sum(cart)\n"})
+    memory.learn(capacity=0)
+    for word, text in FACTS.items():
+        memory.memorize(text, tags=word)
+    memory.close()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [sys.executable, "-c", READER, repo, *FACTS], cwd=Path(__file__).parents[2], **pipes
+    ) as reader:
+
+        def ask(then):
+            print(then, file=reader.stdin, flush=True)
+            return json.loads(reader.stdout.readline() or f'"It ended with status {reader.wait()}"')
+
+        yield ask
+    assert reader.returncode == 0
+
+
+@pytest.mark.parametrize("then", ["close", "stay open"])
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_damage_to_each_file_changes_no_answer(ask, home, kind, then):
+    right, dice = ask(then), random.Random(kind)
+    assert [right[word][0][1] for word in FACTS] == list(FACTS.values())
+    assert right["cart_total"][0][0] == "code"
+
+    def files():
+        return sorted(
+            (p for p in (home / "cache").rglob("*") if p.is_file()), key=lambda p: (p.parent, p.suffix)
+        )
+
+    assert {".db", ".codes", ".keys"} <= {path.suffix for path in files()}
+    for position in list(range(len(files()))) * (3 if kind == "flipped" else 1):
+        path = files()[position % len(files())]
+        content = DAMAGE[kind](path.read_bytes(), dice)
+        path.unlink() if content is None else path.write_bytes(content)
+        assert ask(then) == right, path
+
+
+def test_a_large_index_is_guarded_by_its_rows_checksums(memory, home, no_model, monkeypatch):
+    monkeypatch.setattr(database, "SUMMED_PAGES", 0)
+    path = Path(memory.memorize("The limit is 100").path)
+    memory.close()
+    [index] = home.glob("cache/stores/*.db")
+    index.write_bytes(index.read_bytes().replace(b"is 100", b"is 900"))
+    memory.revise("the-limit-is-100", append="Per user.")
+    assert path.read_text().endswith("The limit is 100\n\nPer user.\n")
+
+
+def test_threads_lose_and_repeat_nothing_while_the_cache_keeps_vanishing(home, repo, word_vectors):
+    written, failures = [], []
+
+    def write(name):
+        try:
+            for count in range(12):
+                with Mnemo(home, repo) as memory:
+                    saved = memory.memorize(f"{name}{count}")
+                    memory.revise(saved.id, append="revised")
+                    written.append(f"{name}{count}\n\nrevised")
+                    if count % 4 == 0:
+                        shutil.rmtree(home / "cache", ignore_errors=True)
+        except Exception as error:
+            failures.append(error)
+
+    threads = [threading.Thread(target=write, args=[name]) for name in ("ant", "bee", "cat", "dog")]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert not failures
+    with Mnemo(home, repo) as memory:
+        assert sorted(record.text for record in memory.reflect(all=True).memories) == sorted(written)
+        assert memory.doctor().healthy
