@@ -30,6 +30,8 @@ class _Setting:
     correcting: bool = False
     tasked: bool = False
     """Some work has been asked for, so only the plainest forms count as rules."""
+    engaged: bool = False
+    """Something other than a rule is being talked about, and a bare "always" or "never" may be about that."""
     captioned: bool = False
     """A bare line that asks for nothing has gone before, as with output or a caption over pasted text."""
     specifying: bool = False
@@ -85,10 +87,11 @@ def _judge(sentence: Sentence, setting: _Setting) -> tuple[int, MemoryType | Non
         named = bool(_NAME.search(sentence.plain, skipped + 1))
         type = _decided(words, named) or _marked(words, sentence.listed)
         if not type and (aside or not setting.specifying):
-            type = _unmarked(words, setting.correcting, setting.tasked and not aside)
+            type = _unmarked(words, _Setting(correcting=setting.correcting) if aside else setting)
     if not type:
         setting.specifying |= bool(say.BUILDING.match(words))
         setting.tasked |= bool(say.TASK.match(words))
+        setting.engaged |= not (setting.correcting or say.AGREEING.match(words)) and " " in words
     return skipped, type
 
 
@@ -134,12 +137,14 @@ def _instructs(words: str) -> bool:
     return bool(say.ABSOLUTE.match(words) or say.IMPERATIVE.match(words) or say.STOP_DOING.match(words))
 
 
-def _unmarked(words: str, correcting: bool, tasked: bool) -> MemoryType | None:
+def _unmarked(words: str, setting: _Setting) -> MemoryType | None:
     """Sentences that are rules by their form alone."""
     practice = bool(say.OF_PRACTICE.search(words))
+    correcting, tasked = setting.correcting, setting.tasked
     particular = say.ON_SCREEN.search(words)
     if say.ABSOLUTE.match(words.rpartition(", so ")[2]):
-        return None if " the " in words and (particular or (tasked and not practice)) else "feedback"
+        local = (particular and " the " in words) or ((tasked or setting.engaged) and not practice)
+        return None if local else "feedback"
     if particular or say.POINTING.search(words) or ", so " in words:
         return None
     if say.OUR_TOOL.match(words) and not say.TROUBLE.search(words):
@@ -176,7 +181,7 @@ def _obliges(words: str) -> bool:
         return False
     subject = match["subject"]
     if say.PARTICULAR.match(subject):
-        return subject.startswith("the ") and (match["firm"] or "").startswith("must")
+        return False
     if match["firm"]:
         return True
     general = say.GENERAL.match(subject) and say.OF_PRACTICE.search(subject)

@@ -56,7 +56,7 @@ STANDING_OPENER = _pattern(rf"""
 """)
 STANDING = _pattern(rf"""
     \b(?:{_FROM_NOW}|{_IN_PROJECT}|(?:project|repo|team)-wide|at all times|no exceptions
-    |(?:anywhere|ever|always)(?=\W*$|,| in\b| again)|ever again
+    |(?:anywhere|ever|(?<=, )always)(?=\W*$|,| in\b| again)|ever again
     |(?:in|for|on) (?:any|every|all) (?:[\w-]+ )?
     (?:new|repl|answer|respons|commit|prs?\b|future|code\b|file you)\w*
     |without (?:asking|checking with|my (?:ok|approval|permission))
@@ -96,13 +96,13 @@ FOLLOW_UP = _pattern(r"""
     |(?:add|change|update|pull|try|check|do) (?:that|this|it|again)\b|it(?:'s| is)? (?:just|not needed)
     |that(?:'s| is) (?:the|why)|which is why
     |i(?:'ll| will| already| need| want)|we need to|continue|rewrite)
-    | but there | and it | since the last[ ]
+    | but there | and (?:it|now|the) | since the last[ ]
 """)
 ON_SCREEN = _pattern(rf"\b{SCREEN}\b")
 OF_PRACTICE = _pattern(rf"\b{PRACTICE}\b")
 BUILDING = _pattern(r"""
     (?:(?:please|now|can you|could you|i need you to|i want you to|let'?s|help me) )*
-    (?:implement|write|build|create|generate|design|make|draft|i need|we need|i want) (?:me )?
+    (?:implement|add|write|build|create|generate|design|make|draft|i need|we need|i want) (?:me )?
     (?:a|an|the|some)\b
 """)
 REASON = _pattern(r"""
@@ -132,7 +132,7 @@ REMEMBER_TO = _pattern(rf"""
 """)
 ABSOLUTE = _pattern(rf"(?:{_NEVER}) (?:\w+ly |just )?(?:{_ANY_ACT}|forget to\b)")
 OUR_HABIT = _pattern(rf"""
-    we (?:{_NEVER} (?:\w+ly )?{_ACT}(?! it\b|(?<=return) from| the (?!{PRACTICE}\b)\w+\W*$)
+    we (?:{_NEVER} (?:\w+ly )?{_ACT}(?! it\b|(?<=return) from| the (?!{PRACTICE}\b)\w+(?:,|\W*$))
     |(?:only|no longer) (?:use|support|deploy|ship|allow|accept|target|merge|release)\b)
 """)
 OUR_WAY = _pattern(rf"""

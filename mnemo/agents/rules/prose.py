@@ -49,6 +49,7 @@ _MATERIAL = (
     r"(?:logs?|output|errors?|warnings?|trace|readme|docs?|documentation|e-?mail|message|ticket|issue|comments?|page"
     r"|article|post|prompt|text|guide(?:lines)?|snippet|sentences?|paragraph|thread|notes|transcript|spec|draft|answer)"
 )
+_NAMES_MATERIAL = re.compile(rf"\b(?:the|their|an?) (?:\w+ ){{0,2}}{_MATERIAL}\b", re.IGNORECASE)
 _INTRODUCES = re.compile(
     rf"""\b(?:copied|pasted|pasting|forwarded|as\ follows|the\ following|below|verbatim|quote|excerpt
         | (?:got|found|saw|read|took|is|comes?)\ (?:this|these|it)\ (?:from|in|on|at)
@@ -69,6 +70,7 @@ _DISOWNS = re.compile(
         |what\ \w+(?:\ \w+)?\ sa)
         | (?:what\ does|what's|explain|summari[sz]e|translate)\ (?:this|that
         |the\ above)(?:\ {_MATERIAL})?(?:\ mean|\W*$)
+        | (?:that|the\ above)\ (?:paragraph|passage|excerpt|quote|text)|{_MATERIAL}\ above
         | just\ kidding|jk\b|scratch\ that|(?:do\ you|you)\ agree|is\ (?:this|that)\ (?:true|right
         |good\ advice))""",
     re.IGNORECASE | re.VERBOSE,
@@ -139,7 +141,10 @@ def _opens_own_list(sentence: str) -> bool:
 
 
 def _foreign_label(sentence: str) -> bool:
-    """Such as `Alice:` or `Reviewer comment:`, but not `Rule:`."""
+    """Such as `Alice:` or `From the style guide:`, but not `Rule:`."""
+    lead, colon, _ = sentence.partition(": ")
+    if colon and _NAMES_MATERIAL.search(lead) and not _OWN_LABEL.search(lead):
+        return True
     label = _LABEL.match(sentence)
     return bool(label and len(label[1].split()) <= 2 and not _OWN_LABEL.search(label[1]))
 
