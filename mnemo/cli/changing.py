@@ -65,7 +65,10 @@ def forget(
     if name is not None and not any([types, tags, branch, since, until, project, is_global]):
         return memory.forget(name, purge=purge)
     if name is not None or purge:
-        raise UsageError("A name or --purge cannot go with a filter.", "Give one name, or only filters.")
+        raise UsageError(
+            "A name or --purge cannot go with a filter.",
+            "Give one name, which is sought at both levels, or only filters.",
+        )
     level = options.level(is_global)
     return memory.forget_many(
         types=types, tags=tags, branch=branch, since=since, until=until, level=level, project=project, yes=yes
@@ -94,7 +97,9 @@ def consolidate(
 @view.register
 def _forgotten_many(reply: ForgottenMany, screen: Screen) -> None:
     screen.table(["", ""], [[(memory.id[:8], "dim"), one_line(memory.text)] for memory in reply.sample])
-    if reply.forgotten or not reply.matched:
+    if not reply.matched:
+        screen.line("No memory matches.")
+    elif reply.forgotten:
         screen.line(f"Archived {reply.forgotten} memories.")
     else:
         screen.line(f"{reply.matched} memories match. Add --yes to archive them.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from mnemo import dates
 from mnemo.cognition.drafting import checked_labels, checked_text
 from mnemo.cognition.editing import Changed
+from mnemo.cognition.naming import as_typed
 from mnemo.cognition.writing import EMBEDDED_PER_WRITE, afterwards
 from mnemo.errors import InvalidInput
 from mnemo.records import Deletion, Episode, Filter, Ref, Turn, episode_id, text_digest
@@ -70,7 +71,8 @@ def report(
     store = ws.store_to_write("project")
     with store.writing():
         episode = _opened(store, session, [])
-        written = episode.report if text in episode.report else f"{episode.report}\n\n{text}".strip()
+        repeated = f"\n\n{text}\n\n" in f"\n\n{episode.report}\n\n"
+        written = episode.report if repeated else f"{episode.report}\n\n{text}".strip()
         branch = branch or episode.branch or (None if ws.remote else ws.checkout.branch)
         episode = replace(episode, report=written, title=title or episode.title, branch=branch)
         store.put_episodes([episode], ws.actor)
@@ -82,8 +84,8 @@ def report(
 
 def find(ws: Workspace, name: str) -> Episode | None:
     """The episode with this session, id or result id, unless a memory has that name."""
-    store = ws.stores("project")[0]
-    episode = store.episode(episode_id(name)) or store.episode(name.partition(":")[0])
+    store, id, name = ws.stores("project")[0], episode_id(name), as_typed(name)
+    episode = store.episode(id) or store.episode(name.partition(":")[0])
     return episode if episode and not any(level.named(name) for level in ws.stores()) else None
 
 
@@ -104,9 +106,9 @@ def purge(ws: Workspace, episode: Episode) -> Changed:
     return Changed(episode.id, episode.session, "purged")
 
 
-def erase(ws: Workspace, texts: Collection[str], sources: Sequence[Ref]) -> None:
-    """Take a purged memory's texts out of this project's conversations, and blank the turns it came from."""
-    store = ws.stores("project")[0]
+def erase(ws: Workspace, texts: Collection[str], sources: Sequence[Ref], scope: str | None = None) -> None:
+    """Take a purged memory's texts out of a project's conversations, and blank the turns it came from."""
+    store = ws.store(scope or ws.project.id)
     texts = sorted((text.strip() for text in texts), key=len, reverse=True)
     ids = {ref.target for ref in sources} | {id for text in texts for id in _holding(store, text)}
     source_turns = {(ref.target, ref.turn) for ref in sources}

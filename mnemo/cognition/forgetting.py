@@ -90,12 +90,24 @@ def _purge(ws: Workspace, store: Store, memory: Memory) -> None:
         deletions.append(Deletion(one.id, now, tuple(sorted(map(text_digest, texts)))))
         erased.append((texts, [ref for ref in one.refs if ref.kind == "episode"]))
     # The memory goes last: until then, a purge that was cut short can be asked for again.
-    for texts, sources in erased:
-        episodes.erase(ws, texts, sources)
+    everywhere = memory.level == "global" and not ws.remote
+    for scope in {ws.project.id, *(project.id for project in ws.backend.projects() if everywhere)}:
+        for texts, sources in erased:
+            episodes.erase(ws, texts, sources, scope)
     with store.writing():
         store.record_deletions(deletions)
         store.purge(list(doomed), ws.actor)
     _warn_of_sync(ws, list(doomed))
+    _warn_of_holders(ws, store, memory)
+
+
+def _warn_of_holders(ws: Workspace, store: Store, purged: Memory) -> None:
+    """Only what was named is destroyed, so say which other memories have the same words."""
+    holders = [same for level in ws.stores() for same in level.with_text(text_digest(purged.text))]
+    if purged.archived_for == "merged" and purged.superseded_by:
+        holders += store.get([purged.superseded_by])
+    for holder in holders:
+        ws.warn(f"Another memory still holds the text. To destroy it too: mnemo forget --purge {holder.id}")
 
 
 def _warn_of_sync(ws: Workspace, ids: Sequence[str]) -> None:

@@ -15,12 +15,14 @@ def resolve(ws: Workspace, name: str, *, archived: bool | None = None, exact: bo
 
     `archived` limits the search to archived memories, or to the others. By default the others come first.
     """
-    name = name.strip().removesuffix(".md")
+    name = as_typed(name)
+    stem = name.removesuffix(".md")
+    attempts = [(name, False), (stem, False), (name, True), ("-".join(stem.split()), True)]
     other_status: list[Memory] = []
-    for partly in (False,) if exact else (False, True):
-        found = [memory for store in ws.stores() for memory in store.named(name, partly=partly) if name]
+    for spelling, partly in dict.fromkeys(attempts[:1] if exact else attempts):
+        found = [m for store in ws.stores() if spelling for m in store.named(spelling, partly=partly)]
         for matches in _by_status(found, archived):
-            if chosen := _closest(name, matches):
+            if chosen := _closest(spelling, matches):
                 return chosen
         # A name that is exactly that of a memory already forgotten must not reach a lookalike.
         if other_status := [memory for memory in found if not partly]:
@@ -33,6 +35,11 @@ def resolve(ws: Workspace, name: str, *, archived: bool | None = None, exact: bo
     raise NotFound(
         f"No {kind} has {wanted} {ws.redact(name)[:80]!r}.", "List them with `mnemo reflect --all`."
     )
+
+
+def as_typed(name: str) -> str:
+    """A name that any backend can be asked for, whatever bytes the caller gave."""
+    return name.strip().encode(errors="replace").decode().replace("\0", "?")
 
 
 def _by_status(found: Sequence[Memory], archived: bool | None) -> list[list[Memory]]:

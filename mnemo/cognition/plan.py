@@ -12,6 +12,7 @@ from mnemo.cognition.neighbours import is_contained
 from mnemo.recall.corrections import likely_conflict
 from mnemo.records import Memory, Ref, Use
 from mnemo.storage.backend import Store
+from mnemo.text.passages import PASSAGE_BYTES
 from mnemo.workspace import Workspace
 
 PROMOTED = (0.25, 0.5)
@@ -74,8 +75,11 @@ class Plan:
     def merge(self, pairs: Mapping[tuple[str, str], float]) -> None:
         """Longest keeper first, so that a chain of ever longer texts ends in the longest."""
         self._read(id for pair in pairs for id in pair)
-        close = [pair for pair, cosine in pairs.items() if cosine >= self._settings.merge_threshold]
-        ordered = [sorted(both, key=_extent) for pair in close if (both := self._active(pair))]
+        ordered = []
+        for pair, cosine in pairs.items():
+            both = sorted(self._active(pair), key=_extent)
+            if both and is_contained(both[0].text, both[1].text) and self._are_close(both, cosine):
+                ordered.append(both)
         for shorter, longer in sorted(ordered, key=lambda both: _extent(both[1]), reverse=True):
             if both := self._active((shorter.id, longer.id)):
                 self._merge(*both)
@@ -122,26 +126,30 @@ class Plan:
         found = [self.after[id] for id in ids if id in self.after and self.after[id].status == "active"]
         return found if len(found) == len(ids) else []
 
+    def _are_close(self, both: Sequence[Memory], cosine: float) -> bool:
+        """Stored vectors also reflect a type and a name, so the texts alone get a second look."""
+        if cosine < self._settings.merge_threshold:
+            vectors = self._ws.embed([memory.text[:PASSAGE_BYTES] for memory in both])
+            cosine = cosine if vectors is None else float(vectors[0] @ vectors[1])
+        return cosine >= self._settings.merge_threshold
+
     def _merge(self, shorter: Memory, longer: Memory) -> None:
         restored = shorter.id in longer.consolidated_from
         vouched = longer.confirmed or not shorter.confirmed
-        if (
-            restored
-            or not vouched
-            or _are_siblings(shorter, longer)
-            or not is_contained(shorter.text, longer.text)
-        ):
+        if restored or not vouched or _are_siblings(shorter, longer):
             return
         refs = (ref for ref in (*longer.refs, *shorter.refs) if ref.target not in (shorter.id, longer.id))
         self.after[longer.id] = replace(
-            longer,
+            strength.inherited(longer, [shorter]),
+            # A rule that is merged into a passing note must still be given as a rule.
+            type=shorter.type if _standing(shorter) > _standing(longer) else longer.type,
             tags=distinct_labels([*longer.tags, *shorter.tags]),
             triggers=distinct_labels([*longer.triggers, *shorter.triggers]),
             refs=distinct(refs),
             source=shorter.source if shorter.is_deliberate and not longer.is_deliberate else longer.source,
             access_count=longer.access_count + shorter.access_count,
             last_matched=max(strength.last_used(longer), strength.last_used(shorter)),
-            consolidated_from=(*longer.consolidated_from, shorter.id),
+            consolidated_from=(*longer.consolidated_from, *shorter.consolidated_from, shorter.id),
         )
         self.after[shorter.id] = replace(
             shorter, status="archived", archived_for="merged", superseded_by=longer.id, updated_at=dates.now()
@@ -183,6 +191,10 @@ class Plan:
 
 def _extent(memory: Memory) -> tuple[int, datetime, str]:
     return len(memory.text), memory.created_at, memory.id
+
+
+def _standing(memory: Memory) -> tuple[bool, bool]:
+    return memory.type == "feedback", memory.is_deliberate
 
 
 def _links(memory: Memory) -> int:

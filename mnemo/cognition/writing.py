@@ -46,9 +46,18 @@ def memorize(
     # A corrected rule is still a rule.
     type = type or next((old.type for old in outdated if old.level == level), None)
     drafted = draft(ws, text, type=type, level=level, name=name, tags=tags, refs=parse_refs(ws, refs), at=at)
+    if known := duplicate_of(ws.stores(level)[0], drafted.text):
+        drafted = replace(
+            drafted, type=drafted.type if type else known.type, name=drafted.name if name else known.name
+        )
     drafted = with_named_code(ws, drafted)
     _ = ws.embedder  # A wrong setting fails here, before anything is written.
     memory, created = keep(ws, drafted, outdated)
+    if name and memory.name != drafted.name:
+        why = "Another memory has that name" if created else "It was stored before"
+        ws.warn(f"{why}, so it is named {memory.name!r}.")
+    if memory.type != drafted.type:
+        ws.warn(f"It was stored before, with the type {memory.type}. `mnemo revise --type` changes that.")
     store = ws.store(memory.scope)
     near = []
     with afterwards(ws):
@@ -125,9 +134,9 @@ def consolidate_if_due(ws: Workspace, store: Store) -> None:
 
 def _repeated(known: Memory, drafted: Memory) -> Memory:
     """Saying it again on purpose confirms it, protects it from fading, and adds any new tags and refs."""
-    if known.status == "inbox":
+    if known.status == "inbox" or (drafted.is_deliberate and not known.is_deliberate):
         known = replace(known, status="active", type=drafted.type, arrived_at=drafted.arrived_at)
-        known = replace(known, name=drafted.name, strength=strength.DELIBERATE, updated_at=dates.now())
+        known = replace(strength.inherited(known, [drafted]), name=drafted.name, updated_at=dates.now())
     # A ref that mnemo drew again says nothing about whether the memory still fits the code.
     refs = [ref for ref in drafted.refs if ref.relation != "named" and ref.target != known.id]
     memory = replace(
