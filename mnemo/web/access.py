@@ -1,14 +1,15 @@
 """From a token to a `Mnemo` that can reach only what that token may."""
 
 import hmac
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mnemo.config.keys import Config
 from mnemo.engine import Mnemo
-from mnemo.errors import Forbidden, UsageError
+from mnemo.errors import Forbidden, StorageError, UsageError
 from mnemo.exchange.tokens import table_of
 from mnemo.project import Project
 from mnemo.records import GLOBAL
@@ -44,13 +45,14 @@ class Access:
     def authenticate(self, secret: str) -> Caller | None:
         if self._link_token and hmac.compare_digest(secret.encode(), self._link_token.encode()):
             return self._holder
-        if self._tokens and (token := self._tokens.find(secret)):
-            return Caller(token.id, token.user, token.read_only, tuple(token.projects))
-        return None
+        with _without_details():
+            token = self._tokens.find(secret) if self._tokens else None
+        return Caller(token.id, token.user, token.read_only, tuple(token.projects)) if token else None
 
     def check_storage(self) -> None:
         """Raises `StorageError` while the store cannot be reached."""
-        self._backend.projects()
+        with _without_details():
+            self._backend.projects()
 
     def open(self, caller: Caller, project: str | None, *, writes: bool, checkout: bool = False) -> "Visit":
         """Only with `checkout`, and only for the owner on this machine, can the engine read any code."""
@@ -92,6 +94,15 @@ class Access:
         return found[0].id
 
 
+@contextmanager
+def _without_details() -> Iterator[None]:
+    """Someone who has not shown a valid token is not told where the database is."""
+    try:
+        yield
+    except StorageError:
+        raise StorageError("The store cannot be reached.", "Run `mnemo doctor` on the server.") from None
+
+
 class Visit(Mnemo):
     """One request's engine."""
 
@@ -107,9 +118,9 @@ class Visit(Mnemo):
         return ws
 
     def remember(self, *arguments: Any, **options: Any) -> Any:
-        return super().remember(
-            *arguments, **options | ({"reinforce": False} if self.caller.read_only else {})
-        )
+        if self.caller.read_only:
+            options["reinforce"] = False
+        return super().remember(*arguments, **options)
 
 
 class _Limited:

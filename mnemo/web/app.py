@@ -17,7 +17,7 @@ from starlette.types import ASGIApp
 
 from mnemo import __version__
 from mnemo.engine import Mnemo
-from mnemo.errors import StorageError, UsageError
+from mnemo.errors import UsageError
 from mnemo.mcp.server import Call, build_server
 from mnemo.web import api
 from mnemo.web.access import Access
@@ -69,10 +69,7 @@ def build_app(access: Access, options: Options) -> ASGIApp:
     @app.get("/health", response_model=Success[Health], responses={503: {"model": Failure}})
     def health() -> Response:
         """Whether the server can reach its store. It needs no token."""
-        try:
-            access.check_storage()
-        except StorageError:
-            raise StorageError("The store cannot be reached.", "Run `mnemo doctor` on the server.") from None
+        access.check_storage()
         return success(Health("ok"))
 
     api.add_routes(app, access)
@@ -87,12 +84,12 @@ def build_app(access: Access, options: Options) -> ASGIApp:
     return app
 
 
-def _invalid(_request: Request, error: RequestValidationError) -> Response:
+async def _invalid(_request: Request, error: RequestValidationError) -> Response:
     faults = (f"{'.'.join(map(str, fault['loc']))[:60]}: {fault['msg']}." for fault in error.errors()[:5])
     return failure(UsageError(" ".join(faults), f"A body is application/json. {_SEE_ROUTES}"))
 
 
-def _unrouted(_request: Request, error: HTTPException) -> Response:
+async def _unrouted(_request: Request, error: HTTPException) -> Response:
     if error.status_code == 413:
         return failure(too_large())
     code = "not_found" if error.status_code == 404 else "usage"

@@ -1,7 +1,7 @@
 """How often a caller may ask, and how much they may send."""
 
 import math
-import time
+from time import monotonic
 
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive
@@ -22,7 +22,7 @@ class RateLimit:
         self._paid_until: dict[str, float] = {}
 
     def charge(self, key: str) -> None:
-        now = time.monotonic()
+        now = monotonic()
         paid_until = max(now, self._paid_until.get(key, now))
         if (wait := paid_until - now - BURST_SECONDS) > 0:
             seconds = str(math.ceil(wait))

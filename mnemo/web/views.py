@@ -102,7 +102,7 @@ def status(visit: Visit) -> HomeStatus:
     found = visit.status()
     if visit.caller.projects is None:
         return found
-    return replace(found, home="", root="", stored_bytes=0, cache_bytes=0, failures=[])
+    return replace(found, home="", root="", cache_bytes=0, failures=[])
 
 
 def curve(ws: Workspace, name: str) -> Curve:

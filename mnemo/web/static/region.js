@@ -25,6 +25,7 @@ export class Region {
     put(this.element, children);
     this.element.ariaBusy = null;
     if (isNew) this.element.scrollTop = 0;
-    if (hadFocus) (this.element.querySelector("[data-focus]") ?? this.element).focus({ preventScroll: true });
+    const wanted = this.element.querySelector(`[data-focus="${isNew ? "on-open" : "on-change"}"]`);
+    if (hadFocus) (wanted ?? this.element).focus({ preventScroll: true });
   }
 }

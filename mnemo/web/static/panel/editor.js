@@ -28,7 +28,7 @@ function form(record, choices, save, cancel) {
     if (element.text.value === element.text.defaultValue || confirm("Discard what you have typed?")) cancel();
   };
   const element = h("form.editor", { onsubmit, onkeydown },
-    h("textarea", { name: "text", "aria-label": "Text", required: true, rows: 7, "data-focus": true,
+    h("textarea", { name: "text", "aria-label": "Text", required: true, rows: 7, "data-focus": "on-open",
       placeholder: "One fact that stands alone, with its reason" }, record.text),
     h("div.fields", {}, choices,
       h("label", {}, "Tags", h("input", { name: "tags", value: record.tags.join(", "), placeholder: "Separated by commas" }))),

@@ -56,7 +56,7 @@ export async function memory(record, overview, signal) {
       : { code: codeRefs.map((ref) => ({ ref, lines: [], more: 0 })), changes: [] },
   ]);
   const use = record.last_accessed
-    ? `recalled ${count(record.access_count, "time")}, last ${ago(record.last_accessed)}`
+    ? `${count(record.access_count, "recall")}, the last ${ago(record.last_accessed)}`
     : "never recalled";
   const linked = links(record);
   return [
@@ -64,7 +64,7 @@ export async function memory(record, overview, signal) {
     h("div.facts", {}, facts(record)),
     body(record),
     record.status === "inbox" && section("Attention", percent(record.attention), meter("Attention", record.attention)),
-    samples && section("Strength", `${percent(samples.unused[0].strength)}, ${use}`, curve(samples)),
+    samples && section("Strength", `${percent(samples.unused[0].strength)} · ${use}`, curve(samples)),
     codeRefs.length > 0 && section("Linked code", null, linkedCode(code)),
     linked.length > 0 && section("Links", null, h("ul.links", {}, linked)),
     record.journal.length + record.versions.length > 0 && section("History", null, history(record)),

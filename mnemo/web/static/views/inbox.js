@@ -18,7 +18,7 @@ function slot(note, position) {
 }
 
 function jotter(level) {
-  const input = h("input", { "aria-label": "Note", placeholder: "Jot a note", required: true, "data-focus": true });
+  const input = h("input", { "aria-label": "Note", placeholder: "Jot a note", required: true, "data-focus": "on-change" });
   const onsubmit = (event) => {
     event.preventDefault();
     whileBusy(event.target, async () => {

@@ -15,11 +15,12 @@ export async function map(route, overview, signal) {
     return [heading("Map", "Like lies beside like"),
       empty("Nothing to map yet", "Memories appear here as dots, coloured by topic and joined by their refs.")];
   }
-  const members = atlas.topics.map(() => []);
+  const topics = atlas.topics.map((name) => name.toLowerCase().replaceAll(", ", " · "));
+  const members = topics.map(() => []);
   for (const point of points) members[point.topic].push(point);
-  const plot = new Plot(points, atlas.edges, atlas.topics, signal);
+  const plot = new Plot(points, atlas.edges, topics, signal);
   const listing = h("div.members");
-  const legend = atlas.topics.map((name, topic) =>
+  const legend = topics.map((name, topic) =>
     h("button.topic", { "--hue": hue(topic), "aria-pressed": "false", onclick: () => choose(topic) },
       name, h("span.count", {}, number(members[topic].length))));
 
@@ -33,7 +34,7 @@ export async function map(route, overview, signal) {
 
   const shown = points.length < atlas.total ? `The strongest ${number(points.length)}` : count(points.length, "memory", "memories");
   return [
-    heading("Map", `${shown} in ${count(atlas.topics.length, "topic")}. Lines are refs, and larger dots are stronger.`,
+    heading("Map", `${shown} in ${count(topics.length, "topic")}. Lines are refs, and larger dots are stronger.`,
       h("button", { "aria-label": "Zoom out", onclick: () => plot.zoom(1 / 1.5) }, "−"),
       h("button", { "aria-label": "Zoom in", onclick: () => plot.zoom(1.5) }, "+")),
     plot.element, h("div.legend", {}, legend), listing,

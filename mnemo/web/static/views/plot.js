@@ -143,7 +143,7 @@ export class Plot {
       }
       Object.assign(pen, { strokeStyle: color, globalAlpha: alpha }).stroke();
     };
-    lines(this.edges, this.edges.length > 1000 ? 0.06 : 0.18);
+    lines(this.edges, this.edges.length > 1000 ? 0.06 : 0.3);
     if (open) lines(this.edges.filter((edge) => edge.some((position) => this.points[position] === open)), 0.8);
 
     this.groups.forEach(({ own }, topic) => {

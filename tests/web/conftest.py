@@ -1,0 +1,59 @@
+"""Real servers on loopback, run on a thread of the test's process."""
+
+import socket
+import threading
+from dataclasses import replace
+
+import pytest
+
+pytest.importorskip("fastapi")
+
+import uvicorn
+
+from mnemo import Mnemo
+from mnemo.cognition import drafting, inbox
+from mnemo.web.access import Access
+from mnemo.web.app import build_app
+from mnemo.web.options import Options
+from tests.web.serving import Client
+
+LINK_TOKEN = "the-token-of-the-link"
+
+
+@pytest.fixture
+def serve(home, repo):
+    """Starts a server with the given options, and returns a client that holds its link."""
+    running = []
+
+    def start(**given):
+        options = Options(**{"rate": 1_000_000, **given})
+        access = Access(Mnemo(home=home, project=repo), LINK_TOKEN, exposed=options.is_exposed)
+        server = uvicorn.Server(uvicorn.Config(build_app(access, options), log_config=None, ws="none"))
+        listener = socket.create_server(("127.0.0.1", 0))
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        running.append((server, threading.Thread(target=server.run, args=([listener],))))
+        running[-1][1].start()
+        return Client(f"http://127.0.0.1:{listener.getsockname()[1]}", LINK_TOKEN)
+
+    yield start
+    for server, thread in running:
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture
+def api(no_model, serve):
+    return serve()
+
+
+@pytest.fixture
+def captured():
+    """Puts an unconfirmed note in someone's inbox, as automatic capture does."""
+
+    def capture(memory, text):
+        def admit(ws):
+            return inbox.admit(ws, replace(drafting.draft(ws, text, source="capture"), confirmed=False))
+
+        return memory.run(admit)
+
+    return capture
