@@ -77,7 +77,9 @@ def checkout_path(ws: Workspace, given: str) -> str:
         options = (resolve(root, os.path.join(base, given.replace("\\", "/"))) for base in (ws.folder, root))
         inside = sorted(filter(None, options), key=lambda real: not os.path.exists(real))
     if not inside:
-        raise InvalidInput(f"{given} is outside the checkout's working files.", f"Give a path inside {root}.")
+        raise InvalidInput(
+            f"{given} is outside the checkout's working files.", "Give a path from the checkout's root."
+        )
     return "/".join(Path(inside[0]).relative_to(root).parts)
 
 

@@ -26,6 +26,8 @@ FILE_K1, FILE_B = 3.0, 0.75
 NAME_WEIGHT = 3.0
 TITLE_WEIGHT = 2.0
 """How much more the first line of a longer cue counts: it is a report's title."""
+INHERITED = 0.85
+"""The share of its file's cosine that a chunk without a vector has."""
 LOOKUP_WEIGHT = 5.0
 """How much more a definition counts when its name is the whole cue: enough to come before any use."""
 
@@ -106,12 +108,13 @@ def gather(
     chunks = np.unique(np.concatenate(picked))
     chunks = chunks[chunks >= 0]
     files = layout.file_of[chunks]
+    file_meaning = _cosines(index.file_layer, layout.keys[layout.firsts[files]], vector, None)
     signals = {
         "keywords": chunk[chunks],
         "file_keywords": file[files],
         "path": path[files],
-        "meaning": _cosines(index.layer, layout.keys[chunks], vector),
-        "file_meaning": _cosines(index.file_layer, layout.keys[layout.firsts[files]], vector),
+        "meaning": _cosines(index.layer, layout.keys[chunks], vector, INHERITED * file_meaning),
+        "file_meaning": file_meaning,
         "definition": defined[chunks],
         "quoted": quoted[chunks],
         "cited": cited[files],
@@ -147,13 +150,13 @@ def _top(scores: Scores, count: int) -> Numbers:
     return some if len(some) <= count else some[np.argpartition(-scores[some], count)[:count]]
 
 
-def _cosines(layer: VectorLayer, keys: Numbers, vector: "Vectors | None") -> Scores:
-    """A chunk whose vector is pending counts as average, so that new code is neither first nor last."""
+def _cosines(layer: VectorLayer, keys: Numbers, vector: "Vectors | None", otherwise: Scores | None) -> Scores:
+    """What has no vector is taken as `otherwise`, or as average, so that it comes neither first nor last."""
     rows = None if vector is None else layer.get(keys)
     if rows is None or vector is None or rows.shape[1] != len(vector) or not rows.any():
         return np.zeros(len(keys))
     cosines, is_known = (rows @ vector).astype(np.float64), rows.any(axis=1)
-    return np.where(is_known, cosines, cosines[is_known].mean())
+    return np.where(is_known, cosines, cosines[is_known].mean() if otherwise is None else otherwise)
 
 
 def _quoted(index: CodeIndex, layout: Layout, cue: str) -> Scores:

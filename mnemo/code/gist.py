@@ -2,11 +2,14 @@
 
 import re
 from functools import lru_cache
+from heapq import nlargest
 
 from mnemo.code.chunking import Piece
 from mnemo.text.english import STOP_WORDS
 
-MAX_WORDS = 20
+MAX_WORDS = 12
+ALWAYS_EMBEDDED = 6
+CHARS_PER_GIST = 1600
 
 _COMMENT = re.compile(r"\s*(?://[/!]?|/\*+!?|\*(?=\s|$|/)|#+(?=\s|$)|--(?=\s))(.*)")
 _DOCSTRING = re.compile(r"""\s*[rRuU]?("{3}|'{3})(.*)""")
@@ -21,20 +24,30 @@ _SYNTAX = re.compile(
 )
 
 
-def gist(lines: list[str], piece: Piece, *, is_code: bool) -> str:
-    """The symbol in words and the first sentence of its comment, or without one the first words in it."""
-    own = lines[piece.start - 1 : piece.end]
-    name = words(" ".join(piece.owner.symbol.split(".")[-2:])) if piece.owner else []
-    said = first_sentence(own) if is_code else ""
-    if said:
-        return " ".join([*name, "-", *said.split()][:MAX_WORDS])[:300]
-    found = dict.fromkeys(name)
-    for line in own:
-        if len(found) >= MAX_WORDS - 6:
+def gists(lines: list[str], pieces: list[Piece], *, is_code: bool, thrifty: bool) -> list[str]:
+    """One for each piece. Embedding is most of the cost of learning, so `thrifty` allows a file only so many.
+
+    The pieces with the least to say, such as a row of getters, get none and go by their file's meaning.
+    """
+    texts = [lines[piece.start - 1 : piece.end] for piece in pieces]
+    sizes = [sum(map(len, text)) for text in texts]
+    allowed = max(ALWAYS_EMBEDDED, sum(sizes) // CHARS_PER_GIST) if thrifty else len(pieces)
+    chosen = set(
+        nlargest(allowed, range(len(pieces)), key=lambda n: sizes[n] * (2 if pieces[n].owner else 1))
+    )
+    return [_gist(texts[n], piece, is_code) if n in chosen else "" for n, piece in enumerate(pieces)]
+
+
+def _gist(lines: list[str], piece: Piece, is_code: bool) -> str:
+    """The words of its symbol and its comment's first sentence, or without one the first words in it."""
+    found = dict.fromkeys(words(" ".join(piece.owner.symbol.split(".")[-2:])) if piece.owner else [])
+    said = first_sentence(lines) if is_code else ""
+    for line in [said] if said else lines:
+        if len(found) >= MAX_WORDS:
             break
-        if not (is_code and _COMMENT.match(line)):
+        if not (is_code and _LICENCE.search(line)):
             found.update(dict.fromkeys(filter(_means_something, words(line[:300]))))
-    return " ".join(list(found)[:MAX_WORDS])[:300]
+    return " ".join(list(found)[:MAX_WORDS])[:200] or "."
 
 
 def words(text: str) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from mnemo import __version__
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from mnemo.code.parsing import Job
 
 JOB_BYTES = 1 << 20
+THRIFTY_FROM_BYTES = 100_000
+"""In a smaller checkout every chunk gets a vector."""
 VECTOR_BATCH = 1024
 SWEEP_SHARE = 20
 """A sweep that took long is not repeated until this many times as long has passed."""
@@ -81,13 +84,19 @@ def apply(ws: Workspace, index: CodeIndex, difference: Difference) -> None:
 def _jobs(ws: Workspace, index: CodeIndex, difference: Difference) -> "Iterator[Job]":
     from mnemo.code.parsing import Job, Settings
 
-    settings = Settings(ws.config.code.chunking, ws.config.code.max_chunk_lines, ws.config.redaction.personal)
-    known = index.files()
+    def size_of(path: str) -> int:
+        with suppress(OSError):
+            return os.path.getsize(os.path.join(ws.checkout.root, path))
+        return 0
+
+    code, known = ws.config.code, index.files()
+    totals = accumulate(map(size_of, {*known, *difference.changed}))
+    is_large = any(total > THRIFTY_FROM_BYTES for total in totals)
+    settings = Settings(code.chunking, code.max_chunk_lines, ws.config.redaction.personal, is_large)
     job, size = Job(ws.checkout.root, settings, []), 0
     for path in difference.changed:
         job.files.append((path, difference.walked.files[path], known[path].digest if path in known else None))
-        with suppress(OSError):
-            size += os.path.getsize(os.path.join(ws.checkout.root, path))
+        size += size_of(path)
         if size >= JOB_BYTES:
             yield job
             job, size = Job(ws.checkout.root, settings, []), 0

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mnemo.code import skipping
 from mnemo.code.chunking import STRATEGIES
-from mnemo.code.gist import gist
+from mnemo.code.gist import gists
 from mnemo.code.keywords import PostingsBuilder, Vocabulary
 from mnemo.code.languages import NOT_CODE
 from mnemo.code.source import Source, read
@@ -21,6 +21,7 @@ class Settings:
     chunking: str
     max_lines: int
     personal: bool
+    thrifty: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,14 +70,19 @@ def _parse(source: Source, stamp: int, settings: Settings, postings: PostingsBui
         return redact(name, personal=settings.personal)[0] if secrets else name
 
     is_code = source.language not in NOT_CODE
+    pieces = list(STRATEGIES[settings.chunking](source, settings.max_lines))
+    if secrets:
+        pieces = [
+            it._replace(owner=it.owner and replace(it.owner, symbol=safe(it.owner.symbol))) for it in pieces
+        ]
     chunks: list[Chunk] = []
-    for piece in STRATEGIES[settings.chunking](source, settings.max_lines):
-        if secrets and piece.owner:
-            piece = piece._replace(owner=replace(piece.owner, symbol=safe(piece.owner.symbol)))
+    for piece, gist in zip(
+        pieces, gists(lines, pieces, is_code=is_code, thrifty=settings.thrifty), strict=True
+    ):
         symbol = piece.owner.symbol if piece.owner else None
         own = "\n".join(lines[piece.start - 1 : piece.end])
         postings.add(own, symbol, None if chunks else source.path, is_code=is_code)
-        chunks.append(Chunk(piece.start, piece.end, symbol, gist(lines, piece, is_code=is_code)))
+        chunks.append(Chunk(piece.start, piece.end, symbol, gist))
     starts = [chunk.start for chunk in chunks]
     symbols = [
         Symbol(

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_BATCHES = 48
-_VERSION = 3
+_VERSION = 4
 _SCHEMA = f"""
 CREATE TABLE state (
     revision INTEGER NOT NULL, next_chunk INTEGER NOT NULL, batches INTEGER NOT NULL,
@@ -36,7 +36,7 @@ CREATE TABLE files (
 CREATE INDEX files_by_digest ON files (digest);
 CREATE TABLE chunks (
     key INTEGER PRIMARY KEY, file INTEGER NOT NULL, start INTEGER NOT NULL, end INTEGER NOT NULL,
-    symbol TEXT, cue TEXT NOT NULL
+    symbol TEXT, gist TEXT NOT NULL
 );
 CREATE TABLE pending (key INTEGER PRIMARY KEY);
 CREATE TABLE symbols (
@@ -107,7 +107,7 @@ class CodeIndex:
 
     def chunks(self, keys: Sequence[int]) -> dict[int, Chunk]:
         rows = self.db.query(
-            f"SELECT key, start, end, symbol, cue FROM chunks WHERE key {_AMONG}", [json.dumps(keys)]
+            f"SELECT key, start, end, symbol, gist FROM chunks WHERE key {_AMONG}", [json.dumps(keys)]
         )
         return {key: Chunk(*row) for key, *row in rows}
 
@@ -173,12 +173,12 @@ class CodeIndex:
         with nullcontext() if self.layer.model == model else self.db.transaction():
             self.file_layer.use_model(model)
             if self.layer.use_model(model):
-                self.db.many("INSERT OR IGNORE INTO pending SELECT key FROM chunks", [()])
+                self.db.many("INSERT OR IGNORE INTO pending SELECT key FROM chunks WHERE gist != ''", [()])
 
     def pending(self, limit: int) -> list[tuple[int, str]]:
         """The key and the text to embed of chunks that have no vector, newest first."""
         return self.db.query(
-            "SELECT key, title || ': ' || cue FROM pending CROSS JOIN chunks USING (key) "
+            "SELECT key, title || ' ' || gist FROM pending CROSS JOIN chunks USING (key) "
             "CROSS JOIN files ON files.rowid = file ORDER BY pending.key DESC LIMIT ?",
             [limit],
         )
@@ -228,7 +228,9 @@ class CodeIndex:
         ).lastrowid
         chunks = [(key, number, *chunk) for key, chunk in enumerate(file.chunks, first)]
         connection.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)", chunks)
-        connection.execute("INSERT INTO pending SELECT key FROM chunks WHERE key >= ?", [first])
+        connection.execute(
+            "INSERT INTO pending SELECT key FROM chunks WHERE key >= ? AND gist != ''", [first]
+        )
         connection.executemany(f"INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ? + {first})", file.symbols)
 
     def _remove(self, connection: sqlite3.Connection, path: str) -> None:
@@ -260,5 +262,5 @@ class CodeIndex:
 
 
 def _title(path: str) -> str:
-    """What a file is called in its chunks' cues: its folder and its name."""
+    """What a file is called in its chunks' gists: its folder and its name."""
     return " ".join(os.path.splitext(path)[0].split("/")[-2:])

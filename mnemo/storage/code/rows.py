@@ -17,8 +17,8 @@ class Chunk(NamedTuple):
     start: int
     end: int
     symbol: str | None
-    cue: str
-    """The few words that are embedded for it. A chunk's text is not stored: it is read from the file."""
+    gist: str
+    """The few words, if any, that are embedded for it. Its text is not stored, but read from the file."""
 
 
 class Symbol(NamedTuple):
