@@ -53,7 +53,7 @@ def put_and_embed(ws: Workspace, store: Store, memories: Sequence[Memory], actio
     with ThreadPoolExecutor(1) as writer:
         for batch in batches(ws, "Storing", memories, BATCH // 2):
             written = writer.submit(put_all, ws, store, batch, action)
-            ws.embed_pending([store.index("memories")], BATCH)
+            ws.embed_pending([store.index("memories")], BATCH, fold=False)
             written.result()
 
 
