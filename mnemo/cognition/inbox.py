@@ -45,6 +45,8 @@ def note(
     if attention is not None and not 0 <= attention <= 1:
         raise UsageError(f"An attention of {attention} is out of range.", "Give a number from 0 to 1.")
     drafted = draft(ws, text, type=type, level=level, tags=tags, source="note")
+    if not type and (known := duplicate_of(ws.store(drafted.scope), drafted.text)):
+        drafted = replace(drafted, type=known.type)
     noted = admit(ws, replace(drafted, importance=attention))
     consolidate_if_due(ws, ws.store(drafted.scope))
     return noted
@@ -135,6 +137,7 @@ def _overflow(ws: Workspace, newcomer: Memory, others: list[Memory], now: dateti
 def _repeated(known: Memory, drafted: Memory, now: datetime) -> Memory:
     return replace(
         known,
+        type=drafted.type if drafted.source == "note" else known.type,
         repeats=known.repeats + 1,
         updated_at=now,
         importance=known.importance if drafted.importance is None else drafted.importance,

@@ -97,3 +97,9 @@ def test_a_report_whose_words_stand_in_an_earlier_one_is_kept(no_model, memory):
     for text in ("Not all tests pass", "all tests pass", "all tests pass"):
         memory.report("release", text)
     assert memory.show("release").report == "Not all tests pass\n\nall tests pass"
+
+
+def test_a_repeated_note_changes_its_type_only_when_one_is_given(no_model, memory):
+    for type in (None, "feedback", None):
+        noted = memory.note(RULE, type=type)
+    assert memory.show(noted.id).type == "feedback"
