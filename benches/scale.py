@@ -19,7 +19,7 @@ from unittest.mock import patch
 from benches import corpus
 from benches.processes import run_process
 from benches.standins import StandIns, default_embedder
-from benches.vectors import in_new_process, median_ms, resident_mb, seconds
+from benches.vectors import CPU_TIME, in_new_process, median_ms, resident_mb, seconds
 from mnemo import Mnemo
 from mnemo.embedding.protocol import Vectors
 from mnemo.workspace import Workspace
@@ -118,9 +118,10 @@ def warm(store: Store) -> dict[str, float]:
 def cold(store: Store) -> tuple[float, float]:
     """The median seconds of a whole `mnemo remember` and of the import floor."""
     env = {**os.environ, "MNEMO_HOME": str(store.folder / "home"), "MNEMO_DAEMON": "0"}
+    field = "cpu_seconds" if CPU_TIME else "seconds"
     runs = [
         [
-            run_process(command, env, store.folder / "project").seconds
+            getattr(run_process(command, env, store.folder / "project"), field)
             for command in ([MNEMO, "remember", cue], [sys.executable, "-c", FLOOR])
         ]
         for cue in corpus.cues(PROCESSES, store.size)

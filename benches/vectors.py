@@ -2,6 +2,7 @@
 
 import argparse
 import multiprocessing
+import os
 import statistics
 import tempfile
 import time
@@ -23,6 +24,8 @@ from mnemo.storage.vectors.table import VectorTable
 
 CUES = 200
 K = 10
+CPU_TIME = os.environ.get("BENCH_CLOCK") == "cpu"
+"""For a busy machine. Pin the run to one core, so that threads that spin are not counted."""
 _BATCH = 20_000
 _NAME = "bench"
 
@@ -35,9 +38,10 @@ def open_layer(path: Path, bits: int) -> tuple[VectorLayer, VectorTable]:
 
 
 def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+    clock = time.process_time if CPU_TIME else time.perf_counter
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def median_ms(work: Callable[..., object], inputs: Iterable[object]) -> float:
