@@ -78,6 +78,7 @@ VERBS = (
     Verb("consolidate", bulk=True),
     Verb("learn", bulk=True),
     Verb("export", lambda s: {"path": s.scratch / f"{s.name}-export.jsonl"}, bulk=True),
+    Verb("doctor", bulk=True),
 )
 
 
