@@ -14,10 +14,8 @@ from mnemo.redact import redact
 from mnemo.storage.home import Home
 from mnemo.workspace import Workspace
 
-_OF_PROJECT = (
-    *(checks.model, checks.device, checks.files, checks.index),
-    *(checks.vectors, checks.code, checks.hooks, checks.queue),
-)
+_OF_MODEL = (checks.model, checks.device)
+_OF_PROJECT = (checks.files, checks.index, checks.vectors, checks.code, checks.hooks, checks.queue)
 _OF_HOME = (checks.background, checks.permissions, checks.disk)
 
 
@@ -33,6 +31,7 @@ def doctor(ws: Workspace, *, repair: bool) -> Diagnosis:
     if ws.remote:
         raise Forbidden("A server does not show its disk to a caller.", "Run `mnemo doctor` on the server.")
     found = [checks.settings(ws, ws.warnings)]
+    found += [_guarded(check.__name__, partial(check, ws)) for check in _OF_MODEL]
     repaired: list[str] = []
 
     def mend() -> Check:

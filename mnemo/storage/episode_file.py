@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote
 from mnemo import dates
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.records import Episode, Turn, episode_id
+from mnemo.redact import redact
 from mnemo.storage import frontmatter
 
 # Every line of a turn is quoted, so the last such heading is always the real one.
@@ -37,7 +38,7 @@ def parse(content: bytes, *, scope: str, stem: str, modified: datetime) -> Episo
     report, divider, conversation = body.rpartition(_DIVIDER)
     if not divider:
         report, conversation = conversation, ""
-    session = keys.get("session") or stem
+    session = _label(keys.get("session") or stem)
     try:
         turns = _parse_turns(conversation)
         started_at = dates.parse_date(keys.get("started_at") or modified)
@@ -54,7 +55,7 @@ def parse(content: bytes, *, scope: str, stem: str, modified: datetime) -> Episo
         turn_count=len(turns),
         title=keys.get("title"),
         branch=keys.get("branch"),
-        host=keys.get("host"),
+        host=_label(keys.get("host", "")) or None,
         report=report.strip(),
         archived=keys.get("archived") == "true",
     )
@@ -63,6 +64,11 @@ def parse(content: bytes, *, scope: str, stem: str, modified: datetime) -> Episo
 def _render_turn(turn: Turn) -> str:
     quoted = turn.text.replace("\n", "\n> ")
     return f"\n### {_escape(turn.speaker)} · {dates.stamp(turn.time)} · {_escape(turn.id)}\n\n> {quoted}\n"
+
+
+def _label(written: str) -> str:
+    """Names are redacted here, before any id is derived from them."""
+    return redact(written)[0]
 
 
 def _escape(label: str) -> str:
@@ -79,6 +85,6 @@ def _parse_turns(conversation: str) -> tuple[Turn, ...]:
         elif line.strip():
             raise InvalidInput(f"After turn {len(blocks)}, a line is neither a heading nor quoted.", _HINT)
     return tuple(
-        Turn(unquote(heading[3]), unquote(heading[1]), "\n".join(lines), dates.parse_date(heading[2]))
+        Turn(_label(unquote(heading[3])), unquote(heading[1]), "\n".join(lines), dates.parse_date(heading[2]))
         for heading, lines in blocks
     )

@@ -42,7 +42,8 @@ def load(header: str, *, typed: bool = False) -> dict[str, Any]:
     try:
         _check_shape(header)
         keys = yaml.load(header, yaml.CSafeLoader if typed else yaml.CBaseLoader)
-    except (yaml.YAMLError, ValueError) as error:
+    # PyYAML lets these through from a value that does not fit its tag, such as `!!bool x`.
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 2}" if mark else ""
         problem = getattr(error, "problem", None) or "a value cannot be read"

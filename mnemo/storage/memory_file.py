@@ -85,7 +85,13 @@ def _unknown(header: str, written: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     typed = frontmatter.load(header, typed=True)
     extra = {key: value for key, value in typed.items() if key.lower() not in _KNOWN}
-    return dict(json.loads(json.dumps(extra, default=str, skipkeys=True), parse_constant=str))
+    encoded = json.dumps(extra, default=str, skipkeys=True)
+    return dict(json.loads(encoded, parse_constant=str, parse_int=_small_integer))
+
+
+def _small_integer(digits: str) -> int | str:
+    """One that 64 bits cannot hold is kept as text."""
+    return int(digits) if abs(int(digits)) < 1 << 63 else digits
 
 
 def _trimmed(body: str) -> str:

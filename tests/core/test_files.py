@@ -1,5 +1,6 @@
 """Files are the truth: what people do to them, and what mnemo must leave alone."""
 
+import errno
 import os
 import re
 import shutil
@@ -16,6 +17,7 @@ from mnemo import Mnemo
 from mnemo.errors import InvalidInput, NewerFormat
 from mnemo.records import Episode, Memory, Turn, episode_id
 from mnemo.storage import episode_file, memory_file
+from mnemo.storage.database import Database
 from mnemo.storage.local import mirror
 from tests.helpers import files_holding, snapshot
 
@@ -238,3 +240,74 @@ def test_a_newer_home_is_refused_untouched(memory, home, folder, repo):
     with pytest.raises(NewerFormat):
         Mnemo(home=home, project=repo).memorize("More")
     assert snapshot(home) == before
+
+
+def test_two_files_may_trade_names(memory, folder):
+    first, second = memory.memorize("Herons wade"), memory.memorize("Storks nest")
+    os.rename(first.path, folder / "aside"), os.rename(second.path, first.path)
+    os.rename(folder / "aside", second.path)
+    assert [memory.show(saved.id).text for saved in (first, second)] == ["Herons wade", "Storks nest"]
+
+
+def test_the_original_keeps_its_id_whichever_of_its_copies_is_read_first(memory, folder, home):
+    saved = memory.memorize("The mascot is a heron", name="mascot")
+    shutil.copy(saved.path, folder / "a-copy.md")
+    before = memory.reflect(all=True)
+    shutil.rmtree(home / "cache")
+    assert memory.show(saved.id).path == saved.path
+    assert {m.id for m in memory.reflect(all=True).memories} == {m.id for m in before.memories}
+
+
+def test_the_listing_follows_hand_edits(memory, folder):
+    Path(memory.memorize("The mascot is a heron").path).unlink()
+    (folder / "newts.md").write_text("Newts are new")
+    memory.status()
+    listing = (folder / "MEMORY.md").read_text()
+    assert ("heron" in listing, "Newts are new" in listing) == (False, True)
+
+
+def test_an_edit_in_the_instant_after_a_write_is_not_mistaken_for_that_write(memory, folder, monkeypatch):
+    def edit_meanwhile(_moves):
+        path = folder / "mascot.md"
+        path.write_text(path.read_text().replace("heron", "stork"))
+
+    with monkeypatch.context() as racing:
+        racing.setattr("mnemo.storage.local.store.move_files", edit_meanwhile)
+        memory.memorize("The mascot is a heron", name="mascot")
+    assert memory.show("mascot").text == "The mascot is a stork"
+
+
+def test_in_a_very_large_store_a_displaced_note_keeps_its_hand_edit(memory, folder, monkeypatch):
+    monkeypatch.setattr(mirror, "ORDINARY_FILES", 0)
+    monkeypatch.setattr(mirror, "_WATCH_FROM", 10**9)
+    monkeypatch.setattr("mnemo.background.start", lambda *_: None)
+    monkeypatch.setenv("MNEMO_INBOX_CAPACITY", "1")
+    noted = memory.note("The mascot is a heron")
+    [path] = folder.glob("inbox/*.md")
+    path.write_text(path.read_text().replace("a heron", "a pelican"))
+    assert memory.note("Ask about the fonts").displaced
+    assert memory.show(noted.id).text == "The mascot is a pelican"
+
+
+def test_a_file_that_the_disk_once_failed_to_give_is_read_again(memory, folder, monkeypatch):
+    def failing(path, read=Path.read_bytes):
+        if path.name == "newts.md":
+            raise OSError(errno.EIO, "Input/output error")
+        return read(path)
+
+    (folder / "newts.md").write_text("Newts are new")
+    with monkeypatch.context() as broken:
+        broken.setattr(Path, "read_bytes", failing)
+        assert found(memory, "newts") == []
+        assert "Input/output error" in memory.warnings[0]
+    assert found(memory, "newts") == ["Newts are new"]
+
+
+def test_a_long_lived_process_recovers_from_another_versions_index(memory, folder, home):
+    for _ in range(3):
+        for _ in range(mirror._WATCH_FROM + 1):
+            assert found(memory, "seed") == ["Seed"]
+        other = Database(*home.glob("cache/stores/*.db"), "CREATE TABLE other (a)", 1)
+        assert other.query("SELECT * FROM other") == []
+        other.close()
+    assert found(memory, "seed") == ["Seed"]

@@ -133,7 +133,7 @@ def test_no_way_in_or_out_passes_by_redaction(memory, home, tmp_path, out, word_
     try:
         replies = [WAYS_IN[way](memory, tmp_path), memory.warnings]
     except MnemoError as refusal:
-        assert way == "settings"
+        assert way in ("settings", "bad line")
         replies = [refusal]
     assert not leaks(home)
     replies += ways_out(memory, out)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from mnemo.errors import InvalidInput
 from mnemo.records import Episode, Memory, derived_id, slug
+from mnemo.redact import redact
 from mnemo.storage import keeping
 from mnemo.storage.local.catalog import Catalog
 from mnemo.storage.local.folder import Folder, Unreadable, Watcher
@@ -138,7 +139,8 @@ class Mirror:
         try:
             record = self._distinct(file, self._folder.read(file))
         except InvalidInput as error:
-            self._catalog.remove(file, ("" if isinstance(error, Unreadable) else stamp, str(error)))
+            why = redact(str(error))[0]  # It may quote the file.
+            self._catalog.remove(file, ("" if isinstance(error, Unreadable) else stamp, why))
         else:
             self._catalog.enter(file, stamp, record, by_hand=True)
 
