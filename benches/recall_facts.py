@@ -102,6 +102,8 @@ def rows(facts: Facts, place: Path, options: argparse.Namespace) -> Iterator[lis
         for name, changes in ABLATIONS.items() if options.ablate else ():
             with common.without(changes):
                 yield row(f"without {name}", facts, ask)
+    if options.quick:
+        return
     yield row("plain BM25", facts, facts.plain_asker(common.plain_bm25))
     yield row("plain cosine", facts, facts.plain_asker(common.plain_cosine))
 
@@ -161,6 +163,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", type=Path, nargs="+")
     parser.add_argument("--ablate", action="store_true")
+    parser.add_argument("--quick", action="store_true", help="only mnemo, on the set alone")
     parser.add_argument("--crowd", type=int, nargs="*", default=[], help="how many other memories to add")
     parser.add_argument("--turns", type=Path, help="locomo10.zip")
     parser.add_argument("--repo", type=Path, help="a folder of source code to learn")

@@ -80,7 +80,7 @@ def _remembered(reply: Remembered, screen: Screen) -> None:
         mark = "   ↳" if result.via else f"{result.score:.2f}"
         facts += ["excerpt"] * bool(result.excerpt)
         screen.line((f"{mark}  ", "dim"), (title, "bold"), (f"  {' · '.join(filter(None, facts))}", "dim"))
-        screen.line(result.text, indent=6)
+        screen.line(result.text.expandtabs(4), indent=6)
         for parts in _remarks(result, names):
             screen.line(*parts, indent=6)
     if reply.over_budget:

@@ -10,6 +10,7 @@ from mnemo.text.terms import terms, tokens
 
 SAME_SUBJECT = 0.38
 """The closeness from which two memories may be about the same thing."""
+_ONE_WORD_ENOUGH = 0.5
 _RESTATED = 0.6
 _REWORDED = 0.68
 _PATTERN_SHARE = 0.4
@@ -18,7 +19,8 @@ _READ_CHARACTERS = 2000
 
 _CHANGE = re.compile(
     r"""\b(?: no\ longer | no\ more | any\ ?more | going\ forward | as\ of | used\ to | previously
-        | now(?!\ and\ then)
+        | now(?!\ and\ then) | nowadays | these\ days | (?:took|taken)\ over | we\ left | swapped | rewr[io]t+en?
+        | abolished | (?:is|are)\ out(?=[,.;])
         | (?:switch|mov|migrat|chang|upgrad|downgrad|renam|revert)(?:ed|ing)
         | (?:rais|lower|increas|decreas|reduc|extend|shorten|bump|doubl|halv)ed
         | replac(?:ed|es|ing) | supersed(?:ed|es) | deprecated | retired | discontinued | obsolete | abandoned
@@ -28,6 +30,7 @@ _CHANGE = re.compile(
     | 改为 | 改成 | 改用 | 不再 | 换成 | 迁移到 | 现在 | に変更 | に移行 | 廃止 | 변경""",
     re.IGNORECASE | re.VERBOSE,
 )
+_INSTEAD = re.compile(r"\b(?:instead of|rather than|in place of)(?: the| an?)? (\w+)|, not (\w+)")
 # Two memories that name different members of one of these are about different things.
 _COUNTERPARTS = [
     frozenset(terms(names))
@@ -40,51 +43,56 @@ _COUNTERPARTS = [
 ]
 _ARTICLES = ("", "a", "an", "the")
 _CHANGE_TERMS = frozenset(terms("now longer switch move migrate change replace drop remove stop"))
-_NUMBER = re.compile(r"v?\d")
-
-
-def speaks_of_change(text: str) -> bool:
-    return bool(_CHANGE.search(text, 0, _READ_CHARACTERS))
+_NUMBER = re.compile(r"v?\d|(?:one|two|three|four|five|six|seven|eight|nine|ten|twelv|twenti|thirti)$")
 
 
 def may_conflict(later_text: str, cosine: float) -> bool:
     """A quick test that every likely conflict passes."""
-    return cosine >= _RESTATED or (cosine >= SAME_SUBJECT and speaks_of_change(later_text))
+    if cosine >= _RESTATED or cosine < SAME_SUBJECT:
+        return cosine >= _RESTATED
+    return any(pattern.search(later_text, 0, _READ_CHARACTERS) for pattern in (_CHANGE, _INSTEAD))
 
 
 def announces_change(later: Memory, earlier: Memory) -> bool:
     """Whether `later` says in so many words that something in `earlier` has changed."""
-    if not speaks_of_change(later.text) or are_siblings(later, earlier):
+    displaced = terms(" ".join(map("".join, _INSTEAD.findall(later.text, 0, _READ_CHARACTERS))))
+    if not _CHANGE.search(later.text, 0, _READ_CHARACTERS) and _words(earlier).isdisjoint(displaced):
         return False
-    shared = _words(later) & _words(earlier)
-    return len(shared) >= min(2, len(_words(earlier)) // 2 or 1)
-
-
-def restates(later: Memory, earlier: Memory) -> bool:
-    """Whether the two are the same statement but for one figure."""
-    new, old = _terms(later), _terms(earlier)
-    if len(new) != len(old) or are_siblings(later, earlier):
-        return False
-    differing = [(a, b) for a, b in zip(new, old, strict=True) if a != b]
-    return len(differing) == 1 and all(map(_NUMBER.match, differing[0]))
+    return bool(_words(later) & _words(earlier)) and not are_siblings(later, earlier)
 
 
 def likely_conflict(later: Memory, earlier: Memory, cosine: float) -> bool:
     """Whether only one of the two is likely to stand. Siblings, such as staging and production, both do."""
     if not may_conflict(later.text, cosine) or are_siblings(later, earlier):
         return False
-    if announces_change(later, earlier) or restates(later, earlier):
+    if announces_change(later, earlier):
+        return cosine >= _ONE_WORD_ENOUGH or len(_words(later) & _words(earlier)) > 1
+    if _restates(later, earlier):
         return True
     return cosine >= _REWORDED and (_negates(later, earlier) or _rewords_figure(later, earlier))
 
 
+def answers_anew(later: Memory, earlier: Memory, cosine: float) -> bool:
+    """Whether the two open alike and end differently: "The CDN is ...". Both may be true all the same."""
+    if cosine < _RESTATED:
+        return False
+    new, old = _terms(later), _terms(earlier)
+    opening = next((at for at, (a, b) in enumerate(zip(new, old, strict=False)) if a != b), 0)
+    return 2 * opening >= max(len(new), len(old)) and not are_siblings(later, earlier)
+
+
 def leads(later: Memory, earlier: Memory, asked: Collection[str]) -> bool:
-    """Of two in conflict, whether `later` should be read first by someone who asked with these terms."""
+    """Of two on one subject, whether `later` should be read first by someone who asked with these terms.
+
+    Not if the cue has a word of the earlier one in whose place the later one has another.
+    """
     only_earlier = set(_terms(earlier)).difference(_terms(later)).intersection(asked)
+    if not only_earlier:
+        return True
     if announces_change(later, earlier):
-        return not (only_earlier and are_parallel(later, earlier, only_earlier))
-    # Nothing says that the two are one subject, so a word that only the earlier one holds decides.
-    return not only_earlier
+        return not (_share_a_pattern(later, earlier) and _swaps(later, earlier, only_earlier))
+    is_reworded = _rewords_figure(later, earlier) and only_earlier <= _words(earlier)
+    return is_reworded and not _swaps(later, earlier, only_earlier)
 
 
 def are_siblings(one: Memory, other: Memory) -> bool:
@@ -109,21 +117,32 @@ def shared_words(one: str, other: str) -> float:
     return float((len(first & second) / (len(first) * len(second) or 1) ** 0.5) ** 0.65)
 
 
-def are_parallel(later: Memory, earlier: Memory, words: Collection[str] = ()) -> bool:
-    """Whether the two follow one pattern, with another word in some place: "mail queue", "report queue".
+def are_parallel(later: Memory, earlier: Memory) -> bool:
+    """Whether the two follow one pattern, with another word in some place: "mail queue", "report queue"."""
+    return _share_a_pattern(later, earlier) and _swaps(later, earlier, _words(earlier) - _words(later))
 
-    `words` narrows the places to those where `earlier` has one of them.
-    """
+
+def _share_a_pattern(later: Memory, earlier: Memory) -> bool:
+    new, old = _words(later) - _CHANGE_TERMS, _words(earlier)
+    return len(new & old) >= _PATTERN_SHARE * max(len(new), len(old))
+
+
+def _swaps(later: Memory, earlier: Memory, words: Collection[str]) -> bool:
+    """Whether a word that only `later` has stands beside the same neighbour as one of these does."""
 
     def places(memory: Memory, wanted: Collection[str]) -> set[tuple[int, str]]:
         said = ["", *tokens(memory.text[:_READ_CHARACTERS].lower()), ""]
         own = (at for at, word in enumerate(said) if any(term in wanted for term in terms(word)))
         return {(side, said[at + side]) for at in own for side in (-1, 1) if said[at + side] not in _ARTICLES}
 
-    new, old = _words(later) - _CHANGE_TERMS, _words(earlier)
-    if len(new & old) < _PATTERN_SHARE * max(len(new), len(old)):
-        return False
-    return bool(places(earlier, words or old - new) & places(later, new - old))
+    return bool(places(earlier, words) & places(later, _words(later) - _words(earlier) - _CHANGE_TERMS))
+
+
+def _restates(later: Memory, earlier: Memory) -> bool:
+    """Whether the two are the same statement but for one figure."""
+    new, old = _terms(later), _terms(earlier)
+    differing = [(a, b) for a, b in zip(new, old, strict=False) if a != b]
+    return len(new) == len(old) and len(differing) == 1 and all(map(_NUMBER.match, differing[0]))
 
 
 def _negates(later: Memory, earlier: Memory) -> bool:

@@ -1,6 +1,7 @@
 """What a cue asks for, read once for every store."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -86,6 +87,14 @@ def read_cue(ws: Workspace, text: str, period: Period | None = None) -> Cue:
     scale = None if vector is None else scale_for(ws, text, vector)
     optional = frozenset(terms(period.phrase) if period else ())
     return Cue(text, search_terms(text), identifiers(text), optional, period, vector, scale)
+
+
+def without_names(ws: Workspace, cue: Cue, names: Collection[str]) -> Cue:
+    """People seldom say their own name, so a speaker's name leads only to turns that greet them."""
+    text = re.sub(
+        r"\w+(?:['’]s)? ?", lambda word: "" if set(terms(word[0])) & set(names) else word[0], cue.text
+    )
+    return read_cue(ws, text, cue.period) if terms(text) else cue
 
 
 def search_terms(text: str) -> tuple[str, ...]:

@@ -54,15 +54,23 @@ def memories_of(ws: Workspace, shelf: Shelf, cue: Cue, search: Search) -> list[H
     return attach_later(ws, shelf.store, hits, pool, cue, search) if hits else []
 
 
-def turns_of(shelf: Shelf, cue: Cue, search: Search) -> list[Hit]:
+def turns_of(ws: Workspace, shelf: Shelf, cue: Cue, search: Search) -> list[Hit]:
     search = replace(search, where=replace(search.where, statuses=("active",), confirmed=None))
-    return rank_turns(shelf, cue, replace(search, within=_within(shelf, search)))
+    return rank_turns(ws, shelf, cue, replace(search, within=_within(shelf, search)))
 
 
 def code_of(
-    ws: Workspace, cue: Cue, search: Search, paths: Sequence[str], languages: Sequence[str], *, explain: bool
+    ws: Workspace,
+    cue: Cue,
+    search: Search,
+    paths: Sequence[str],
+    languages: Sequence[str],
+    *,
+    explain: bool,
+    only: bool,
 ) -> list[Hit]:
-    if not (paths or languages or is_learned(ws)):
+    """Where `only` code is asked for, the search itself says that nothing was learned."""
+    if not (only or is_learned(ws)):
         return []
     from mnemo.code.search import search as search_code
 

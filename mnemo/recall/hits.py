@@ -26,8 +26,11 @@ class Search:
     trims: bool = False
     """Whether the floor rises with the best hit: beside a clear answer, a faint match is noise."""
 
-    def floor_below(self, best: float) -> float:
-        return max(self.floor, weights.RELATIVE_FLOOR * as_score(best)) if self.trims else self.floor
+    def floor_below(self, best: float, benefit: float = 0.0) -> float:
+        """`benefit` is what all hits gained by doubt. It says that something is wanted, so it admits one."""
+        if not self.trims:
+            return self.floor
+        return max(self.floor, min(best, self.floor + benefit), weights.RELATIVE_FLOOR * as_score(best))
 
 
 @dataclass(slots=True, eq=False)

@@ -36,9 +36,10 @@ def attach_later(
         store, _near(ws, store, hits, pool, search), hits, asked_for, search
     ):
         assert hit.memory and other.memory
-        conflict = corrections.likely_conflict(other.memory, hit.memory, closeness)
         if other in hit.later or len(hit.later) == MAX_LATER:
             continue
+        pair = other.memory, hit.memory, closeness
+        conflict = corrections.likely_conflict(*pair) or corrections.answers_anew(*pair)
         if conflict and closeness > nearest_conflict.setdefault(hit, closeness) - 0.05:
             hit.later.append(other)
             if _may_lead(cue, hit, other) and corrections.leads(other.memory, hit.memory, cue.terms):

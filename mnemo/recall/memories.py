@@ -38,7 +38,9 @@ def rank_memories(shelf: Shelf, cue: Cue, search: Search) -> tuple[list[Hit], Po
         hits, pool = _matches(shelf, cue, search)
     for hit in hits:
         _weigh_record(hit, cue)
-    floor = search.floor_below(max((hit.evidence for hit in hits), default=0))
+    floor = search.floor_below(
+        max((hit.evidence for hit in hits), default=0), max(0, cue.leaning) + max(0, -shelf.crowding)
+    )
     return [hit for hit in hits if hit.evidence >= floor], pool
 
 

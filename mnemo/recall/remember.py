@@ -77,7 +77,7 @@ def remember(
 
     hits = _gather(ws, shelves, asked, search, file, deep=deep)
     if asked and "code" in wanted:
-        hits += gather.code_of(ws, asked, search, paths, languages, explain=explain)
+        hits += gather.code_of(ws, asked, search, paths, languages, explain=explain, only=wanted == {"code"})
     if asked:
         expansions = ws.config.recall.max_ref_expansions * ws.config.recall.expand_refs
         edges = Edges(ws, asked, stores, wanted, search.where)
@@ -136,7 +136,7 @@ def _gather(
         if shelf.name == "memories":
             hits += gather.memories_of(ws, shelf, cue, search)
         else:
-            turns += gather.turns_of(shelf, cue, search)
+            turns += gather.turns_of(ws, shelf, cue, search)
     if deep and turns:
         from mnemo.recall.deep import reread
 

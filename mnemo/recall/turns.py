@@ -13,12 +13,13 @@ import numpy as np
 from mnemo.embedding.protocol import Vectors
 from mnemo.recall import weights
 from mnemo.recall.candidates import candidates, identifiers_of, meaning_of, period_gain, words_of
-from mnemo.recall.cue import Cue
+from mnemo.recall.cue import Cue, without_names
 from mnemo.recall.hits import Hit, Search, ranked, signals_at
 from mnemo.recall.keywords import Keywords, among, highest
 from mnemo.recall.shelf import Shelf
 from mnemo.storage.backend import POSITION_BITS, Found, Keys, SearchIndex
 from mnemo.text.passages import speaker_terms
+from mnemo.workspace import Workspace
 
 _SEEDS = 14
 _READ = 30
@@ -32,11 +33,12 @@ _SAYS_WHEN = re.compile(
 )
 
 
-def rank_turns(shelf: Shelf, cue: Cue, search: Search) -> list[Hit]:
+def rank_turns(ws: Workspace, shelf: Shelf, cue: Cue, search: Search) -> list[Hit]:
     """Each turn once, by its best passage, if that reaches the floor."""
     speakers = _named_speakers(shelf.index, cue)
-    subject = [term for term in cue.terms if f"@{term}" not in speakers] or cue.terms
-    keywords = Keywords(shelf.index, shelf.size, subject, cue.optional, thorough=search.within is not None)
+    if speakers:
+        cue = without_names(ws, cue, [mark.removeprefix("@") for mark in speakers])
+    keywords = Keywords(shelf.index, shelf.size, cue.terms, cue.optional, thorough=search.within is not None)
     seeds = candidates(shelf, cue, keywords, search.count + _SEEDS, search)
     keys = np.unique(seeds[:, None] + np.arange(-1, 3))
     if search.within is not None:
@@ -62,7 +64,11 @@ def rank_turns(shelf: Shelf, cue: Cue, search: Search) -> list[Hit]:
     floor = search.floor_below(hits[0].evidence)
     best: dict[str, Hit] = {}
     for hit in hits:
-        if hit.evidence >= floor and len(best) < search.count:
+        if (
+            hit.evidence >= floor
+            and not (search.floor > 0 and _is_bystander(hit))
+            and len(best) < search.count
+        ):
             best.setdefault(hit.id, hit)
     return list(best.values())
 
@@ -130,6 +136,12 @@ def _prefer(hits: list[Hit], cue: Cue, speakers: list[str]) -> None:
         if passage.speaker in named:
             hit.add("speaker", weights.SPEAKER * (0.5 if role else 1))
         hit.add("form", _form(passage, cue.asks_when))
+
+
+def _is_bystander(hit: Hit) -> bool:
+    """Whether a turn has nothing of its own to do with the cue, as "thanks" after the one that does."""
+    own = sum(hit.signals.get(name, 0) for name in ("meaning", "words", "identifiers", "answer", "time"))
+    return own < weights.OWN_PART
 
 
 def _with_period(proof: float, best: Hit, cue: Cue) -> float:

@@ -34,6 +34,7 @@ def code(repo):
     ("old", "new", "cue"),
     [
         ("The rate limit is 100", "The rate limit is 500", "what is the rate limit?"),
+        ("The default branch is master", "The default branch is main", "default branch"),
         (
             "Container images are built with Docker",
             "We switched from Docker to Podman for images",

@@ -20,6 +20,7 @@ def pair(earlier, later, refs=()):
         ("Images are built with Docker.", "We switched from Docker to Podman for building images."),
         ("The standup is at nine.", "The standup is now at ten."),
         ("Errors go to Rollbar.", "Errors no longer go to Rollbar; use Honeybadger."),
+        ("Passwords are hashed with bcrypt.", "Hash passwords with argon2 instead of bcrypt."),
         ("数据库连接池上限是二十", "数据库连接池上限改为五十"),
     ],
 )

@@ -265,3 +265,28 @@ def test_wrong_arguments_are_refused(no_model, memory, arguments):
 def test_an_empty_or_huge_cue_is_refused(no_model, memory, cue):
     with pytest.raises(InvalidInput):
         memory.remember(cue)
+
+
+def test_the_benefit_of_the_doubt_goes_to_one_result_only(memory):
+    saved = memory.memorize("never mock the database in tests", type="feedback")
+    memory.note("look into the retry logic")
+    assert [r.id for r in memory.remember("how do we test storage").results] == [saved.id]
+
+
+def test_a_damaged_calibration_is_measured_again(memory, facts, home, cli):
+    before = cli("remember", "when do we ship", "--no-reinforce")
+    kept = list((home / "cache" / "derived").iterdir())
+    for path in kept:
+        path.write_bytes(path.read_bytes()[:-9] + b"\x7f" * 9)
+    assert kept and cli("remember", "when do we ship", "--no-reinforce") == before
+
+
+def test_code_alone_in_a_checkout_that_was_never_learned_says_so(no_model, memory):
+    assert not memory.remember("deploy", kinds=["code"]).results
+    assert "mnemo learn" in memory.warnings[0]
+
+
+def test_results_are_redacted_by_todays_settings(no_model, memory, monkeypatch):
+    memory.memorize("Escalate outages to ana@example.com")
+    monkeypatch.setenv("MNEMO_REDACTION_PERSONAL", "true")
+    assert texts(memory.remember("outages")) == ["Escalate outages to [REDACTED:email]"]

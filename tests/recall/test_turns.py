@@ -68,9 +68,21 @@ def test_a_report_is_searched(no_model, memory):
     assert turns(memory.remember("compression")) == [("friday", "report")]
 
 
-def test_deep_reorders_turns_and_says_so(memory, talk):
-    talk("a", "2026-01-01", "Ana: Berlin has many museums and many people love Berlin.")
-    talk("b", "2026-01-02", "Ana: About 3.7 million inhabitants are registered in Berlin.")
-    found = memory.remember("How many people live in Berlin?", deep=True, explain=True, min_score=0)
-    assert turns(found) == [("b", "0"), ("a", "0")]
-    assert not memory.warnings
+def test_a_turn_is_not_returned_for_its_neighbours_alone(memory, talk):
+    talk(
+        "a",
+        "2026-01-01",
+        "user: Never deploy on Fridays.",
+        "assistant: Understood, I will not.",
+        "user: thanks",
+    )
+    assert turns(memory.remember("deploy friday")) == [("a", "0")]
+
+
+def test_deep_lifts_the_turn_that_answers(memory, talk):
+    talk("a", "2026-01-01", "Ana: Many people love to live in Berlin.")
+    talk("b", "2026-01-02", "Ana: About 3.7 million people live in Berlin.")
+    cue = "How many people live in Berlin?"
+    assert turns(memory.remember(cue))[0] == ("a", "0")
+    best = memory.remember(cue, deep=True, explain=True).results[0]
+    assert (best.session, best.explain["deep"] > 0, memory.warnings) == ("b", True, [])
