@@ -4,17 +4,24 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mnemo.records import Filter, Memory, derived_id
+from mnemo.records import Filter, Memory
 from mnemo.workspace import Workspace
 
 MAX_POINTS = 20_000
 LABEL_CHARACTERS = 140
-_KEPT = 4
+DRIFT = 0.01
+"""The share of texts that may be edited or forgotten before the map is laid out anew."""
+_KEPT = 16
 
-Drawing = tuple[list[str], dict[str, tuple[int, float, float]]]
-"""The topics' names, and each memory's topic and place."""
 
-_drawings: dict[str, Drawing] = {}
+@dataclass(frozen=True, slots=True)
+class _Drawing:
+    topics: list[str]
+    places: dict[str, tuple[int, float, float]]
+    texts: set[int]
+
+
+_drawings: dict[object, _Drawing] = {}
 _drawing = threading.Lock()
 
 
@@ -34,33 +41,35 @@ def atlas(ws: Workspace) -> Atlas:
     found = [memory for store in ws.stores() for memory in store.memories(active, "strongest", MAX_POINTS)]
     strongest = sorted(found, key=lambda memory: -memory.strength)[:MAX_POINTS]
     memories = sorted(strongest, key=lambda memory: memory.id)
-    topics, places = _drawn(ws, memories)
+    drawing = _drawn(ws, memories)
     positions = {memory.id: position for position, memory in enumerate(memories)}
     pairs = (
         (positions[m.id], positions[r.target]) for m in memories for r in m.refs if r.target in positions
     )
     return Atlas(
-        topics,
-        [(m.id, m.text[:LABEL_CHARACTERS], *places[m.id], m.strength) for m in memories],
+        drawing.topics,
+        [(m.id, m.text[:LABEL_CHARACTERS], *drawing.places[m.id], m.strength) for m in memories],
         sorted({(min(pair), max(pair)) for pair in pairs}),
         sum(store.count(active) for store in ws.stores()),
     )
 
 
-def _drawn(ws: Workspace, memories: Sequence[Memory]) -> Drawing:
-    """Kept under a hash of the very texts, so a caller is only ever given a drawing of what they can read."""
+def _drawn(ws: Workspace, memories: Sequence[Memory]) -> _Drawing:
+    """The last drawing for this user and project while it still fits, so an edit does not shuffle the map."""
     from mnemo.cognition.topics import layout, topics
 
-    key = derived_id(str(ws.config.embedding), *(part for m in memories for part in (m.id, m.text)))
+    key = (ws.home.root, ws.user, ws.project.id)
+    texts = {hash(memory.text) for memory in memories}
     with _drawing:
-        if key not in _drawings:
+        last = _drawings.pop(key, None)
+        is_placed = last and all(memory.id in last.places for memory in memories)
+        if not (last and is_placed and len(last.texts ^ texts) <= DRIFT * len(memories)):
             themes = topics(ws, memories)
             theme_of = {id: position for position, theme in enumerate(themes) for id in theme.ids}
             placed = zip(memories, layout(ws, memories), strict=True)
-            _drawings[key] = (
-                [it.name for it in themes],
-                {m.id: (theme_of[m.id], x, y) for m, (x, y) in placed},
-            )
-            if len(_drawings) > _KEPT:
-                del _drawings[next(iter(_drawings))]
-        return _drawings[key]
+            places = {memory.id: (theme_of[memory.id], x, y) for memory, (x, y) in placed}
+            last = _Drawing([theme.name for theme in themes], places, texts)
+        _drawings[key] = last
+        if len(_drawings) > _KEPT:
+            del _drawings[next(iter(_drawings))]
+        return last

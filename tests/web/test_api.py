@@ -58,6 +58,15 @@ def test_the_map_follows_the_memories(api):
     )
 
 
+def test_forgetting_one_of_many_leaves_the_others_where_they_were(api, memory, tmp_path):
+    lines = (json.dumps({"text": f"colour{n % 7} shape{n % 11} item{n}"}) for n in range(120))
+    (tmp_path / "facts.jsonl").write_text("\n".join(lines))
+    memory.import_(tmp_path / "facts.jsonl")
+    first, *others = api.get("map")["points"]
+    api.post("forget", name=first[0])
+    assert api.get("map")["points"] == others
+
+
 def test_a_request_can_choose_another_project(api, home, tmp_path):
     other = Mnemo(home=home, project=make_repo(tmp_path / "blog"))
     other.memorize("Posts are in Markdown")
@@ -90,6 +99,13 @@ def test_bad_input_gets_the_envelope_and_stores_nothing(api, method, verb, optio
     error = response.json()["error"]
     assert (response.status_code, error["code"], bool(error["hint"])) == (status, code, True)
     assert api.get("reflect")["total"] == 0
+
+
+@pytest.mark.parametrize(("verb", "extra"), [("memorize", {}), ("note", {}), ("report", {"session": "s"})])
+def test_a_write_that_is_sent_again_is_stored_once(api, verb, extra):
+    first, again = (api.post(verb, text="Deploys go out on Tuesdays", **extra)["id"] for _ in range(2))
+    assert first == again
+    assert sum(api.get("overview")[key] for key in ("inbox", "memories", "episodes")) == 1
 
 
 def test_secrets_are_redacted_and_the_reply_says_so(api):

@@ -71,6 +71,7 @@ def private_rows(postgres, url):
 
 
 def test_no_route_reads_or_changes_what_is_private_to_another(team, postgres, on_postgres, tmp_path):
+    team.token("ana").get("map")  # So that the server has a drawing of hers in hand.
     before, answered = private_rows(postgres, on_postgres), set()
     for route in ROUTES:
         own = team.ben.post("memorize", text=f"Ben's own for {route.name}")["id"]

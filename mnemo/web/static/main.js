@@ -53,12 +53,16 @@ function movePanel(open) {
   opened = open;
 }
 
-async function refresh() {
+async function recount() {
   overview = { stale: overview?.stale ?? 0, ...(await get("overview")) };
+  drawSidebar(current(), overview);
+}
+
+async function refresh() {
+  await recount();
   document.title = `${overview.project.name} · mnemo`;
   $("#sign-in").hidden = true;
   $("#app").hidden = false;
-  drawSidebar(current(), overview);
   await draw({ again: true });
   // Last, since it reads every file that a memory refers to.
   overview.stale = overview.sees_checkout ? (await get("stale")).memories.length : 0;
@@ -101,6 +105,7 @@ function startSearch() {
 
 addEventListener("hashchange", () => (overview && !location.hash.startsWith("#token=") ? draw() : start()));
 addEventListener("changed", refresh);
+document.addEventListener("visibilitychange", () => overview && !document.hidden && recount());
 addEventListener("signed-out", () => signIn("That token no longer works. Each start of the server prints a new link."));
 addEventListener("unhandledrejection", (event) => {
   if (!event.reason.hint) return;

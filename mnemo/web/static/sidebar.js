@@ -21,7 +21,8 @@ export function drawSidebar(route, overview) {
       svg("svg", { viewBox: "0 0 20 20", "aria-hidden": "true" }, svg("path", { d: icon })),
       label,
       count(overview) > 0 && h("span.count", {}, number(count(overview))));
-  put($("nav"), LINKS.map(link));
+  const focused = [...$("nav").children].indexOf(document.activeElement);
+  put($("nav"), LINKS.map(link)).children[focused]?.focus();
   put($("#project"), overview.projects.map(({ id, name }) =>
     h("option", { value: id, selected: id === overview.project.id }, name)));
   put($("#user"), overview.user, overview.read_only && " · read-only");

@@ -7,6 +7,7 @@ import { empty, heading, opener } from "../parts.js";
 import { Plot, hue } from "./plot.js";
 
 const LISTED = 30;
+let plot;
 
 export async function map(route, overview, signal) {
   const atlas = await get("map", {}, signal);
@@ -18,7 +19,7 @@ export async function map(route, overview, signal) {
   const topics = atlas.topics.map((name) => name.toLowerCase().replaceAll(", ", " · "));
   const members = topics.map(() => []);
   for (const point of points) members[point.topic].push(point);
-  const plot = new Plot(points, atlas.edges, topics, signal);
+  plot = new Plot({ points, edges: atlas.edges, names: topics, replaced: plot?.element.isConnected && plot }, signal);
   const listing = h("div.members");
   const legend = topics.map((name, topic) =>
     h("button.topic", { "--hue": hue(topic), "aria-pressed": "false", onclick: () => choose(topic) },

@@ -20,7 +20,9 @@ export class Plot {
   #frame = 0;
   #size = { width: 0, height: 0 };
 
-  constructor(points, edges, names, signal) {
+  /** `replaced` is the plot that this one redraws, whose zoom it keeps. */
+  constructor({ points, edges, names, replaced }, signal) {
+    if (replaced) this.#view = replaced.#view;
     Object.assign(this, { points, edges });
     this.groups = names.map((name, topic) => {
       const own = points.filter((point) => point.topic === topic);
@@ -171,6 +173,7 @@ export class Plot {
   #label(pen, place, isVisible) {
     const taken = [];
     for (const group of this.topic === null ? this.groups : [this.groups[this.topic]]) {
+      if (!group.own.length) continue;
       const [x, y] = place(group);
       const { width } = pen.measureText(group.name);
       const left = Math.min(Math.max(x - width / 2, 8), this.#size.width - width - 8);
