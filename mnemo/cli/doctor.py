@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from mnemo.cli.invocation import call
-from mnemo.cli.screen import Screen, view
+from mnemo.cli.screen import Part, Screen, view
 from mnemo.health.doctor import Diagnosis
 
 app = typer.Typer()
@@ -29,8 +29,8 @@ def doctor(
 def _diagnosis(reply: Diagnosis, screen: Screen) -> None:
     for done in reply.repaired:
         screen.line(done)
-    rows = (
+    rows: list[list[Part]] = [
         [(c.status, _STYLES[c.status]), c.name, f"{c.detail}\n{c.remedy}" if c.remedy else c.detail]
         for c in reply.checks
-    )
+    ]
     screen.table(["", "", ""], rows)

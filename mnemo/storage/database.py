@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import threading
+import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,6 +18,8 @@ from mnemo.storage.durable import make_folder
 BUSY_SECONDS = 60
 SUMMED_PAGES = 512
 """Up to 2 MiB, a database has a checksum of the whole: SQLite does not notice a flipped bit in a value."""
+SUM_SECONDS = 0.2
+"""A checksum takes milliseconds, so a burst of writes shares one."""
 
 _UNWRITABLE = {sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM}
 _DISK_TROUBLE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM}
@@ -65,6 +68,8 @@ class Database:
         self._seen = _NO_FILES
         self._file_number = 0
         self._thread = threading.local()
+        self._summed_at = -SUM_SECONDS
+        self._later_sum: threading.Timer | None = None
         self._trouble: str | None = None
         """Why the disk is not written for the rest of this command."""
 
@@ -124,12 +129,12 @@ class Database:
     def settle(self) -> str | None:
         with self._lock:
             trouble, self._trouble = self._trouble, None
-            if self._connection and self._mode == "file" and not self._connection.in_transaction:
-                now = self._files.stamps()
-                with suppress(sqlite3.DatabaseError):  # The next command meets it again.
-                    if self._are_ours(now) and (image := _image(self._connection)):
-                        self._files.record_sum(image)
-                        self._seen = now
+            if time.monotonic() - self._summed_at >= SUM_SECONDS:
+                self._record_sum()
+            elif not self._later_sum:
+                self._later_sum = threading.Timer(SUM_SECONDS, self._record_sum)
+                self._later_sum.daemon = True
+                self._later_sum.start()
         return trouble and f"The index {self.path} was not saved: {trouble}. Check the disk's space."
 
     def is_sound(self) -> bool:
@@ -178,6 +183,8 @@ class Database:
 
     def close(self) -> None:
         with self._lock:
+            if self._later_sum:
+                self._record_sum()
             if self._connection:
                 # SQLite leaves a deleted database alone. Otherwise it would read memory that is gone.
                 if self._mode == "file" and self._files.stamps().torn_from(self._seen):
@@ -185,6 +192,22 @@ class Database:
                 self._connection.close()
                 self._connection = None
                 self.generation += 1
+
+    def _record_sum(self) -> None:
+        with self._lock, suppress(sqlite3.DatabaseError):  # The next command meets the error again.
+            if self._later_sum:
+                self._later_sum.cancel()
+            self._later_sum, self._summed_at = None, time.monotonic()
+            connection, now = self._connection, self._files.stamps()
+            if not connection or connection.in_transaction or self._mode != "file" or not self._are_ours(now):
+                return
+            if not self._has_sum(connection) and (image := _image(connection)):
+                self._files.record_sum(image)
+                self._seen = now
+
+    def _has_sum(self, connection: sqlite3.Connection) -> bool:
+        state = connection.execute("SELECT * FROM pragma_schema_version, pragma_application_id").fetchone()
+        return self._files.has_sum(*state)
 
     def _remove_ours(self) -> None:
         with suppress(OSError), self._files.turn():
@@ -212,7 +235,7 @@ class Database:
 
     def _is_intact(self, connection: sqlite3.Connection) -> bool:
         try:
-            return not self._files.contradicts(_image(connection))
+            return not (self._has_sum(connection) and self._files.contradicts(_image(connection)))
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             return _code(error) == sqlite3.SQLITE_BUSY
 

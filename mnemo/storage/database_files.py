@@ -2,6 +2,7 @@
 
 import glob
 import os
+import struct
 import sys
 import zlib
 from collections.abc import Iterator
@@ -80,7 +81,7 @@ class DatabaseFiles:
     def remove(self) -> None:
         """With the vector snapshots, which are named `DATABASE.LAYER.SNAPSHOT.KIND`."""
         snapshots = self._path.parent.glob(f"{glob.escape(self._path.name)}.*.*.*")
-        for name in (*self._names, self._sum, *snapshots):
+        for name in (*self._names, self._sum, *map(str, snapshots)):
             with suppress(FileNotFoundError):
                 os.unlink(name)
 
@@ -88,16 +89,20 @@ class DatabaseFiles:
         with suppress(OSError), open(os.open(self._sum, os.O_CREAT | os.O_WRONLY, 0o600), "wb") as file:
             file.write(_state(image) + zlib.crc32(image).to_bytes(4))
 
+    def has_sum(self, schema_cookie: int, application_id: int) -> bool:
+        """Whether the checksum on record is of this very state of the database."""
+        return self._recorded()[:-4] == struct.pack(">ii", schema_cookie, application_id)
+
     def contradicts(self, image: bytes) -> bool:
-        """Whether the checksum on record is of this very state of the database, and differs."""
+        recorded = self._recorded()
+        return (
+            bool(image) and recorded[:-4] == _state(image) and recorded[-4:] != zlib.crc32(image).to_bytes(4)
+        )
+
+    def _recorded(self) -> bytes:
         with suppress(OSError), open(self._sum, "rb") as file:
-            recorded = file.read()
-            return (
-                bool(image)
-                and recorded[:-4] == _state(image)
-                and recorded[-4:] != zlib.crc32(image).to_bytes(4)
-            )
-        return False
+            return file.read()
+        return b""
 
 
 def _state(image: bytes) -> bytes:

@@ -16,7 +16,7 @@ _HINT = "Correct the file's frontmatter."
 def split(content: bytes) -> tuple[str, str]:
     """The header's YAML, empty if there is none, and the body.
 
-    A file saved with CRLF is read as LF. In one saved with LF, a carriage return is the text's own.
+    A file saved with CRLF or CR is read as LF. In one saved with LF, a carriage return is the text's own.
     """
     try:
         text = content.decode("utf-8-sig")
@@ -24,6 +24,8 @@ def split(content: bytes) -> tuple[str, str]:
         raise InvalidInput(f"It is not UTF-8 text (byte {error.start}).", "Save it as UTF-8.") from None
     if text[: text.find("\n") + 1].endswith("\r\n"):
         text = text.replace("\r\n", "\n")
+    elif "\n" not in text:
+        text = text.replace("\r", "\n")
     opening = _OPENING.match(text)
     closing = opening and _CLOSING.search(text, opening.end())
     if not opening or not closing:

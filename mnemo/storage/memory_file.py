@@ -47,8 +47,10 @@ def parse(content: bytes, *, scope: str, status: Status, stem: str, modified: da
     text = body.removeprefix("\n").removesuffix("\n") if keys.get("verbatim") == "true" else _trimmed(body)
     if not text.strip():
         raise InvalidInput("It has no text.", "Write the memory below the frontmatter, or delete the file.")
-    if "\0" in text or len(text.encode()) > MAX_TEXT_BYTES:
-        raise InvalidInput("It is not text, or is over the limit of 1 MiB.", "Save it as UTF-8, or split it.")
+    if "\0" in text:
+        raise InvalidInput("It holds a NUL character.", "Save it as UTF-8 text.")
+    if len(text.encode()) > MAX_TEXT_BYTES:
+        raise InvalidInput("Its text is over the limit of 1 MiB.", "Split it.")
 
     values: dict[str, Any] = {
         "id": derived_id(scope, stem),

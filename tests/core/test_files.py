@@ -311,3 +311,9 @@ def test_a_long_lived_process_recovers_from_another_versions_index(memory, folde
         assert other.query("SELECT * FROM other") == []
         other.close()
     assert found(memory, "seed") == ["Seed"]
+
+
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_line_endings_change_nothing(newline):
+    content = "---\ntype: user\n---\n\nOtters\nswim\n"
+    assert parse(content.replace("\n", newline).encode()) == parse(content.encode())

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -25,9 +26,10 @@ READER = """
 import json, sys
 from benches.fault_injection import WordVectors
 from mnemo import Mnemo, workspace
+from mnemo.storage import database
 from mnemo.storage.vectors import layer, searcher
 workspace.open_embedder = lambda *_: WordVectors()
-layer.FOLD_FROM, searcher.SCANNED_WHEN_COLD = 1, 0
+layer.FOLD_FROM, searcher.SCANNED_WHEN_COLD, database.SUM_SECONDS = 1, 0, 0
 memory = Mnemo(project=sys.argv[1])
 for line in sys.stdin:
     memory.consolidate(index_only=True)
@@ -99,6 +101,17 @@ def test_damage_to_each_file_changes_no_answer(ask, home, kind, then):
         content = DAMAGE[kind](path.read_bytes(), dice)
         path.unlink() if content is None else path.write_bytes(content)
         assert ask(then) == right, path
+
+
+def test_the_last_write_of_a_burst_is_covered_too(memory, home, no_model):
+    for word in ("one", "two", "pelican"):
+        memory.memorize(f"Fact {word}")
+    memory.close()
+    [index] = home.glob("cache/stores/*.db")
+    # Only the keyword index holds the word without a space before it.
+    index.write_bytes(damaged := re.sub(rb"(?<![ -])pelican", b"pelicon", content := index.read_bytes()))
+    assert damaged != content
+    assert [result.text for result in memory.remember("pelican").results] == ["Fact pelican"]
 
 
 def test_a_large_index_is_guarded_by_its_rows_checksums(memory, home, no_model, monkeypatch):
