@@ -75,6 +75,10 @@ def answered(memory: Mnemo, queries: list[str]) -> float:
     return mean(any(hit.score >= FLOOR for hit in ask(memory, query)) for query in queries)
 
 
+def _cells(figures: list[float]) -> str:
+    return " | ".join("" if math.isnan(figure) else f"{figure:.3f}" for figure in figures)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labels", type=Path)
@@ -98,8 +102,8 @@ def main() -> None:
                 answered(memory, UNRELATED.read_text().splitlines()),
             ]
             rows.append(row)
-            print(f"| {it['name']} | {len(it['queries'])} | {' | '.join(f'{x:.3f}' for x in row)} |")
-        print(f"| **Mean** | | {' | '.join(f'{mean(column):.3f}' for column in zip(*rows, strict=True))} |")
+            print(f"| {it['name']} | {len(it['queries'])} | {_cells(row)} |")
+        print(f"| **Mean** | | {_cells([mean(column) for column in zip(*rows, strict=True)])} |")
         if arguments.ablate:
             print("\n| Without | NDCG@10 |\n|---|---|")
             for rule in ranking.WEIGHTS:

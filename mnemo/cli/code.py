@@ -59,5 +59,5 @@ def _learned(reply: Learned, screen: Screen) -> None:
 
 def show_change(change: RefChange, screen: Screen) -> None:
     screen.line((change.summary, "yellow"), indent=2)
-    for line in (change.diff or "").splitlines():
+    for line in (change.diff or "").expandtabs(4).splitlines():
         screen.line((line, {"+": "green", "-": "red"}.get(line[:1], "dim")), indent=4)

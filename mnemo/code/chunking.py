@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from mnemo.code.outline import Definition
@@ -15,6 +15,8 @@ LONG_VALUE = 5
 """A constant of fewer lines shares a chunk with its neighbours."""
 
 _ABOVE = re.compile(r"\s*(?://|/\*|\*|#(?!include|if|else|endif|define|pragma)|--|@\w)")
+_COPYRIGHT = re.compile(r"(?i)copyright (?:\(c\)|©|\d{4}|\w+,? \w+)|licensed (?:to|under) ")
+_TERMS = re.compile(r"(?i)licen[sc]e|warrant|damage|the software")
 _SUBSTANCE = re.compile(r"\b(?!(?:end|endif|else|private|protected|public)\b)\w")
 
 
@@ -29,8 +31,8 @@ def by_syntax(source: Source, max_lines: int) -> Iterator[Piece]:
     if not source.definitions:
         yield from by_paragraph(source, max_lines)
         return
-    line = 1
-    for _, run in groupby(_owners(source, max_lines), key=lambda owner: owner and owner.symbol):
+    line = _licence_lines(source.lines) + 1
+    for _, run in groupby(_owners(source, max_lines)[line - 1 :], key=lambda owner: owner and owner.symbol):
         owners = list(run)
         for start, end in _split(source.lines, line, line + len(owners) - 1, max_lines, MAX_CHARS):
             owner = owners[start - line]
@@ -57,6 +59,16 @@ STRATEGIES: dict[str, Callable[[Source, int], Iterator[Piece]]] = {
     "paragraph": by_paragraph,
     "lines": by_lines,
 }
+
+
+def _licence_lines(lines: list[str]) -> int:
+    """How many lines the licence at the top of a file takes. It answers no question about the code."""
+    comment = list(takewhile(_ABOVE.match, lines[:60]))
+    if not any(map(_COPYRIGHT.search, comment[:2])):
+        return 0
+    return max(
+        number for number, line in enumerate(comment, 1) if _COPYRIGHT.search(line) or _TERMS.search(line)
+    )
 
 
 def _owners(source: Source, max_lines: int) -> list[Definition | None]:

@@ -26,9 +26,7 @@ FILE_K1, FILE_B = 3.0, 0.75
 NAME_WEIGHT = 3.0
 TITLE_WEIGHT = 2.0
 """How much more the first line of a longer cue counts: it is a report's title."""
-INHERITED = 0.85
-"""The share of its file's cosine that a chunk without a vector has."""
-LOOKUP_WEIGHT = 5.0
+LOOKUP_WEIGHT = 8.0
 """How much more a definition counts when its name is the whole cue: enough to come before any use."""
 
 _ONE_NAME = re.compile(r"[\w$~]+(?:\.[\w$~]+)*[?!]?")
@@ -113,7 +111,7 @@ def gather(
         "keywords": chunk[chunks],
         "file_keywords": file[files],
         "path": path[files],
-        "meaning": _cosines(index.layer, layout.keys[chunks], vector, INHERITED * file_meaning),
+        "meaning": _cosines(index.layer, layout.keys[chunks], vector, file_meaning),
         "file_meaning": file_meaning,
         "definition": defined[chunks],
         "quoted": quoted[chunks],
@@ -180,7 +178,8 @@ def _defined(index: CodeIndex, layout: Layout, cue: str, named: Mentions) -> tup
     for identifier in identifiers:
         found = by_name.get(outline.last_name(identifier).lower(), [])
         fits = [_fit(identifier, path, symbol) for path, symbol in found]
-        rivals = len({path for (path, _), fit in zip(found, fits, strict=True) if fit > 0.7 * max(fits)})
+        good = 0.7 * max(fits, default=0)
+        rivals = len({path for (path, _), fit in zip(found, fits, strict=True) if fit > good})
         share = LOOKUP_WEIGHT if is_lookup else 1 / math.sqrt(max(rivals, 1) * len(identifiers))
         for (_, symbol), fit, at in zip(
             found, fits, layout.numbers([it.chunk for _, it in found]), strict=True
@@ -209,6 +208,7 @@ def _cited(layout: Layout, named: Mentions) -> Scores:
             )
             for number in layout.by_name.get(parts[-1], ())
         }
-        best = [number for number, count in shared.items() if count == max(shared.values())]
+        most = max(shared.values(), default=0)
+        best = [number for number, count in shared.items() if count == most]
         scores[best] = np.maximum(scores[best], 1 / max(len(best), 1))
     return scores / math.sqrt(max(scores.sum(), 1))

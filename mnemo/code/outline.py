@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+MAX_SYMBOL = 300
+"""What is nested inside a longer qualified name than this is not told apart."""
+
 Kind = Literal["type", "function", "value", "scope", "section"]
 """A `scope` only lends its name to its members, as a Rust `impl` block does."""
 
@@ -131,6 +134,8 @@ def syntax_definitions(root: "Node", language: str, content: bytes) -> list[Defi
             opens_at += 1
         elif node.type in _FUNCTION_VALUES:
             local = True
+        if len(owner) > MAX_SYMBOL:
+            continue
         if local and not (nesting and nesting.search(content, opens_at, node.end_byte)):
             continue
         stack.extend((child, outer, owner, local) for child, outer in _members(node, extent, kinds))
@@ -267,7 +272,7 @@ def declared_definitions(lines: list[str]) -> list[Definition]:
                 break
             unfinished.pop()
             found.append(Definition(symbol, kind, start, number if closes else previous))
-        if declared := _DECLARATION.match(line):
+        if (declared := _DECLARATION.match(line[:MAX_SYMBOL])) and len(unfinished) < 8:
             symbol = ".".join([*(outer[2] for outer in unfinished[-1:]), declared[2].replace(":", ".")])
             unfinished.append((number, indent, symbol, "type" if declared[1] else "function"))
         previous = number

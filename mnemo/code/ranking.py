@@ -14,21 +14,21 @@ from mnemo.code.roles import ASKED_FOR, Role
 
 WEIGHTS = {
     "keywords": 3.5,
-    "file_keywords": 2.5,
+    "file_keywords": 2.8,
     "path": 1.2,
-    "meaning": 3.5,
-    "file_meaning": 5.0,
-    "definition": 1.5,
-    "quoted": 6.0,
+    "meaning": 4.5,
+    "file_meaning": 3.5,
+    "definition": 1.0,
+    "quoted": 7.0,
     "cited": 2.0,
     "size": 0.4,
-    "role": 6.5,
+    "role": 7.0,
     "repeat": 5.0,
 }
 """Rounded from a softmax regression over all the labelled sets together."""
 DECAY = 0.05
 """How fast scores fall with the distance from the best hit."""
-DOUBTFUL = 0.35
+DOUBTFUL = 0.1
 USUAL_COSINE = 0.22
 """Stands in where there are no vectors."""
 SHORT_CUE = 12

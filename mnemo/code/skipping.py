@@ -53,7 +53,7 @@ def by_content(source: Source) -> str | None:
     size = len(source.raw)
     is_data = source.language in NOT_CODE - {"markdown"}
     if source.is_binary and not source.is_too_large:
-        return "binary"
+        return "UTF-16 text" if source.raw.startswith((b"\xff\xfe", b"\xfe\xff")) else "binary"
     if source.is_too_large or (is_data and size > MAX_DATA_BYTES):
         return "too large"
     code = _FIRST_STATEMENT.search(source.raw, 0, HEADER_BYTES)

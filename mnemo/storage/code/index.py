@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import cached_property
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_BATCHES = 48
-_VERSION = 4
+_VERSION = 5
 _SCHEMA = f"""
 CREATE TABLE state (
     revision INTEGER NOT NULL, next_chunk INTEGER NOT NULL, batches INTEGER NOT NULL,
@@ -30,18 +31,19 @@ CREATE TABLE state (
 INSERT INTO state VALUES (0, 1, 0, 0, '', NULL, NULL);
 CREATE TABLE folders (path TEXT PRIMARY KEY, stamp INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE files (
-    path TEXT NOT NULL UNIQUE, stamp INTEGER NOT NULL, digest BLOB NOT NULL, skipped TEXT,
-    has_secrets INTEGER NOT NULL, first INTEGER NOT NULL, lengths BLOB NOT NULL, title TEXT NOT NULL
+    path TEXT NOT NULL UNIQUE, skipped TEXT, has_secrets INTEGER NOT NULL, first INTEGER NOT NULL,
+    lengths BLOB NOT NULL, checksum INTEGER NOT NULL, stamp INTEGER NOT NULL, digest BLOB NOT NULL,
+    title TEXT NOT NULL
 );
 CREATE INDEX files_by_digest ON files (digest);
 CREATE TABLE chunks (
-    key INTEGER PRIMARY KEY, file INTEGER NOT NULL, start INTEGER NOT NULL, end INTEGER NOT NULL,
-    symbol TEXT, gist TEXT NOT NULL
+    key INTEGER PRIMARY KEY, start INTEGER NOT NULL, end INTEGER NOT NULL, symbol TEXT,
+    checksum INTEGER NOT NULL, gist TEXT NOT NULL, file INTEGER NOT NULL
 );
 CREATE TABLE pending (key INTEGER PRIMARY KEY);
 CREATE TABLE symbols (
     name TEXT NOT NULL COLLATE NOCASE, symbol TEXT NOT NULL, kind TEXT NOT NULL,
-    start INTEGER NOT NULL, end INTEGER NOT NULL, chunk INTEGER NOT NULL
+    start INTEGER NOT NULL, end INTEGER NOT NULL, chunk INTEGER NOT NULL, checksum INTEGER NOT NULL
 );
 CREATE INDEX symbols_by_name ON symbols (name);
 CREATE INDEX symbols_by_chunk ON symbols (chunk);
@@ -50,8 +52,7 @@ CREATE TABLE postings (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, entrie
 {schema("file")}
 """
 _AMONG = "IN (SELECT value FROM json_each(?))"
-_SYMBOLS = """SELECT path, name, symbols.symbol, kind, symbols.start, symbols.end, chunk FROM symbols
-    CROSS JOIN chunks ON key = chunk CROSS JOIN files ON files.rowid = file"""
+_SYMBOL = "name, symbols.symbol, kind, symbols.start, symbols.end, chunk, symbols.checksum, path"
 
 
 class CodeIndex:
@@ -106,25 +107,25 @@ class CodeIndex:
         return Counts(files, int(chunks), pending)
 
     def chunks(self, keys: Sequence[int]) -> dict[int, Chunk]:
-        rows = self.db.query(
-            f"SELECT key, start, end, symbol, gist FROM chunks WHERE key {_AMONG}", [json.dumps(keys)]
-        )
-        return {key: Chunk(*row) for key, *row in rows}
+        sql = f"SELECT key, start, end, symbol, checksum, gist FROM chunks WHERE key {_AMONG}"
+        return {key: Chunk(*row) for key, *row in self._checked(sql, [json.dumps(keys)], 4)}
 
     def defining(self, names: Iterable[str]) -> list[tuple[str, Symbol]]:
         """Each definition with one of these unqualified names, in any letter case, and its file."""
-        rows = self.db.query(f"{_SYMBOLS} WHERE name {_AMONG}", [json.dumps(list(names))])
-        return [(path, Symbol(*row)) for path, *row in rows]
+        sql = (
+            f"SELECT {_SYMBOL} FROM symbols CROSS JOIN chunks ON key = chunk "
+            f"CROSS JOIN files ON files.rowid = file WHERE name {_AMONG}"
+        )
+        return [(path, Symbol(*row)) for *row, path in self._checked(sql, [json.dumps(list(names))], 6)]
 
     def longest_definitions(self, paths: Sequence[str], limit: int) -> list[tuple[str, Symbol]]:
         """The longest types, functions and sections of these files."""
-        rows = self.db.query(
-            "SELECT path, name, symbol, kind, start, end, chunk FROM files CROSS JOIN symbols "
+        sql = (
+            f"SELECT {_SYMBOL} FROM files CROSS JOIN symbols "
             "ON chunk >= first AND chunk < first + length(lengths) / 4 "
-            f"WHERE path {_AMONG} AND kind != 'value' ORDER BY start - end, path, start LIMIT ?",
-            [json.dumps(paths), limit],
+            f"WHERE path {_AMONG} AND kind != 'value' ORDER BY start - end, path, start LIMIT ?"
         )
-        return [(path, Symbol(*row)) for path, *row in rows]
+        return [(path, Symbol(*row)) for *row, path in self._checked(sql, [json.dumps(paths), limit], 6)]
 
     def use_settings(self, settings: str) -> None:
         """Have every file read again if it was chunked under other settings. It stays searchable."""
@@ -201,7 +202,7 @@ class CodeIndex:
                 self._average_files(keys)
 
     def _average_files(self, keys: Sequence[int]) -> None:
-        """Give a vector to those of these chunks' files that now have all of theirs. Long chunks count more."""
+        """Give a vector to each of these chunks' files that has all of its own. Long chunks count more."""
         import numpy as np
 
         complete = self.db.query(
@@ -222,16 +223,19 @@ class CodeIndex:
         # A renamed file keeps its title until it is edited, and with it its vectors.
         title = self.db.value("SELECT title FROM files WHERE digest = ?", [file.digest]) or _title(file.path)
         self._remove(connection, file.path)
-        number = connection.execute(
-            "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            [file.path, file.stamp, file.digest, file.skipped, file.has_secrets, first, file.lengths, title],
-        ).lastrowid
-        chunks = [(key, number, *chunk) for key, chunk in enumerate(file.chunks, first)]
-        connection.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)", chunks)
-        connection.execute(
-            "INSERT INTO pending SELECT key FROM chunks WHERE key >= ? AND gist != ''", [first]
+        facts = _sealed(file.path, file.skipped, int(file.has_secrets), first, file.lengths)
+        sql = "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        number = connection.execute(sql, [*facts, file.stamp, file.digest, title]).lastrowid
+        chunks = list(enumerate(file.chunks, first))
+        connection.executemany(
+            "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [(*_sealed(key, it.start, it.end, it.symbol), it.gist, number) for key, it in chunks],
         )
-        connection.executemany(f"INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ? + {first})", file.symbols)
+        connection.executemany("INSERT INTO pending VALUES (?)", [(key,) for key, it in chunks if it.gist])
+        connection.executemany(
+            "INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ?, ?)",
+            [_sealed(*symbol[:-1], first + symbol.chunk) for symbol in file.symbols],
+        )
 
     def _remove(self, connection: sqlite3.Connection, path: str) -> None:
         for first, size in self.db.query(
@@ -247,18 +251,23 @@ class CodeIndex:
             self.file_layer.remove([first] if size else [])
 
     def _read_files(self) -> dict[str, IndexedFile]:
-        rows = self.db.query(
-            "SELECT path, stamp, digest, skipped, has_secrets, first, lengths FROM files ORDER BY first"
-        )
-        files = list(map(IndexedFile._make, rows))
-        if not all(
-            type(it.path) is str and type(it.first) is int and type(it.lengths) is bytes for it in files
-        ):
-            raise self.db.damaged()
-        return {file.path: file for file in files}
+        columns = "path, skipped, has_secrets, first, lengths, checksum, stamp, digest"
+        rows = self._checked(f"SELECT {columns} FROM files ORDER BY first", [], 5)
+        return {row[0]: IndexedFile._make(row) for row in rows}
 
     def _read_folders(self) -> dict[str, int]:
-        return dict(self.db.query("SELECT path, stamp FROM folders"))
+        return dict(self.db.query("SELECT CAST(path AS TEXT), stamp FROM folders"))
+
+    def _checked(self, sql: str, parameters: Sequence[Any], sealed: int) -> list[tuple[Any, ...]]:
+        """Rows without the checksum that follows their first `sealed` values. SQLite checks no content."""
+        rows = self.db.query(sql, parameters)
+        if any(_sealed(*row[:sealed]) != row[: sealed + 1] for row in rows):
+            raise self.db.damaged()
+        return [row[:sealed] + row[sealed + 1 :] for row in rows]
+
+
+def _sealed(*values: object) -> tuple[object, ...]:
+    return *values, zlib.crc32(ascii(values).encode())
 
 
 def _title(path: str) -> str:

@@ -54,13 +54,13 @@ class Batch:
 
 class IndexedFile(NamedTuple):
     path: str
-    stamp: int
-    digest: bytes
     skipped: str | None
     has_secrets: bool
     first: int
     """The key of its first chunk; the others follow without a gap."""
     lengths: bytes
+    stamp: int
+    digest: bytes
 
     @property
     def size(self) -> int:
