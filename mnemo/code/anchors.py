@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mnemo.code import outline
+from mnemo.code.chunking import ABOVE_A_DEFINITION
 from mnemo.code.excerpts import code_result, safe_lines
 from mnemo.code.fingerprint import Fingerprint
 from mnemo.code.memo import per_call
@@ -107,8 +108,16 @@ def _span(source: Source, start: int, end: int) -> Place:
     if start > len(source.lines):
         raise InvalidInput(f"{source.path} has only {len(source.lines)} lines.", _FORMS)
     end = min(end, len(source.lines))
-    symbol = next((it.symbol for it in source.definitions if (it.start, it.end) == (start, end)), None)
-    return Place(source.path, "current", start, end, symbol, source)
+    for found in source.definitions:
+        # It may be given with the comment above it, or without its decorators.
+        between = (
+            source.lines[min(start, found.start) - 1 : max(start, found.start) - 1]
+            if found.end == end
+            else None
+        )
+        if between is not None and found.kind != "section" and all(map(ABOVE_A_DEFINITION.match, between)):
+            return Place(source.path, "current", found.start, end, found.symbol, source)
+    return Place(source.path, "current", start, end, None, source)
 
 
 def named_in(ws: Workspace, text: str) -> list[Ref]:

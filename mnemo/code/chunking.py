@@ -14,7 +14,7 @@ PARAGRAPH_CHARS = 1200
 LONG_VALUE = 5
 """A constant of fewer lines shares a chunk with its neighbours."""
 
-_ABOVE = re.compile(r"\s*(?://|/\*|\*|#(?!include|if|else|endif|define|pragma)|--|@\w)")
+ABOVE_A_DEFINITION = re.compile(r"\s*(?://|/\*|\*|#(?!include|if|else|endif|define|pragma)|--|@\w)")
 _COPYRIGHT = re.compile(r"(?i)copyright (?:\(c\)|©|\d{4}|\w+,? \w+)|licensed (?:to|under) ")
 _TERMS = re.compile(r"(?i)licen[sc]e|warrant|damage|the software")
 _SUBSTANCE = re.compile(r"\b(?!(?:end|endif|else|private|protected|public)\b)\w")
@@ -63,7 +63,7 @@ STRATEGIES: dict[str, Callable[[Source, int], Iterator[Piece]]] = {
 
 def _licence_lines(lines: list[str]) -> int:
     """How many lines the licence at the top of a file takes. It answers no question about the code."""
-    comment = list(takewhile(_ABOVE.match, lines[:60]))
+    comment = list(takewhile(ABOVE_A_DEFINITION.match, lines[:60]))
     if not any(map(_COPYRIGHT.search, comment[:2])):
         return 0
     return max(
@@ -86,7 +86,7 @@ def _owners(source: Source, max_lines: int) -> list[Definition | None]:
             found.kind != "section"
             and first
             and owners[first - 1] is outer
-            and _ABOVE.match(lines[first - 1])
+            and ABOVE_A_DEFINITION.match(lines[first - 1])
         ):
             first -= 1
         owners[first:last] = [found] * (last - first)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 SKETCH_SIZE = 16
-_FORMAT = re.compile(r"([0-9a-f]{16})-([0-9a-f]{8})-(\d{1,9})-((?:[0-9a-f]{4})*)")
+_FORMAT = re.compile(r"([0-9a-f]{16})-([0-9a-f]{8})-(\d{1,9})-((?:[0-9a-f]{4})*)(?:-([0-9a-f]{8}))?")
 _WORD = re.compile(r"\w+")
 _LAYOUT = re.compile(r"""[\s,;()'"\\]+""")
 _PUNCTUATION = frozenset({",", "(", ")", "line_continuation", "empty_statement", "\n"})
@@ -36,24 +36,29 @@ class Fingerprint:
     size: int
     sketch: frozenset[int]
     """The smallest hashes of its word pairs (Broder, 1997), which mostly survive an edit."""
+    home: str | None = None
+    """Only for lines that occur twice in their file: a hash of the symbol around them."""
 
     @classmethod
     def of(cls, source: Source, start: int | None = None, end: int | None = None) -> "Fingerprint":
         lines = [] if source.is_binary else source.lines[(start or 1) - 1 : end]
         sketch = frozenset(nsmallest(SKETCH_SIZE, features(lines)))
-        return cls(code_hash(source, start, end), seal(source, start, end), sum(map(size, lines)), sketch)
+        is_repeated = start and _squeezed(source.lines).count(_squeezed(lines)) > 1
+        around = home(source, start) if start and is_repeated else None
+        return cls(
+            code_hash(source, start, end), seal(source, start, end), sum(map(size, lines)), sketch, around
+        )
 
     @classmethod
     def parse(cls, digest: str | None) -> "Fingerprint | None":
         if not (match := _FORMAT.fullmatch(digest or "")):
             return None
         sketch = frozenset(int(value, 16) for value in re.findall("....", match[4]))
-        return cls(match[1], match[2], int(match[3]), sketch)
+        return cls(match[1], match[2], int(match[3]), sketch, match[5])
 
     def __str__(self) -> str:
-        return (
-            f"{self.code}-{self.seal}-{self.size}-{''.join(f'{value:04x}' for value in sorted(self.sketch))}"
-        )
+        sketch = "".join(f"{value:04x}" for value in sorted(self.sketch))
+        return "-".join([self.code, self.seal, str(self.size), sketch, *filter(None, [self.home])])
 
     def likeness(self, lines: list[str]) -> float:
         """About what share of the remembered code is in these lines, less where they are far longer."""
@@ -69,6 +74,15 @@ def features(lines: Iterable[str]) -> set[int]:
 def size(line: str) -> int:
     """The characters that no formatter adds or takes away."""
     return len(_LAYOUT.sub("", line))
+
+
+def _squeezed(lines: list[str]) -> str:
+    return "\n".join(["", *map(str.strip, lines), ""])
+
+
+def home(source: Source, line: int) -> str:
+    around = [found.symbol for found in source.definitions if found.start <= line <= found.end]
+    return f"{zlib.crc32(''.join(around[-1:]).encode()):08x}"
 
 
 def seal(source: Source, start: int | None, end: int | None) -> str:

@@ -68,7 +68,7 @@ def rank(layout: Layout, evidence: Evidence, cue: str, limit: int) -> list[Ranke
 
 
 def _total(signals: dict[str, Scores]) -> Scores:
-    return np.array([WEIGHTS[name] for name in signals]) @ np.stack(list(signals.values()))
+    return np.asarray(np.dot([WEIGHTS[name] for name in signals], list(signals.values())))
 
 
 def _role(layout: Layout, cue: str) -> Scores:

@@ -138,6 +138,11 @@ def _span_in(source: Source, ref: Ref, known: Fingerprint) -> Place | None:
     origin = ref.start_line or 1
     height = max((ref.end_line or origin) - origin + 1, 1)
     held = [known.sketch & fingerprint.features([line]) for line in source.lines]
+    if known.home:
+        held = [
+            it if it and fingerprint.home(source, n) == known.home else frozenset()
+            for n, it in enumerate(held, 1)
+        ]
     sizes = [0, *accumulate(map(fingerprint.size, source.lines))]
     ends = {total: line for line, total in reversed(list(enumerate(sizes)))}
     runs = [(line, ends.get(sizes[line - 1] + known.size, 0)) for line in range(1, len(sizes))]
@@ -154,7 +159,8 @@ def _span_in(source: Source, ref: Ref, known: Fingerprint) -> Place | None:
     # Lines of nothing but brackets have no size, so a run may go on for a line or two.
     tried = [(start, end + more) for start, end in sorted(same_size, key=distance)[:200] for more in range(3)]
     for start, end in [*sorted(likeliest, key=distance)[:50], *tried]:
-        if end <= len(held) and code_hash(source, start, end) == known.code:
+        is_same = end <= len(held) and code_hash(source, start, end) == known.code
+        if is_same and (not known.home or fingerprint.home(source, start) == known.home):
             return _place(source, ref, start, end, None, same=True)
     if not most or most < len(known.sketch) * ALIKE / 2:
         return None

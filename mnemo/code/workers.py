@@ -20,7 +20,7 @@ from mnemo.code.parsing import Job, Parser
 from mnemo.errors import MnemoError
 from mnemo.storage.code.rows import Batch
 
-MAX_WORKERS = 12
+MAX_WORKERS = 8
 """Past this the one process that writes the index cannot keep up."""
 
 

@@ -80,6 +80,30 @@ def test_vectors_can_follow_later(cli, repo):
     assert (rest["embedded"], rest["pending"]) == (learned["chunks"] - search.MAX_EMBEDDED, 0)
 
 
+def test_a_missing_model_only_warns(cli, repo, tmp_path):
+    commit(repo, {"cart.py": CART})
+    offline = {"HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
+    reply = cli.reply("learn", env=offline)
+    assert reply["data"]["pending"] == reply["data"]["chunks"]
+    assert "No embedding model" in reply["warnings"][0]
+    assert (
+        cli("remember", "drop everything", "--in", "code", env=offline)["results"][0]["symbol"]
+        == "Cart.empty"
+    )
+    assert cli("consolidate")["embedded"] >= reply["data"]["chunks"]
+    assert cli("status")["code"]["pending"] == 0
+
+
+def test_vectors_of_another_model_are_replaced(memory, repo):
+    commit(repo, {"cart.py": CART})
+    chunks = memory.learn().chunks
+    index = indexing.open_index(memory.workspace())
+    index.use_model("another")
+    assert (index.layer.count(), index.file_layer.count(), index.count_pending()) == (0, 0, chunks)
+    assert memory.learn().pending == 0
+    assert (index.layer.count(), index.file_layer.count()) == (chunks, 2)
+
+
 @pytest.mark.usefixtures("no_model")
 class TestWithoutModel:
     def test_a_messy_repository_is_learned_once_and_left_alone(self, memory, repo, tmp_path):

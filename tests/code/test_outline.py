@@ -85,6 +85,13 @@ def test_a_comment_goes_with_the_definition_below_it():
     assert [(it.start, it.end) for it in STRATEGIES["syntax"](source, 100) if it.owner] == [(3, 6)]
 
 
+def test_a_licence_header_is_in_no_chunk():
+    source = Source(
+        "a.go", b"// Copyright 2020 Shop\n// Under the MIT license.\n\npackage a\nfunc Pay() {}\n"
+    )
+    assert [it.start for it in STRATEGIES["syntax"](source, 100)] == [4, 5]
+
+
 def test_deep_nesting_does_not_exhaust_the_stack():
     source = Source("a.js", b"const deep = " + b"[\n" * 5000 + b"() => 1" + b"]\n" * 5000)
     assert [it.symbol for it in source.definitions] == ["deep"]

@@ -127,6 +127,22 @@ def test_a_range_of_lines_is_followed_by_its_content(memory, shop, files, expect
     assert (state, path, line) == expected
 
 
+def test_a_range_is_not_confused_with_the_same_lines_in_another_function(memory, repo):
+    first, second = (f"def {name}():\n    pool.wait(limit, 30)\n    {name}_done()\n" for name in "ab")
+    write(repo, {"a.py": first + second})
+    saved = memory.memorize("Thirty seconds is the proxy's limit", refs=["a.py:5:5"])
+    write(repo, {"a.py": "\n\n\n" + first + second})
+    assert where(memory, saved) == ("moved", "a.py", None, 8)
+    write(repo, {"a.py": first + second.replace("30", "60")})
+    assert where(memory, saved) == ("changed", "a.py", None, 5)
+
+
+@pytest.mark.parametrize("lines", ["1:4", "2:4", "3:4"])
+def test_a_range_over_one_definition_becomes_a_ref_to_it(memory, repo, lines):
+    write(repo, {"a.py": f"# Gives it back.\n@audited\n{REFUND}"})
+    assert where(memory, memory.memorize("Rare", refs=[f"a.py:{lines}"])) == ("current", "a.py", "refund", 2)
+
+
 @pytest.mark.parametrize("in_git", [True, False])
 def test_a_whole_file_is_followed_through_a_rename(home, tmp_path, in_git):
     folder, files = tmp_path / "project", {"pay.py": PAY, "notes.py": "X = 1\n"}
