@@ -78,7 +78,7 @@ def answers_anew(later: Memory, earlier: Memory, cosine: float) -> bool:
         return False
     new, old = _terms(later), _terms(earlier)
     opening = next((at for at, (a, b) in enumerate(zip(new, old, strict=False)) if a != b), 0)
-    return 2 * opening >= max(len(new), len(old)) and not are_siblings(later, earlier)
+    return 2 * opening >= max(len(new), len(old), 4) and not are_siblings(later, earlier)
 
 
 def leads(later: Memory, earlier: Memory, asked: Collection[str]) -> bool:

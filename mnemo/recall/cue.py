@@ -97,6 +97,10 @@ def without_names(ws: Workspace, cue: Cue, names: Collection[str]) -> Cue:
     return read_cue(ws, text, cue.period) if terms(text) else cue
 
 
+def names_no_subject(text: str) -> bool:
+    return set(terms(text)) - _FILLERS <= _INTERJECTIONS
+
+
 def search_terms(text: str) -> tuple[str, ...]:
     found: list[str] = []
     for token in tokens(text):

@@ -69,9 +69,11 @@ def code_of(
     explain: bool,
     only: bool,
 ) -> list[Hit]:
-    """Where `only` code is asked for, the search itself says that nothing was learned."""
-    if not (only or is_learned(ws)):
-        return []
+    if not is_learned(ws):
+        if only:
+            ws.warn("This checkout has not been learned. Run `mnemo learn`.")
+        if not languages:  # The search would refuse an unknown one.
+            return []
     from mnemo.code.search import search as search_code
 
     found = search_code(

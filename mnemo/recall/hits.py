@@ -27,10 +27,10 @@ class Search:
     """Whether the floor rises with the best hit: beside a clear answer, a faint match is noise."""
 
     def floor_below(self, best: float, benefit: float = 0.0) -> float:
-        """`benefit` is what all hits gained by doubt. It says that something is wanted, so it admits one."""
+        """`benefit` is what every hit gained by the doubt. All but the best have to earn half of it back."""
         if not self.trims:
             return self.floor
-        return max(self.floor, min(best, self.floor + benefit), weights.RELATIVE_FLOOR * as_score(best))
+        return max(self.floor, min(best, self.floor + benefit / 2), weights.RELATIVE_FLOOR * as_score(best))
 
 
 @dataclass(slots=True, eq=False)

@@ -81,7 +81,7 @@ class Keywords:
     def coverage(self, table: Vectors) -> Vectors:
         """The share of the wanted weight that each column holds."""
         found: Vectors = self.rarities @ (table > 0)
-        return np.minimum(1, found / np.float32(self.wanted or 1))
+        return (found / np.float32(self.wanted or 1)).clip(0, 1)
 
     def of(self, terms: Collection[str]) -> Vectors:
         """The rarities, with 0 for all but these terms."""

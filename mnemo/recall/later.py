@@ -19,6 +19,9 @@ _ASKED_FOR = 0.8
 _AHEAD = 0.2
 """The best hit is what the cue is about if it has that much evidence, or this much more than the third."""
 _MEANS_THE_SAME = 0.5
+_BEHIND = 0.08
+_BEHIND_IF_LIKELY = 0.35
+"""How much less evidence a later memory that announces no change may have, and still lead."""
 _HAIR = 1e-6
 
 
@@ -42,7 +45,7 @@ def attach_later(
         conflict = corrections.likely_conflict(*pair) or corrections.answers_anew(*pair)
         if conflict and closeness > nearest_conflict.setdefault(hit, closeness) - 0.05:
             hit.later.append(other)
-            if _may_lead(cue, hit, other) and corrections.leads(other.memory, hit.memory, cue.terms):
+            if _leads(cue, hit, other, closeness):
                 leading.append((other, hit))
         elif hit not in nearest_conflict and _is_follow_up(hit, other, closeness, hit is asked_for):
             hit.later.append(other)
@@ -68,12 +71,18 @@ def _is_follow_up(hit: Hit, other: Hit, closeness: float, is_asked_for: bool) ->
     return is_asked_for or not corrections.are_parallel(other.memory, hit.memory)
 
 
-def _may_lead(cue: Cue, hit: Hit, other: Hit) -> bool:
-    """Not when the cue asks for the earlier one: by its time, or by an identifier that only it holds."""
-    assert other.memory
+def _leads(cue: Cue, hit: Hit, other: Hit, closeness: float) -> bool:
+    """Not when the cue asks for the earlier one: by its time, an identifier, a word, or its meaning."""
+    assert hit.memory and other.memory
     if cue.period and not cue.period.holds(other.memory.created_at):
         return False
-    return hit.signals.get("identifiers", 0) <= other.signals.get("identifiers", 0)
+    if hit.signals.get("identifiers", 0) > other.signals.get("identifiers", 0):
+        return False
+    if not corrections.announces_change(other.memory, hit.memory):
+        is_likely = corrections.likely_conflict(other.memory, hit.memory, closeness)
+        if hit.evidence - other.evidence > (_BEHIND_IF_LIKELY if is_likely else _BEHIND):
+            return False
+    return corrections.leads(other.memory, hit.memory, cue.terms)
 
 
 def _later_neighbours(

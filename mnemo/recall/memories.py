@@ -92,7 +92,7 @@ def _read(
     records = {memory.id: memory for memory in shelf.store.get(found.owner for found in passages.values())}
     hits = []
     for key, own, vector, has_vector in zip(
-        keys.tolist(), signals, vectors, vectors.any(axis=1), strict=True
+        keys.tolist(), signals, vectors, np.count_nonzero(vectors, axis=1), strict=True
     ):
         memory = records.get(passages[key].owner) if key in passages else None
         if memory and memory.status in search.where.statuses:

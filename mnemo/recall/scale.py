@@ -102,7 +102,7 @@ def _measure(ws: Workspace, prompts: list[str]) -> bytes | None:
         return None
     on_topic, chatter = np.split(np.array(cues) @ (statements - mean).T, [len(QUESTIONS)])
     # Junk comes from both kinds of cue. Either alone sets other models' floors too high or too low.
-    unanswered = on_topic[~np.eye(*on_topic.shape, dtype=bool)]
+    unanswered = on_topic[~np.eye(len(QUESTIONS), len(STATEMENTS), dtype=np.bool_)]
     from_cues = np.add(_stretch(unanswered, *_FROM_QUESTIONS), _stretch(chatter, *_FROM_CHATTER)) / 2
     from_texts = (statements @ (statements - mean).T)[~np.eye(len(statements), dtype=bool)]
     stretches = [*from_cues, *_stretch(from_texts, *_FROM_TEXTS)]

@@ -13,7 +13,7 @@ import numpy as np
 from mnemo.embedding.protocol import Vectors
 from mnemo.recall import weights
 from mnemo.recall.candidates import candidates, identifiers_of, meaning_of, period_gain, words_of
-from mnemo.recall.cue import Cue, without_names
+from mnemo.recall.cue import Cue, names_no_subject, without_names
 from mnemo.recall.hits import Hit, Search, ranked, signals_at
 from mnemo.recall.keywords import Keywords, among, highest
 from mnemo.recall.shelf import Shelf
@@ -140,8 +140,12 @@ def _prefer(hits: list[Hit], cue: Cue, speakers: list[str]) -> None:
 
 def _is_bystander(hit: Hit) -> bool:
     """Whether a turn has nothing of its own to do with the cue, as "thanks" after the one that does."""
-    own = sum(hit.signals.get(name, 0) for name in ("meaning", "words", "identifiers", "answer", "time"))
-    return own < weights.OWN_PART
+    own = sum(
+        hit.signals.get(name, 0) for name in ("meaning", "words", "identifiers", "answer", "time", "speaker")
+    )
+    if own < weights.OWN_PART:
+        return True
+    return not (hit.signals["words"] or "answer" in hit.signals) and names_no_subject(hit.text[:200])
 
 
 def _with_period(proof: float, best: Hit, cue: Cue) -> float:

@@ -50,8 +50,8 @@ CONVERSATION = 0.3
 """The share of a turn's meaning that comes from the best turn of its conversation."""
 TURN_DISCOUNT = 0.06
 """Talk matches by chance more often than a memory does."""
-OWN_PART = 0.2
-"""What a turn needs apart from its neighbours, its speaker and its form, to pass any floor."""
+OWN_PART = 0.26
+"""What a turn needs apart from its neighbours, its conversation and its form, to pass any floor."""
 KNOWN_SPEAKER = 0.2
 """The cue names someone who speaks in these conversations."""
 SPEAKER = 0.18

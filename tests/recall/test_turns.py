@@ -79,10 +79,12 @@ def test_a_turn_is_not_returned_for_its_neighbours_alone(memory, talk):
     assert turns(memory.remember("deploy friday")) == [("a", "0")]
 
 
-def test_deep_lifts_the_turn_that_answers(memory, talk):
-    talk("a", "2026-01-01", "Ana: Many people love to live in Berlin.")
-    talk("b", "2026-01-02", "Ana: About 3.7 million people live in Berlin.")
+def test_deep_hands_the_same_scores_out_in_its_own_order(memory, talk, monkeypatch):
+    talk("a", "2026-01-01", "Ana: How many? Many people live, people love Berlin, Berlin.")
+    talk("b", "2026-01-02", "Ana: Berlin had a population of 3.7 million inhabitants at the last census.")
+    monkeypatch.setattr("mnemo.recall.weights.DEEP", 1)  # So that the cross-encoder alone decides.
     cue = "How many people live in Berlin?"
-    assert turns(memory.remember(cue))[0] == ("a", "0")
-    best = memory.remember(cue, deep=True, explain=True).results[0]
-    assert (best.session, best.explain["deep"] > 0, memory.warnings) == ("b", True, [])
+    plain, deep = (memory.remember(cue, deep=deep, min_score=0) for deep in (False, True))
+    assert turns(deep) == turns(plain)[::-1] == [("b", "0"), ("a", "0")]
+    assert [r.score for r in deep.results] == [r.score for r in plain.results]
+    assert not memory.warnings
