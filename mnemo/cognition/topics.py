@@ -3,7 +3,8 @@
 import math
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mnemo.embedding.protocol import Vectors
@@ -28,6 +29,17 @@ class Topic:
     """The most typical first."""
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """On a busy machine, OpenMP's threads spend far longer waiting for each other than working."""
+    import sklearn.cluster  # noqa: F401 (only libraries that are loaded can be limited)
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        yield
+
+
+@_one_thread()
 def topics(ws: Workspace, memories: Sequence[Memory]) -> list[Topic]:
     """Every memory in just one theme, the largest theme first. The same memories give the same themes."""
     if not memories:
@@ -51,6 +63,7 @@ def topics(ws: Workspace, memories: Sequence[Memory]) -> list[Topic]:
     ]
 
 
+@_one_thread()
 def layout(ws: Workspace, memories: Sequence[Memory]) -> list[tuple[float, float]]:
     """A point in the unit square for each memory, in order.
 

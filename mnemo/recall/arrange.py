@@ -11,6 +11,7 @@ from mnemo.text.terms import terms
 _PROTECTED = 3
 """This many memories are never crowded out by turns or code."""
 _MAY_PRECEDE = 1
+_SOLID = 0.5
 _RIVALS = 0.6
 
 
@@ -24,9 +25,7 @@ def merge(hits: list[Hit], cue: Cue) -> list[Hit]:
     said = {" ".join(hit.text.split()) for hit in hits if hit.memory}
     others = [hit for hit in hits if not hit.memory and " ".join(hit.text.split()) not in said]
     for place, hit in enumerate(others):
-        ahead = [
-            m for m in protected if place >= _MAY_PRECEDE or m.evidence + weights.HEAD_START >= hit.evidence
-        ]
+        ahead = [memory for memory in protected if place >= _MAY_PRECEDE or not _may_precede(hit, memory)]
         if ahead and hit.evidence >= ahead[-1].evidence:
             hit.move_to(ahead[-1].evidence - 1e-7 * (place + 1), "memories first")
     return ranked([hit for hit in hits if hit.memory] + others)
@@ -73,6 +72,14 @@ def by_claim(hits: list[Hit]) -> list[Hit]:
 
     first = [*hits[:1], *_protected([hit for hit in hits if not hit.via])]
     return list(dict.fromkeys(claim for hit in [*first, *hits] for claim in with_later(hit)))
+
+
+def _may_precede(hit: Hit, memory: Hit) -> bool:
+    """Code does so only before a weak memory, and never before one that is about its file."""
+    assert memory.memory
+    if hit.code and (memory.evidence >= _SOLID or any(r.target == hit.code.path for r in memory.memory.refs)):
+        return False
+    return hit.evidence > memory.evidence + weights.HEAD_START
 
 
 def _protected(hits: list[Hit]) -> list[Hit]:
