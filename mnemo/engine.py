@@ -5,14 +5,12 @@ Each method imports its own module, so that a command pays only for what it uses
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING
 
-from mnemo.errors import CacheDamaged, MnemoError, NotFound, StorageError
-from mnemo.storage import database
-from mnemo.storage.address import home_folder
+from mnemo.errors import MnemoError
+from mnemo.runner import Arguments, PathLike, Reply, Runner, Verb
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -32,7 +30,6 @@ if TYPE_CHECKING:
     from mnemo.cognition.status import HomeStatus
     from mnemo.cognition.writing import Memorized
     from mnemo.dates import DateLike
-    from mnemo.embedding.protocol import Progress
     from mnemo.exchange.exporting import Exported
     from mnemo.exchange.importing import Imported
     from mnemo.exchange.projects import Merged, Projects, ProjectSummary
@@ -43,54 +40,17 @@ if TYPE_CHECKING:
     from mnemo.records import Filter, Level
     from mnemo.settings import Settings
 
-Arguments = ParamSpec("Arguments")
-Reply = TypeVar("Reply")
 Strings = str | Iterable[str] | None
-PathLike = str | os.PathLike[str]
 
 TRANSCRIPT_FORMATS = ("claude", "codex", "gemini", "cursor", "copilot")
 
 
-class Mnemo:
+class Mnemo(Runner):
     """The memory of one project, run in this process. Both paths default as they do for the command.
 
     A method returns a frozen dataclass or raises `MnemoError`, and leaves what was degraded in
     `warnings`. Making one is cheap: give each thread its own.
     """
-
-    def __init__(
-        self,
-        home: PathLike | None = None,
-        project: PathLike | None = None,
-        *,
-        env: Mapping[str, str] | None = None,
-        via: str = "python",
-        progress: Progress | None = None,
-        user: str | None = None,
-        remote: bool = False,
-        scope: str | None = None,
-    ) -> None:
-        """The keyword arguments serve the other ways in. `scope` names a known project, in place of the folder's."""
-        self._scope = scope
-        self.env = os.environ if env is None else env
-        self.folder = Path(os.path.abspath(os.path.expanduser(project or ".")))
-        self.home = Path(
-            os.path.abspath(os.path.expanduser(home)) if home else home_folder(self.env, str(self.folder))
-        )
-        self.warnings: list[str] = []
-        self._via, self._progress, self._user, self._remote = via, progress, user, remote
-        self._used: Workspace | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        """Let go of the home's open files. They are shared by the process and reopen when needed."""
-        if self._used:
-            self._used.backend.close()
 
     # Writing
 
@@ -300,16 +260,11 @@ class Mnemo:
 
         return self.run(settle, keep, other, both=both)
 
-    def forget(self, name: str, *, purge: bool = False) -> Changed:
+    def forget(self, name: str, *, purge: bool = False, level: str = "both") -> Changed:
         """Archive a memory or conversation, or destroy it with `purge`."""
         from mnemo.cognition.forgetting import forget
 
-        if purge:
-            from mnemo.agents.queue import drain
-
-            # Queued conversations may hold the text too, and can be cleaned only once they are stored.
-            return self.run(lambda ws: (drain(ws, curate=False), forget(ws, name, purge=True))[1])
-        return self.run(forget, name)
+        return self.run(_after_queue(forget) if purge else forget, name, purge=purge, level=level)
 
     def forget_many(
         self,
@@ -415,12 +370,10 @@ class Mnemo:
         until: DateLike | None = None,
         archived: bool = False,
     ) -> Exported:
-        from mnemo.agents.queue import drain
         from mnemo.exchange.exporting import export
 
         where = _filter(types, tags, branch, since, until, archived=archived)
-        self.run(drain, curate=False)
-        return self.run(export, path, format=format, level=level, where=where)
+        return self.run(_after_queue(export), path, format=format, level=level, where=where)
 
     def sync(self) -> Synced:
         from mnemo.exchange.sync import sync
@@ -478,44 +431,16 @@ class Mnemo:
 
         return Settings(self.home, self.folder, self.env)
 
-    def workspace(self) -> Workspace:
-        """A fresh view of the home and project, whose warnings become this object's."""
-        if not self._remote and not self.folder.is_dir():
-            raise NotFound(f"{self.folder} is not a folder.", "Give the project's folder.")
-        ws = Workspace(
-            self.home,
-            self.folder,
-            self.env,
-            via=self._via,
-            progress=self._progress,
-            user=self._user,
-            remote=self._remote,
-        )
-        if self._scope is not None:
-            ws = ws.elsewhere(self.folder, ws.project_named(self._scope))
-        self._used, self.warnings = ws, ws.warnings
-        return ws
 
-    def run(
-        self,
-        verb: Callable[Concatenate[Workspace, Arguments], Reply],
-        /,
-        *arguments: Arguments.args,
-        **options: Arguments.kwargs,
-    ) -> Reply:
-        """Call a verb in a fresh workspace, and again if it finds an index damaged."""
-        try:
-            # Each failure discards one damaged index, and a command may open several.
-            for _ in range(8):
-                try:
-                    return verb(self.workspace(), *arguments, **options)
-                except CacheDamaged:
-                    continue
-            return verb(self.workspace(), *arguments, **options)
-        except OSError as error:
-            raise StorageError.of(error) from error
-        finally:
-            self.warnings += database.settle()
+def _after_queue(verb: Verb[Arguments, Reply]) -> Verb[Arguments, Reply]:
+    """For a verb that must see every conversation, those still queued included."""
+    from mnemo.agents.queue import drain
+
+    def drained(ws: Workspace, /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Reply:
+        drain(ws, curate=False)
+        return verb(ws, *arguments, **options)
+
+    return drained
 
 
 def _list(values: Strings) -> list[str]:

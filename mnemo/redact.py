@@ -35,6 +35,7 @@ _TOKENS: tuple[tuple[str, str, str], ...] = (
     ("google-token", "ya29.", r"[\w.-]{20,}\w"),
     ("google-secret", "GOCSPX-", f"{_URL64}{{20,}}"),
     ("jwt", "eyJ", rf"{_URL64}{{8,}}+(?:\.{_URL64}{{2,}}+){{2,4}}"),
+    ("mnemo-token", "mnemo_", rf"(?=[a-z_-]{{0,42}}[A-Z0-9]){_URL64}{{43}}(?!{_URL64})"),
     ("npm-token", "npm_", f"{_B62}{{30,}}"),
     ("pypi-token", "pypi-Ag", f"{_URL64}{{40,}}"),
     ("rubygems-token", "rubygems_", "[a-f0-9]{48}"),

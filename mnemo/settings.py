@@ -1,6 +1,5 @@
 """The `config` commands. They need no store and no valid settings, so they can repair a broken file."""
 
-import getpass
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -14,7 +13,7 @@ from mnemo.config.values import checked, expected, from_text, key_types, nearest
 from mnemo.errors import ConfigError, MnemoError
 from mnemo.project import Project, find_checkout, identify
 from mnemo.redact import redact
-from mnemo.storage.choose import open_backend
+from mnemo.storage.choose import open_backend, user_of
 from mnemo.storage.home import Home
 from mnemo.storage.settings_file import rewrite
 
@@ -124,7 +123,7 @@ class Settings:
     def _project(self) -> tuple[Project, Path]:
         machine = combine(read_layers(self._home, None, self._env))
         try:
-            user = machine.storage.user or getpass.getuser()
+            user = user_of(machine, self._env)
             known = open_backend(Home(self._home, machine.storage.root), machine, self._env, user).projects()
         except MnemoError:  # The settings that locate the store may be the ones being repaired.
             known = []

@@ -1,6 +1,5 @@
 """What a verb works with: one project, its settings, its stores and the model."""
 
-import getpass
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +14,7 @@ from mnemo.project import Checkout, Project, find_checkout, identify
 from mnemo.records import GLOBAL, Level
 from mnemo.redact import redact
 from mnemo.storage.backend import Backend, SearchIndex, Store
-from mnemo.storage.choose import open_backend
+from mnemo.storage.choose import open_backend, user_of
 from mnemo.storage.home import Home
 
 EMBED_BATCH = 2048
@@ -58,7 +57,7 @@ class Workspace:
 
     def _open(self, home: Path, config: Config, user: str | None, project: Project | None) -> None:
         self.home = Home(home, config.storage.root)
-        self.user = user or config.storage.user or getpass.getuser()
+        self.user = user or user_of(config, self.env)
         self.backend: Backend = open_backend(self.home, config, self.env, self.user)
         known = self.backend.projects()
         self.checkout: Checkout = find_checkout(self.folder, known, self.env)

@@ -2,4 +2,6 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 [ -x "$root/.venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$root/.venv"
 export PATH="$root/.venv/bin:$PATH" ORT_DISABLE_TELEMETRY=1
+# An old pip writes a launcher that imports `re`, which slows every command.
+pip install --quiet --disable-pip-version-check --upgrade pip
 pip install --quiet --disable-pip-version-check "$root$1"

@@ -4,8 +4,10 @@
 memories, so only those are compared: by their stored vectors, or by their words while they have none.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -31,8 +33,12 @@ class Updates:
     @cached_property
     def newest(self) -> list[Memory]:
         """Notes and active memories of both levels, newest first."""
+        # One status at a time is read off an index; two together are sorted, with the whole store.
         found = (
-            m for store in self._ws.stores() for m in store.memories(Filter(), "newest", NEWEST_COMPARED)
+            memory
+            for store in self._ws.stores()
+            for status in Filter().statuses
+            for memory in store.memories(Filter(statuses=(status,)), "newest", NEWEST_COMPARED)
         )
         return sorted((m for m in found if m.source != "learn"), key=lambda m: m.created_at, reverse=True)
 
@@ -72,10 +78,25 @@ class Updates:
                     row[place] = corrections.unframed(float(near[place]), memory, self.newest[place])
                 by_words = [place for place in lacking if place < later]
             if by_words:
-                first = _terms_of(memory.text[:PASSAGE_BYTES])
-                seconds = (_terms_of(self.newest[place].text[:PASSAGE_BYTES]) for place in by_words)
-                row[by_words] = [len(first & it) / (len(first) * len(it) or 1) ** 0.5 for it in seconds]
+                row[by_words] = self._shared_words(memory)[by_words]
         return rows
+
+    def _shared_words(self, memory: Memory) -> Vectors:
+        """The cosine of its set of terms with each of the newest's."""
+        own, (holders, sizes) = _terms_of(memory.text[:PASSAGE_BYTES]), self._newest_terms
+        places = np.fromiter(chain.from_iterable(holders.get(term, ()) for term in own), np.intp)
+        shared = np.bincount(places, minlength=len(sizes))
+        return np.asarray(shared / np.sqrt(np.maximum(sizes * len(own), 1)), np.float32)
+
+    @cached_property
+    def _newest_terms(self) -> tuple[dict[str, list[int]], Vectors]:
+        """The places of those that hold each term, and how many terms each has."""
+        each = [_terms_of(memory.text[:PASSAGE_BYTES]) for memory in self.newest]
+        holders = defaultdict(list)
+        for place, own in enumerate(each):
+            for term in own:
+                holders[term].append(place)
+        return holders, np.array([len(own) for own in each], np.float32)
 
     @cached_property
     def _newest_vectors(self) -> tuple[Vectors, Vectors, list[int]]:

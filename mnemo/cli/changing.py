@@ -62,8 +62,8 @@ def forget(
 ) -> Changed | ForgottenMany:
     """Archive one memory or conversation, or all memories that pass a filter. `restore` undoes it."""
     memory = call(ctx).memory
-    if name is not None and not any([types, tags, branch, since, until, project, is_global]):
-        return memory.forget(name, purge=purge)
+    if name is not None and not any([types, tags, branch, since, until, project]):
+        return memory.forget(name, purge=purge, level="global" if is_global else "both")
     if name is not None or purge:
         raise UsageError(
             "A name or --purge cannot go with a filter.",

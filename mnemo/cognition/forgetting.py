@@ -26,15 +26,15 @@ class ForgottenMany:
     sample: list[Brief]
 
 
-def forget(ws: Workspace, name: str, *, purge: bool = False) -> Changed:
-    if episode := episodes.find(ws, name):
+def forget(ws: Workspace, name: str, *, purge: bool = False, level: str = "both") -> Changed:
+    if level != "global" and (episode := episodes.find(ws, name)):
         if not purge:
             return episodes.set_archived(ws, episode, True)
         _warn_of_sync(ws, [episode.id])
         return episodes.purge(ws, episode)
     if not purge:
-        return changed(change(ws, resolve(ws, name, archived=False), "forget", _forgotten))
-    memory = resolve(ws, name, exact=True)
+        return changed(change(ws, resolve(ws, name, archived=False, level=level), "forget", _forgotten))
+    memory = resolve(ws, name, exact=True, level=level)
     _purge(ws, ws.store(memory.scope), memory)
     return Changed(memory.id, memory.name, "purged")
 

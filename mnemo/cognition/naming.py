@@ -10,7 +10,9 @@ _LISTED = 10
 _SHORTEST_ID_PREFIX = 4
 
 
-def resolve(ws: Workspace, name: str, *, archived: bool | None = None, exact: bool = False) -> Memory:
+def resolve(
+    ws: Workspace, name: str, *, archived: bool | None = None, exact: bool = False, level: str = "both"
+) -> Memory:
     """The memory with this id or name; unless `exact`, then with such an id prefix or part of a name.
 
     `archived` limits the search to archived memories, or to the others. By default the others come first.
@@ -20,7 +22,7 @@ def resolve(ws: Workspace, name: str, *, archived: bool | None = None, exact: bo
     attempts = [(name, False), (stem, False), (name, True), ("-".join(stem.split()), True)]
     other_status: list[Memory] = []
     for spelling, partly in dict.fromkeys(attempts[:1] if exact else attempts):
-        found = [m for store in ws.stores() if spelling for m in store.named(spelling, partly=partly)]
+        found = [m for store in ws.stores(level) if spelling for m in store.named(spelling, partly=partly)]
         for matches in _by_status(found, archived):
             if chosen := _closest(spelling, matches):
                 return chosen

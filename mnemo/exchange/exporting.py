@@ -63,7 +63,8 @@ def export(
 def _memories(ws: Workspace, level: str, where: Filter) -> Iterator[Fields]:
     for store in ws.stores(level):
         ws.warn(*store.refresh(thorough=True))
-        yield from (fields.from_memory(it) for it in reversed(store.memories(where)) if it.source != "learn")
+        kept = (it for it in reversed(store.memories(where)) if (it.source, it.status) != ("learn", "inbox"))
+        yield from map(fields.from_memory, kept)
 
 
 def _turns(ws: Workspace, where: Filter) -> Iterator[Fields]:

@@ -1,7 +1,9 @@
 """The backend that the settings name, opened once in a process."""
 
+import getpass
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,6 +13,14 @@ from mnemo.storage.backend import Backend
 from mnemo.storage.home import Home
 
 _opening = threading.Lock()
+
+
+def user_of(config: Config, env: Mapping[str, str]) -> str:
+    """Who the caller is, in the journal and in a shared database."""
+    # A container may run under a user id that has no name.
+    with suppress(KeyError, OSError):
+        return config.storage.user or env.get("LOGNAME") or env.get("USER") or getpass.getuser()
+    return "user"
 
 
 def open_backend(home: Home, config: Config, env: Mapping[str, str], user: str) -> Backend:

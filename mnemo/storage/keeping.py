@@ -22,9 +22,10 @@ def redacted_memory(memory: Memory, personal: bool) -> Memory:
         if isinstance(value, str):
             return redact(value, personal=personal)[0]
         if isinstance(value, Ref):
-            return replace(value, target=clean(value.target), symbol=clean(value.symbol))
+            parts = ("target", "symbol", "turn", "digest", "commit")
+            return replace(value, **{part: clean(text) for part in parts if (text := getattr(value, part))})
         if isinstance(value, dict):
-            return {key: clean_entry(key, item) for key, item in value.items()}
+            return {clean(key): clean_entry(key, item) for key, item in value.items()}
         return type(value)(map(clean, value)) if isinstance(value, list | tuple) else value
 
     def clean_entry(key: str, value: Any) -> Any:

@@ -97,7 +97,7 @@ def test_the_flags_of_writing_and_changing(cli, no_model):
     assert cli("consolidate", "--index-only")["promoted"] == []
     assert len(cli("consolidate", "--dry-run", "--at", "2999-01-01")["decayed"]) == 2
     assert cli("forget", *filters, "--yes")["forgotten"] == 1
-    assert cli("forget", "indent", "--purge")["status"] == "purged"
+    assert cli("forget", "indent", "--purge", "--global")["status"] == "purged"
 
 
 def test_the_flags_of_conversations(cli, no_model):
