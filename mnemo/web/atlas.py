@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mnemo.cognition.topics import layout, topics
 from mnemo.records import Filter, Memory
 from mnemo.workspace import Workspace
 
@@ -56,20 +57,26 @@ def atlas(ws: Workspace) -> Atlas:
 
 def _drawn(ws: Workspace, memories: Sequence[Memory]) -> _Drawing:
     """The last drawing for this user and project while it still fits, so an edit does not shuffle the map."""
-    from mnemo.cognition.topics import layout, topics
-
     key = (ws.home.root, ws.user, ws.project.id)
     texts = {hash(memory.text) for memory in memories}
     with _drawing:
         last = _drawings.pop(key, None)
         is_placed = last and all(memory.id in last.places for memory in memories)
         if not (last and is_placed and len(last.texts ^ texts) <= DRIFT * len(memories)):
-            themes = topics(ws, memories)
-            theme_of = {id: position for position, theme in enumerate(themes) for id in theme.ids}
-            placed = zip(memories, layout(ws, memories), strict=True)
-            places = {memory.id: (theme_of[memory.id], x, y) for memory, (x, y) in placed}
-            last = _Drawing([theme.name for theme in themes], places, texts)
+            last = _draw(ws, memories, texts)
         _drawings[key] = last
         if len(_drawings) > _KEPT:
             del _drawings[next(iter(_drawings))]
         return last
+
+
+def _draw(ws: Workspace, memories: Sequence[Memory], texts: set[int]) -> _Drawing:
+    import sklearn  # noqa: F401  It loads the thread pools that are limited below.
+    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped,unused-ignore]
+
+    # On a busy machine, OpenMP's threads spend far longer waiting for each other than working.
+    with threadpool_limits(1):
+        themes, points = topics(ws, memories), layout(ws, memories)
+    theme_of = {id: position for position, theme in enumerate(themes) for id in theme.ids}
+    places = {m.id: (theme_of[m.id], x, y) for m, (x, y) in zip(memories, points, strict=True)}
+    return _Drawing([theme.name for theme in themes], places, texts)

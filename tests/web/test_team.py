@@ -56,7 +56,7 @@ def requests_for(route, target, own):
     plain = {"name": own, "keep": own, "other": own, "text": "Ben's words", "cue": CUE, "session": "talk"}
     needed = {key: value for key, value in plain.items() if key in known} | {"since": "2000-01-01"}
     aimed = [{key: target} for key in ("name", "keep", "other", "session")]
-    aimed += [{"refs": [target]}, {"supersedes": [target]}]
+    aimed += [{"refs": [target]}, {"supersedes": [target]}, {"refs": ["../x.py"]}, {"file": "../x.py"}]
     wide = [FLAGS, {"archived": True}, FLAGS | {"level": "global"}, FLAGS | {"level": "both"}]
     calls = [
         {key: value for key, value in (needed | extra).items() if key in known} for extra in aimed + wide
