@@ -71,12 +71,7 @@ def _drawn(ws: Workspace, memories: Sequence[Memory]) -> _Drawing:
 
 
 def _draw(ws: Workspace, memories: Sequence[Memory], texts: set[int]) -> _Drawing:
-    import sklearn  # noqa: F401  It loads the thread pools that are limited below.
-    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped,unused-ignore]
-
-    # On a busy machine, OpenMP's threads spend far longer waiting for each other than working.
-    with threadpool_limits(1):
-        themes, points = topics(ws, memories), layout(ws, memories)
+    themes, points = topics(ws, memories), layout(ws, memories)
     theme_of = {id: position for position, theme in enumerate(themes) for id in theme.ids}
     places = {m.id: (theme_of[m.id], x, y) for m, (x, y) in zip(memories, points, strict=True)}
     return _Drawing([theme.name for theme in themes], places, texts)
