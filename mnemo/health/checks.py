@@ -123,7 +123,7 @@ def background(home: Home) -> Check:
         return Check("background", "ok", "No work has failed.")
     detail = " ".join(f"`{f.task}` has failed since {f.since[:10]}: {f.message}" for f in failures)
     return Check(
-        "background", "failed", detail, "Deal with the cause. The next run that succeeds clears this."
+        "background", "failed", detail, "Deal with the cause. `mnemo doctor --repair` clears the record."
     )
 
 

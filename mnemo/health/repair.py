@@ -16,6 +16,9 @@ def repairs(ws: Workspace) -> Iterator[str]:
     if is_exposed(ws.home):
         ws.home.root.chmod(0o700)
         yield "Made the home private."
+    for failure in ws.home.failures():
+        ws.home.clear_failure(failure.task)
+        yield f"Cleared the record of a failure of `{failure.task}`, which returns if it fails again."
     ws.home.remove_leftovers()
     computed = 0
     for level in ("project", "global"):

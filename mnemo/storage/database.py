@@ -7,7 +7,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -146,18 +146,21 @@ class Database:
         self.drop_spare()
         if self.on_disk:
             self.query("VACUUM")
-            self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+            self.empty_log()
             _written.databases.add(self)
         elif self.path.exists():
             with self._files.turn():
                 self._files.remove()
 
+    def empty_log(self) -> None:
+        if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise Busy(f"Another program keeps reading {self.path}.", "Close it, and try again.")
+
     def replace_with(self, fresh: "Database") -> None:
         """Swap in a database built at `spare_path`. Commands under way finish with the old file."""
         if not fresh.on_disk:
             raise StorageError(f"Cannot write {fresh.path}.", "Check the disk's space and permissions.")
-        if fresh.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-            raise Busy(f"{fresh.path} is in use.", "Try again.")
+        fresh.empty_log()
         fresh.close()
         with self._lock, self._files.turn():
             self._files.remove()
@@ -311,12 +314,13 @@ class Database:
     def _open_read_only(self) -> sqlite3.Connection:
         # Without a log beside it, a WAL database in an unwritable folder opens only as immutable.
         for mode in ("mode=ro", "mode=ro&immutable=1"):
-            with suppress(sqlite3.DatabaseError):
+            with suppress(sqlite3.DatabaseError), ExitStack() as unused:
                 connection = _connect(f"{self.path.as_uri()}?{mode}")
+                unused.callback(connection.close)
                 if _version(connection) == self._version and self._is_intact(connection):
                     self._mode, self._seen = "read-only", self._files.stamps()
+                    unused.pop_all()
                     return connection
-                connection.close()
         self._mode, self._seen = "memory", self._files.stamps()
         return self._open_empty()
 

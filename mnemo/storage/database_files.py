@@ -51,9 +51,8 @@ class DatabaseFiles:
         return Stamps(*map(_stamp, self._names))
 
     def are_writable(self) -> bool:
-        return os.access(self._path.parent, os.W_OK) and (
-            os.access(self._path, os.W_OK) or not self._path.exists()
-        )
+        folder = next(parent for parent in self._path.parents if os.path.exists(parent))
+        return os.access(folder, os.W_OK) and (os.access(self._path, os.W_OK) or not self._path.exists())
 
     @contextmanager
     def turn(self) -> Iterator[None]:

@@ -1,12 +1,15 @@
-"""Writes on a small file system with ever more room, from none. Run inside a private mount."""
+"""Writes on a small file system with ever more room, from none, and then reads it read-only. Run inside a private mount."""
 
 import json
 import os
 import shutil
+import subprocess
 import sys
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+
+import pytest
 
 from benches.fault_injection import WordVectors
 from mnemo import Mnemo, workspace
@@ -20,6 +23,28 @@ def fill(filler, leaving):
         while file.write(bytes(16 * PAGE)):
             pass
     os.truncate(filler, max(0, filler.stat().st_size - leaving))
+
+
+def read_only(memory, disk):
+    """A hand edit that the index has not seen, with the cache and without it."""
+    path = Path(memory.memorize("The motto is onwards").path)
+    for motto in ("upwards", "sideways"):
+        memory.close()
+        path.write_text(f"The motto is {motto}")
+        if motto == "sideways":
+            shutil.rmtree(disk / "home/cache")
+        subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
+        for _ in range(4):
+            assert memory.remember("motto").results[0].text == f"The motto is {motto}"
+        with pytest.raises(StorageError, match="Read-only"):
+            memory.memorize("More")
+        assert [check.name for check in memory.doctor().checks if check.status == "failed"] == [
+            "permissions",
+            "disk",
+        ]
+        subprocess.run(["mount", "-o", "remount,rw", disk], check=True)
+        assert memory.memorize(f"Writable {motto}").created
+        assert list(disk.glob("home/cache/stores/*.db"))
 
 
 def main(disk):
@@ -45,6 +70,7 @@ def main(disk):
             assert {record.id: record.text for record in [*listed.inbox, *listed.memories]} == kept
             assert memory.remember("mascot").results[0].text == "The mascot is a heron"
     assert {check.status for check in memory.doctor().checks if check.name in ("files", "index")} == {"ok"}
+    read_only(memory, disk)
     print(json.dumps(outcomes))
 
 

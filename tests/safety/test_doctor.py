@@ -74,8 +74,10 @@ def test_unreadable_files_and_an_open_home_are_named(memory, home, no_model):
     (abandoned := folder / "state/.1.mnemo-tmp").touch()
     os.utime(abandoned, (0, 0))
     home.chmod(0o755)
-    assert failed(memory.doctor()).keys() == {"files", "permissions"}
-    assert "broken.md" in failed(memory.doctor(repair=True))["files"]
+    Home(home).record_failure("sync", "No route.")
+    assert failed(memory.doctor()).keys() == {"files", "permissions", "background"}
+    [(name, detail)] = failed(memory.doctor(repair=True)).items()
+    assert (name, "broken.md" in detail) == ("files", True)
     assert (home.stat().st_mode & 0o777, abandoned.exists()) == (0o700, False)
 
 

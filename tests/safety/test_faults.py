@@ -39,7 +39,7 @@ def test_eight_writers_lose_nothing_while_one_consolidates(kills):
     assert rows["Lost"] == rows["Duplicated"] == rows["Unsearchable"] == rows["Errors in replies"] == [0]
 
 
-def test_on_a_disk_that_is_really_full_reads_work_and_nothing_is_lost(tmp_path, no_model):
+def test_on_a_disk_that_is_really_full_or_read_only_reads_work_and_nothing_is_lost(tmp_path, no_model):
     disk = tmp_path / "disk"
     disk.mkdir()
     mounted = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs -o size=3m tmpfs "$0" && exec "$@"', disk]
