@@ -20,9 +20,10 @@ COLUMNS = ("right", "wrong", "error", "found by doctor", "wrong after repair")
 
 
 def answers(memory: Mnemo) -> object:
+    """Direct hits only: what comes along with them hangs on ties, which the last bit of a vector decides."""
     found = [memory.remember(word, limit=50, budget=0, reinforce=False).results for word in WORDS]
     listed = sorted(record.text for record in memory.reflect(all=True).memories)
-    return [sorted(result.text for result in results) for results in found], listed
+    return [sorted(r.text for r in results if not r.via) for results in found], listed
 
 
 def trials(folder: Path, flips: int, dice: random.Random) -> Counter[str]:

@@ -1,5 +1,6 @@
 """One store's folder: which file is which record, and how a change to one is noticed."""
 
+import math
 import os
 import sys
 from contextlib import suppress
@@ -44,6 +45,13 @@ class Folder:
             return _stamp(os.stat(self._prefix + file))
         except OSError:
             return None
+
+    def written_at(self, file: str) -> float:
+        """Infinite if it is gone."""
+        try:
+            return os.stat(self._prefix + file).st_mtime
+        except OSError:
+            return math.inf
 
     def stamp_if_holding(self, file: str, content: bytes) -> str | None:
         """The stamp of a file that mnemo has just written, unless someone has changed it since."""

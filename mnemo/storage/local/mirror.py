@@ -74,8 +74,9 @@ class Mirror:
                 self._sweep()
             self._generation = generation
             stale = sorted(self._stale(self._suspects))
-            # A file that is gone comes last, so that a record that only moved keeps its vectors.
-            stale.sort(key=lambda file: self._folder.stamp(file) is None)
+            # In the order of writing, so that a rebuilt index breaks ties as the lost one did. A file
+            # that is gone comes last, so that a record that only moved keeps its vectors.
+            stale.sort(key=self._folder.written_at)
             for start in range(0, len(stale), _BATCH):
                 with self._catalog.db.transaction():
                     self.unseal()
