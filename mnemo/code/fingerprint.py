@@ -136,10 +136,22 @@ def _tokens(source: Source, root: "Node", first: int, last: int) -> Iterator[byt
             yield text if text.isalnum() else b" ".join(text.replace(b"\\\n", b" ").split())
         else:
             children = _significant(node, source.language)
-            if opens <= start and end <= closes and (len(children) != 1 or type in _GROUPS_OF_ONE):
+            is_group = (len(children) != 1 or type in _GROUPS_OF_ONE) and not _is_type_algebra(node, children)
+            if is_group and opens <= start and end <= closes:
                 yield b"\1"
                 stack.append(b"\2")
             stack.extend(reversed(children))
+
+
+def _is_type_algebra(node: "Node", children: "list[Node]") -> bool:
+    """Python's grammar groups `A[B] | C | D` one way in an annotation and another in parentheses."""
+    if node.type in ("union_type", "binary_operator"):
+        return len(children) == 3 and children[1].type == "|" and not any(map(_is_bracketed, children))
+    return node.type == "type_parameter"
+
+
+def _is_bracketed(node: "Node") -> bool:
+    return node.type == "parenthesized_expression"
 
 
 def _significant(node: "Node", language: str) -> "list[Node]":
@@ -167,4 +179,6 @@ def _string(node: "Node", text: bytes) -> bytes:
         body = b" ".join(body.split())
     # In Ruby and PHP only the kind of quote tells whether a string interpolates.
     filled = sum(child.type in ("interpolation", "variable_name") for child in node.children)
+    if filled:
+        body = body.replace(b"'", b'"')
     return b'%s%d"%s' % (quoted[1].lower().replace(b"u", b""), filled, body)
