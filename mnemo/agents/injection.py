@@ -12,6 +12,7 @@ from mnemo.agents.transcripts.spoken import spoken
 from mnemo.errors import InvalidInput
 from mnemo.records import Filter, Memory, Use
 from mnemo.results import MemoryResult
+from mnemo.storage.backend import Store
 from mnemo.storage.conversations import Marks
 from mnemo.workspace import Workspace
 
@@ -82,7 +83,7 @@ class Injector:
 
     def files(self, paths: Sequence[Path]) -> None:
         """Add the memories anchored to these files. One that stood in the start-up context is added too."""
-        stores = [store for store in self._ws.stores() if paths and store.count(Filter())]
+        stores = [store for store in self._ws.stores() if paths and _holds_any(store)]
         if not stores:
             return
         from mnemo.code.anchors import about, checkout_path
@@ -133,7 +134,7 @@ class Injector:
     def _matches(self, prompt: str) -> list[MemoryResult]:
         """The direct hits and their later memories. What only a ref would bring has not cleared the floor."""
         cue = spoken(prompt[:_PROMPT_CHARACTERS])
-        if not cue or not any(store.count(Filter()) for store in self._ws.stores()):
+        if not cue or not any(map(_holds_any, self._ws.stores())):
             return []
         from mnemo.recall.remember import remember
 
@@ -162,3 +163,8 @@ class Injector:
             by_scope.setdefault(memory.scope, []).append(memory.id)
         for scope, ids in by_scope.items():
             self._ws.store(scope).record_use(Use(dates.now(), tuple(ids), "matched"))
+
+
+def _holds_any(store: Store) -> bool:
+    """Counting would walk the whole store."""
+    return any(store.memories(Filter(statuses=(status,)), limit=1) for status in Filter().statuses)
