@@ -169,6 +169,11 @@ def redact(text: str, *, personal: bool = False) -> tuple[str, list[str]]:
     return text, list(kinds)
 
 
+def safe_message(message: str) -> str:
+    """An error or a warning may quote what the caller gave, secrets and undecodable bytes included."""
+    return redact(message.encode(errors="replace").decode())[0]
+
+
 @cache
 def _pattern(source: str) -> re.Pattern[str]:
     return re.compile(source)

@@ -14,7 +14,7 @@ from mnemo import __version__
 from mnemo.cli.invocation import Invocation, call
 from mnemo.cli.screen import Screen, view
 from mnemo.errors import MnemoError, StorageError, UsageError
-from mnemo.redact import redact
+from mnemo.redact import safe_message
 from mnemo.results import as_data
 
 # Heading in the help, then each module with its commands. Only the module that is called is imported.
@@ -154,7 +154,7 @@ def _explained(error: Exception, arguments: Sequence[str]) -> MnemoError:
 
 
 def _print_reply(reply: Any, invocation: Invocation, as_json: bool) -> None:
-    warnings = [_safe(warning) for warning in invocation.warnings]
+    warnings = [safe_message(warning) for warning in invocation.warnings]
     if as_json:
         _print_json({"ok": True, "data": as_data(reply), "warnings": warnings}, invocation)
         return
@@ -164,7 +164,7 @@ def _print_reply(reply: Any, invocation: Invocation, as_json: bool) -> None:
 
 
 def print_error(error: MnemoError, invocation: Invocation, as_json: bool) -> None:
-    message, hint = _safe(error.message), _safe(error.hint)
+    message, hint = safe_message(error.message), safe_message(error.hint)
     if as_json:
         _print_json(
             {"ok": False, "error": {"code": error.code, "message": message, "hint": hint}}, invocation
@@ -176,8 +176,3 @@ def print_error(error: MnemoError, invocation: Invocation, as_json: bool) -> Non
 def _print_json(envelope: dict[str, Any], invocation: Invocation) -> None:
     invocation.stdout.buffer.write(orjson.dumps(envelope, option=orjson.OPT_APPEND_NEWLINE))
     invocation.stdout.buffer.flush()
-
-
-def _safe(message: str) -> str:
-    """A message may quote what the caller typed, secrets and undecodable bytes included."""
-    return redact(message.encode(errors="replace").decode())[0]

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from starlette.responses import Response
 
 from mnemo.errors import MnemoError, StorageError
-from mnemo.redact import redact
+from mnemo.redact import safe_message
 from mnemo.results import as_data
 
 Data = TypeVar("Data")
@@ -44,11 +44,13 @@ class Refused(MnemoError):
 
 
 def success(reply: Any, warnings: Iterable[str] = ()) -> Response:
-    return _json({"ok": True, "data": as_data(reply), "warnings": list(map(_safe, warnings))}, 200, None)
+    return _json(
+        {"ok": True, "data": as_data(reply), "warnings": list(map(safe_message, warnings))}, 200, None
+    )
 
 
 def failure(error: MnemoError) -> Response:
-    problem = {"code": error.code, "message": _safe(error.message), "hint": _safe(error.hint)}
+    problem = {"code": error.code, "message": safe_message(error.message), "hint": safe_message(error.hint)}
     if isinstance(error, Refused):
         return _json({"ok": False, "error": problem}, error.status, error.headers)
     status = 503 if isinstance(error, StorageError) else STATUSES.get(error.code, 500)
@@ -57,7 +59,3 @@ def failure(error: MnemoError) -> Response:
 
 def _json(envelope: Mapping[str, Any], status: int, headers: Mapping[str, str] | None) -> Response:
     return Response(orjson.dumps(envelope), status, headers, "application/json")
-
-
-def _safe(message: str) -> str:
-    return redact(message.encode(errors="replace").decode())[0]
