@@ -172,6 +172,8 @@ def main() -> None:
     parser.add_argument("--imported", type=int, default=IMPORTED, help="texts to import with the real model")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the built stores between runs")
     options = parser.parse_args()
+    if options.keep:
+        options.keep.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=options.keep) as scratch:
         root, kinds = (options.keep or Path(scratch)).resolve(), ("memories", "turns")
         report(

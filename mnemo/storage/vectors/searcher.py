@@ -23,6 +23,7 @@ SCANNED_WHEN_COLD = 16_384
 """This many rows are read in less time than turbovec takes to set up its codebook."""
 _READ_OUTRIGHT = 128
 _WIDEN = 4
+_ROUNDING = 1e-5
 
 
 class Plan(NamedTuple):
@@ -65,13 +66,23 @@ class Searcher:
             if within is not None and (within[1:] < within[:-1]).any():
                 within = np.sort(within)
             self._tail.catch_up(self._table, state)
-            blocks = [self._scan(state, self._tail.block, vector, k, within)] if self._tail.length else []
+            blocks, floor = [], -np.inf
             if self._codes:
                 mask = None if within is None else self._codes.mask(within)
                 graph = self._graph if mask is None else None
                 blocks.append(self._from_snapshot(state, vector, k, self._codes, mask, graph))
-                if self._loners:
-                    blocks.append(self._scan(state, self._loners, vector, k, within))
+                if len(blocks[0].keys) >= k:
+                    floor = np.sort(blocks[0].vectors @ vector)[-k] - _ROUNDING
+            for held in filter(None, (self._tail.block, self._loners)):
+                scores = held.vectors @ vector
+                allowed = scores >= floor
+                if within is not None:
+                    slots = np.searchsorted(within, held.keys).clip(max=len(within) - 1)
+                    allowed &= within[slots] == held.keys
+                if allowed.any():
+                    blocks.append(
+                        self._best(state, held.serials[allowed], held.keys[allowed], scores[allowed], k)
+                    )
         if not blocks:
             return np.zeros(0, np.int64), np.zeros(0, np.float32)
         keys, first = np.unique(np.concatenate([block.keys for block in blocks]), return_index=True)
@@ -80,12 +91,8 @@ class Searcher:
         best = np.argsort(-cosines, kind="stable")[:k]
         return keys[best], cosines[best]
 
-    def _scan(self, state: State, held: Block, vector: Vectors, k: int, within: "Keys | None") -> Block:
-        serials, keys, vectors = held
-        scores = vectors @ vector
-        if within is not None:
-            allowed = within[np.searchsorted(within, keys).clip(max=len(within) - 1)] == keys
-            serials, keys, scores = serials[allowed], keys[allowed], scores[allowed]
+    def _best(self, state: State, serials: Keys, keys: Keys, scores: Vectors, k: int) -> Block:
+        """The rows of the best-scored keys, enough to hold `k` that are still as they were scored."""
         wanted = k
         while True:
             best = top(scores, wanted)
