@@ -9,6 +9,7 @@ import random
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -16,10 +17,13 @@ from typing import Any
 
 from benches import corpus, recall_chats
 from benches import recall_common as common
+from benches.scale import standing_in
 from mnemo import Mnemo
 
 KINDS = ("paraphrase", "keyword", "task", "correction", "sibling", "unrelated")
 TURNS = 5000
+REAL_VECTORS = 20_000
+"""A larger crowd has stand-in vectors."""
 ABLATIONS: dict[str, dict[str, object]] = {
     "everyday prompts": {"BACKGROUND": 0, "ORDINARY": 0.075},
     "coverage": {"COVERAGE": 0},
@@ -115,8 +119,9 @@ def rows(facts: Facts, place: Path, options: argparse.Namespace) -> Iterator[lis
     for count in options.crowd:
 
         def crowd(memory: Mnemo, folder: Path, count: int = count) -> None:
-            old = "2025-01-01T00:00:00Z"
-            common.load(memory, ({**line, "created_at": old} for line in corpus.memories(count)))
+            others = ({**line, "created_at": "2025-01-01T00:00:00Z"} for line in corpus.memories(count))
+            with standing_in(place, count) if count > REAL_VECTORS else nullcontext():
+                common.load(memory, others)
             facts.fill(memory, folder)
 
         with common.project(place, f"{facts.name}-{count}", crowd) as memory:

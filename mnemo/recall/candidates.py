@@ -52,7 +52,9 @@ def words_of(cue: Cue, keywords: Keywords, table: Vectors) -> Vectors:
     damping = min(1.0, (_SHORT_CUE / max(1, len(cue.terms))) ** 0.5)
     each = weights.TASK_WORDS if cue.is_task else weights.WORDS
     scattered = damping * (weights.AGREEMENT * beyond_first + each * bm25)
-    return np.asarray(weights.COVERAGE * keywords.coverage(table) ** 3 + scattered, np.float32)
+    # One word alone, even "continue", may be a search for that word.
+    worth = weights.SMALL_TALK if cue.is_small_talk and len(cue.terms) > 1 else 1
+    return np.asarray(worth * (weights.COVERAGE * keywords.coverage(table) ** 3 + scattered), np.float32)
 
 
 def identifiers_of(cue: Cue, keywords: Keywords, table: Vectors) -> Vectors:

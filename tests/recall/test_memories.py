@@ -43,10 +43,11 @@ def test_a_paraphrase_is_found_with_the_fields_of_a_memory(memory, facts):
 )
 def test_an_unrelated_cue_gets_nothing_and_a_hint(memory, facts, cue):
     memory.memorize("数据库连接池上限是二十")
+    memory.memorize("The health check says OK, thanks to the cache")
     found = memory.remember(cue)
     assert found.results == []
     assert "memorize" in found.hint
-    assert len(memory.remember(cue, min_score=0).results) == len(FACTS) + 1
+    assert len(memory.remember(cue, min_score=0).results) == len(FACTS) + 2
 
 
 @pytest.mark.parametrize("model", [True, False])
