@@ -10,7 +10,7 @@ from mnemo.errors import CacheDamaged, ConfigError, Forbidden, MnemoError, Stora
 from mnemo.health import checks
 from mnemo.health.checks import Check
 from mnemo.health.repair import repairs
-from mnemo.redact import redact
+from mnemo.redact import safe_message
 from mnemo.storage.home import Home
 from mnemo.workspace import Workspace
 
@@ -76,8 +76,7 @@ def _failed(name: str, error: MnemoError) -> Check:
 
 
 def _diagnosis(found: list[Check], repaired: list[str]) -> Diagnosis:
-    def clean(text: str) -> str:
-        return redact(text.encode(errors="replace").decode())[0]
-
-    safe = [replace(c, detail=clean(c.detail), remedy=c.remedy and clean(c.remedy)) for c in found]
+    safe = [
+        replace(c, detail=safe_message(c.detail), remedy=c.remedy and safe_message(c.remedy)) for c in found
+    ]
     return Diagnosis(all(check.status != "failed" for check in found), safe, repaired)

@@ -181,3 +181,12 @@ def test_forty_thousand_memories_are_all_listed_exported_repaired_and_forgotten(
     assert not failed(memory.doctor(repair=True))
     assert memory.forget_many(types="project", yes=True).forgotten == 40_000
     assert (memory.reflect(all=True).total, len(os.listdir(folder / "archive"))) == (0, 40_000)
+
+
+def test_repair_leaves_no_second_copy_of_an_index(memory, home, word_vectors):
+    memory.memorize("The mascot is a heron")
+    [index] = home.glob("cache/stores/*.db")
+    (killed := index.with_suffix(".rebuild")).mkdir()
+    (killed / index.name).write_text("What a killed repair left")
+    assert not failed(memory.doctor(repair=True))
+    assert not killed.exists()

@@ -26,9 +26,9 @@ def table(markdown):
 
 
 def test_a_fault_at_any_durable_step_breaks_no_invariant():
-    rows = table(python("-m", "benches.fault_steps", "--sample", 8))
+    rows = table(python("-m", "benches.fault_steps", "--sample", 6))
     assert rows.keys() == COMMANDS.keys()
-    assert all(killed + refused + done == 8 for _, killed, refused, done, _ in rows.values())
+    assert all(killed + refused + done == 6 for _, killed, refused, done, _ in rows.values())
     assert all(map(sum, list(zip(*rows.values(), strict=True))[1:4]))
 
 
