@@ -139,7 +139,10 @@ def named_in(ws: Workspace, text: str) -> list[Ref]:
                 _definers(ws, index, identifier), identifier
             )
             places += [found] if found else []
-    refs = (replace(pinned(ws, place), relation="named") for place in places)
+    # A file that is named beside one of its symbols only says where that is, and changes far more often.
+    located = {place.path for place in places if place.symbol}
+    wanted = (place for place in places if place.symbol or place.path not in located)
+    refs = (replace(pinned(ws, place), relation="named") for place in wanted)
     return list({ref.identity: ref for ref in refs}.values())
 
 

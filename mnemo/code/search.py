@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from mnemo import background
 from mnemo.code import indexing, keywords
 from mnemo.code.evidence import Evidence, gather
 from mnemo.code.excerpts import MAX_CHARS, code_result, safe_lines
@@ -20,7 +21,7 @@ from mnemo.storage.code.rows import Chunk
 from mnemo.workspace import Workspace
 
 MAX_CAUGHT_UP = 300
-"""More changed files than this are left to `learn`, apart from those that are hits."""
+"""More changed files than this are left to the background, apart from those that are hits."""
 MAX_EMBEDDED = 48
 _ATTEMPTS = 3
 
@@ -68,12 +69,15 @@ def _catch_up(ws: Workspace, index: CodeIndex, *, with_vectors: bool) -> None:
             indexing.apply(ws, index, difference)
         else:
             ws.warn(
-                f"{len(difference.changed)} files have changed and are not indexed yet. Run `mnemo learn`."
+                f"{len(difference.changed)} files have changed. They are being indexed in the background."
             )
+            background.start(ws, "learn", "--refresh")
     if with_vectors:
         indexing.fill_vectors(ws, index, MAX_EMBEDDED)
         if ws.embedder and index.pending(1):
             ws.warn("Some code has no vectors yet, and is found by keyword. `mnemo learn` computes them.")
+            if suspects:  # Such as after a switch of branch.
+                background.start(ws, "learn", "--refresh")
 
 
 def _verified(

@@ -268,3 +268,12 @@ def test_no_shuffle_makes_a_ref_point_at_other_code(memory, repo, order, edited,
         else:
             assert (found.state == "changed") == (n in edited)
             assert (repo / found.path).read_text().split("\n")[found.start_line - 1] == f"def step_{n}(load):"
+
+
+def test_a_file_named_beside_its_symbol_does_not_go_stale_with_the_rest_of_the_file(memory, repo, no_model):
+    source = "def charge_card():\n    return 1\n\n\ndef refund():\n    return {}\n"
+    commit(repo, {"pay.py": source.format(1)})
+    saved = memory.memorize("charge_card in pay.py is idempotent")
+    commit(repo, {"pay.py": source.format(2)})
+    memory.consolidate()
+    assert [(ref.symbol, ref.state) for ref in memory.show(saved.id).refs] == [("charge_card", "current")]

@@ -1,6 +1,8 @@
 """What only a shared database has: other users, migrations, outages, and its own search structures."""
 
 import json
+import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 from mnemo import Mnemo
 from mnemo.errors import NotFound
 from mnemo.records import Filter
+from mnemo.results import as_data
 from mnemo.storage.postgres import schema, search, server
 from tests.helpers import files_holding
 
@@ -140,3 +143,25 @@ def test_the_connection_string_comes_from_a_named_variable_and_is_never_shown(on
     assert "hunter2" not in str(cli.error("reflect", env=named | {"TEAM_DB": "postgres//me:hunter2 x"}))
     saved = cli("memorize", "Hello", env=named | {"TEAM_DB": on_postgres})
     assert cli("show", saved["id"])["author"] == "cleo"
+
+
+def test_an_archive_moves_a_store_to_the_database_and_back_whole(on_postgres, repo, tmp_path, no_model):
+    files = {name: value for name, value in os.environ.items() if name != "MNEMO_STORAGE_BACKEND"}
+    here, back = (Mnemo(tmp_path / name, repo, env=files) for name in ("here", "back"))
+    there = Mnemo(tmp_path / "there", repo)
+    saved = here.memorize("Use port 80", tags="net", refs="README.md", at="2026-01-01")
+    here.revise(saved.id, "Use port 443")
+    here.forget(here.memorize("Use tabs", level="global").id)
+    here.note("Ask about the fonts"), here.report("monday", "We began."), here.remember("port")
+
+    def state(memory):
+        shown = memory.show(saved.id, history=True)
+        views = [memory.reflect(all=True), memory.reflect(all=True, archived=True), memory.show("monday")]
+        plain = json.dumps(as_data([*views, shown.versions, shown.refs, shown.journal[:2]]))
+        return re.sub(r'"path": (null|"/[^"]*")|, "author": "[^"]*"', "", plain)
+
+    for source, target in ((here, there), (there, back)):
+        source.export(source.home.with_suffix(".tar.gz"))
+        assert target.import_(source.home.with_suffix(".tar.gz")).skipped == []
+        assert state(target) == state(here)
+    assert there.remember("port").results[0].id == saved.id
