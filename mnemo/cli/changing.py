@@ -95,6 +95,13 @@ def consolidate(
 
 
 @view.register
+def _changed(reply: Changed, screen: Screen) -> None:
+    outcome = {"archived": "Archived", "purged": "Destroyed"}.get(reply.status, "Saved")
+    undo = f"  Undo with: mnemo restore {reply.id}" if reply.status == "archived" else f"  {reply.id}"
+    screen.line(f"{outcome} ", (reply.name, "bold"), (undo, "dim"))
+
+
+@view.register
 def _forgotten_many(reply: ForgottenMany, screen: Screen) -> None:
     screen.table(["", ""], [[(memory.id[:8], "dim"), one_line(memory.text)] for memory in reply.sample])
     if not reply.matched:
@@ -114,4 +121,5 @@ def _consolidated(reply: Consolidated, screen: Screen) -> None:
             screen.line(entry.name, (f"  ↔ {entry.other_name}" if entry.other_name else "", "dim"), indent=2)
     if reply.conflicts:
         screen.line(("End a conflict with: mnemo settle KEEP OTHER [--both]", "dim"))
-    screen.line(f"Embedded {reply.embedded} texts." if steps or reply.embedded else "Nothing to do.")
+    if reply.embedded or not steps:
+        screen.line((f"Embedded: {reply.embedded}", "bold") if reply.embedded else "Nothing to do.")
