@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
 from typing import Any, Literal
 
 from mnemo.records import Level, MemoryType
@@ -85,11 +86,20 @@ AnyResult = MemoryResult | CodeResult | EpisodeResult
 
 def as_data(reply: Any) -> Any:
     """A reply as JSON data. A field whose default is None is left out while it is None."""
-    if reply is None or isinstance(reply, str | int | float):
+    if reply is None or isinstance(reply, (str, int, float)):
         return reply
-    if is_dataclass(reply):
-        values = ((field, getattr(reply, field.name)) for field in fields(reply))
-        return {f.name: as_data(value) for f, value in values if not (value is None and f.default is None)}
+    if not isinstance(reply, list) and (shape := _shape(type(reply))) is not None:
+        values = ((name, getattr(reply, name), is_optional) for name, is_optional in shape)
+        return {
+            name: as_data(value)
+            for name, value, is_optional in values
+            if value is not None or not is_optional
+        }
     if isinstance(reply, Mapping):
         return {key: as_data(value) for key, value in reply.items()}
     return [as_data(item) for item in reply]
+
+
+@cache
+def _shape(kind: type) -> list[tuple[str, bool]] | None:
+    return [(field.name, field.default is None) for field in fields(kind)] if is_dataclass(kind) else None

@@ -11,11 +11,12 @@ from mnemo.text.terms import terms
 _PROTECTED = 3
 """This many memories are never crowded out by turns or code."""
 _MAY_PRECEDE = 1
+_CODE_BESIDE_MEMORIES = 3
 _SOLID = 0.5
 _RIVALS = 0.6
 
 
-def merge(hits: list[Hit], cue: Cue) -> list[Hit]:
+def merge(hits: list[Hit], cue: Cue, *, trims: bool) -> list[Hit]:
     """Best first. What has to stand behind something weaker has its score lowered to match."""
     _prefer_project(hits, cue)
     hits = ranked(hits)
@@ -24,6 +25,9 @@ def merge(hits: list[Hit], cue: Cue) -> list[Hit]:
         return hits
     said = {" ".join(hit.text.split()) for hit in hits if hit.memory}
     others = [hit for hit in hits if not hit.memory and " ".join(hit.text.split()) not in said]
+    if trims:
+        surplus = [hit for hit in others if hit.code][_CODE_BESIDE_MEMORIES:]
+        others = [hit for hit in others if hit not in surplus]
     for place, hit in enumerate(others):
         ahead = [memory for memory in protected if place >= _MAY_PRECEDE or not _may_precede(hit, memory)]
         if ahead and hit.evidence >= ahead[-1].evidence:

@@ -10,6 +10,7 @@ from mnemo.text.terms import terms, tokens
 
 SAME_SUBJECT = 0.38
 """The closeness from which two memories may be about the same thing."""
+_SHARED_PART = 0.15
 _ONE_WORD_ENOUGH = 0.5
 _RESTATED = 0.6
 _REWORDED = 0.68
@@ -17,16 +18,21 @@ _PATTERN_SHARE = 0.4
 _FRAME_CLOSENESS = 0.25
 _READ_CHARACTERS = 2000
 
+# "Is moved" and "when changed" say how something works. "Was moved" and "we changed" say that it is new.
+_HABITUAL = "".join(
+    f"(?<!{word} )" for word in ("is", "are", "be", "being", "gets", "not", "the", "if", "when")
+)
 _CHANGE = re.compile(
-    r"""\b(?: no\ longer | no\ more | any\ ?more | going\ forward | as\ of | used\ to | previously
-        | now(?!\ and\ then) | nowadays | these\ days | (?:took|taken)\ over | we\ left | swapped | rewr[io]t+en?
-        | abolished | (?:is|are)\ out(?=[,.;])
-        | (?:switch|mov|migrat|chang|upgrad|downgrad|renam|revert)(?:ed|ing)
-        | (?:rais|lower|increas|decreas|reduc|extend|shorten|bump|doubl|halv)ed
-        | replac(?:ed|es|ing) | supersed(?:ed|es) | deprecated | retired | discontinued | obsolete | abandoned
-        | (?:we|was|were|been|is|are)\ (?:dropped|removed|stopped|ditched|scrapped|gone|over|dead)
-        | ^(?:dropped|removed|stop(?:ped)?|actually|forget|scratch\ that) | ^(?:update|correction)d?(?=:)
-        | the\ (?:old|earlier|previous|former) )\b
+    rf"""\b(?: no\ longer | ^no\ more | anymore | going\ forward | ^as\ of | (?:we|it|i)\ used\ to
+        | (?<!for\ )(?<!right\ )(?<!by\ )(?<=\w\ )now | ^from\ now | nowadays | these\ days
+        | (?-x:{_HABITUAL}) (?: switched | moved | migrated | changed | upgraded | downgraded | renamed
+            | reverted | lowered | increased | decreased | reduced | shortened | bumped | doubled | halved
+            | replaced | superseded | swapped | rewrote | rewritten | (?:took|taken)\ over
+            | (?:raised|extended)(?=[^.]{{0,40}}\ to\ \d) )
+        | (?<=,\ )replacing | deprecated | retired | discontinued | obsolete | abandoned | abolished
+        | (?:we|was|were|been)\ (?:dropped|removed|stopped|ditched|scrapped) | we\ left
+        | (?:is|are)\ (?:gone|over|dead|out)(?=[,.;]|$)
+        | ^(?:dropped|removed|stop\ \w+ing\ (?:me|us)|scratch\ that) | ^(?:updated?|correction)(?=:) )\b
     | 改为 | 改成 | 改用 | 不再 | 换成 | 迁移到 | 现在 | に変更 | に移行 | 廃止 | 변경""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -66,7 +72,9 @@ def likely_conflict(later: Memory, earlier: Memory, cosine: float) -> bool:
     if not may_conflict(later.text, cosine) or are_siblings(later, earlier):
         return False
     if announces_change(later, earlier):
-        return cosine >= _ONE_WORD_ENOUGH or len(_words(later) & _words(earlier)) > 1
+        shared = len(_words(later) & _words(earlier))
+        is_much = shared >= _SHARED_PART * min(len(_words(later)), len(_words(earlier)))
+        return is_much and (shared > 1 or cosine >= _ONE_WORD_ENOUGH)
     if _restates(later, earlier):
         return True
     return cosine >= _REWORDED and (_negates(later, earlier) or _rewords_figure(later, earlier))

@@ -9,7 +9,7 @@ from mnemo.embedding.protocol import Vectors
 from mnemo.recall import weights
 from mnemo.recall.period import Period
 from mnemo.recall.scale import Scale, scale_for
-from mnemo.text.english import FILLERS, INTERJECTIONS
+from mnemo.text.english import FILLERS, INTERJECTIONS, SHORT_FORMS
 from mnemo.text.terms import is_unspaced, terms, token_terms, tokens
 from mnemo.workspace import Workspace
 
@@ -30,6 +30,7 @@ _CODED = re.compile(r"[_./:]|[a-z][A-Z]|[A-Za-z]-?\d")
 _TASK_TERMS = 3
 _INTERJECTIONS = frozenset(terms(" ".join(INTERJECTIONS)))
 _FILLERS = frozenset(terms(" ".join(FILLERS)))
+_SPELLED_OUT = {terms(short)[0]: terms(long)[0] for short, long in SHORT_FORMS.items()}
 _HAPPENINGS = frozenset(
     terms("happen discuss talk decide learn note change save write record conversation new")
 )
@@ -43,7 +44,7 @@ class Cue:
     identifiers: frozenset[str]
     """The terms that are whole identifiers, tickets, versions or paths."""
     optional: frozenset[str]
-    """The terms that name the period: a text may hold them, and need not."""
+    """The terms that name the period or spell out an abbreviation: a text may hold them, and need not."""
     period: Period | None
     vector: "Vectors | None"
     scale: Scale | None
@@ -85,8 +86,10 @@ def read_cue(ws: Workspace, text: str, period: Period | None = None) -> Cue:
         text = text.replace(period.phrase, "") if terms(text.replace(period.phrase, "")) else text
     vector = ws.embed_cue(text)
     scale = None if vector is None else scale_for(ws, text, vector)
-    optional = frozenset(terms(period.phrase) if period else ())
-    return Cue(text, search_terms(text), identifiers(text), optional, period, vector, scale)
+    said = search_terms(text)
+    spelled = [_SPELLED_OUT[term] for term in said if term in _SPELLED_OUT and _SPELLED_OUT[term] not in said]
+    optional = frozenset([*spelled, *terms(period.phrase if period else "")])
+    return Cue(text, (*said, *spelled), identifiers(text), optional, period, vector, scale)
 
 
 def without_names(ws: Workspace, cue: Cue, names: Collection[str]) -> Cue:

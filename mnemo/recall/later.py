@@ -13,15 +13,17 @@ from mnemo.workspace import Workspace
 
 MAX_LATER = 3
 _NEIGHBOURS = 5
+_NEAREST = 2
+"""Of a lesser hit's neighbours, only this many are read unless they are clearly near."""
 _LOOSELY = SAME_SUBJECT - 0.03
 _CLEARLY = 0.67
-_ASKED_FOR = 0.8
-_AHEAD = 0.2
-"""The best hit is what the cue is about if it has that much evidence, or this much more than the third."""
-_MEANS_THE_SAME = 0.5
+_ASKED_FOR = 0.65
+_AHEAD = 0.15
+"""The best hit is what the cue is about if it has that much evidence, and this much more than the next."""
 _BEHIND = 0.08
 _BEHIND_IF_LIKELY = 0.35
 """How much less evidence a later memory that announces no change may have, and still lead."""
+_MEANS_THE_SAME = 0.5
 _HAIR = 1e-6
 
 
@@ -31,8 +33,8 @@ def attach_later(
     """Fill in each hit's `later`. Returns the hits with the corrections that now lead them, best first."""
     hits = ranked(hits)[: search.count]
     best = hits[0]
-    third = hits[2].evidence if len(hits) > 2 else 0.0
-    asked_for = best if best.evidence >= min(_ASKED_FOR, third + _AHEAD) else None
+    second = hits[1].evidence if len(hits) > 1 else 0.0
+    asked_for = best if best.evidence >= max(_ASKED_FOR, second + _AHEAD) else None
     leading: list[tuple[Hit, Hit]] = []
     nearest_conflict: dict[Hit, float] = {}
     for hit, other, closeness in _later_neighbours(
@@ -50,9 +52,10 @@ def attach_later(
         elif hit not in nearest_conflict and _is_follow_up(hit, other, closeness, hit is asked_for):
             hit.later.append(other)
 
-    for place, other in enumerate(best.later if asked_for else (), 1):
-        if 0 < other.evidence < best.evidence:
-            other.move_to(best.evidence - _HAIR * place, "later")
+    # The second place is taken only from a hit that is far behind.
+    for place, other in enumerate(best.later if asked_for else ()):
+        if 0 < other.evidence < second:
+            other.move_to(second - _HAIR * (place - 0.5), "later")
     # Oldest first, so that the last of a chain of corrections ends up in front.
     for other, hit in sorted(leading, key=lambda pair: pair[0].passage.time if pair[0].passage else 0):
         if other.evidence <= hit.evidence:
@@ -143,8 +146,8 @@ def _near(
     return [
         (hit, key, value)
         for hit, own_keys, own_values in zip(hits, keys, values, strict=True)
-        for key, value in zip(own_keys, own_values, strict=True)
-        if value >= _LOOSELY
+        for place, (key, value) in enumerate(zip(own_keys, own_values, strict=True))
+        if value >= (_LOOSELY if place < _NEAREST or hit is hits[0] else _CLEARLY)
     ]
 
 

@@ -81,7 +81,9 @@ def remember(
     if asked:
         expansions = ws.config.recall.max_ref_expansions * ws.config.recall.expand_refs
         edges = Edges(ws, asked, stores, wanted, search.where)
-        hits = arrange.with_companions(arrange.merge(hits, asked), edges, expansions, count)
+        hits = arrange.with_companions(
+            arrange.merge(hits, asked, trims=search.trims), edges, expansions, count
+        )
 
     page = _page(arrange.by_claim(hits), offset, end)
     texts = reply.texts_of(page, budget, asked.terms if asked else ())

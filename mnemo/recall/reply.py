@@ -28,12 +28,11 @@ def texts_of(hits: list[Hit], budget: int, asked: Collection[str]) -> dict[Hit, 
 def results_of(
     ws: Workspace, texts: dict[Hit, str], floor: float, *, explain: bool, whole: bool
 ) -> list[AnyResult]:
-    """One result a hit, in order. A hit that was brought along has the score of the one that brought it."""
+    """One result a hit, in order."""
     turns = [hit for hit in texts if hit.kind == "episode"]
     episodes, split = _episodes(turns), _split_turns(turns)
     results: list[AnyResult] = []
-    for hit, text in texts.items():
-        score = max(as_score((hit.via or hit).evidence), floor)
+    for (hit, text), score in zip(texts.items(), _scores(list(texts), floor), strict=True):
         shared: dict[str, Any] = {
             "score": score,
             "via": hit.via.id if hit.via else None,
@@ -51,6 +50,15 @@ def results_of(
                 text, is_part = said, False
             results.append(_turn(ws, hit, episode, text, {**shared, "excerpt": is_part or None}))
     return _masked(ws, results)
+
+
+def _scores(hits: list[Hit], floor: float) -> list[float]:
+    """A hit that was brought along has no score of its own, and takes the lowest that keeps the order."""
+    scores, lowest = [], floor
+    for hit in reversed(hits):
+        lowest = max(lowest, 0 if hit.via else as_score(hit.evidence))
+        scores.append(lowest)
+    return scores[::-1]
 
 
 def _matched(hit: Hit) -> str:

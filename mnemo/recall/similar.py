@@ -12,7 +12,7 @@ from mnemo.storage.backend import Store
 from mnemo.workspace import Workspace
 
 SIMILAR_FROM = 0.33
-_SPARE = 5
+_SPARE = 8
 
 
 def similar(
@@ -46,5 +46,6 @@ def similar(
         for passage in index.passages(keywords.best(reach, None)):
             closeness[passage.owner] = max(closeness.get(passage.owner, 0), shared_words(text, passage.text))
     near = [id for id, value in closeness.items() if value >= SIMILAR_FROM and id not in exclude]
-    nearest = sorted(near, key=lambda id: -closeness[id])[:limit]
-    return [(memory, closeness[memory.id]) for memory in store.get(nearest) if memory.status != "archived"]
+    nearest = store.get(sorted(near, key=lambda id: -closeness[id]))
+    kept = (memory for memory in nearest if memory.status != "archived" and memory.source != "learn")
+    return [(memory, closeness[memory.id]) for memory in kept][:limit]

@@ -42,3 +42,10 @@ try understand up want way well whatever work worry wrong yet
 """
 FILLERS = frozenset(_FILLERS.split())
 """Words that name no subject when they stand beside an interjection."""
+
+_SHORT_FORMS = """
+auth authentication, config configuration, db database, dep dependency, deps dependencies, dev development,
+dir directory, docs documentation, env environment, k8s kubernetes, prod production, repo repository
+"""
+SHORT_FORMS = dict(pair.split() for pair in _SHORT_FORMS.split(","))
+"""What developers' abbreviations stand for."""

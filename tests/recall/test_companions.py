@@ -139,3 +139,23 @@ def test_a_shared_name_joins_two_facts(no_model, memory):
     first = memory.memorize("The nightly payroll export is produced by Quillon").id
     found = memory.remember("who maintains the nightly payroll export?").results
     assert [(r.id, r.via) for r in found] == [(first, None), (second, first)]
+
+
+def test_memories_that_only_mention_a_subject_do_not_push_the_answer_down(memory):
+    answer = memory.memorize("Broker is RabbitMQ in production", at="2026-05-01").id
+    memory.memorize("Broker is Redis on staging", at="2026-05-02")
+    memory.memorize("With the Redis broker, a task that outlives the visibility timeout is delivered again.")
+    found = memory.remember("which broker in prod").results
+    assert found[0].id == answer
+    assert not any(result.later for result in found)
+
+
+def test_beside_a_memory_there_are_at_most_three_code_hits(no_model, memory, repo):
+    commit(repo, {f"job{n}.py": f"def run_nightly_{n}():\n    return 'nightly'\n" for n in range(6)})
+    memory.learn()
+    saved = memory.memorize("Run nightly jobs with make")
+    assert saved.similar == []
+    assert [r.kind for r in memory.remember("run nightly", kinds=["memory", "code"]).results].count(
+        "code"
+    ) == 3
+    assert len(memory.remember("run nightly", kinds=["code"]).results) == 6
