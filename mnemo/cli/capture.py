@@ -7,10 +7,10 @@ import typer
 from mnemo.agents.review import Pending
 from mnemo.agents.usage import DailyUsage, Spent, Usage
 from mnemo.agents.worker import Drained
-from mnemo.cli import changing, options  # noqa: F401  `changing` has the view of `Changed`.
+from mnemo.cli import options
+from mnemo.cli.changed import Changed
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, one_line, view
-from mnemo.cognition.editing import Changed
 
 app = typer.Typer()
 review_app = typer.Typer()

@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from mnemo.cli import options
+from mnemo.cli.changed import Changed
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, one_line, view
 from mnemo.cognition.consolidation import Consolidated
-from mnemo.cognition.editing import Changed
 from mnemo.cognition.forgetting import ForgottenMany
 from mnemo.errors import UsageError
 
@@ -92,13 +92,6 @@ def consolidate(
 ) -> Consolidated:
     """Promote the inbox, merge and link what is alike, weaken what is unused, and re-embed."""
     return call(ctx).memory.consolidate(dry_run=dry_run, at=at, index_only=index_only)
-
-
-@view.register
-def _changed(reply: Changed, screen: Screen) -> None:
-    outcome = {"archived": "Archived", "purged": "Destroyed"}.get(reply.status, "Saved")
-    undo = f"  Undo with: mnemo restore {reply.id}" if reply.status == "archived" else f"  {reply.id}"
-    screen.line(f"{outcome} ", (reply.name, "bold"), (undo, "dim"))
 
 
 @view.register

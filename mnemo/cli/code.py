@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from mnemo.cli import options
+from mnemo.cli.changed import Changed
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, view
 from mnemo.code.learn import Learned
 from mnemo.code.staleness import RefChange
-from mnemo.cognition.editing import Changed
 
 app = typer.Typer()
 
