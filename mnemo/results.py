@@ -88,7 +88,8 @@ def as_data(reply: Any) -> Any:
     """A reply as JSON data. A field whose default is None is left out while it is None."""
     if reply is None or isinstance(reply, (str, int, float)):
         return reply
-    if not isinstance(reply, list) and (shape := _shape(type(reply))) is not None:
+    kind: type = type(reply)
+    if (shape := _shape(kind)) is not None:
         values = ((name, getattr(reply, name), is_optional) for name, is_optional in shape)
         return {
             name: as_data(value)

@@ -13,7 +13,7 @@ from mnemo.storage.vectors.packing import Block
 _LINKS = 16
 _BUILD_BEAM = 200
 _NARROWEST_BEAM, _WIDEST_BEAM = 96, 400
-"""Between these, the root of the size keeps recall@10 above 0.99."""
+"""Between these, half the root of the size keeps recall@10 above 0.99."""
 _LEAST_SPREAD = 0.01
 
 
@@ -52,7 +52,7 @@ class Graph:
 
         Hundreds of copies of one text, such as a turn that says "ok", fill the beam and hide what is nearer.
         """
-        beam = min(max(k, _NARROWEST_BEAM, min(_WIDEST_BEAM, math.isqrt(len(self)))), len(self))
+        beam = min(max(k, _NARROWEST_BEAM, min(_WIDEST_BEAM, math.isqrt(len(self)) // 2)), len(self))
         try:
             labels, distances = self._index.knn_query(vector, beam, num_threads=1)
         except RuntimeError:
