@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from http.client import HTTPConnection
@@ -105,15 +106,18 @@ def alone(setting: Setting) -> list[Timing]:
     return list(_commands(setting, "alone", FLOOR, setting.samples(max(BULK_RUNS, setting.runs // 3))))
 
 
-def resident(setting: Setting) -> list[Timing]:
-    def daemon(action: str) -> int:
-        done = run_process([MNEMO, "daemon", action], setting.env(resident=True), setting.project)
-        return json.loads(done.output)["data"]["pid"]
-
+@contextmanager
+def _resident_process(setting: Setting) -> Iterator[int]:
+    run = partial(run_process, env=setting.env(resident=True), folder=setting.project)
     try:
-        return list(_commands(setting, "resident", "pass", setting.samples(setting.runs), daemon("start")))
+        yield json.loads(run([MNEMO, "daemon", "start"]).output)["data"]["pid"]
     finally:
-        daemon("stop")
+        run([MNEMO, "daemon", "stop"])
+
+
+def resident(setting: Setting) -> list[Timing]:
+    with _resident_process(setting) as pid:
+        return list(_commands(setting, "resident", "pass", setting.samples(setting.runs), pid))
 
 
 def _commands(setting: Setting, way: str, floor: str, inputs: list[Sample], pid: int = 0) -> Iterator[Timing]:
@@ -146,14 +150,16 @@ def _commands(setting: Setting, way: str, floor: str, inputs: list[Sample], pid:
 
 
 def mcp(setting: Setting) -> list[Timing]:
-    found = []
-    with McpServer([MNEMO, "mcp"], setting.env(), setting.project) as server:
+    """As by default, through the resident process, whose memory is counted in."""
+    found, env = [], setting.env(resident=True)
+    with _resident_process(setting) as pid, McpServer([MNEMO, "mcp"], env, setting.project) as server:
         tools = {tool["name"] for tool in server.request("tools/list")["tools"]}
         for verb, inputs in setting.verbs(setting.samples(setting.runs)):
             if verb.name in tools:
                 call = timed(lambda sample, verb=verb: server.call(verb.name, **verb.arguments(sample)))
                 ms = in_turns(call, embedding_alone, inputs)
-                found.append(Timing(verb.name, "MCP", setting.label, *ms, usage(server.process.pid)[1]))
+                peak = usage(server.process.pid)[1] + usage(pid)[1]
+                found.append(Timing(verb.name, "MCP", setting.label, *ms, peak))
     return found
 
 

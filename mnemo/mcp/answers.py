@@ -12,13 +12,13 @@ from mnemo.errors import Forbidden, MnemoError
 from mnemo.mcp.tools import Tool
 from mnemo.resident import client
 from mnemo.results import as_data
+from mnemo.workspace import Workspace
 
 _KEPT_WHEN_EMPTY = ("results", "text", "similar")
 
 
 def answer_here(memory: Mnemo, tool: Tool, values: dict[str, Any]) -> str:
-    if not memory.workspace().config.agents.enabled:
-        raise Forbidden("The user has turned mnemo off for this project.", "Go on without it.")
+    memory.guard = _require_enabled
     reply = as_data(tool.run(memory, **values))
     return orjson.dumps(_compact({**reply, "warnings": memory.warnings})).decode()
 
@@ -48,6 +48,11 @@ def explained(error: Exception) -> MnemoError:
         return error
     message = f"mnemo failed unexpectedly: {type(error).__name__}: {error}"
     return MnemoError(message, "Ask the user to run `mnemo doctor`.")
+
+
+def _require_enabled(ws: Workspace) -> None:
+    if not ws.config.agents.enabled:
+        raise Forbidden("The user has turned mnemo off for this project.", "Go on without it.")
 
 
 def _launched(home: str) -> bool:

@@ -16,7 +16,7 @@ from mnemo.errors import MnemoError
 from mnemo.mcp.answers import answer_here, explained
 from mnemo.mcp.arguments import Arguments
 from mnemo.mcp.tools import INSTRUCTIONS, TOOLS, Tool
-from mnemo.redact import redact
+from mnemo.redact import safe_message
 
 Request = ServerRequestContext[Any, Any]
 Prepare = Callable[[Request, types.CallToolRequestParams], Awaitable[types.InputRequiredResult | None]]
@@ -103,8 +103,7 @@ def _described(name: str, tool: Tool, arguments: Arguments) -> types.Tool:
 
 
 def _failure(error: MnemoError) -> str:
-    """A message may quote what the caller sent, secrets included."""
-    return redact(f"{error.code}: {error}".encode(errors="replace").decode())[0]
+    return safe_message(f"{error.code}: {error}")
 
 
 def _result(text: str, *, is_error: bool = False) -> types.CallToolResult:
