@@ -1,1 +1,4 @@
-"""mnemo's MCP server: `tools` are the verbs, `answers` runs one, `server` offers them, `stdio` finds the project."""
+"""mnemo's MCP server.
+
+`tools` are the verbs, `answers` runs one, `server` offers them, and `stdio` finds the project.
+"""
