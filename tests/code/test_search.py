@@ -88,11 +88,14 @@ class TestWithoutModel:
         write(repo, {"src/retry.py": FILES["src/retry.py"].replace("again", "anew")})
         assert "anew" in learned.remember("call_with_backoff").results[0].text
 
-    def test_many_changes_are_left_to_learn_with_a_warning(self, learned, repo, monkeypatch):
+    def test_many_changes_are_left_to_the_background_with_a_warning(self, learned, repo, monkeypatch):
+        started = []
+        monkeypatch.setattr("mnemo.background.start", lambda _, *arguments: started.append(arguments))
         monkeypatch.setattr(search, "MAX_CAUGHT_UP", 1)
         write(repo, {"a.py": "x = 1", "b.py": "y = 1"})
         assert best(learned, "fetch_page")[0] == "src/client.py"
-        assert "mnemo learn" in learned.warnings[0]
+        assert "background" in learned.warnings[0]
+        assert started == [("learn", "--refresh")]
 
     def test_hits_are_short_varied_and_show_the_matching_line(self, memory, repo):
         steps = [f"    step_{n} = prepare_the_next_stage({n})" for n in range(80)]

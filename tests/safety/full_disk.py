@@ -1,4 +1,4 @@
-"""Writes on a small file system with ever more room, from none, and then reads it read-only. Run inside a private mount."""
+"""Writes on a small file system with ever more room, and then reads it read-only. Run in a private mount."""
 
 import json
 import os

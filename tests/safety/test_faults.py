@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 
 import pytest
@@ -44,11 +43,7 @@ def test_on_a_disk_that_is_really_full_or_read_only_reads_work_and_nothing_is_lo
     disk.mkdir()
     mounted = ["unshare", "-Urm", "sh", "-c", 'mount -t tmpfs -o size=3m tmpfs "$0" && exec "$@"', disk]
     if sys.platform != "linux" or subprocess.run([*mounted, "true"], capture_output=True).returncode:
-        # Not a skip, which CI takes for a fault: its container may forbid mounts.
-        warnings.warn(
-            "No file system can be mounted here, so only simulated full disks were tried.", stacklevel=1
-        )
-        return
+        pytest.skip("no file system can be mounted here")
     outcomes = json.loads(python("-m", "tests.safety.full_disk", disk, before=mounted))
     assert outcomes["acknowledged"]
     assert outcomes["refused"]
