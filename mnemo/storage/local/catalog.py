@@ -31,7 +31,8 @@ CREATE INDEX by_name ON memories (name, id);
 CREATE INDEX by_digest ON memories (digest);
 CREATE INDEX by_revision ON memories (revision);
 CREATE INDEX newest ON memories (status, created_at, type, branch);
-CREATE INDEX strongest ON memories (status, strength, created_at, type);
+CREATE INDEX strongest ON memories (status, strength, created_at);
+CREATE INDEX strongest_of_type ON memories (status, type, strength, created_at);
 CREATE INDEX unconfirmed ON memories (status, created_at) WHERE confirmed = 0;
 -- Tags, and the targets of refs by kind.
 CREATE TABLE labels (kind TEXT, label TEXT, number INTEGER, PRIMARY KEY (kind, label, number)) WITHOUT ROWID;
