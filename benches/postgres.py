@@ -40,7 +40,10 @@ def date_lines(file: Path) -> None:
 
 def fill(memory: Mnemo, files: list[Path], vectors: Path, size: int) -> list[float]:
     with standing_in(vectors, size):
-        return [seconds(lambda: [memory.import_(file) for file in files]), seconds(memory.consolidate)]
+        return [
+            seconds(lambda: [memory.import_(file) for file in files]),
+            seconds(lambda: memory.consolidate(index_only=True)),
+        ]
 
 
 def compare(local: Mnemo, shared: Mnemo, size: int) -> list[list[str]]:
@@ -91,7 +94,7 @@ def main() -> None:
                 fill(memory, files, options.keep or Path(scratch), store.size) for memory in (local, shared)
             ]
             table([str(store), "Local, ms", "PostgreSQL, ms", "Ratio"], compare(local, shared, store.size))
-            steps = zip(("`import` less the model", "First `consolidate`"), *built, strict=True)
+            steps = zip(("`import` less the model", "Building the graph"), *built, strict=True)
             table(["", "Local, s", "PostgreSQL, s"], [[step, f"{a:.0f}", f"{b:.0f}"] for step, a, b in steps])
     finally:
         server.destroy()

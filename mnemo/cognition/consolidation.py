@@ -33,7 +33,8 @@ def consolidate(ws: Workspace, *, dry_run: bool, at: dates.DateLike | None, inde
     lists = Outcome().lists()
     conflicts: list[Entry] = []
     for store in ws.stores():
-        ws.warn(*store.refresh(thorough=True))
+        if index_only or store.sweep_is_due():
+            ws.warn(*store.refresh(thorough=True))
         if not index_only and (store.state("created") or store.index("memories").size().passages):
             plan, count = _plan(ws, store, moment, store.uses())[:2] if dry_run else _run(ws, store, moment)
             embedded += count

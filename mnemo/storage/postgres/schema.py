@@ -15,13 +15,14 @@ MIGRATIONS = (
         scope text, id text, owner text NOT NULL, number bigint NOT NULL DEFAULT nextval('numbers'),
         name text NOT NULL, status text NOT NULL, type text NOT NULL, branch text, confirmed boolean NOT NULL,
         created_at timestamptz NOT NULL, strength double precision NOT NULL, digest text NOT NULL,
-        revision bigint NOT NULL, labels text[] NOT NULL, record text NOT NULL,
+        revision bigint NOT NULL, passages integer NOT NULL, labels text[] NOT NULL, record text NOT NULL,
         PRIMARY KEY (scope, id)
     );
     CREATE INDEX ON memories (scope, name);
     CREATE INDEX ON memories (scope, digest);
     CREATE INDEX ON memories (scope, revision);
-    CREATE INDEX ON memories (scope, status, created_at) INCLUDE (owner, type, branch, confirmed, number);
+    CREATE INDEX ON memories (scope, status, created_at)
+        INCLUDE (owner, type, branch, confirmed, number, passages);
     CREATE INDEX ON memories (scope, status, strength, created_at);
     CREATE INDEX ON memories (scope, status) WHERE NOT confirmed;
     CREATE INDEX ON memories USING gin (labels) WITH (fastupdate = off);

@@ -4,6 +4,7 @@ Each model has a vector space of its own, so that teammates with different model
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ GRAPH_FROM = 2000
 _GRAPH_DIMENSIONS = 4000
 _EF_SEARCH = (100, 1000)
 """The least that gives good recall, and the most that pgvector allows."""
+_POSTINGS_KEPT = 256
+_GRAPH_STEP_ROWS = 15
+"""A graph search costs about as much for each result as scoring this many rows exactly."""
 _POSTING = np.dtype([("key", ">i8"), ("count", ">i4"), ("length", ">i2")])
 
 
@@ -42,6 +46,7 @@ class PostgresIndex:
         self._name = {"scope": scope, "collection": collection, "owners": [SHARED, user]}
         self._model: str | None = None
         self._known: list[_Shelf] | None = None
+        self._kept_postings = lru_cache(_POSTINGS_KEPT)(self._postings)
 
     @property
     def shelves(self) -> list[_Shelf]:
@@ -75,7 +80,9 @@ class PostgresIndex:
         return [found.get(term, 0) for term in stored]
 
     def postings(self, term: str) -> Postings:
-        term = stored_term(term)
+        return self._kept_postings(stored_term(term), tuple(shelf.revision for shelf in self.shelves))
+
+    def _postings(self, term: str, _revisions: tuple[int, ...]) -> Postings:
         query = " | ".join(quoted(lexeme(shelf, term)) for shelf in self._numbers())
         sql = (
             "SELECT string_agg(int8send(key) || int4send(coalesce((repeats ->> %s)::integer, 1)) "
@@ -122,9 +129,10 @@ class PostgresIndex:
             self.invalidate()
 
     def pending(self, limit: int) -> list[tuple[int, str]]:
+        # OFFSET 0 keeps the planner from joining whole tables: what is pending is nearly always the newest.
         sql = (
             "SELECT key, embedded FROM passages WHERE shelf = %s AND NOT EXISTS "
-            "(SELECT FROM vectors WHERE space = %s AND key = passages.key) ORDER BY key DESC LIMIT %s"
+            "(SELECT FROM vectors WHERE space = %s AND key = passages.key OFFSET 0) ORDER BY key DESC LIMIT %s"
         )
         lacking = [(shelf, min(limit, shelf.passages - shelf.vectors)) for shelf in self.shelves]
         rows = [
@@ -180,7 +188,11 @@ class PostgresIndex:
         allowed = shelf.vectors if within is None else len(within)
         # With a filter, the graph is asked for enough that twice `k` should pass it.
         wanted = k if within is None else 2 * k * shelf.vectors // max(1, allowed)
-        if shelf.has_graph and allowed >= GRAPH_FROM and wanted <= _EF_SEARCH[1]:
+        if (
+            shelf.has_graph
+            and allowed >= max(GRAPH_FROM, wanted * _GRAPH_STEP_ROWS)
+            and wanted <= _EF_SEARCH[1]
+        ):
             half = f"halfvec({shelf.dimension:d})"
             with self._server.transaction():
                 self._server.query(f"SET LOCAL hnsw.ef_search = {max(_EF_SEARCH[0], wanted):d}")

@@ -8,13 +8,14 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 import orjson
 
 from mnemo import dates
 from mnemo.errors import Forbidden
 from mnemo.records import GLOBAL, Change, Episode, Filter, Memory, Turn, text_digest
 from mnemo.storage import keeping
-from mnemo.storage.backend import Collection, Keys, Order
+from mnemo.storage.backend import POSITION_BITS, Collection, Keys, Order
 from mnemo.storage.postgres.ledger import VISIBLE, Ledger
 from mnemo.storage.postgres.schema import SHARED
 from mnemo.storage.postgres.search import PostgresIndex
@@ -25,7 +26,7 @@ from mnemo.text.passages import Passage
 
 _ORDER = {"newest": "created_at DESC, number DESC", "strongest": "strength DESC, created_at DESC"}
 _SELECTIONS_KEPT = 16
-_COLUMNS = "owner name status type branch confirmed created_at strength digest labels record".split()  # noqa: SIM905
+_COLUMNS = "owner name status type branch confirmed created_at strength digest labels record passages".split()  # noqa: SIM905
 _PUT = (
     f"INSERT INTO memories (scope, id, revision, {', '.join(_COLUMNS)}) "
     f"VALUES (%s, %s, %s{', %s' * len(_COLUMNS)}) ON CONFLICT (scope, id) DO UPDATE SET "
@@ -83,8 +84,7 @@ class PostgresStore(Ledger):
         name = (collection, where, *(shelf.revision for shelf in index.shelves))
         if (keys := self._selections.get(name)) is None:
             if collection == "memories":
-                conditions, values = self._conditions(where)
-                keys = index.keys_where(f"id IN (SELECT id FROM memories WHERE {conditions})", values)
+                keys = self._memory_keys(where)
             else:
                 conditions, values = self._conditions(where, "passages.time", "passages.time", episodes=True)
                 keys = index.keys_where(
@@ -158,17 +158,19 @@ class PostgresStore(Ledger):
             stored = keeping.with_free_names(wanted, earlier, self._holders_of(wanted.values()))
             owners = {id: self._owner(m, placed[id][1] if id in placed else None) for id, m in stored.items()}
             revision = self._server.query("SELECT nextval('revisions')")[0][0]
+            found = {id: [] if m.status == "archived" else passages.of_memory(m) for id, m in stored.items()}
             rows = []
             for id, memory in stored.items():
                 arrives = id not in placed or placed[id][1] != owners[id]
                 news = arrives or keeping.is_news(earlier[id], memory)
-                rows.append([self._key, id, revision if news else 0, *_columns(memory, owners[id])])
+                rows.append(
+                    [self._key, id, revision if news else 0, *_columns(memory, owners[id]), len(found[id])]
+                )
             self._server.many(_PUT, rows)
             revised = (old for id, old in earlier.items() if keeping.is_new_version(old, stored[id]))
             self._keep_versions([(old, placed[old.id][1]) for old in revised])
             changed = (id for id, memory in stored.items() if keeping.is_journalled(earlier.get(id), memory))
             self._record_changes([(Change(dates.now(), actor, action, id), owners[id]) for id in changed])
-            found = {id: [] if m.status == "archived" else passages.of_memory(m) for id, m in stored.items()}
             self._shelve("memories", found, placed)
         return [stored[memory.id] for memory in memories]
 
@@ -231,6 +233,17 @@ class PostgresStore(Ledger):
             keeping.decode_listed_episode(row[0])
             for row in self._server.query(sql, [*self._visible, list(ids)])
         ]
+
+    def _memory_keys(self, where: Filter) -> Keys:
+        """From each memory's number and its count of passages, which one index holds."""
+        conditions, values = self._conditions(where)
+        sql = (
+            f"SELECT string_agg(int8send(number) || int8send(passages), '') FROM memories WHERE {conditions}"
+        )
+        packed = self._server.query(sql, values)[0][0] or b""
+        numbers, counts = np.frombuffer(packed, ">i8").astype(np.int64).reshape(-1, 2).T
+        starts = (numbers << POSITION_BITS) - (counts.cumsum() - counts)
+        return np.sort(starts.repeat(counts) + np.arange(counts.sum()))
 
     def _signed(self, memory: Memory) -> Memory:
         author = memory.author if self.scope == GLOBAL else memory.author or self._user
