@@ -4,6 +4,7 @@ import fcntl
 import os
 import sys
 from pathlib import Path
+from subprocess import DEVNULL, Popen
 
 from mnemo.resident import wire
 from mnemo.storage.address import resident_lock, resident_socket
@@ -47,17 +48,17 @@ def _spawn(home: str, lock: int) -> int:
     if sys.path[0] == os.path.dirname(wire.PACKAGE):  # `python -m mnemo` in a checkout.
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], env.get("PYTHONPATH")]))
     inherited = lock, listener.fileno()
-    for descriptor in inherited:
-        os.set_inheritable(descriptor, True)
+    command = [sys.executable, "-P", "-m", "mnemo.resident.server", *map(str, inherited), home]
     try:
-        return os.posix_spawn(
-            sys.executable,
-            [sys.executable, "-P", "-m", "mnemo.resident.server", *map(str, inherited), home],
-            env,
-            file_actions=[(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_RDWR, 0) for number in range(3)],
-            setsid=True,
-        )
-    except NotImplementedError as error:
-        raise OSError(error) from error
+        # Not posix_spawn: in Pythons built for old C libraries, such as conda's, it cannot start a session.
+        return Popen(
+            command,
+            env=env,
+            stdin=DEVNULL,
+            stdout=DEVNULL,
+            stderr=DEVNULL,
+            pass_fds=inherited,
+            start_new_session=True,
+        ).pid
     finally:
         listener.close()
