@@ -15,6 +15,8 @@ from mnemo.text.terms import is_unspaced, token_terms, tokens
 from mnemo.workspace import Workspace
 
 MAX_TOPICS = 40
+_TSNE_FROM = 20
+"""On fewer points t-SNE does not settle, so they are laid out by their two principal components."""
 _NAME_WORDS = 3
 _READ_CHARACTERS = 1000
 _DIMENSIONS = 48
@@ -77,15 +79,23 @@ def layout(ws: Workspace, memories: Sequence[Memory]) -> list[tuple[float, float
     points = _points(ws, memories, [_words(memory.text) for memory in memories])
     chance = np.random.default_rng(0)
     sample = chance.permutation(len(points))[:_LANDMARKS]
-    tsne = TSNE(perplexity=min(20, (len(sample) - 1) / 3), max_iter=400, init="random", random_state=0)
-    landmarks = tsne.fit_transform(points[sample])
+    if len(sample) < _TSNE_FROM:
+        centred = points[sample] - points[sample].mean(axis=0)
+        spread, axes = np.linalg.eigh(centred @ centred.T)
+        landmarks = axes[:, -2:] * np.sqrt(spread[-2:].clip(0))
+        landmarks += chance.normal(0, landmarks.std() / 20 + 1e-3, landmarks.shape)
+    else:
+        tsne = TSNE(perplexity=min(20, (len(sample) - 1) / 3), max_iter=400, init="random", random_state=0)
+        landmarks = tsne.fit_transform(points[sample])
     likeness = points @ points[sample].T
     nearest = np.argpartition(likeness, -3, axis=1)[:, -3:]
     pull = np.exp(10 * np.take_along_axis(likeness, nearest, axis=1))
     placed = np.einsum("ij,ijk->ik", pull / pull.sum(axis=1, keepdims=True), landmarks[nearest])
     placed += chance.normal(0, landmarks.std() / 40, placed.shape)
     placed[sample] = landmarks
-    placed = (placed - placed.min(axis=0)) / np.maximum(np.ptp(placed, axis=0), 1e-9)
+    # One scale for both axes, so that distances keep their order.
+    middle = (placed.min(axis=0) + placed.max(axis=0)) / 2
+    placed = (0.5 + (placed - middle) / max(float(np.ptp(placed, axis=0).max()), 1e-9)).clip(0, 1)
     return [(x, y) for x, y in placed.astype(float).round(4).tolist()]
 
 

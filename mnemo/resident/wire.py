@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 RUN, HOOK, STATUS, STOP, READY, DECLINED, GO, WRITE, READ, INPUT, ALIVE, EXIT, TOOL = range(13)
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-SUPPORTED = hasattr(_socket, "AF_UNIX") and hasattr(os, "posix_spawn")
+SUPPORTED = hasattr(_socket, "AF_UNIX") and os.name == "posix"
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 """For short commands. Otherwise numpy starts a thread for each core, and each spins for 0.1 s."""
 

@@ -156,7 +156,7 @@ def test_relocated_hosts_are_followed(repo, tmp_path):
         (".cursor/hooks.json", '{"hooks": {"postToolUse": {}}}', "hooks.postToolUse"),
         (".gemini/settings.json", "[]", "object"),
         (".gemini/settings.json", "{}".encode("utf-16"), "UTF-8"),
-        (".gemini/settings.json", "[" * 100_000, "recursion"),
+        (".gemini/settings.json", "[" * 100_000, "recursion|overflow"),
         (".codex/config.toml", "model = ", "Invalid"),
         (".codex/config.toml", 'mcp_servers = { db = { command = "db" } }', "inline table"),
     ],
