@@ -159,7 +159,9 @@ class Workspace:
             before, total = done, done + index.size().pending
             total = total if limit is None else min(total, limit)
             while done < total and (pending := index.pending(min(EMBED_BATCH, total - done))):
-                vectors = self.embed([text for _, text in pending], self._overall(done, len(pending), total))
+                vectors = self.embed(
+                    [text for _, text in pending], self.overall_progress(done, len(pending), total)
+                )
                 if vectors is None:
                     return done
                 index.set_vectors(model, pending, vectors)
@@ -168,7 +170,9 @@ class Workspace:
                 index.fold(quick=True)
         return done
 
-    def _overall(self, before: int, batch: int, total: int) -> Progress:
+    def overall_progress(self, before: int, batch: int, total: int) -> Progress:
+        """Reports one batch as part of the whole job, and anything else, such as a download, as it is."""
+
         def report(task: str, done: int, of: int) -> None:
             self.progress(task, *((before + done, total) if of == batch else (done, of)))
 

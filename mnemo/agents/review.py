@@ -63,7 +63,7 @@ def approve(ws: Workspace, name: str, text: str | None = None) -> Changed:
         )
 
     memory = editing.change(ws, memory, "approve", approved)
-    index_text(ws, ws.store(memory.scope), memory)
+    index_text(ws, ws.store(memory.scope), memory.text)
     return editing.changed(memory)
 
 

@@ -15,6 +15,7 @@ from mnemo.embedding.protocol import Vectors
 from mnemo.storage.code.index import CodeIndex
 from mnemo.storage.code.rows import Symbol
 from mnemo.storage.vectors.layer import VectorLayer
+from mnemo.text.terms import idf
 
 MAX_TERMS = 96
 MAX_PHRASES = 400
@@ -63,7 +64,7 @@ class _Words:
         asked = _asked(cue)
         for (term, stress), entries in zip(asked.items(), index.postings.of(asked), strict=True):
             at, entries = layout.live(entries)
-            weight = self.weights[term] = stress * _idf(len(at), chunks)
+            weight = self.weights[term] = stress * idf(len(at), chunks)
             self.total += weight
             if not len(at):
                 continue
@@ -72,9 +73,9 @@ class _Words:
             self.held[at] += weight * (count > 0)
             owners = layout.file_of[at]
             count = np.bincount(owners, entries["body"], files) / file_norm
-            self.file += stress * _idf(int(np.count_nonzero(count)), files) * count / (count + FILE_K1)
+            self.file += stress * idf(int(np.count_nonzero(count)), files) * count / (count + FILE_K1)
             count = np.minimum(np.bincount(owners, entries["path"], files) / keywords.OWN, 1)
-            self.path += stress * _idf(int(np.count_nonzero(count)), files) * count
+            self.path += stress * idf(int(np.count_nonzero(count)), files) * count
 
 
 def gather(
@@ -91,7 +92,7 @@ def gather(
     quoted, cited = _quoted(index, layout, cue), _cited(layout, named)
     is_allowed = allowed[layout.file_of]
     chunk, file = _relative(words.chunk * is_allowed), _relative(words.file * allowed)
-    path = words.path / max(words.path.max(), _idf(1, len(allowed)))
+    path = words.path / max(words.path.max(), idf(1, len(allowed)))
 
     count = max(CANDIDATES, 2 * limit)
     is_possible = words.held > 0
@@ -133,10 +134,6 @@ def _asked(cue: str) -> dict[int, float]:
         counts.update(keywords.hashes(word))
     stress = {term: (1 + math.log(n)) * (TITLE_WEIGHT if term in titled else 1) for term, n in counts.items()}
     return dict(sorted(stress.items(), key=lambda item: -item[1])[:MAX_TERMS])
-
-
-def _idf(holders: int, among: int) -> float:
-    return math.log(1 + (among - holders + 0.5) / (holders + 0.5))
 
 
 def _relative(scores: Scores) -> Scores:

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -136,15 +135,12 @@ def fill_vectors(ws: Workspace, index: CodeIndex, limit: int | None = None) -> i
     total = index.count_pending()
     computed = done = 0
 
-    def report(before: int, batch: int, task: str, count: int, of: int) -> None:
-        ws.progress(task, *((before + count, total) if of == batch else (count, of)))
-
     while (
         done < total and (limit is None or total <= VECTOR_BATCH) and (pending := index.pending(VECTOR_BATCH))
     ):
         vectors = index.shared.get(model, [text for _, text in pending])
         new = list(dict.fromkeys(text for _, text in pending if text not in vectors))[:limit]
-        fresh = ws.embed(new, partial(report, done, len(new))) if new else None
+        fresh = ws.embed(new, ws.overall_progress(done, len(new), total)) if new else None
         if fresh is not None:
             index.shared.put(model, new, fresh)
             vectors.update(zip(new, fresh, strict=True))

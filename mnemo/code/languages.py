@@ -98,10 +98,6 @@ def is_in(path: str, languages: frozenset[str]) -> bool:
     return not languages or language_of(path) in languages or (path.endswith(".h") and "cpp" in languages)
 
 
-def has_grammar(language: str) -> bool:
-    return language in _GRAMMARS
-
-
 def parse(path: str, content: bytes) -> "Node | None":
     """The root of the syntax tree, which exists in spite of syntax errors. None without a grammar."""
     name = language_of(path)

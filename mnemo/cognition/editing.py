@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from mnemo import dates
-from mnemo.cognition import drafting, strength
+from mnemo.cognition import drafting
 from mnemo.cognition.naming import resolve
-from mnemo.cognition.writing import index_text, retired
+from mnemo.cognition.writing import index_text, retired, succeeding
 from mnemo.errors import NotFound, UsageError
 from mnemo.records import Memory, Ref
 from mnemo.workspace import Workspace
@@ -70,7 +70,7 @@ def revise(
         return drafting.with_named_code(ws, revised)
 
     memory = change(ws, resolve(ws, name, archived=False), "revise", edit)
-    index_text(ws, ws.store(memory.scope), memory)
+    index_text(ws, ws.store(memory.scope), memory.text)
     return changed(memory)
 
 
@@ -86,8 +86,7 @@ def supersede(ws: Workspace, memory: Memory, outdated: Memory) -> Memory:
 
     def record(current: Memory) -> Memory:
         refs = tuple(ref for ref in current.refs if (ref.target, ref.relation) != (outdated.id, "conflicts"))
-        supersedes = tuple(dict.fromkeys([*current.supersedes, outdated.id]))
-        return strength.inherited(replace(current, refs=refs, supersedes=supersedes), [outdated])
+        return succeeding(replace(current, refs=refs), [outdated])
 
     memory = change(ws, memory, "supersede", record)
     change(ws, outdated, "supersede", lambda current: retired(current, memory))

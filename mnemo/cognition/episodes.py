@@ -7,7 +7,7 @@ from mnemo import dates
 from mnemo.cognition.drafting import checked_labels, checked_text
 from mnemo.cognition.editing import Changed
 from mnemo.cognition.naming import as_typed
-from mnemo.cognition.writing import EMBEDDED_PER_WRITE, afterwards
+from mnemo.cognition.writing import afterwards, index_text
 from mnemo.errors import InvalidInput
 from mnemo.records import Deletion, Episode, Filter, Ref, Turn, episode_id, text_digest
 from mnemo.storage.backend import Store
@@ -77,8 +77,7 @@ def report(
         episode = replace(episode, report=written, title=title or episode.title, branch=branch)
         store.put_episodes([episode], ws.actor)
         saved = store.episode(episode.id) or episode
-    with afterwards(ws):
-        ws.embed_pending([store.index("episodes")], EMBEDDED_PER_WRITE + len(text) // 100)
+    index_text(ws, store, text, "episodes")
     return Reported(saved.id, session, saved.path)
 
 

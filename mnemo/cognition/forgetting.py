@@ -71,7 +71,7 @@ def restore(ws: Workspace, name: str) -> Changed:
 
     _ = ws.embedder  # A wrong setting fails here, before anything is written.
     memory = change(ws, resolve(ws, name, archived=True), "restore", restored)
-    index_text(ws, ws.store(memory.scope), memory)
+    index_text(ws, ws.store(memory.scope), memory.text)
     return changed(memory)
 
 

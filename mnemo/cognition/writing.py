@@ -11,7 +11,7 @@ from mnemo.cognition.naming import resolve
 from mnemo.errors import StorageError
 from mnemo.records import Level, Memory, Use, text_digest
 from mnemo.results import Brief
-from mnemo.storage.backend import Store
+from mnemo.storage.backend import Collection, Store
 from mnemo.workspace import Workspace
 
 AUTO_CONSOLIDATE_DAYS = 7
@@ -74,8 +74,7 @@ def keep(ws: Workspace, drafted: Memory, outdated: Sequence[Memory] = ()) -> tup
         known = duplicate_of(store, drafted.text)
         memory = _repeated(known, drafted) if known else drafted
         ids = [old.id for old in outdated if old.id != memory.id]
-        memory = replace(memory, supersedes=tuple(dict.fromkeys([*memory.supersedes, *ids])))
-        memory = strength.inherited(memory, [old for old in outdated if old.id in ids])
+        memory = succeeding(memory, [old for old in outdated if old.id in ids])
         changes = [memory, *(retired(old, memory) for old in store.get(ids))]
         if changes != [known]:
             memory = store.put(changes, "memorize", ws.actor)[0]
@@ -95,6 +94,12 @@ def duplicate_of(store: Store, text: str) -> Memory | None:
     return min((m for m in same if text_digest(m.text) == digest), key=lambda m: m.status, default=None)
 
 
+def succeeding(memory: Memory, outdated: Sequence[Memory]) -> Memory:
+    """The memory as the successor of others: it names them, and takes over their strength."""
+    supersedes = tuple(dict.fromkeys([*memory.supersedes, *(old.id for old in outdated)]))
+    return strength.inherited(replace(memory, supersedes=supersedes), outdated)
+
+
 def retired(memory: Memory, successor: Memory) -> Memory:
     return replace(
         memory,
@@ -110,10 +115,10 @@ def brief(memory: Memory) -> Brief:
     return Brief(memory.id, memory.name, f"{memory.text[:BRIEF_CHARACTERS]}…" if long else memory.text)
 
 
-def index_text(ws: Workspace, store: Store, memory: Memory) -> None:
-    """Give a memory that was just written its vectors."""
+def index_text(ws: Workspace, store: Store, text: str, collection: Collection = "memories") -> None:
+    """Give a text that was just written its vectors."""
     with afterwards(ws):
-        ws.embed_pending([store.index("memories")], EMBEDDED_PER_WRITE + len(memory.text) // 100)
+        ws.embed_pending([store.index(collection)], EMBEDDED_PER_WRITE + len(text) // 100)
 
 
 @contextmanager
@@ -153,7 +158,7 @@ def _similar(ws: Workspace, store: Store, memory: Memory) -> list[Memory]:
     """Its nearest neighbours, led by whatever once superseded this very text."""
     from mnemo.recall.similar import similar
 
-    index_text(ws, store, memory)
+    index_text(ws, store, memory.text)
     vector = None
     if ws.embedder:
         index = store.index("memories")

@@ -11,6 +11,7 @@ import numpy as np
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.backend import IndexSize, Keys, SearchIndex
+from mnemo.text.terms import idf
 
 _K1 = 1.2
 _B = 0.4
@@ -45,7 +46,7 @@ class Keywords:
         for frequency, term in sorted(zip(index.frequencies(terms), terms, strict=True)):
             if self.terms and (frequency > room or len(self.terms) == _RAREST):
                 break
-            rarity = _idf(max(1, frequency), passages) / _idf(1, passages)
+            rarity = idf(max(1, frequency), passages) / idf(1, passages)
             self.wanted += 0 if term in optional else rarity
             if frequency and len((found := index.postings(term)).keys):
                 room -= frequency
@@ -97,7 +98,3 @@ def among(keys: Keys, ascending: Keys) -> "np.typing.NDArray[np.bool_]":
 def highest(scores: "np.typing.NDArray[np.floating]", count: int) -> Keys:
     """The positions of the highest scores, in no order."""
     return np.argpartition(scores, -count)[-count:] if count < len(scores) else np.arange(len(scores))
-
-
-def _idf(frequency: int, passages: int) -> float:
-    return math.log(1 + (passages - frequency + 0.5) / (frequency + 0.5))
