@@ -57,6 +57,11 @@ def start(ws: "Workspace", *arguments: str) -> None:
         threading.Thread(target=runner.wait, daemon=True).start()
 
 
+def is_detached(ws: "Workspace") -> bool:
+    """Whether mnemo started this command itself."""
+    return _RUNNING in ws.env
+
+
 def _serve(home: Home, name: str, arguments: list[str]) -> None:
     request = home.request(name)
     # Checked again after the lock is let go, so that a request made on the way out is not lost.

@@ -48,10 +48,10 @@ class Workspace:
         self._via = via
         self._stores: dict[str, Store] = {}
 
-        machine, _ = load_config(home, None, env)
-        self._open(home, machine, user, project)
+        self._machine, _ = load_config(home, None, env)
+        self._open(home, self._machine, user, project)
         self.config, notices = load_config(home, (self.project, self.checkout.root), env)
-        if self.config.storage != machine.storage:
+        if self.config.storage != self._machine.storage:
             self._open(home, self.config, user, project)
         self.warn(*notices)
 
@@ -95,10 +95,17 @@ class Workspace:
             self.warn(f"Secrets were redacted: {', '.join(kinds)}.")
         return clean
 
+    def settings(self, scope: str) -> Config:
+        """Those that govern a store. A repository's file and a project's table reach only that project."""
+        if scope == self.project.id:
+            return self.config
+        other = None if scope == GLOBAL else next((p for p in self.backend.projects() if p.id == scope), None)
+        return load_config(self.home.path, (other, self.home.path), self.env)[0] if other else self._machine
+
     def store(self, scope: str) -> Store:
         """A store, with hand edits and other processes' writes taken in."""
         if scope not in self._stores:
-            store = self.backend.store(scope, self.config)
+            store = self.backend.store(scope, self.settings(scope))
             self.warn(*store.refresh())
             self._stores[scope] = store
             if store.sweep_is_due():

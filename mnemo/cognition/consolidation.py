@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from mnemo import dates
+from mnemo import background, dates
 from mnemo.cognition import inbox, neighbours
 from mnemo.cognition.plan import Entry, Outcome, Plan
 from mnemo.records import Filter, Memory, Use, derived_id
@@ -35,7 +35,12 @@ def consolidate(ws: Workspace, *, dry_run: bool, at: dates.DateLike | None, inde
     for store in ws.stores():
         if index_only or store.sweep_is_due():
             ws.warn(*store.refresh(thorough=True))
-        if not index_only and (store.state("created") or store.index("memories").size().passages):
+        is_wanted = ws.settings(store.scope).consolidation.auto or not background.is_detached(ws)
+        if (
+            is_wanted
+            and not index_only
+            and (store.state("created") or store.index("memories").size().passages)
+        ):
             plan, count = _plan(ws, store, moment, store.uses())[:2] if dry_run else _run(ws, store, moment)
             embedded += count
             conflicts += open_conflicts(store, list(plan.after.values()))
@@ -84,7 +89,7 @@ def _plan(
     """The plan, the number of vectors computed, and how far the store will have been dealt with."""
     from mnemo.code import learn
 
-    settings, last = ws.config.consolidation, store.state("consolidation")
+    settings, last = ws.settings(store.scope).consolidation, store.state("consolidation")
     near = neighbours.Neighbourhood(ws, store.index("memories"))
     linking = derived_id(ws.embedder.model if ws.embedder else "", str(settings.merge_threshold))
     changed, mark = store.changed_since(last.get("mark") if last.get("linking") == linking else None)

@@ -125,7 +125,7 @@ def _noted_at(item: Memory) -> datetime:
 def _overflow(ws: Workspace, newcomer: Memory, others: list[Memory], now: datetime) -> list[Memory]:
     """Cues go before any note. The newcomer goes only if its own stated importance is the lowest."""
     store = ws.store(newcomer.scope)
-    excess = len(others) + 1 - ws.config.inbox.capacity
+    excess = len(others) + 1 - ws.settings(store.scope).inbox.capacity
     if excess <= 0:
         return []
     candidates = {m.id: m for m in (others if newcomer.importance is None else [*others, newcomer])}

@@ -54,7 +54,7 @@ class Plan:
         self._ws = ws
         self._store = store
         self._at = at
-        self._settings = ws.config.consolidation
+        self._settings = ws.settings(store.scope).consolidation
 
     def fold(self, uses: Sequence[Use]) -> None:
         for memory in strength.with_uses(list(self.after.values()), uses):

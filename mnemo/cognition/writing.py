@@ -133,7 +133,7 @@ def afterwards(ws: Workspace) -> Iterator[None]:
 def consolidate_if_due(ws: Workspace, store: Store) -> None:
     last = store.state("consolidation").get("ran_at") or store.state("created").get("at")
     overdue = last and dates.days_between(dates.parse_date(last), dates.now()) > AUTO_CONSOLIDATE_DAYS
-    if overdue and ws.config.consolidation.auto:
+    if overdue and ws.settings(store.scope).consolidation.auto:
         background.start(ws, "consolidate")
 
 

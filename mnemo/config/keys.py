@@ -114,3 +114,7 @@ class Config:
     curator: Curator = field(default_factory=Curator)
     sync: Sync = field(default_factory=Sync)
     daemon: Daemon = field(default_factory=Daemon)
+
+    def for_stores(self) -> "Config":
+        """Only the settings that a store reads, so that callers who agree on them share one open store."""
+        return Config(index=self.index, quantization=self.quantization, redaction=self.redaction)

@@ -23,6 +23,7 @@ _DELETIONS = "deletions.jsonl"
 class Reconciler:
     def __init__(self, ws: Workspace, scope: str, folders: list[str], round: Round) -> None:
         self._ws, self._round, self._store = ws, round, ws.store(scope)
+        self._config = ws.settings(scope)
         self._has_unreadable = bool(self._store.refresh(thorough=True))
         # What was agreed binds only the store that agreed: to a new one, nothing has been deleted.
         self._agreed: list[str] = self._store.state(SYNC_STATE).get("folders", [])
@@ -71,10 +72,10 @@ class Reconciler:
 
     def _render(self, memory: Memory) -> bytes:
         """Redacted once more: the index may hold what an older rule let through."""
-        return memory_file.render(keeping.redacted_memory(memory, self._ws.config.redaction.personal))
+        return memory_file.render(keeping.redacted_memory(memory, self._config.redaction.personal))
 
     def _file(self, memory: Memory) -> File:
-        settings = f"{__version__} {self._ws.config.redaction.personal}".encode()
+        settings = f"{__version__} {self._config.redaction.personal}".encode()
         key = blob_id(keeping.encode(memory) + settings)
         blob = self._round.blob_ids.get(key) or self._round.remembered_blob_ids.get(key)
         self._round.blob_ids[key] = blob = blob or blob_id(self._render(memory))
@@ -182,14 +183,14 @@ class Reconciler:
             self._base.pop(id, None)
 
     def _our_episodes(self) -> Iterable[Episode]:
-        listed = self._store.episodes(EVERYTHING) if self._ws.config.sync.episodes else []
+        listed = self._store.episodes(EVERYTHING) if self._config.sync.episodes else []
         return filter(None, (self._store.episode(episode.id) for episode in listed))
 
     def _exchange_episodes(self) -> None:
         purged = {mark for deletion in self._store.deletions() for mark in (deletion.id, *deletion.digests)}
         for id in self._their_episodes.keys() & purged:
             self._round.send(self._their_episodes.pop(id), None, b"")
-        if not self._ws.config.sync.episodes:
+        if not self._config.sync.episodes:
             return
         ours = {episode.id: episode_file.render(episode) for episode in self._our_episodes()}
         differing = [it for id, it in self._their_episodes.items() if it.blob != blob_id(ours.get(id, b""))]

@@ -70,7 +70,7 @@ def index(ws: Workspace) -> Check:
         faults = [
             f"In the {level} store, {fault}."
             for level, store in local.items()
-            for fault in disagreements(store, ws.config.redaction.personal)
+            for fault in disagreements(store, ws.settings(store.scope).redaction.personal)
         ]
     except CacheDamaged as error:
         faults = [error.message]

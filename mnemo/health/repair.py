@@ -24,7 +24,7 @@ def repairs(ws: Workspace) -> Iterator[str]:
     for level in ("project", "global"):
         store = ws.stores(level)[0]
         if isinstance(store, LocalStore) and store.folder.path.is_dir():
-            rebuild(store, ws.config.redaction.personal)
+            rebuild(store, ws.settings(store.scope).redaction.personal)
             store.refresh()
             yield f"Rebuilt the {level} store's index."
     if code := indexing.open_index(ws):

@@ -205,7 +205,8 @@ class Store(Protocol):
 class Backend(Protocol):
     """Shared by every command and thread of a process. Opening one writes nothing."""
 
-    def store(self, scope: str, config: Config) -> Store: ...
+    def store(self, scope: str, config: Config) -> Store:
+        """An open store's settings never change. Callers whose settings differ each get their own."""
 
     def projects(self) -> list[Project]: ...
 

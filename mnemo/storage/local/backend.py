@@ -19,16 +19,17 @@ class LocalBackend:
         self._home = home
         self._registry = home.root / "projects.json"
         self._known: tuple[bytes, list[Project]] = (b"[]", [])
-        self._stores: dict[str, LocalStore] = {}
+        self._stores: dict[tuple[str, Config], LocalStore] = {}
         self._opening = threading.Lock()
 
     def store(self, scope: str, config: Config) -> LocalStore:
+        key = scope, config.for_stores()
         with self._opening:
-            if scope not in self._stores:
+            if key not in self._stores:
                 folder = self._home.root / (GLOBAL if scope == GLOBAL else f"projects/{scope}")
-                self._stores[scope] = LocalStore(self._home, scope, folder)
-        self._stores[scope].configure(config)
-        return self._stores[scope]
+                self._stores[key] = LocalStore(self._home, scope, folder)
+                self._stores[key].configure(key[1])
+            return self._stores[key]
 
     def projects(self) -> list[Project]:
         try:

@@ -18,14 +18,14 @@ class PostgresBackend:
     def __init__(self, server: Server, user: str) -> None:
         self.server = server
         self._user = user
-        self._stores: dict[str, PostgresStore] = {}
+        self._stores: dict[tuple[str, bool], PostgresStore] = {}
 
     def store(self, scope: str, config: Config) -> PostgresStore:
+        key = scope, config.redaction.personal
         with _opening:
-            if scope not in self._stores:
-                self._stores[scope] = PostgresStore(self.server, scope, self._user)
-        self._stores[scope].personal = config.redaction.personal
-        return self._stores[scope]
+            if key not in self._stores:
+                self._stores[key] = PostgresStore(self.server, scope, self._user, config.redaction.personal)
+            return self._stores[key]
 
     def projects(self) -> list[Project]:
         rows = self.server.query("SELECT id, name, aliases FROM projects ORDER BY id")

@@ -15,9 +15,9 @@ VISIBLE = "scope = %s AND owner = ANY(%s)"
 
 
 class Ledger:
-    def __init__(self, server: Server, scope: str, user: str) -> None:
+    def __init__(self, server: Server, scope: str, user: str, personal: bool) -> None:
         self.scope = scope
-        self.personal = False
+        self.personal = personal
         self._server = server
         self._user = user
         self._key = f"{GLOBAL}/{user}" if scope == GLOBAL else scope

@@ -37,8 +37,8 @@ _PUT = (
 class PostgresStore(Ledger):
     """Implements `Store`, where each method's contract is stated."""
 
-    def __init__(self, server: Server, scope: str, user: str) -> None:
-        super().__init__(server, scope, user)
+    def __init__(self, server: Server, scope: str, user: str, personal: bool) -> None:
+        super().__init__(server, scope, user, personal)
         names: tuple[Collection, ...] = ("memories", "episodes")
         self._indexes = {name: PostgresIndex(server, self._key, name, user) for name in names}
         self._selections: dict[object, Keys] = {}

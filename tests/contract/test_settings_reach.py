@@ -1,0 +1,47 @@
+"""A project's settings govern that project's store, and never the global one."""
+
+from datetime import timedelta
+
+import pytest
+
+from mnemo import dates
+from mnemo.records import GLOBAL, Filter
+
+pytestmark = pytest.mark.usefixtures("no_model")
+TEXTS = ["Answer in Dutch.", "Prefer short commits.", "The laptop has two cores."]
+
+
+def count(memory, scope, status):
+    ws = memory.workspace()
+    return ws.store(scope or ws.project.id).count(Filter(statuses=(status,)))
+
+
+def test_a_repositorys_capacity_and_listing_touch_only_its_project(memory, repo, home, backend):
+    (repo / "mnemo.toml").write_text("[inbox]\ncapacity = 1\n[index]\nmax_lines = 1\n")
+    for text in TEXTS:
+        memory.note(text, level="global")
+        memory.note(f"Here: {text}")
+        memory.memorize(f"Always: {text}", level="global")
+    assert (count(memory, GLOBAL, "inbox"), count(memory, None, "inbox")) == (3, 1)
+    if backend == "local":
+        assert (home / "global/MEMORY.md").read_text().count("Always: ") == 3
+        assert "Here: " not in next(home.glob("projects/*/MEMORY.md")).read_text()
+
+
+def test_a_projects_table_does_not_consolidate_the_global_store_its_way(memory, home):
+    for text in TEXTS:
+        memory.note(text, level="global")
+        memory.note(f"Here: {text}")
+    memory.consolidate()
+    home.mkdir(exist_ok=True)
+    (home / "mnemo.toml").write_text("[projects.shop.consolidation]\nmax_memories = 1\n")
+    memory.consolidate(at=dates.now() + timedelta(days=1))
+    assert (count(memory, GLOBAL, "active"), count(memory, None, "active")) == (3, 1)
+
+
+def test_one_callers_settings_never_change_a_store_that_another_has_open(memory, monkeypatch):
+    stored = memory.memorize("Write to sam@example.com about invoices.", level="global")
+    store = memory.workspace().store(GLOBAL)
+    monkeypatch.setenv("MNEMO_REDACTION_PERSONAL", "true")
+    memory.workspace().store(GLOBAL)
+    assert "sam@example.com" in store.put(store.get([stored.id]), "revise", "test")[0].text
