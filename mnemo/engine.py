@@ -263,8 +263,9 @@ class Mnemo(Runner):
     def forget(self, name: str, *, purge: bool = False, level: str = "both") -> Changed:
         """Archive a memory or conversation, or destroy it with `purge`."""
         from mnemo.cognition.forgetting import forget
+        from mnemo.cognition.purge import purge as destroy
 
-        return self.run(_after_queue(forget) if purge else forget, name, purge=purge, level=level)
+        return self.run(_after_queue(destroy) if purge else forget, name, level=level)
 
     def forget_many(
         self,

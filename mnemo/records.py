@@ -99,6 +99,11 @@ class Memory:
         return "global" if self.scope == GLOBAL else "project"
 
     @property
+    def touched_at(self) -> datetime:
+        """When it was last written, or entered long-term memory."""
+        return max(filter(None, (self.created_at, self.updated_at, self.arrived_at)))
+
+    @property
     def is_deliberate(self) -> bool:
         """Whether a person chose to keep it. Such a memory weakens, but is never archived automatically."""
         return self.source in ("memorize", "import", "hand")

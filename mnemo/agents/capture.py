@@ -10,6 +10,7 @@ from mnemo.agents.transcripts.spoken import USER
 from mnemo.cognition import episodes, inbox
 from mnemo.cognition.drafting import draft, with_named_code
 from mnemo.records import Episode, Memory, Ref, Turn, derived_id, episode_id, text_digest
+from mnemo.storage.deletions import Deletions
 from mnemo.workspace import Workspace
 
 FROM_PAYLOAD = "hook-"
@@ -101,12 +102,11 @@ class Gate:
         return [*same_text, *self._stores[0].get([self._id(text)])]
 
     def _purged(self, text: str) -> bool:
-        return not self._deleted.isdisjoint([self._id(text), text_digest(text)])
+        return self._deletions.bars(self._id(text), text)
 
     @cached_property
-    def _deleted(self) -> set[str]:
-        deletions = (deletion for store in self._stores for deletion in store.deletions())
-        return {mark for deletion in deletions for mark in (deletion.id, *deletion.digests)}
+    def _deletions(self) -> Deletions:
+        return Deletions.of(*self._stores)
 
 
 def _stands(memory: Memory, id: str, said_at: datetime) -> bool:

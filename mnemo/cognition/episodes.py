@@ -1,6 +1,6 @@
 """Conversations, kept verbatim and dated."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mnemo import dates
@@ -9,16 +9,13 @@ from mnemo.cognition.editing import Changed
 from mnemo.cognition.naming import as_typed
 from mnemo.cognition.writing import afterwards, index_text
 from mnemo.errors import InvalidInput
-from mnemo.records import Deletion, Episode, Filter, Ref, Turn, episode_id, text_digest
+from mnemo.records import Episode, Turn, episode_id
 from mnemo.storage.backend import Store
-from mnemo.text.terms import terms
+from mnemo.storage.deletions import Deletions
 from mnemo.workspace import Workspace
 
-PURGED = "[purged]"
 MAX_TURNS = 200_000
 _BATCH_TURNS = 2000
-_DISTINCTIVE_WORDS = 3
-"""A shorter text turns up in conversations by chance, and is erased only where it came from."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +39,9 @@ def add_turns(
     out. Vectors are left pending.
     """
     store = ws.stores("project")[0] if dry_run else ws.store_to_write("project")
-    deletions = [deletion for level in ws.stores() for deletion in level.deletions()]
-    purged = {mark for deletion in deletions for mark in (deletion.id, *deletion.digests)}
+    purged = Deletions.of(*ws.stores())
     added: dict[str, list[Turn]] = {}
-    for batch in _batches({s: t for s, t in conversations.items() if t and episode_id(s) not in purged}):
+    for batch in _batches({s: t for s, t in conversations.items() if t and episode_id(s) not in purged.ids}):
         clean = {session: [_clean(ws, turn, purged) for turn in conversations[session]] for session in batch}
         if dry_run:
             added |= {s: _extend(_opened(store, s, turns), turns)[1] for s, turns in clean.items()}
@@ -97,56 +93,6 @@ def set_archived(ws: Workspace, episode: Episode, archived: bool) -> Changed:
     return Changed(episode.id, episode.session, "archived" if archived else "active")
 
 
-def purge(ws: Workspace, episode: Episode) -> Changed:
-    store = ws.store(episode.scope)
-    with store.writing():
-        store.record_deletions([Deletion(episode.id, dates.now())])
-        store.purge([episode.id], ws.actor)
-    return Changed(episode.id, episode.session, "purged")
-
-
-def erase(ws: Workspace, texts: Collection[str], sources: Sequence[Ref], scope: str | None = None) -> None:
-    """Take a purged memory's texts out of a project's conversations, and blank the turns it came from."""
-    store = ws.store(scope or ws.project.id)
-    texts = sorted((text.strip() for text in texts), key=len, reverse=True)
-    ids = {ref.target for ref in sources} | {id for text in texts for id in _holding(store, text)}
-    source_turns = {(ref.target, ref.turn) for ref in sources}
-
-    def without(text: str) -> str:
-        for erased in texts:
-            text = text.replace(erased, PURGED)
-        return text
-
-    def erased(episode: Episode) -> Episode:
-        turns = tuple(
-            replace(turn, text=PURGED if (episode.id, turn.id) in source_turns else without(turn.text))
-            for turn in episode.turns
-        )
-        title = episode.title and without(episode.title)
-        return replace(episode, turns=turns, report=without(episode.report), title=title)
-
-    if not ids:
-        return
-    with store.writing():
-        pairs = [(old, new) for old in filter(None, map(store.episode, ids)) if (new := erased(old)) != old]
-        gone = (a.text for old, new in pairs for a, b in zip(old.turns, new.turns, strict=True) if a != b)
-        if digests := tuple(sorted(set(map(text_digest, gone)))):
-            store.record_deletions([Deletion(digests[0], dates.now(), digests)])
-        store.put_episodes([new for _, new in pairs], ws.actor, scrub=True)
-
-
-def _holding(store: Store, text: str) -> set[str]:
-    """The conversations that may hold a text: those with its rarest word, and the archived ones."""
-    index, words = store.index("episodes"), list(set(terms(text)))
-    if len(text.split()) < _DISTINCTIVE_WORDS and len(text) < 20:
-        return set()
-    archived = {episode.id for episode in store.episodes(Filter(statuses=("archived",)))}
-    if not words or not index.size().passages:
-        return archived
-    _, rarest = min(zip(index.frequencies(words), words, strict=True))
-    return archived | {found.owner for found in index.passages(index.postings(rarest).keys)}
-
-
 def _batches(conversations: Mapping[str, Sequence[Turn]]) -> list[list[str]]:
     """Sessions in groups small enough that the store's lock is held briefly."""
     batches: list[list[str]] = []
@@ -160,9 +106,9 @@ def _batches(conversations: Mapping[str, Sequence[Turn]]) -> list[list[str]]:
     return batches
 
 
-def _clean(ws: Workspace, turn: Turn, purged: Collection[str]) -> Turn:
+def _clean(ws: Workspace, turn: Turn, purged: Deletions) -> Turn:
     text = ws.redact(turn.text.replace("\0", "").encode(errors="replace").decode())
-    return replace(turn, text=PURGED if purged and text_digest(text) in purged else text)
+    return purged.blanked(replace(turn, text=text))
 
 
 def _opened(store: Store, session: str, turns: Sequence[Turn]) -> Episode:

@@ -1,6 +1,5 @@
-"""`forget` archives, `restore` undoes it, and only a purge destroys."""
+"""`forget` archives, and `restore` undoes it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mnemo import dates
@@ -9,9 +8,8 @@ from mnemo.cognition.editing import Changed, change, changed
 from mnemo.cognition.naming import resolve
 from mnemo.cognition.writing import brief, index_text
 from mnemo.errors import UsageError
-from mnemo.records import Deletion, Filter, Memory, text_digest
+from mnemo.records import Filter, Memory
 from mnemo.results import Brief
-from mnemo.storage.backend import Store
 from mnemo.workspace import Workspace
 
 BATCH = 500
@@ -26,17 +24,10 @@ class ForgottenMany:
     sample: list[Brief]
 
 
-def forget(ws: Workspace, name: str, *, purge: bool = False, level: str = "both") -> Changed:
+def forget(ws: Workspace, name: str, *, level: str = "both") -> Changed:
     if level != "global" and (episode := episodes.find(ws, name)):
-        if not purge:
-            return episodes.set_archived(ws, episode, True)
-        _warn_of_sync(ws, [episode.id])
-        return episodes.purge(ws, episode)
-    if not purge:
-        return changed(change(ws, resolve(ws, name, archived=False, level=level), "forget", _forgotten))
-    memory = resolve(ws, name, exact=True, level=level)
-    _purge(ws, ws.store(memory.scope), memory)
-    return Changed(memory.id, memory.name, "purged")
+        return episodes.set_archived(ws, episode, True)
+    return changed(change(ws, resolve(ws, name, archived=False, level=level), "forget", _forgotten))
 
 
 def forget_many(
@@ -77,43 +68,3 @@ def restore(ws: Workspace, name: str) -> Changed:
 
 def _forgotten(memory: Memory) -> Memory:
     return replace(memory, status="archived", archived_for="forgotten", updated_at=dates.now())
-
-
-def _purge(ws: Workspace, store: Store, memory: Memory) -> None:
-    """Destroy it with its archived copies, and take its text out of the conversations that hold it."""
-    copies = [*store.with_text(text_digest(memory.text)), *store.get(memory.consolidated_from)]
-    doomed = {m.id: m for m in [*(copy for copy in copies if copy.status == "archived"), memory]}
-    now = dates.now()
-    deletions, erased = [], []
-    for one in doomed.values():
-        texts = {version.text for version in [one, *store.versions(one.id)]}
-        deletions.append(Deletion(one.id, now, tuple(sorted(map(text_digest, texts)))))
-        erased.append((texts, [ref for ref in one.refs if ref.kind == "episode"]))
-    # The memory goes last: until then, a purge that was cut short can be asked for again.
-    everywhere = memory.level == "global" and not ws.remote
-    for scope in {ws.project.id, *(project.id for project in ws.backend.projects() if everywhere)}:
-        for texts, sources in erased:
-            episodes.erase(ws, texts, sources, scope)
-    with store.writing():
-        store.record_deletions(deletions)
-        store.purge(list(doomed), ws.actor)
-    _warn_of_sync(ws, list(doomed))
-    _warn_of_holders(ws, store, memory)
-
-
-def _warn_of_holders(ws: Workspace, store: Store, purged: Memory) -> None:
-    """Only what was named is destroyed, so say which other memories have the same words."""
-    holders = [same for level in ws.stores() for same in level.with_text(text_digest(purged.text))]
-    if purged.archived_for == "merged" and purged.superseded_by:
-        holders += store.get([purged.superseded_by])
-    for holder in holders:
-        ws.warn(f"Another memory still holds the text. To destroy it too: mnemo forget --purge {holder.id}")
-
-
-def _warn_of_sync(ws: Workspace, ids: Sequence[str]) -> None:
-    from mnemo.storage.clone import Clone
-
-    if Clone(ws.home, ws.env).holds(ids):
-        ws.warn(
-            "It was synced: the git history of the sync repository, here and on the remote, still holds it."
-        )

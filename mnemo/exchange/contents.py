@@ -7,8 +7,9 @@ from typing import Any
 
 from mnemo.exchange.bulk import batches, fold_duplicates, put_all
 from mnemo.exchange.merging import merged_episode
-from mnemo.records import Change, Deletion, Episode, Filter, Memory, Use, text_digest
+from mnemo.records import Change, Deletion, Episode, Filter, Memory, Use
 from mnemo.storage.backend import Store
+from mnemo.storage.deletions import Deletions
 from mnemo.workspace import Workspace
 
 EVERYTHING = Filter(statuses=("inbox", "active", "archived"))
@@ -47,30 +48,26 @@ def absorb(
 
     The store's own memory stands where both have one; a different text joins its earlier versions.
     """
-    deletions = set(store.deletions())
-    purged_at = {
-        mark: it.at for it in sorted(deletions, key=lambda it: it.at) for mark in (it.id, *it.digests)
-    }
+    purged = Deletions.of(store)
     present = {memory.id: memory for memory in store.get(memory.id for memory in contents.memories)}
     left, new, outvoted = {}, [], []
     for memory in contents.memories:
-        purged = purged_at.get(memory.id) or purged_at.get(text_digest(memory.text))
         if known := present.get(memory.id):
             left[memory.id] = f"It is already stored as {known.name}."
             if known.text != memory.text:
                 left[memory.id] = f"{known.name} now says something else; this is kept as an earlier version."
                 outvoted.append(memory)
-        elif purged and purged > (memory.arrived_at or memory.created_at):
+        elif purged.reaches(memory):
             left[memory.id] = "It was purged."
         else:
             new.append(memory)
     if dry_run:
-        return left | _absorb_episodes(ws, store, contents.episodes, set(purged_at), dry_run)
+        return left | _absorb_episodes(ws, store, contents.episodes, purged, dry_run)
 
     had_any = store.count(EVERYTHING) > 0
     ids = {*present, *(memory.id for memory in new)}
     with store.writing():
-        store.record_deletions([deletion for deletion in contents.deletions if deletion not in deletions])
+        store.record_deletions([it for it in contents.deletions if it not in purged.records])
         store.add_history([it for it in [*contents.versions, *outvoted] if it.id in ids], contents.journal)
         for name, state in () if had_any else contents.states.items():
             if name != SYNC_STATE:
@@ -82,14 +79,14 @@ def absorb(
     for use in contents.uses:
         if used := tuple(id for id in use.ids if id in arrived):
             store.record_use(replace(use, ids=used))
-    return left | _absorb_episodes(ws, store, contents.episodes, set(purged_at), dry_run)
+    return left | _absorb_episodes(ws, store, contents.episodes, purged, dry_run)
 
 
 def _absorb_episodes(
-    ws: Workspace, store: Store, episodes: list[Episode], purged: set[str], dry_run: bool
+    ws: Workspace, store: Store, episodes: list[Episode], purged: Deletions, dry_run: bool
 ) -> dict[str, str]:
-    left = {episode.id: "It was purged." for episode in episodes if episode.id in purged}
-    for batch in batches(ws, "Storing conversations", [it for it in episodes if it.id not in purged], 50):
+    left = {episode.id: "It was purged." for episode in episodes if episode.id in purged.ids}
+    for batch in batches(ws, "Storing conversations", [it for it in episodes if it.id not in left], 50):
         with nullcontext() if dry_run else store.writing():
             grown = []
             for episode in batch:

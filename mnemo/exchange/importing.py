@@ -27,6 +27,7 @@ from mnemo.exchange.sources.entries import (
 from mnemo.project import normalise_url
 from mnemo.records import GLOBAL, Episode, Level, Memory, Ref, Turn, derived_id, episode_id, text_digest
 from mnemo.storage.backend import Store
+from mnemo.storage.deletions import Deletions
 from mnemo.workspace import Workspace
 
 READERS: dict[str, Callable[[Path], Read]] = {
@@ -163,7 +164,7 @@ class _Run:
 
     def reports(self, entries: list[Entry]) -> None:
         store = self.ws.stores("project")[0]
-        seen = {deletion.id for deletion in store.deletions()}
+        seen = Deletions.of(store).ids
         new = []
         for entry, episode in self._valid(entries, self._report):
             if episode.id in seen or store.episode(episode.id):
@@ -209,14 +210,14 @@ class _Known:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._purged = {mark for deletion in store.deletions() for mark in (deletion.id, *deletion.digests)}
+        self._purged = Deletions.of(store)
         self._by_text: dict[str, str] = {}
         self._ids: set[str] = set()
 
     def admit(self, memory: Memory) -> tuple[str, str | None]:
         """The id that stands for a memory, and the reason if it is not to be stored."""
         digest = text_digest(memory.text)
-        if digest in self._purged or memory.id in self._purged:
+        if self._purged.bars(memory.id, memory.text):
             return "", _PURGED
         is_history = memory.id and memory.status == "archived"
         if digest in self._by_text and not is_history:

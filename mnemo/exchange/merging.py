@@ -5,11 +5,10 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
-from datetime import datetime
 from typing import Any, TypeVar
 
-from mnemo.cognition.episodes import PURGED
-from mnemo.records import Deletion, Episode, Memory, Ref, Turn, derived_id, text_digest
+from mnemo.records import Episode, Memory, Ref, Turn, derived_id, text_digest
+from mnemo.storage.deletions import Deletions
 
 T = TypeVar("T")
 _NOTHING: Any = object()
@@ -33,7 +32,7 @@ def merged_memory(
 
     `earlier` holds the texts that ours has had, which tell the newer side where there is no base.
     """
-    newer = ours if touched(ours) > touched(theirs) else theirs
+    newer = ours if ours.touched_at > theirs.touched_at else theirs
 
     def chosen(key: str, contested: Any) -> Any:
         return _pick(getattr(base, key, _NOTHING), getattr(ours, key), getattr(theirs, key), contested)
@@ -78,21 +77,13 @@ def set_apart(memory: Memory) -> Memory:
     return replace(memory, id=id, name=f"{memory.name[:190]}-{id[:6]}")
 
 
-def touched(memory: Memory) -> datetime:
-    return max(filter(None, (memory.created_at, memory.updated_at, memory.arrived_at)))
-
-
-def merged_episode(
-    base: Episode | None, ours: Episode | None, theirs: Episode, purged: Collection[str]
-) -> Episode:
-    """Every turn of both, but for the texts whose digests were `purged`."""
+def merged_episode(base: Episode | None, ours: Episode | None, theirs: Episode, purged: Deletions) -> Episode:
+    """Every turn of both, but for the texts that were `purged`."""
     ours = ours or theirs
     turns = {turn.id: turn for turn in theirs.turns}
     for turn in ours.turns:
         turns[turn.id] = max(turns.get(turn.id, turn), turn, key=lambda it: _fullness(it, purged))
-    kept = [
-        replace(it, text=PURGED) if purged and text_digest(it.text) in purged else it for it in turns.values()
-    ]
+    kept = list(map(purged.blanked, turns.values()))
     if len(kept) > len(theirs.turns):
         kept = (
             sorted(kept, key=lambda turn: turn.time)
@@ -116,27 +107,6 @@ def merged_episode(
             for key in ("title", "branch", "host")
         },
     )
-
-
-class Purges:
-    """Deletion records that one side has not seen yet."""
-
-    def __init__(self, deletions: Iterable[Deletion]) -> None:
-        # A record named after its own digest stands for turns that were blanked, not for a memory.
-        of_records = sorted((it for it in deletions if it.id not in it.digests), key=lambda it: it.at)
-        self.by_id = {it.id: it for it in of_records}
-        self.by_digest = {digest: it for it in of_records for digest in it.digests}
-
-    def reaches(self, memory: Memory, *, is_new: bool) -> bool:
-        """The memory itself, or an older copy of its text that the purging side never saw."""
-        if memory.id in self.by_id:
-            return True
-        deletion = self.by_digest.get(text_digest(memory.text)) if is_new and self.by_digest else None
-        return deletion is not None and touched(memory) < deletion.at
-
-    def spares(self, memory: Memory, base: Memory | None) -> bool:
-        """Whether its text is an edit that the purging side never saw."""
-        return text_digest(memory.text) not in self.by_digest and (not base or base.text != memory.text)
 
 
 def _standing(base: Memory | None, ours: Memory, theirs: Memory, newer: Memory) -> Memory:
@@ -166,9 +136,9 @@ def _merged_items(base: Mapping[Any, T], ours: Mapping[Any, T], theirs: Mapping[
     return merged
 
 
-def _fullness(turn: Turn, purged: Collection[str]) -> tuple[bool, int, str]:
+def _fullness(turn: Turn, purged: Deletions) -> tuple[bool, int, str]:
     """A turn only grows, unless a purge has cut something out of it."""
-    return not purged or text_digest(turn.text) not in purged, len(turn.text), turn.text
+    return not purged.has_text(turn.text), len(turn.text), turn.text
 
 
 def _ordered_as(episode: Episode, turns: list[Turn]) -> list[Turn]:

@@ -6,15 +6,16 @@ from dataclasses import replace
 import orjson
 
 from mnemo import __version__, dates
-from mnemo.cognition import episodes
+from mnemo.cognition import purge
 from mnemo.exchange.bulk import batches, fold_duplicates
 from mnemo.exchange.contents import EVERYTHING, SYNC_STATE
-from mnemo.exchange.merging import Purges, merged_episode, merged_memory, set_apart
+from mnemo.exchange.merging import merged_episode, merged_memory, set_apart
 from mnemo.exchange.remote import File, Round, by_id, deletions_in
 from mnemo.records import Deletion, Episode, Memory
 from mnemo.redact import MARK
 from mnemo.storage import episode_file, keeping, memory_file
 from mnemo.storage.clone import blob_id
+from mnemo.storage.deletions import Deletions
 from mnemo.workspace import Workspace
 
 _DELETIONS = "deletions.jsonl"
@@ -83,13 +84,13 @@ class Reconciler:
             self._folders[0], "archive" if memory.status == "archived" else "memories", memory.id, blob
         )
 
-    def _needs_merging(self, id: str, ours: Memory | None, unsent: Purges) -> bool:
+    def _needs_merging(self, id: str, ours: Memory | None, unsent: Deletions) -> bool:
         base, theirs = self._base.get(id), self._theirs.get(id)
         if not ours or not theirs:
             return bool(ours or theirs)
-        return id in unsent.by_id or theirs.version not in (self._file(ours).version, base and base.version)
+        return id in unsent.ids or theirs.version not in (self._file(ours).version, base and base.version)
 
-    def _merge(self, ids: Sequence[str], unsent: Purges) -> None:
+    def _merge(self, ids: Sequence[str], unsent: Deletions) -> None:
         self._round.load(files.get(id) for id in ids for files in (self._base, self._theirs))
         sides = {
             id: [self._round.memory(self._store.scope, it.get(id)) for it in (self._base, self._theirs)]
@@ -117,7 +118,7 @@ class Reconciler:
         self._round.pulled += len(merged)
 
     def _merged(
-        self, id: str, base: Memory | None, ours: Memory | None, theirs: Memory | None, unsent: Purges
+        self, id: str, base: Memory | None, ours: Memory | None, theirs: Memory | None, unsent: Deletions
     ) -> tuple[Memory | None, Memory | None]:
         if id in self._theirs and not theirs:
             self._left_alone.add(id)
@@ -140,7 +141,7 @@ class Reconciler:
         self._round.conflicts += [memory.name] if rival else []
         return memory, rival
 
-    def _exchange_deletions(self) -> Purges:
+    def _exchange_deletions(self) -> Deletions:
         """Apply the purges that are new here, and return those that are new to the remote.
 
         Each is applied once on each side, so a text that is memorized again afterwards stays.
@@ -150,9 +151,7 @@ class Reconciler:
         theirs = {it for content in blobs.values() for it in deletions_in(content)}
         ours = set(self._store.deletions())
         if theirs - ours:
-            with self._store.writing():
-                self._purge(Purges(theirs - ours))
-                self._store.record_deletions(sorted(theirs - ours, key=orjson.dumps))
+            self._purge(Deletions(theirs - ours))
             ours = set(self._store.deletions())
         if ours - theirs or paths not in ([], [f"{self._folders[0]}/{_DELETIONS}"]):
             self._round.changes |= dict.fromkeys(paths)
@@ -160,26 +159,18 @@ class Reconciler:
             self._round.changes[f"{self._folders[0]}/{_DELETIONS}"] = b"".join(lines)
         self._deletions = ours
         self._round.has_new_deletions |= ours != theirs
-        return Purges(ours - theirs)
+        return Deletions(ours - theirs)
 
-    def _purge(self, purges: Purges) -> None:
-        found = [
-            *self._store.get(purges.by_id),
-            *(it for d in purges.by_digest for it in self._store.with_text(d)),
-        ]
+    def _purge(self, arrived: Deletions) -> None:
         known = self._base.keys() | self._theirs.keys()
-        doomed = {it.id: it for it in found if purges.reaches(it, is_new=it.id not in known)}
-        self._round.load(self._base.get(id) for id in doomed)
-        for memory in doomed.values():
-            if purges.spares(memory, self._round.memory(self._store.scope, self._base.get(memory.id))):
+        doomed = purge.reached(self._store, arrived, known)
+        self._round.load(self._base.get(memory.id) for memory in doomed)
+        for memory in doomed:
+            if arrived.spares(memory, self._round.memory(self._store.scope, self._base.get(memory.id))):
                 self._store.put([set_apart(memory)], "sync", self._ws.actor)
                 self._ws.warn(f"{memory.name} was purged elsewhere, but its new text from here is kept.")
-            elif memory.level == "project":
-                episodes.erase(self._ws, [memory.text], [ref for ref in memory.refs if ref.kind == "episode"])
-        ids = [*doomed, *(id for id in purges.by_id if self._store.episode(id))]
-        self._store.purge(ids, self._ws.actor)
-        self._round.purged += len(ids)
-        for id in purges.by_id:
+        self._round.purged += purge.take_in(self._ws, self._store, arrived, doomed)
+        for id in arrived.ids:
             self._base.pop(id, None)
 
     def _our_episodes(self) -> Iterable[Episode]:
@@ -187,8 +178,8 @@ class Reconciler:
         return filter(None, (self._store.episode(episode.id) for episode in listed))
 
     def _exchange_episodes(self) -> None:
-        purged = {mark for deletion in self._store.deletions() for mark in (deletion.id, *deletion.digests)}
-        for id in self._their_episodes.keys() & purged:
+        purged = Deletions.of(*self._ws.stores())
+        for id in self._their_episodes.keys() & purged.ids:
             self._round.send(self._their_episodes.pop(id), None, b"")
         if not self._config.sync.episodes:
             return
@@ -207,7 +198,7 @@ class Reconciler:
             if file != self._their_episodes.get(id):
                 self._round.send(self._their_episodes.get(id), file, content)
 
-    def _merge_episode(self, file: File, purged: set[str]) -> Episode | None:
+    def _merge_episode(self, file: File, purged: Deletions) -> Episode | None:
         theirs, ours = self._round.episode(self._store.scope, file), self._store.episode(file.id)
         if not theirs or theirs.id != file.id:
             return None
@@ -218,6 +209,6 @@ class Reconciler:
             purged,
         )
         if merged != ours:
-            self._store.put_episodes([merged], self._ws.actor, scrub=bool(purged))
+            self._store.put_episodes([merged], self._ws.actor, scrub=bool(purged.records))
             self._round.pulled += 1
         return self._store.episode(file.id)

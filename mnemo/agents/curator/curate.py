@@ -18,6 +18,7 @@ from mnemo.cognition.drafting import MAX_LABEL_CHARACTERS, draft
 from mnemo.errors import ConfigError
 from mnemo.recall.similar import similar
 from mnemo.records import Episode, Filter, Memory, Turn, episode_id
+from mnemo.storage.deletions import PURGED
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
@@ -59,7 +60,7 @@ def _one_call(turns: Sequence[Turn]) -> Iterator[Turn]:
 
 
 def _has_substance(turn: Turn) -> bool:
-    return turn.speaker == USER and turn.text != episodes.PURGED and not _ASSENT.fullmatch(turn.text[:200])
+    return turn.speaker == USER and turn.text != PURGED and not _ASSENT.fullmatch(turn.text[:200])
 
 
 def _curate_turns(ws: Workspace, episode: Episode, turns: list[Turn]) -> int:
