@@ -101,7 +101,7 @@ def test_the_graph_agrees_with_exact_search_with_and_without_a_filter(team, tmp_
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     index.set_vectors("random", pending, vectors)
     index.fold()
-    assert [shelf.has_graph for shelf in index.shelves] == [True]
+    assert [section.has_graph for section in index.sections] == [True]
     keys = np.array([key for key, _ in pending])
     for within in (None, store.select("memories", Filter(tags=("even",))), keys[:5]):
         exact = [key for key in keys[np.argsort(-vectors @ vectors[0])] if within is None or key in within]

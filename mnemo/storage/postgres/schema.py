@@ -2,6 +2,7 @@
 
 Every table leads with its scope, or with a number that belongs to one scope, so that it can be
 partitioned by project. `owner` is the user whom a row is private to, or '' for a shared row.
+The tables' word for a section of the index is `shelf`.
 """
 
 SHARED = ""

@@ -1,4 +1,4 @@
-"""The PostgreSQL `SearchIndex`: the shared shelf of a collection together with one user's private shelf.
+"""The PostgreSQL `SearchIndex`: the shared section of a collection together with one user's private section.
 
 Each model has a vector space of its own, so that teammates with different models never mix or undo work.
 """
@@ -12,9 +12,9 @@ import orjson
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.backend import Collection, Found, IndexSize, Keys, Postings
+from mnemo.storage.postgres.indexing import counted, lexeme, quoted, stored_term
 from mnemo.storage.postgres.schema import SHARED
 from mnemo.storage.postgres.server import Server
-from mnemo.storage.postgres.shelves import counted, lexeme, quoted, stored_term
 
 GRAPH_FROM = 2000
 """A smaller space, or a smaller allowed set, is scanned exactly."""
@@ -27,8 +27,8 @@ _GRAPH_STEP_ROWS = 15
 _POSTING = np.dtype([("key", ">i8"), ("count", ">i4"), ("length", ">i2")])
 
 
-class _Shelf(NamedTuple):
-    shelf: int
+class _Section(NamedTuple):
+    number: int
     owners: int
     passages: int
     terms: int
@@ -45,11 +45,11 @@ class PostgresIndex:
         self._scope = scope
         self._name = {"scope": scope, "collection": collection, "owners": [SHARED, user]}
         self._model: str | None = None
-        self._known: list[_Shelf] | None = None
+        self._known: list[_Section] | None = None
         self._kept_postings = lru_cache(_POSTINGS_KEPT)(self._postings)
 
     @property
-    def shelves(self) -> list[_Shelf]:
+    def sections(self) -> list[_Section]:
         """As of the last refresh or write. Until a model is named, the fullest space stands for it."""
         if (known := self._known) is None:
             rows = self._server.query(
@@ -60,7 +60,7 @@ class PostgresIndex:
                 "ORDER BY shelf, size DESC",
                 self._name | {"model": self._model},
             )
-            known = self._known = [_Shelf(*row) for row in rows]
+            known = self._known = [_Section(*row) for row in rows]
         return known
 
     def invalidate(self) -> None:
@@ -68,7 +68,7 @@ class PostgresIndex:
 
     def size(self) -> IndexSize:
         owners, passages, terms, vectors = (
-            sum(getattr(shelf, count) for shelf in self.shelves)
+            sum(getattr(section, count) for section in self.sections)
             for count in ("owners", "passages", "terms", "vectors")
         )
         return IndexSize(owners, passages, terms, passages - vectors)
@@ -80,10 +80,10 @@ class PostgresIndex:
         return [found.get(term, 0) for term in stored]
 
     def postings(self, term: str) -> Postings:
-        return self._kept_postings(stored_term(term), tuple(shelf.revision for shelf in self.shelves))
+        return self._kept_postings(stored_term(term), tuple(section.revision for section in self.sections))
 
     def _postings(self, term: str, _revisions: tuple[int, ...]) -> Postings:
-        query = " | ".join(quoted(lexeme(shelf, term)) for shelf in self._numbers())
+        query = " | ".join(quoted(lexeme(section, term)) for section in self._numbers())
         sql = (
             "SELECT string_agg(int8send(key) || int4send(coalesce((repeats ->> %s)::integer, 1)) "
             "|| int2send(length), '') FROM passages WHERE lexemes @@ %s::tsquery"
@@ -93,16 +93,18 @@ class PostgresIndex:
         return Postings(*(found[column].astype(np.int64) for column in ("key", "count", "length")))
 
     def nearest(self, vector: Vectors, k: int, within: "Keys | None" = None) -> "tuple[Keys, Vectors]":
-        usable = (shelf for shelf in self.shelves if shelf.vectors and shelf.dimension == len(vector))
-        rows = [row for shelf in usable for row in self._nearest(shelf, vector, k, within)]
+        usable = (
+            section for section in self.sections if section.vectors and section.dimension == len(vector)
+        )
+        rows = [row for section in usable for row in self._nearest(section, vector, k, within)]
         rows = sorted(rows, key=lambda row: (-row[1], -row[0]))[:k]
         return np.array([key for key, _ in rows], np.int64), np.array([c for _, c in rows], np.float32)
 
     def vectors(self, keys: Keys) -> Vectors:
-        spaces = [shelf for shelf in self.shelves if shelf.vectors]
-        matrix = np.zeros((len(keys), max((shelf.dimension for shelf in spaces), default=0)), np.float32)
+        spaces = [section for section in self.sections if section.vectors]
+        matrix = np.zeros((len(keys), max((section.dimension for section in spaces), default=0)), np.float32)
         sql = "SELECT key, vector_send(embedding) FROM vectors WHERE space = ANY(%s) AND key = ANY(%s::bigint[])"
-        found = dict(self._server.query(sql, [[shelf.space for shelf in spaces], _array(keys)]))
+        found = dict(self._server.query(sql, [[section.space for section in spaces], _array(keys)]))
         for row, key in enumerate(keys.tolist()):
             if key in found:
                 matrix[row] = np.frombuffer(found[key], ">f4", offset=4)
@@ -134,9 +136,12 @@ class PostgresIndex:
             "SELECT key, embedded FROM passages WHERE shelf = %s AND NOT EXISTS "
             "(SELECT FROM vectors WHERE space = %s AND key = passages.key OFFSET 0) ORDER BY key DESC LIMIT %s"
         )
-        lacking = [(shelf, min(limit, shelf.passages - shelf.vectors)) for shelf in self.shelves]
+        lacking = [(section, min(limit, section.passages - section.vectors)) for section in self.sections]
         rows = [
-            row for s, count in lacking if count for row in self._server.query(sql, [s.shelf, s.space, count])
+            row
+            for s, count in lacking
+            if count
+            for row in self._server.query(sql, [s.number, s.space, count])
         ]
         return sorted(rows, reverse=True)[:limit]
 
@@ -149,32 +154,36 @@ class PostgresIndex:
             self.invalidate()
             sql = "SELECT key, embedded, shelf FROM passages WHERE shelf = ANY(%s) AND key = ANY(%s)"
             rows = self._server.query(sql, [self._numbers(), [key for key, _ in pending]])
-            shelf_of = {(key, embedded): shelf for key, embedded, shelf in rows}
-            for shelf in set(shelf_of.values()):
-                own = [row for row, passage in enumerate(pending) if shelf_of.get(passage) == shelf]
-                self._insert(shelf, model, [pending[row][0] for row in own], vectors[own])
+            section_of = {(key, embedded): section for key, embedded, section in rows}
+            for section in set(section_of.values()):
+                own = [row for row, passage in enumerate(pending) if section_of.get(passage) == section]
+                self._insert(section, model, [pending[row][0] for row in own], vectors[own])
         self.invalidate()
 
     def fold(self, *, quick: bool = False) -> None:
         """pgvector keeps a graph up to date by itself, so it is built once, when the space is large enough."""
-        for shelf in () if quick else self.shelves:
-            if not shelf.has_graph and shelf.vectors >= GRAPH_FROM and shelf.dimension <= _GRAPH_DIMENSIONS:
-                self._build_graph(shelf)
+        for section in () if quick else self.sections:
+            if (
+                not section.has_graph
+                and section.vectors >= GRAPH_FROM
+                and section.dimension <= _GRAPH_DIMENSIONS
+            ):
+                self._build_graph(section)
 
     def _numbers(self) -> list[int]:
-        return [shelf.shelf for shelf in self.shelves if shelf.passages]
+        return [section.number for section in self.sections if section.passages]
 
-    def _insert(self, shelf: int, model: str, keys: list[int], vectors: Vectors) -> None:
+    def _insert(self, section: int, model: str, keys: list[int], vectors: Vectors) -> None:
         space, dimension = self._server.query(
             "INSERT INTO spaces (shelf, model, dimension) VALUES (%s, %s, %s) "
             "ON CONFLICT (shelf, model) DO UPDATE SET model = excluded.model RETURNING space, dimension",
-            [shelf, model, vectors.shape[1]],
+            [section, model, vectors.shape[1]],
         )[0]
         if dimension != vectors.shape[1]:
             # An endpoint now serves another model under the same name.
             self._server.query("DELETE FROM vectors WHERE space = %s", [space])
             self._server.query("DELETE FROM spaces WHERE space = %s", [space])
-            self._insert(shelf, model, keys, vectors)
+            self._insert(section, model, keys, vectors)
             return
         sql = (
             "INSERT INTO vectors SELECT %s, key, embedding::vector "
@@ -182,18 +191,18 @@ class PostgresIndex:
         )
         self._server.query(counted(sql, "+"), [space, keys, list(map(_literal, vectors))])
 
-    def _nearest(self, shelf: _Shelf, vector: Vectors, k: int, within: "Keys | None") -> list[Any]:
-        scored = f"SELECT key, -(embedding <#> %(cue)s::vector) AS cosine FROM vectors WHERE space = {shelf.space:d}"
+    def _nearest(self, section: _Section, vector: Vectors, k: int, within: "Keys | None") -> list[Any]:
+        scored = f"SELECT key, -(embedding <#> %(cue)s::vector) AS cosine FROM vectors WHERE space = {section.space:d}"
         cue = {"cue": _literal(vector), "k": k}
-        allowed = shelf.vectors if within is None else len(within)
+        allowed = section.vectors if within is None else len(within)
         # With a filter, the graph is asked for enough that twice `k` should pass it.
-        wanted = k if within is None else 2 * k * shelf.vectors // max(1, allowed)
+        wanted = k if within is None else 2 * k * section.vectors // max(1, allowed)
         if (
-            shelf.has_graph
+            section.has_graph
             and allowed >= max(GRAPH_FROM, wanted * _GRAPH_STEP_ROWS)
             and wanted <= _EF_SEARCH[1]
         ):
-            half = f"halfvec({shelf.dimension:d})"
+            half = f"halfvec({section.dimension:d})"
             with self._server.transaction():
                 self._server.query(f"SET LOCAL hnsw.ef_search = {max(_EF_SEARCH[0], wanted):d}")
                 sql = f"{scored} ORDER BY embedding::{half} <#> %(cue)s::{half} LIMIT {max(k, wanted):d}"
@@ -208,18 +217,18 @@ class PostgresIndex:
         sql = f"{scored} AND key = ANY(%(keys)s::bigint[]) ORDER BY cosine DESC LIMIT %(k)s"
         return self._server.query(sql, cue | {"keys": _array(within)})
 
-    def _build_graph(self, shelf: _Shelf) -> None:
+    def _build_graph(self, section: _Section) -> None:
         """Concurrently, so that nobody's writes wait. It takes its name only once it is whole."""
-        name, half = f"graph_{shelf.space:d}", f"halfvec({shelf.dimension:d})"
-        megabytes = 64 + shelf.vectors * (2 * shelf.dimension + 700) // 2**20
+        name, half = f"graph_{section.space:d}", f"halfvec({section.dimension:d})"
+        megabytes = 64 + section.vectors * (2 * section.dimension + 700) // 2**20
         with self._server.holding("graphs", wait=False) as connection:
             self.invalidate()
-            if connection and not any(s.has_graph for s in self.shelves if s.space == shelf.space):
+            if connection and not any(s.has_graph for s in self.sections if s.space == section.space):
                 connection.execute(f"SET maintenance_work_mem = '{min(megabytes, 2048):d}MB'")
                 connection.execute(f"DROP INDEX CONCURRENTLY IF EXISTS {name}_new")
                 connection.execute(
                     f"CREATE INDEX CONCURRENTLY {name}_new ON vectors "
-                    f"USING hnsw ((embedding::{half}) halfvec_ip_ops) WHERE space = {shelf.space:d}"
+                    f"USING hnsw ((embedding::{half}) halfvec_ip_ops) WHERE space = {section.space:d}"
                 )
                 connection.execute(
                     f"ALTER INDEX {name}_new RENAME TO {name}; ANALYZE vectors, passages, memories"

@@ -16,11 +16,11 @@ from mnemo.errors import Forbidden
 from mnemo.records import GLOBAL, Change, Episode, Filter, Memory, Turn, text_digest
 from mnemo.storage import keeping
 from mnemo.storage.backend import POSITION_BITS, Collection, Keys, Order
-from mnemo.storage.postgres.ledger import VISIBLE, Ledger
+from mnemo.storage.postgres.history import VISIBLE, PostgresHistory
+from mnemo.storage.postgres.indexing import open_section, share_vectors, write_passages
 from mnemo.storage.postgres.schema import SHARED
 from mnemo.storage.postgres.search import PostgresIndex
 from mnemo.storage.postgres.server import Server
-from mnemo.storage.postgres.shelves import open_shelf, share_vectors, shelve
 from mnemo.text import passages
 from mnemo.text.passages import Passage
 
@@ -34,7 +34,7 @@ _PUT = (
 )
 
 
-class PostgresStore(Ledger):
+class PostgresStore(PostgresHistory):
     """Implements `Store`, where each method's contract is stated."""
 
     def __init__(self, server: Server, scope: str, user: str, personal: bool) -> None:
@@ -81,7 +81,7 @@ class PostgresStore(Ledger):
     def select(self, collection: Collection, where: Filter) -> Keys:
         """Agents repeat a filter, so its keys are kept until the collection changes."""
         index = self._indexes[collection]
-        name = (collection, where, *(shelf.revision for shelf in index.shelves))
+        name = (collection, where, *(section.revision for section in index.sections))
         if (keys := self._selections.get(name)) is None:
             if collection == "memories":
                 keys = self._memory_keys(where)
@@ -135,7 +135,7 @@ class PostgresStore(Ledger):
 
     def changed_since(self, mark: str | None) -> tuple[list[str], str]:
         # Writers of a scope take turns, so its revisions are committed in order. A mark that came
-        # with an archive from another store names another shelf, and is not trusted.
+        # with an archive from another store names that store, and is not trusted.
         origin = f"{self._key}/{self._server.identity}"
         marked_origin, _, revision = (mark or "").rpartition(":")
         since = int(revision) if marked_origin == origin else -1
@@ -171,7 +171,7 @@ class PostgresStore(Ledger):
             self._keep_versions([(old, placed[old.id][1]) for old in revised])
             changed = (id for id, memory in stored.items() if keeping.is_journalled(earlier.get(id), memory))
             self._record_changes([(Change(dates.now(), actor, action, id), owners[id]) for id in changed])
-            self._shelve("memories", found, placed)
+            self._index_passages("memories", found, placed)
         return [stored[memory.id] for memory in memories]
 
     def purge(self, ids: Sequence[str], actor: str, *, scrub: bool = True) -> None:
@@ -185,7 +185,7 @@ class PostgresStore(Ledger):
                 self._server.query(
                     f"DELETE FROM {table} WHERE {VISIBLE} AND id = ANY(%s)", [*self._visible, list(ids)]
                 )
-                self._shelve(table, {id: [] for id in placed}, placed)
+                self._index_passages(table, {id: [] for id in placed}, placed)
                 self._record_changes(
                     [(Change(dates.now(), actor, "purge", id), p[1]) for id, p in placed.items()]
                 )
@@ -209,7 +209,9 @@ class PostgresStore(Ledger):
                 ([self._key, self._user, *_episode_columns(episode)] for episode in clean),
             )
             self._record_changes([(Change(dates.now(), actor, "episode", e.id), self._user) for e in clean])
-            self._shelve("episodes", {e.id: [] if e.archived else passages.of_episode(e) for e in clean}, {})
+            self._index_passages(
+                "episodes", {e.id: [] if e.archived else passages.of_episode(e) for e in clean}, {}
+            )
 
     def episode(self, id: str) -> Episode | None:
         sql = f"SELECT record, turns FROM episodes WHERE {VISIBLE} AND id = %s"
@@ -272,23 +274,23 @@ class PostgresStore(Ledger):
         rows = self._server.query(sql, [self._key, list(ids), self._user, table == "memories"])
         return {id: (number, owner) for id, number, owner in rows}
 
-    def _shelve(
+    def _index_passages(
         self, table: Collection, found: dict[str, list[Passage]], before: dict[str, tuple[int, str]]
     ) -> None:
-        """Put each record's passages on its owner's shelf, and take them off the one it has left."""
+        """Put each record's passages in its owner's section, and take them out of the one it has left."""
         now = self._placements(table, list(found)) if found else {}
-        shelves: dict[str, dict[str, tuple[int, Sequence[Passage]]]] = defaultdict(dict)
+        sections: dict[str, dict[str, tuple[int, Sequence[Passage]]]] = defaultdict(dict)
         for id, (number, owner) in before.items():
-            shelves[owner][id] = (number, ())
+            sections[owner][id] = (number, ())
         for id, (number, owner) in now.items():
             if owner in (SHARED, self._user):
-                shelves[owner][id] = (number, found[id])
-        numbers = {owner: open_shelf(self._server, self._key, table, owner) for owner in sorted(shelves)}
+                sections[owner][id] = (number, found[id])
+        numbers = {owner: open_section(self._server, self._key, table, owner) for owner in sorted(sections)}
         newly_shared = [id for id, place in now.items() if before.get(id, place) != place]
-        for owner, shelf in numbers.items():
-            shelve(self._server, shelf, shelves[owner])
+        for owner, section in numbers.items():
+            write_passages(self._server, section, sections[owner])
             if owner == SHARED and newly_shared:
-                share_vectors(self._server, numbers[self._user], shelf, newly_shared)
+                share_vectors(self._server, numbers[self._user], section, newly_shared)
         self.refresh()
 
     def _memories(self, condition: str, values: Sequence[Any]) -> list[Memory]:

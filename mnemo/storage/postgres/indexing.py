@@ -1,4 +1,4 @@
-"""Writing passages. A shelf holds one owner's part of one collection of one scope."""
+"""Writing passages. A section of the index holds one owner's part of one collection of one scope."""
 
 import hashlib
 import json
@@ -16,7 +16,7 @@ _LONGEST_TERM = 200
 _LONGEST_PASSAGE = 255
 
 
-class _Row(NamedTuple):
+class _PassageRow(NamedTuple):
     key: int
     id: str
     time: datetime
@@ -31,12 +31,12 @@ def stored_term(term: str) -> str:
     return term if len(term) <= _LONGEST_TERM else hashlib.sha256(term.encode()).hexdigest()
 
 
-def lexeme(shelf: int, term: str) -> str:
-    """The shelf's number leads, so that a search of the shared full-text index stays within one project."""
-    return f"{shelf}:{term}"
+def lexeme(section: int, term: str) -> str:
+    """The section's number leads, so that a search of the shared full-text index stays within one project."""
+    return f"{section}:{term}"
 
 
-def open_shelf(server: Server, scope: str, collection: str, owner: str) -> int:
+def open_section(server: Server, scope: str, collection: str, owner: str) -> int:
     """Under the scope's lock."""
     name = [scope, collection, owner]
     rows = server.query("SELECT shelf FROM shelves WHERE (scope, collection, owner) = (%s, %s, %s)", name)
@@ -44,30 +44,34 @@ def open_shelf(server: Server, scope: str, collection: str, owner: str) -> int:
     return int((rows or server.query(insert, name))[0][0])
 
 
-def shelve(server: Server, shelf: int, records: Mapping[str, tuple[int, Sequence[Passage]]]) -> None:
+def write_passages(
+    server: Server, section: int, records: Mapping[str, tuple[int, Sequence[Passage]]]
+) -> None:
     """Make these the passages of each id, given with its number. Unchanged ones keep their vectors."""
     wanted = {
-        _Row(
+        _PassageRow(
             (number << POSITION_BITS) + position, id, p.time, p.turn, p.speaker, p.text, p.embedded, _terms(p)
         )
         for id, (number, passages) in records.items()
         for position, p in enumerate(passages)
     }
-    sql = f"SELECT {', '.join(_Row._fields)} FROM passages WHERE shelf = %s AND id = ANY(%s)"
-    before = {_Row._make((*row[:-1], tuple(row[-1]))) for row in server.query(sql, [shelf, list(records)])}
+    sql = f"SELECT {', '.join(_PassageRow._fields)} FROM passages WHERE shelf = %s AND id = ANY(%s)"
+    before = {
+        _PassageRow._make((*row[:-1], tuple(row[-1]))) for row in server.query(sql, [section, list(records)])
+    }
     gone, new = before - wanted, wanted - before
     if gone:
         still_embedded = {(row.key, row.embedded) for row in new}
         server.query(
-            "DELETE FROM passages WHERE shelf = %s AND key = ANY(%s)", [shelf, [r.key for r in gone]]
+            "DELETE FROM passages WHERE shelf = %s AND key = ANY(%s)", [section, [r.key for r in gone]]
         )
         _drop_vectors(
-            server, shelf, [row.key for row in gone if (row.key, row.embedded) not in still_embedded]
+            server, section, [row.key for row in gone if (row.key, row.embedded) not in still_embedded]
         )
     if new:
-        columns = f"passages (shelf, {', '.join(_Row._fields)}, length, repeats, lexemes)"
-        server.copy(columns, (_columns(shelf, row) for row in sorted(new)))
-    _count_terms(server, shelf, gone, new)
+        columns = f"passages (shelf, {', '.join(_PassageRow._fields)}, length, repeats, lexemes)"
+        server.copy(columns, (_columns(section, row) for row in sorted(new)))
+    _count_terms(server, section, gone, new)
     server.query(
         "UPDATE shelves SET owners = owners + %s, passages = passages + %s, terms = terms + %s, "
         "revision = nextval('revisions') WHERE shelf = %s",
@@ -75,13 +79,13 @@ def shelve(server: Server, shelf: int, records: Mapping[str, tuple[int, Sequence
             len({row.id for row in wanted}) - len({row.id for row in before}),
             len(new) - len(gone),
             sum(len(row.terms) for row in new) - sum(len(row.terms) for row in gone),
-            shelf,
+            section,
         ],
     )
 
 
 def share_vectors(server: Server, private: int, shared: int, ids: Sequence[str]) -> None:
-    """Copy the vectors of records that are on both shelves for the moment, on their way to the shared one."""
+    """Copy the vectors of records that are in both sections for the moment, on their way to the shared one."""
     names = {"private": private, "shared": shared, "ids": list(ids)}
     server.query(
         "INSERT INTO spaces (shelf, model, dimension) SELECT %(shared)s, model, dimension FROM spaces "
@@ -111,12 +115,12 @@ def _terms(passage: Passage) -> tuple[str, ...]:
     return tuple(map(stored_term, passage.terms))
 
 
-def _columns(shelf: int, row: _Row) -> list[object]:
+def _columns(section: int, row: _PassageRow) -> list[object]:
     counts = Counter(row.terms)
     repeats = {term: count for term, count in counts.items() if count > 1}
-    lexemes = " ".join(quoted(lexeme(shelf, term)) for term in counts)
+    lexemes = " ".join(quoted(lexeme(section, term)) for term in counts)
     length = min(len(row.terms), _LONGEST_PASSAGE)
-    return [shelf, *row[:-1], list(row.terms), length, json.dumps(repeats) if repeats else None, lexemes]
+    return [section, *row[:-1], list(row.terms), length, json.dumps(repeats) if repeats else None, lexemes]
 
 
 def quoted(lexeme: str) -> str:
@@ -124,12 +128,12 @@ def quoted(lexeme: str) -> str:
     return "'" + lexeme.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-def _drop_vectors(server: Server, shelf: int, keys: list[int]) -> None:
+def _drop_vectors(server: Server, section: int, keys: list[int]) -> None:
     sql = "DELETE FROM vectors WHERE space IN (SELECT space FROM spaces WHERE shelf = %s) AND key = ANY(%s)"
-    server.query(counted(sql, "-"), [shelf, keys])
+    server.query(counted(sql, "-"), [section, keys])
 
 
-def _count_terms(server: Server, shelf: int, gone: set[_Row], new: set[_Row]) -> None:
+def _count_terms(server: Server, section: int, gone: set[_PassageRow], new: set[_PassageRow]) -> None:
     """PostgreSQL keeps no document frequencies, and counting matches would cost as much as reading them."""
     change = Counter(term for row in new for term in set(row.terms))
     change.subtract(term for row in gone for term in set(row.terms))
@@ -137,9 +141,9 @@ def _count_terms(server: Server, shelf: int, gone: set[_Row], new: set[_Row]) ->
         server.query(
             "INSERT INTO frequencies SELECT %s, * FROM unnest(%s::text[], %s::integer[]) "
             "ON CONFLICT (shelf, term) DO UPDATE SET passages = frequencies.passages + excluded.passages",
-            [shelf, list(changed), list(changed.values())],
+            [section, list(changed), list(changed.values())],
         )
     if fewer := [term for term, count in changed.items() if count < 0]:
         server.query(
-            "DELETE FROM frequencies WHERE shelf = %s AND term = ANY(%s) AND passages = 0", [shelf, fewer]
+            "DELETE FROM frequencies WHERE shelf = %s AND term = ANY(%s) AND passages = 0", [section, fewer]
         )

@@ -14,7 +14,7 @@ from mnemo.storage.postgres.server import Server
 VISIBLE = "scope = %s AND owner = ANY(%s)"
 
 
-class Ledger:
+class PostgresHistory:
     def __init__(self, server: Server, scope: str, user: str, personal: bool) -> None:
         self.scope = scope
         self.personal = personal
