@@ -24,14 +24,20 @@ def write_files(
     sync: bool = True,
     once_staged: Callable[[], None] = lambda: None,
 ) -> None:
-    """Replace each file whole. None is replaced until all are on disk, so a full disk changes nothing."""
+    """Replace each file whole. None is replaced until all are on disk, so a full disk changes nothing.
+
+    A symbolic link stays one: the file that it leads to is replaced, and keeps its mode.
+    """
+    targets = {path: path.resolve() for path in contents if os.path.islink(path)}
+    modes = {target: target.stat().st_mode & 0o777 for target in targets.values() if target.exists()}
+    contents = {targets.get(path, path): content for path, content in contents.items()}
     folders = {path.parent for path in contents}
     for folder in folders:
         make_folder(folder)
     staged = {path: path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}") for path in contents}
 
     def stage(path: Path) -> None:
-        with open(os.open(staged[path], _CREATE | os.O_EXCL, mode), "wb") as file:
+        with open(os.open(staged[path], _CREATE | os.O_EXCL, modes.get(path, mode)), "wb") as file:
             file.write(contents[path])
             file.flush()
             if sync:
@@ -66,6 +72,11 @@ def write_file(path: Path, content: bytes, *, mode: int = 0o600, sync: bool = Tr
 def move_files(moves: Mapping[Path, Path]) -> None:
     for source, target in moves.items():
         make_folder(target.parent)
+        if os.path.islink(source) and not os.path.isabs(os.readlink(source)):
+            # A relative link would lead nowhere from another folder.
+            absolute = source.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
+            absolute.symlink_to(source.resolve())
+            os.replace(absolute, source)
         os.replace(source, target)
     _sync_folders({path.parent for move in moves.items() for path in move})
 

@@ -17,7 +17,12 @@ _HINT = "Undo the edit, or delete the file."
 
 
 def render(episode: Episode) -> bytes:
-    keys = {
+    return frontmatter.join(keys(episode), body(episode))
+
+
+def keys(episode: Episode) -> dict[str, str | bool]:
+    """Its frontmatter."""
+    values: dict[str, str | bool | None] = {
         "id": episode.id,
         "session": episode.session,
         "title": episode.title,
@@ -27,9 +32,18 @@ def render(episode: Episode) -> bytes:
         "ended_at": dates.stamp(episode.ended_at),
         "archived": episode.archived,
     }
+    return {key: value for key, value in values.items() if value}
+
+
+def body(episode: Episode) -> str:
     report = f"{episode.report}\n" if episode.report else ""
-    body = report + _DIVIDER + "".join(map(_render_turn, episode.turns))
-    return frontmatter.join({key: value for key, value in keys.items() if value}, body)
+    return report + _DIVIDER + "".join(map(_render_turn, episode.turns))
+
+
+def without_turns(content: bytes) -> bytes:
+    """The file up to the end of the heading above its turns."""
+    headings = list(re.finditer(rb"\n## Conversation\r?\n", content))
+    return content[: headings[-1].end()] if headings else content
 
 
 def parse(content: bytes, *, scope: str, stem: str, modified: datetime) -> Episode:

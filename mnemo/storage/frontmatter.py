@@ -1,7 +1,9 @@
 """Markdown with a YAML header."""
 
 import re
-from collections.abc import Mapping
+from bisect import bisect
+from collections.abc import Collection, Mapping
+from itertools import pairwise
 from typing import Any
 
 from mnemo.errors import InvalidInput
@@ -56,12 +58,43 @@ def load(header: str, *, typed: bool = False) -> dict[str, Any]:
 
 
 def join(keys: Mapping[str, Any], body: str) -> bytes:
+    return f"---\n{_dump(keys)}---\n\n{body}\n".encode()
+
+
+def edit(header: str, changes: Mapping[str, Any], removed: Collection[str]) -> str:
+    """A header that `load` has read, with these keys set or removed, in whatever case it spells them.
+
+    Every other line stays as it is, and a comment inside a replaced value moves above its key.
+    """
     import yaml
 
-    header = yaml.dump(
-        dict(keys), Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=1 << 20
-    )
-    return f"---\n{header}---\n\n{body}\n".encode()
+    root = yaml.compose(header, yaml.BaseLoader)
+    if root and root.flow_style:  # All on one line, to which no other can be added.
+        return _dump(
+            {key: value for key, value in load(header).items() if key not in removed} | dict(changes)
+        )
+    left = {key.lower(): _dump({key: value}) for key, value in changes.items()}
+    touched = {*left, *map(str.lower, removed)}
+    spans = [(token.start_mark.index, token.end_mark.index) for token in yaml.scan(header, yaml.BaseLoader)]
+    starts = [key.start_mark.index for key, _ in root.value] if root else []
+    pieces = [header[: starts[0]] if starts else header]
+    for (key, _), (start, end) in zip(
+        root.value if root else (), pairwise([*starts, len(header)]), strict=True
+    ):
+        if key.value.lower() in touched:
+            inside = [(start, start), *spans[bisect(spans, (start,)) : bisect(spans, (end,))], (end, end)]
+            gaps = (header[a[1] : b[0]] for a, b in pairwise(inside))
+            pieces += [f"{comment}\n" for gap in gaps for comment in re.findall("#.*", gap)]
+            pieces.append(left.pop(key.value.lower(), ""))
+        else:
+            pieces.append(header[start:end])
+    return "".join([*pieces, *left.values()])
+
+
+def _dump(keys: Mapping[str, Any]) -> str:
+    import yaml
+
+    return yaml.dump(dict(keys), Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=1 << 20)
 
 
 def _check_shape(header: str) -> None:

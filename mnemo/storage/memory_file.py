@@ -20,7 +20,7 @@ _ALWAYS = (
     *("strength", "access_count", "last_accessed", "refs", "consolidated_from"),
 )
 _DEFAULTS = {field.name: field.default for field in fields(Memory)}
-_NULL = ("", "~", "null", "Null", "NULL")
+NULL = ("", "~", "null", "Null", "NULL")
 
 
 def summary(text: str) -> str:
@@ -30,13 +30,18 @@ def summary(text: str) -> str:
 
 
 def render(memory: Memory) -> bytes:
+    return frontmatter.join(keys(memory), memory.text)
+
+
+def keys(memory: Memory) -> dict[str, Any]:
+    """Its frontmatter."""
     values = {key: getattr(memory, key) for key in (*_ALWAYS, *READERS)}
-    keys = {key: plain(value) for key, value in values.items() if key in _ALWAYS or value != _DEFAULTS[key]}
-    keys["description"] = memory.description or summary(memory.text)
+    own = {key: plain(value) for key, value in values.items() if key in _ALWAYS or value != _DEFAULTS[key]}
+    own["description"] = memory.description or summary(memory.text)
     if memory.text != _trimmed(memory.text):
-        keys["verbatim"] = True
+        own["verbatim"] = True
     extra = {key: value for key, value in memory.extra.items() if key.lower() not in _KNOWN}
-    return frontmatter.join(keys | extra, memory.text)
+    return own | extra
 
 
 def parse(content: bytes, *, scope: str, status: Status, stem: str, modified: datetime) -> Memory:
@@ -72,7 +77,7 @@ def parse(content: bytes, *, scope: str, status: Status, stem: str, modified: da
 def read_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
     values = {}
     for key, value in keys.items():
-        if key in READERS and (value not in _NULL or (value and key in ("name", "description"))):
+        if key in READERS and (value not in NULL or (value and key in ("name", "description"))):
             try:
                 values[key] = READERS[key](value)
             except UsageError as error:

@@ -19,6 +19,6 @@ def rewrite(file: Path, change: Callable[[bytes], bytes], *, private: bool) -> N
         make_folder(file.parent)
         with FileLock(file.with_name(".settings.lock"), mode=0o600) if private else nullcontext():
             content = file.read_bytes() if file.exists() else b""
-            write_file(file.resolve(), change(content), mode=0o600 if private else 0o644)
+            write_file(file, change(content), mode=0o600 if private else 0o644)
     except OSError as error:
         raise StorageError.of(error) from error

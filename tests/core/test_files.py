@@ -184,6 +184,7 @@ def test_the_listing_is_generated_capped_and_never_read(memory, folder, monkeypa
     assert len(lines) == 5
     assert lines[-1] == r"- [fact-3](fact-3.md) (project): Fact \[3\]"
     assert memory.show("memory").text == "Fact [5]"
+    assert [path.read_text() for path in folder.glob("MEMORY-*.txt")] == ["Gibbons are listed"]
 
 
 def test_reads_and_dry_runs_leave_files_alone(memory, home):

@@ -18,6 +18,11 @@ PLACES: dict[Status, str] = {"active": "", "inbox": "inbox/", "archived": "archi
 MAX_MEMORY_FILE_BYTES = 4 << 20
 _WATCHED = (*PLACES.values(), EPISODES)
 _STATUSES = {place: status for status, place in PLACES.items()}
+_OWN_FOLDERS = (*_WATCHED, "versions/", "state/")
+_A_FOLDER = "Subfolders are not read. Move its files up into the folder above."
+_NOT_MARKDOWN = "Only Markdown files are read. Give it the ending .md."
+_NOT_TEXT = "Its name is not UTF-8 text. Rename it."
+_BROKEN_LINK = "It is a link that leads nowhere. Mend it, or delete it."
 
 
 class Unreadable(InvalidInput):
@@ -97,6 +102,28 @@ class Folder:
         status = _STATUSES[place]
         return memory_file.parse(content, scope=self._scope, status=status, stem=stem, modified=modified)
 
+    def strays(self) -> list[tuple[str, str]]:
+        """What a person may have put here as a memory, and why it is not read as one."""
+        found = []
+        for place in _WATCHED:
+            with suppress(FileNotFoundError), os.scandir(self._prefix + place) as entries:
+                for entry in entries:
+                    file = place + entry.name
+                    if (
+                        entry.name[0] == "."
+                        or file[-1] == "~"
+                        or file == LISTING
+                        or f"{file}/" in _OWN_FOLDERS
+                    ):
+                        continue
+                    if not is_nameable(file):
+                        found.append((file.encode(errors="replace").decode(), _NOT_TEXT))
+                    elif not _is_record(place, entry.name):
+                        found.append((file, _A_FOLDER if entry.is_dir() else _NOT_MARKDOWN))
+                    elif not os.path.exists(entry):
+                        found.append((file, _BROKEN_LINK))
+        return sorted(found)
+
     def leftovers(self) -> list[Path]:
         """Temporary files of writers that were killed. Only meaningful under the store's lock."""
         places = (*_WATCHED, "versions/*/")
@@ -116,6 +143,7 @@ class Watcher:
     def __init__(self, prefix: str) -> None:
         from inotify_simple import INotify, flags
 
+        self._prefix = prefix
         self._events = INotify()
         self._lost = flags.Q_OVERFLOW | flags.IGNORED | flags.MOVE_SELF | flags.DELETE_SELF | flags.UNMOUNT
         changes = (
@@ -124,6 +152,8 @@ class Watcher:
         mask = changes | flags.MOVE_SELF | flags.DELETE_SELF
         try:
             self._places = {self._events.add_watch(prefix + place, mask): place for place in _WATCHED}
+            self._links = {file for place in _WATCHED for file in self._links_in(place)}
+            """The kernel reports no change to a file that a link leads to, so these are always looked at."""
         except OSError:
             self.close()
             raise
@@ -134,10 +164,21 @@ class Watcher:
         if any(event.mask & self._lost for event in events):
             return None
         touched = ((self._places[event.wd], event.name) for event in events)
-        return {place + name for place, name in touched if _is_record(place, name)}
+        files = self._links | {place + name for place, name in touched if _is_record(place, name)}
+        self._links = {file for file in files if os.path.islink(self._prefix + file)}
+        return files
+
+    def _links_in(self, place: str) -> list[str]:
+        with os.scandir(self._prefix + place) as entries:
+            return [place + it.name for it in entries if it.is_symlink() and _is_record(place, it.name)]
 
     def close(self) -> None:
         self._events.close()
+
+
+def is_nameable(file: str) -> bool:
+    """False for a name whose bytes are not text, which neither SQLite nor a reply could hold."""
+    return file.isascii() or file.encode(errors="replace").decode() == file
 
 
 def _is_record(place: str, name: str) -> bool:

@@ -10,13 +10,19 @@ from mnemo.storage.memory_file import summary
 
 _MARKUP = re.compile(r"[\\\[\]<>]")
 _SMALL_TEXT = 4096
+_NOTICE = "(generated: edit the linked files, not this one)"
 HEADER_LINES = 2
 
 
 def render(strongest: Sequence[Memory], more: bool) -> bytes:
     extent = f"The {len(strongest)} strongest memories here" if more else "The memories here"
-    lines = [f"# {extent} (generated: edit the linked files, not this one)", ""]
+    lines = [f"# {extent} {_NOTICE}", ""]
     return "\n".join([*lines, *map(_line, strongest), ""]).encode()
+
+
+def is_generated(content: bytes) -> bool:
+    """A crash can leave the file empty, or full of zeros."""
+    return _NOTICE.encode() in content[:200] or not content.strip(b"\0")
 
 
 def _line(memory: Memory) -> str:

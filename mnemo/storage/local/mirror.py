@@ -11,7 +11,7 @@ from mnemo.records import Episode, Memory, derived_id, slug
 from mnemo.redact import redact
 from mnemo.storage import keeping
 from mnemo.storage.local.catalog import Catalog
-from mnemo.storage.local.folder import Folder, Unreadable, Watcher
+from mnemo.storage.local.folder import Folder, Unreadable, Watcher, is_nameable
 
 ORDINARY_FILES = 20_000
 """Up to here every file is compared on every command. Past it, only after a file came or went."""
@@ -125,10 +125,10 @@ class Mirror:
 
     def _sweep(self) -> None:
         differing = self._folder.stamps().items() ^ self._catalog.stamps().items()
-        self._suspects.update(file for file, _ in differing if _is_nameable(file))
+        self._suspects.update(file for file, _ in differing if is_nameable(file))
 
     def _stale(self, files: set[str]) -> set[str]:
-        files = set(filter(_is_nameable, files))
+        files = set(filter(is_nameable, files))
         known = self._catalog.stamps(files) if files else {}
         return {file for file in files if self._folder.stamp(file) != known.get(file)}
 
@@ -172,8 +172,3 @@ class Mirror:
 
 def _stem(file: str) -> str:
     return file.rpartition("/")[2][: -len(".md")]
-
-
-def _is_nameable(file: str) -> bool:
-    """False for a name whose bytes are not text, which neither SQLite nor a reply could hold."""
-    return file.isascii() or file.encode(errors="replace").decode() == file

@@ -1,22 +1,24 @@
 """One level's memories and episodes as files. Every write goes to the files first, then the catalog."""
 
+import os
 import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
 from mnemo import dates
 from mnemo.config.keys import Config
 from mnemo.errors import Busy, CacheDamaged, InvalidInput
-from mnemo.records import Change, Episode, Filter, Memory, slug
+from mnemo.records import Change, Episode, Filter, Memory, new_id, slug
 from mnemo.storage import episode_file, keeping, memory_file
 from mnemo.storage.backend import Collection, Keys, Order, SearchIndex
 from mnemo.storage.durable import move_files, remove_files, write_file, write_files
 from mnemo.storage.home import LOCK_SECONDS, Home
-from mnemo.storage.local import listing
+from mnemo.storage.local import listing, rewriting
 from mnemo.storage.local.catalog import Catalog
 from mnemo.storage.local.folder import EPISODES, LISTING, PLACES, Folder
 from mnemo.storage.local.ledger import Ledger
@@ -25,6 +27,7 @@ from mnemo.storage.local.mirror import Mirror
 Record = TypeVar("Record", Memory, Episode)
 
 _PROBLEMS_NAMED = 5
+_VERSION_TIME = "%Y%m%dT%H%M%S.%f"
 _CONSOLIDATION_SECONDS = 3600
 
 
@@ -63,7 +66,7 @@ class LocalStore(Ledger):
             # If the lock is free, the writer was killed.
             with suppress(Busy):
                 self._catch_up(wait=0)
-        problems = self.catalog.problems()
+        problems = [*self.catalog.problems(), *(self.folder.strays() if thorough else ())]
         named = [
             f"{self.folder.absolute(file)} was left out. {why}" for file, why in problems[:_PROBLEMS_NAMED]
         ]
@@ -134,30 +137,46 @@ class LocalStore(Ledger):
             earlier = {memory.id: memory for memory in self.get(wanted)}
             stored = self._place(wanted, earlier)
             contents: dict[Path, bytes] = {}
-            moves, rendered = {}, {}
+            moves, rendered, read = {}, {}, {}
             for file, memory in stored.items():
                 before, path = earlier.get(memory.id), self.folder.path / file
-                if before and keeping.is_new_version(before, memory):
-                    contents |= self._version_file(before)
                 # Rewritten where it lies and then renamed, so that a crash never leaves two or none.
                 current = Path(before.path) if before and before.path else path
-                contents[current] = rendered[file] = memory_file.render(memory)
+                if before:
+                    read[current] = current.read_bytes()
+                    contents |= self._rewritten(current, read[current], before, memory, personal)
+                else:
+                    contents[current] = memory_file.render(memory)
+                rendered[file] = contents.get(current, b"")
                 if current != path:
                     moves[current] = path
             changed = [m.id for m in stored.values() if keeping.is_journalled(earlier.get(m.id), m)]
+
+            def once_staged() -> None:
+                self.record_changes(actor, action, changed)
+                if edited := [path for path, content in read.items() if path.read_bytes() != content]:
+                    raise Busy(
+                        f"{edited[0]} was saved while mnemo was changing it.", "Run the command again."
+                    )
+
             with self._changing():
-                write_files(contents, once_staged=lambda: self.record_changes(actor, action, changed))
+                write_files(contents, once_staged=once_staged)
                 move_files(moves)
                 self._enter(stored, rendered)
         by_id = {memory.id: memory for memory in stored.values()}
         return [by_id[memory.id] for memory in memories]
 
     def versions(self, id: str) -> list[Memory]:
-        now = dates.now()
-        kept = (
-            memory_file.parse(path.read_bytes(), scope=self.scope, status="archived", stem=id, modified=now)
-            for path in sorted(self._versions(id).glob("*.md"))
-        )
+        def read(path: Path) -> Memory:
+            """A version that is a person's own file may lack any key."""
+            written = dates.now()
+            with suppress(ValueError):
+                written = datetime.strptime(path.name.partition("-")[0], _VERSION_TIME).replace(tzinfo=UTC)
+            content = path.read_bytes()
+            kept = memory_file.parse(content, scope=self.scope, status="archived", stem=id, modified=written)
+            return replace(kept, id=id)
+
+        kept = map(read, sorted(self._versions(id).glob("*.md")))
         return [keeping.redacted_memory(memory, self._config.redaction.personal) for memory in kept]
 
     def versioned(self) -> list[str]:
@@ -166,9 +185,8 @@ class LocalStore(Ledger):
     def add_history(self, versions: Sequence[Memory], changes: Sequence[Change]) -> None:
         clean = (keeping.redacted_memory(version, self._config.redaction.personal) for version in versions)
         with self.writing():
-            write_files(
-                {path: text for version in clean for path, text in self._version_file(version).items()}
-            )
+            files = {self._version_file(version): memory_file.render(version) for version in clean}
+            write_files({path: content for path, content in files.items() if not path.exists()})
             known = set(self.journal())
             self.add_to_journal([change for change in changes if change not in known])
 
@@ -199,7 +217,9 @@ class LocalStore(Ledger):
         clean = [keeping.redacted_episode(replace(e, scope=self.scope), personal) for e in episodes]
         with self.writing():
             stored = {self._episode_file(episode): episode for episode in clean}
-            rendered = {file: episode_file.render(episode) for file, episode in stored.items()}
+            rendered = {
+                file: self._episode_content(file, episode, personal) for file, episode in stored.items()
+            }
             with self._changing(listed=False, scrub=scrub):
                 write_files(
                     {self.folder.path / file: content for file, content in rendered.items()},
@@ -327,22 +347,42 @@ class LocalStore(Ledger):
     def _versions(self, id: str) -> Path:
         return self.folder.path / "versions" / id
 
-    def _version_file(self, memory: Memory) -> dict[Path, bytes]:
+    def _version_file(self, memory: Memory) -> Path:
         written, digest = keeping.version_identity(memory)
-        return {
-            self._versions(memory.id) / f"{written:%Y%m%dT%H%M%S.%f}-{digest}.md": memory_file.render(memory)
-        }
+        return self._versions(memory.id) / f"{written:{_VERSION_TIME}}-{digest}.md"
+
+    def _rewritten(
+        self, path: Path, content: bytes, before: Memory, after: Memory, personal: bool
+    ) -> dict[Path, bytes]:
+        """The files to write for a change to the memory that `path` holds: itself, and its earlier version."""
+        is_read_only = path.is_symlink() and not os.access(path.resolve().parent, os.W_OK)
+        if is_read_only and not keeping.is_journalled(before, after):
+            return {}  # Its strength is not worth failing a consolidation for.
+        edited, is_whole = rewriting.memory_rewritten(content, before, after, personal)
+        if not is_whole:
+            return {self._version_file(before): content, path: edited}
+        if keeping.is_new_version(before, after):
+            return {self._version_file(before): memory_file.render(before), path: edited}
+        return {path: edited}
+
+    def _episode_content(self, file: str, episode: Episode, personal: bool) -> bytes:
+        with suppress(FileNotFoundError):
+            return rewriting.episode_rewritten((self.folder.path / file).read_bytes(), episode, personal)
+        return episode_file.render(episode)
 
     def _write_listing(self) -> bool:
         """Whether it could be written. If not, it is removed, so that it never shows what was purged."""
         room = max(0, self._config.index.max_lines - listing.HEADER_LINES)
         strongest = self.catalog.memories(Filter(statuses=("active",)), "strongest", room + 1, 0)
         content = listing.render(strongest[:room], more=len(strongest) > room)
+        path = self.folder.path / LISTING
         try:
-            if not self.folder.stamp_if_holding(LISTING, content):
-                write_file(self.folder.path / LISTING, content, sync=False)
+            if (old := path.read_bytes() if path.is_file() else b"") != content:
+                if not listing.is_generated(old):
+                    move_files({path: path.with_name(f"MEMORY-{new_id()[:6]}.txt")})
+                write_file(path, content, sync=False)
         except OSError:
             with suppress(OSError):
-                remove_files([self.folder.path / LISTING])
+                remove_files([path])
             return False
         return True
