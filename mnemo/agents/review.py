@@ -46,9 +46,11 @@ def pending(ws: Workspace) -> Pending:
 def approve(ws: Workspace, name: str, text: str | None = None) -> Changed:
     """Keep it, in new words if given, as though it had been memorized, and retire what it supersedes."""
     memory = _unconfirmed(ws, name)
+    proposed = memory.extra
     if text is not None:
-        editing.revise(ws, memory.id, text)
-    for outdated in _proposed(ws, memory):
+        # The new words may be another memory's, which then stands for both.
+        memory = resolve(ws, editing.revise(ws, memory.id, text).id)
+    for outdated in _proposed(ws, replace(memory, extra=proposed)):
         editing.supersede(ws, memory, outdated)
 
     def approved(current: Memory) -> Memory:

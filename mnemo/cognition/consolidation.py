@@ -7,7 +7,7 @@ from datetime import datetime
 from mnemo import background, dates
 from mnemo.cognition import inbox, neighbours
 from mnemo.cognition.plan import Entry, Outcome, Plan
-from mnemo.records import Filter, Memory, Use, derived_id
+from mnemo.records import Filter, Memory, Use, derived_id, text_digest
 from mnemo.storage.backend import Store
 from mnemo.workspace import Workspace
 
@@ -101,9 +101,11 @@ def _plan(
     else:
         used = {id for use in uses for id in use.ids}
         memories = [*store.memories(inbox.INBOX), *store.get(sorted(used.union(changed)))]
+        memories += [same for it in memories for same in store.with_text(text_digest(it.text))]
 
     plan = Plan(ws, store, at, memories)
     plan.fold(uses)
+    plan.merge_duplicates()
     plan.promote()
     pairs = near.pairs(changed, min(neighbours.FLOOR, settings.merge_threshold))
     plan.merge(pairs)

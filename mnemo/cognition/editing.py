@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from mnemo import dates
 from mnemo.cognition import drafting
+from mnemo.cognition.merge import merge_duplicates
 from mnemo.cognition.naming import resolve
 from mnemo.cognition.writing import index_text, retired, succeeding
 from mnemo.errors import NotFound, UsageError
@@ -20,7 +21,10 @@ class Changed:
 
 
 def change(ws: Workspace, memory: Memory, action: str, edit: Callable[[Memory], Memory]) -> Memory:
-    """Apply `edit` to the memory as it is now, with other writers excluded."""
+    """Apply `edit` to the memory as it is now, with other writers excluded.
+
+    If it thereby comes to repeat another, the two are merged, and the one that is kept is returned.
+    """
     store = ws.store(memory.scope)
     with store.writing():
         current = next(iter(store.get([memory.id])), None)
@@ -29,7 +33,13 @@ def change(ws: Workspace, memory: Memory, action: str, edit: Callable[[Memory], 
         edited = edit(current)
         if edited == current:
             return current
-        return store.put([replace(edited, updated_at=dates.now())], action, ws.actor)[0]
+        written = store.put([replace(edited, updated_at=dates.now())], action, ws.actor)[0]
+        if (written.text, written.status) == (current.text, current.status):
+            return written
+        kept = merge_duplicates(store, [written], action, ws.actor).get(written.id)
+    if kept:
+        ws.warn(f"Another memory had the same text, so the two are now one, named {kept.name!r}.")
+    return kept or written
 
 
 def changed(memory: Memory) -> Changed:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from mnemo import dates
 from mnemo.cognition import strength
-from mnemo.cognition.drafting import distinct, distinct_labels, draft
-from mnemo.cognition.writing import brief, consolidate_if_due, duplicate_of
+from mnemo.cognition.drafting import draft
+from mnemo.cognition.merge import absorb, duplicate_of, merge_duplicates
+from mnemo.cognition.writing import brief, consolidate_if_due
 from mnemo.errors import UsageError
 from mnemo.records import Filter, Level, Memory, Use, text_digest
 from mnemo.results import Brief
@@ -67,6 +68,7 @@ def admit(ws: Workspace, drafted: Memory) -> Noted:
         leaving = _overflow(ws, item, [other for other in store.memories(INBOX) if other.id != item.id], now)
         displaced = [to_long_term(m, now, strength.DISPLACED) for m in leaving if m.source != "learn"]
         stored = {m.id: m for m in store.put([item, *displaced], "note", ws.actor)}
+        stored |= merge_duplicates(store, displaced, "note", ws.actor)
         store.purge([cue.id for cue in leaving if cue.source == "learn"], ws.actor, scrub=False)
     return Noted(
         item.id, stored[item.id].name, attention(item, now), [brief(stored[m.id]) for m in displaced]
@@ -136,21 +138,18 @@ def _overflow(ws: Workspace, newcomer: Memory, others: list[Memory], now: dateti
 
 def _repeated(known: Memory, drafted: Memory, now: datetime) -> Memory:
     return replace(
-        known,
+        absorb(known, replace(drafted, repeats=1, strength=0)),
         type=drafted.type if drafted.source == "note" else known.type,
-        repeats=known.repeats + 1,
-        updated_at=now,
         importance=known.importance if drafted.importance is None else drafted.importance,
-        source=drafted.source if drafted.source == "note" or known.source == "learn" else known.source,
-        confirmed=known.confirmed or drafted.confirmed,
-        tags=distinct_labels([*known.tags, *drafted.tags]),
-        refs=distinct([*known.refs, *drafted.refs]),
+        updated_at=now,
     )
 
 
 def _already_known(ws: Workspace, store: Store, known: Memory, drafted: Memory) -> Noted:
-    if (tags := distinct_labels([*known.tags, *drafted.tags])) != known.tags:
-        store.put([replace(known, tags=tags, updated_at=dates.now())], "note", ws.actor)
+    """A passing remark adds to a long-term memory, but neither retypes it nor becomes its source."""
+    memory = absorb(known, replace(drafted, type=known.type, refs=(), strength=0))
+    if memory != known:
+        store.put([replace(memory, updated_at=dates.now())], "note", ws.actor)
     store.record_use(Use(dates.now(), (known.id,)))
     if drafted.source == "note":
         ws.warn(f"That is already in long-term memory as {known.name!r}, which was strengthened.")

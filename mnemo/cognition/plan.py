@@ -7,7 +7,8 @@ from datetime import datetime
 from mnemo import dates
 from mnemo.code.anchors import follow
 from mnemo.cognition import inbox, strength
-from mnemo.cognition.drafting import distinct, distinct_labels, with_named_code
+from mnemo.cognition.drafting import with_named_code
+from mnemo.cognition.merge import duplicates, merged
 from mnemo.cognition.neighbours import is_contained
 from mnemo.recall.corrections import likely_conflict
 from mnemo.records import Memory, Ref, Use
@@ -62,6 +63,11 @@ class Plan:
                 self.outcome.strengthened.append(Entry(memory.id, memory.name, memory.strength))
             self.after[memory.id] = memory
 
+    def merge_duplicates(self) -> None:
+        """Copies of one text, such as a file that was written by hand beside a memory. It needs no model."""
+        for keeper, *others in duplicates(self.after.values()):
+            self._merge(keeper, others)
+
     def promote(self) -> None:
         for item in inbox.by_attention([m for m in self.after.values() if m.status == "inbox"], self._at):
             if item.source == "learn" and not item.access_count and (item.importance or 0) < inbox.ATTENDED:
@@ -81,8 +87,8 @@ class Plan:
             if both and is_contained(both[0].text, both[1].text) and self._are_close(both, cosine):
                 ordered.append(both)
         for shorter, longer in sorted(ordered, key=lambda both: _extent(both[1]), reverse=True):
-            if both := self._active((shorter.id, longer.id)):
-                self._merge(*both)
+            if (both := self._active((shorter.id, longer.id))) and _may_merge(*both):
+                self._merge(both[1], [both[0]])
 
     def link(self, pairs: Mapping[tuple[str, str], float]) -> None:
         for pair, cosine in sorted(pairs.items(), key=lambda item: -item[1]):
@@ -133,28 +139,11 @@ class Plan:
             cosine = cosine if vectors is None else float(vectors[0] @ vectors[1])
         return cosine >= self._settings.merge_threshold
 
-    def _merge(self, shorter: Memory, longer: Memory) -> None:
-        restored = shorter.id in longer.consolidated_from
-        vouched = longer.confirmed or not shorter.confirmed
-        if restored or not vouched or _are_siblings(shorter, longer):
-            return
-        refs = (ref for ref in (*longer.refs, *shorter.refs) if ref.target not in (shorter.id, longer.id))
-        self.after[longer.id] = replace(
-            strength.inherited(longer, [shorter]),
-            # A rule that is merged into a passing note must still be given as a rule.
-            type=shorter.type if _standing(shorter) > _standing(longer) else longer.type,
-            tags=distinct_labels([*longer.tags, *shorter.tags]),
-            triggers=distinct_labels([*longer.triggers, *shorter.triggers]),
-            refs=distinct(refs),
-            source=shorter.source if shorter.is_deliberate and not longer.is_deliberate else longer.source,
-            access_count=longer.access_count + shorter.access_count,
-            last_matched=max(strength.last_used(longer), strength.last_used(shorter)),
-            consolidated_from=(*longer.consolidated_from, *shorter.consolidated_from, shorter.id),
+    def _merge(self, keeper: Memory, others: Sequence[Memory]) -> None:
+        self.after |= {memory.id: memory for memory in merged(keeper, others)}
+        self.outcome.merged.extend(
+            Entry(it.id, it.name, other=keeper.id, other_name=keeper.name) for it in others
         )
-        self.after[shorter.id] = replace(
-            shorter, status="archived", archived_for="merged", superseded_by=longer.id, updated_at=dates.now()
-        )
-        self.outcome.merged.append(Entry(shorter.id, shorter.name, other=longer.id, other_name=longer.name))
 
     def _link(self, earlier: Memory, later: Memory, cosine: float) -> None:
         known = {
@@ -193,13 +182,11 @@ def _extent(memory: Memory) -> tuple[int, datetime, str]:
     return len(memory.text), memory.created_at, memory.id
 
 
-def _standing(memory: Memory) -> tuple[bool, bool]:
-    return memory.type == "feedback", memory.is_deliberate
+def _may_merge(shorter: Memory, longer: Memory) -> bool:
+    restored = shorter.id in longer.consolidated_from
+    vouched = longer.confirmed or not shorter.confirmed
+    return vouched and not restored and Ref("memory", longer.id, "siblings") not in shorter.refs
 
 
 def _links(memory: Memory) -> int:
     return sum(ref.relation == "similar" for ref in memory.refs)
-
-
-def _are_siblings(first: Memory, second: Memory) -> bool:
-    return Ref("memory", second.id, "siblings") in first.refs

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from mnemo import background, dates
 from mnemo.cognition import strength
-from mnemo.cognition.drafting import distinct, distinct_labels, draft, parse_refs, with_named_code
+from mnemo.cognition.drafting import draft, parse_refs, with_named_code
+from mnemo.cognition.merge import absorb, duplicate_of
 from mnemo.cognition.naming import resolve
 from mnemo.errors import StorageError
 from mnemo.records import Level, Memory, Use, text_digest
@@ -87,13 +88,6 @@ def keep(ws: Workspace, drafted: Memory, outdated: Sequence[Memory] = ()) -> tup
     return memory, known is None or known.status == "inbox"
 
 
-def duplicate_of(store: Store, text: str) -> Memory | None:
-    """The note or active memory with the same text, apart from white space."""
-    digest = text_digest(text)
-    same = store.get(memory.id for memory in store.with_text(digest) if memory.status != "archived")
-    return min((m for m in same if text_digest(m.text) == digest), key=lambda m: m.status, default=None)
-
-
 def succeeding(memory: Memory, outdated: Sequence[Memory]) -> Memory:
     """The memory as the successor of others: it names them, and takes over their strength."""
     supersedes = tuple(dict.fromkeys([*memory.supersedes, *(old.id for old in outdated)]))
@@ -141,16 +135,11 @@ def _repeated(known: Memory, drafted: Memory) -> Memory:
     """Saying it again on purpose confirms it, protects it from fading, and adds any new tags and refs."""
     if known.status == "inbox" or (drafted.is_deliberate and not known.is_deliberate):
         known = replace(known, status="active", type=drafted.type, arrived_at=drafted.arrived_at)
-        known = replace(strength.inherited(known, [drafted]), name=drafted.name, updated_at=dates.now())
+        known = replace(known, name=drafted.name, updated_at=dates.now())
+    else:
+        drafted = replace(drafted, type=known.type, strength=0)
     # A ref that mnemo drew again says nothing about whether the memory still fits the code.
-    refs = [ref for ref in drafted.refs if ref.relation != "named" and ref.target != known.id]
-    memory = replace(
-        known,
-        tags=distinct_labels([*known.tags, *drafted.tags]),
-        refs=distinct([*known.refs, *refs]),
-        source=known.source if known.is_deliberate else drafted.source,
-        confirmed=known.confirmed or drafted.confirmed,
-    )
+    memory = absorb(known, replace(drafted, refs=tuple(it for it in drafted.refs if it.relation != "named")))
     return memory if memory.tags == known.tags else replace(memory, updated_at=dates.now())
 
 

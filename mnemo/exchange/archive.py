@@ -13,7 +13,7 @@ from mnemo.config.edit import split_for_import
 from mnemo.errors import InvalidInput, NewerFormat
 from mnemo.exchange import fields, tarball
 from mnemo.exchange.bulk import make_searchable
-from mnemo.exchange.contents import Contents, absorb, contents_of
+from mnemo.exchange.contents import Contents, add_contents, contents_of
 from mnemo.exchange.projects import checked_project, counterparts
 from mnemo.exchange.sources.entries import UNREADABLE, Fields, Place, Skipped, skip, unreadable
 from mnemo.project import Project
@@ -72,7 +72,7 @@ def restore(ws: Workspace, path: Path, *, dry_run: bool) -> tuple[int, list[Skip
     imported, written = len(places), []
     for scope, contents in stores.items():
         store = ws.store(scope if scope == GLOBAL else _registered(ws, projects[scope], dry_run).id)
-        left = absorb(ws, store, contents, "import", dry_run=dry_run)
+        left = add_contents(ws, store, contents, "import", dry_run=dry_run)
         skipped += [skip(places[scope, id], reason) for id, reason in left.items()]
         imported -= len(left)
         written.append(store.scope)

@@ -3,15 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeVar, get_args
 
-from mnemo import dates
-from mnemo.cognition.drafting import distinct, distinct_labels
 from mnemo.errors import Forbidden, UsageError
-from mnemo.records import Memory, text_digest
+from mnemo.records import Memory
 from mnemo.storage.backend import Collection, Store
 from mnemo.workspace import Workspace
 
@@ -63,33 +60,6 @@ def within(ws: Workspace, scope: str) -> Workspace:
     if scope == ws.project.id or not project:
         return ws.elsewhere(ws.folder, ws.project)
     return ws.elsewhere(ws.home.path, project)
-
-
-def fold_duplicates(ws: Workspace, store: Store, arrivals: Iterable[Memory], action: str) -> list[str]:
-    """Where an arrival repeats an active memory, keep the older with the tags and refs of both.
-
-    Every machine picks the same one. Returns the ids that changed.
-    """
-    changed: list[str] = []
-    for digest in {text_digest(memory.text) for memory in arrivals if memory.status == "active"}:
-        if len(store.with_text(digest)) < 2:
-            continue
-        with store.writing():
-            same = [memory for memory in store.with_text(digest) if memory.status == "active"]
-            if len(same) < 2:
-                continue
-            kept, *others = sorted(same, key=lambda it: (not it.is_deliberate, it.created_at, it.id))
-            kept = replace(
-                kept,
-                tags=distinct_labels(tag for it in (kept, *others) for tag in it.tags),
-                refs=distinct(ref for it in (kept, *others) for ref in it.refs if ref.target != kept.id),
-                consolidated_from=tuple(dict.fromkeys([*kept.consolidated_from, *(it.id for it in others)])),
-            )
-            folded = (
-                replace(it, status="archived", archived_for="merged", updated_at=dates.now()) for it in others
-            )
-            changed += [memory.id for memory in store.put([kept, *folded], action, ws.actor)]
-    return changed
 
 
 def make_searchable(ws: Workspace, scopes: Iterable[str]) -> None:

@@ -5,7 +5,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mnemo.exchange.bulk import batches, fold_duplicates, put_all
+from mnemo.cognition.merge import merge_duplicates
+from mnemo.exchange.bulk import batches, put_all
 from mnemo.exchange.merging import merged_episode
 from mnemo.records import Change, Deletion, Episode, Filter, Memory, Use
 from mnemo.storage.backend import Store
@@ -41,7 +42,7 @@ def contents_of(store: Store) -> Contents:
     )
 
 
-def absorb(
+def add_contents(
     ws: Workspace, store: Store, contents: Contents, action: str, *, dry_run: bool = False
 ) -> dict[str, str]:
     """Add what a store lacks, and return why any memory or episode was left out, by its id.
@@ -62,7 +63,7 @@ def absorb(
         else:
             new.append(memory)
     if dry_run:
-        return left | _absorb_episodes(ws, store, contents.episodes, purged, dry_run)
+        return left | _add_episodes(ws, store, contents.episodes, purged, dry_run)
 
     had_any = store.count(EVERYTHING) > 0
     ids = {*present, *(memory.id for memory in new)}
@@ -73,16 +74,17 @@ def absorb(
             if name != SYNC_STATE:
                 store.set_state(name, state)
     put_all(ws, store, new, action)
-    if had_any:
-        fold_duplicates(ws, store, new, action)
     arrived = {memory.id for memory in new}
     for use in contents.uses:
         if used := tuple(id for id in use.ids if id in arrived):
             store.record_use(replace(use, ids=used))
-    return left | _absorb_episodes(ws, store, contents.episodes, purged, dry_run)
+    if had_any:
+        # With those that were present, which a run that was cut short may have left unmerged.
+        merge_duplicates(store, [*new, *present.values()], action, ws.actor)
+    return left | _add_episodes(ws, store, contents.episodes, purged, dry_run)
 
 
-def _absorb_episodes(
+def _add_episodes(
     ws: Workspace, store: Store, episodes: list[Episode], purged: Deletions, dry_run: bool
 ) -> dict[str, str]:
     left = {episode.id: "It was purged." for episode in episodes if episode.id in purged.ids}

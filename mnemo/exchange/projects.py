@@ -7,7 +7,7 @@ from typing import Any
 
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.exchange.bulk import batches, make_searchable, require_local
-from mnemo.exchange.contents import absorb, contents_of
+from mnemo.exchange.contents import add_contents, contents_of
 from mnemo.exchange.fields import label
 from mnemo.project import PORTABLE, Project
 from mnemo.records import GLOBAL, Filter
@@ -74,7 +74,7 @@ def move_into(ws: Workspace, leaving: Project, staying: Project) -> tuple[Projec
             raise InvalidInput(f"{leaving.name} has files that would be left behind.", problems[0])
         ws.backend.save_project(staying)
         contents = contents_of(source)
-        absorb(ws, target, contents, "merge")
+        add_contents(ws, target, contents, "merge")
         ids = [*(it.id for it in contents.memories), *(it.id for it in contents.episodes)]
         for batch in batches(ws, "Clearing", ids):
             source.purge(batch, ws.actor, scrub=batch[-1] == ids[-1])

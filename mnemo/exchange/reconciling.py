@@ -7,7 +7,8 @@ import orjson
 
 from mnemo import __version__, dates
 from mnemo.cognition import purge
-from mnemo.exchange.bulk import batches, fold_duplicates
+from mnemo.cognition.merge import merge_duplicates
+from mnemo.exchange.bulk import batches
 from mnemo.exchange.contents import EVERYTHING, SYNC_STATE
 from mnemo.exchange.merging import merged_episode, merged_memory, set_apart
 from mnemo.exchange.remote import File, Round, by_id, deletions_in
@@ -114,7 +115,7 @@ class Reconciler:
                 [it for it in merged if it.id not in stored],
             ):
                 self._store.put(group, "sync", self._ws.actor)
-        fold_duplicates(self._ws, self._store, [*merged, *rivals], "sync")
+        merge_duplicates(self._store, [*merged, *rivals], "sync", self._ws.actor)
         self._round.pulled += len(merged)
 
     def _merged(
