@@ -14,7 +14,7 @@ from mnemo.project import Checkout, Project, find_checkout, identify
 from mnemo.records import GLOBAL, Level
 from mnemo.redact import redact
 from mnemo.storage.backend import Backend, SearchIndex, Store
-from mnemo.storage.choose import open_backend, user_of
+from mnemo.storage.choose import open_backend, user_in_store
 from mnemo.storage.home import Home
 
 EMBED_BATCH = 2048
@@ -46,6 +46,7 @@ class Workspace:
         self.progress: Progress = progress or (lambda _task, _done, _total: None)
         self.warnings: list[str] = []
         self._via = via
+        self._given_user = user
         self._stores: dict[str, Store] = {}
 
         self._machine, _ = load_config(home, None, env)
@@ -57,7 +58,7 @@ class Workspace:
 
     def _open(self, home: Path, config: Config, user: str | None, project: Project | None) -> None:
         self.home = Home(home, config.storage.root)
-        self.user = user or user_of(config, self.env)
+        self.user = user or user_in_store(config, self.env, self.warn)
         self.backend: Backend = open_backend(self.home, config, self.env, self.user)
         known = self.backend.projects()
         self.checkout: Checkout = find_checkout(self.folder, known, self.env)
@@ -77,7 +78,7 @@ class Workspace:
             self.env,
             via=self._via,
             progress=self.progress,
-            user=self.user,
+            user=self._given_user,
             remote=self.remote,
             project=project,
         )

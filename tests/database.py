@@ -53,6 +53,12 @@ class Postgres:
         self.sql(f"CREATE DATABASE {name}")
         return self.url(name)
 
+    def create_role(self, url, options=""):
+        """A new role's name, and its URL for the same database."""
+        name = f"role_{uuid.uuid4().hex[:8]}"
+        self.sql(f"CREATE ROLE {name} LOGIN {options}")
+        return name, url.replace("//mnemo@", f"//{name}@")
+
     def sql(self, statement, url=None):
         import psycopg
 

@@ -11,7 +11,7 @@ from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
     from mnemo.storage.postgres.backend import PostgresBackend
-    from mnemo.storage.postgres.tokens import Token, Tokens
+    from mnemo.storage.postgres.users import Token, TokenTable
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ def create(
     table = table_of(ws)
     owner = ws.user if user is None else " ".join(checked_labels(ws, [user], "user name"))
     if not owner:
-        raise InvalidInput("The user's name is empty.", "Give the name that they have in `storage.user`.")
+        raise InvalidInput("The user's name is empty.", "Give the name that `mnemo doctor` shows them.")
     here = (".", ws.project.id, ws.project.name)
     ids = [ws.project.id if name in here else ws.project_named(name).id for name in projects or ["."]]
     if ws.project.id in ids:
@@ -57,16 +57,16 @@ def revoke(ws: Workspace, id: str) -> ListedToken:
     return _listed(token)
 
 
-def table_of(ws: Workspace) -> "Tokens":
+def table_of(ws: Workspace) -> "TokenTable":
     require_local(ws)
     if ws.config.storage.backend != "postgres":
         raise ConfigError(
             "Tokens for several users need the postgres backend.",
             "On one machine, `mnemo serve` prints a link that carries its own token.",
         )
-    from mnemo.storage.postgres.tokens import Tokens
+    from mnemo.storage.postgres.users import TokenTable
 
-    return Tokens(cast("PostgresBackend", ws.backend).server)
+    return TokenTable(cast("PostgresBackend", ws.backend).server)
 
 
 def _listed(token: "Token", secret: str | None = None) -> ListedToken:

@@ -36,7 +36,9 @@ class Check:
 def settings(ws: Workspace, notices: list[str]) -> Check:
     if notices:
         return Check("settings", "notice", " ".join(notices), "See `mnemo config show`.")
-    return Check("settings", "ok", f"Valid; the backend is {ws.config.storage.backend}.")
+    return Check(
+        "settings", "ok", f"Valid; the backend is {ws.config.storage.backend}, and you are {ws.user}."
+    )
 
 
 def model(ws: Workspace) -> Check:

@@ -132,7 +132,7 @@ def test_migrations_are_applied_in_order_and_a_newer_schema_is_refused(
     on_postgres, cli, no_model, monkeypatch
 ):
     cli("memorize", "Written at the first version")
-    monkeypatch.setattr(server, "MIGRATIONS", (*schema.MIGRATIONS, "ALTER TABLE memories ADD later integer"))
+    monkeypatch.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, "ALTER TABLE memories ADD later integer"))
     assert server.Server(on_postgres).query("SELECT later FROM memories") == [(None,)]
     assert cli.error("reflect")["code"] == "newer_format"
 
@@ -165,3 +165,20 @@ def test_an_archive_moves_a_store_to_the_database_and_back_whole(on_postgres, re
         assert target.import_(source.home.with_suffix(".tar.gz")).skipped == []
         assert state(target) == state(here)
     assert there.remember("port").results[0].id == saved.id
+
+
+def test_connections_that_died_while_idle_are_replaced_unnoticed(on_postgres, postgres):
+    database = server.Server(on_postgres)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(database.query, ["SELECT 1 FROM pg_sleep(0.2)"] * 4))
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
+    assert postgres.sql(f"SELECT pg_terminate_backend(pid, 5000) {others}", on_postgres)
+    assert database.query("SELECT 1") == [(1,)]
+    database.close()
+    assert database.query("SELECT 2") == [(2,)]
+
+
+def test_a_failure_to_connect_is_reported_with_its_cause(on_postgres, cli, no_model):
+    done = cli.run("reflect", env={"MNEMO_DATABASE_URL": on_postgres.replace("//mnemo@", "//nobody_here@")})
+    assert '"nobody_here" does not exist' in json.loads(done.stdout)["error"]["message"]
+    assert done.stderr == ""

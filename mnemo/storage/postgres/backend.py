@@ -8,7 +8,7 @@ from functools import lru_cache
 from mnemo.config.keys import Config, Storage
 from mnemo.errors import ConfigError
 from mnemo.project import Project
-from mnemo.storage.postgres.server import Server
+from mnemo.storage.postgres.server import Server, connection_string
 from mnemo.storage.postgres.store import PostgresStore
 
 _opening = threading.Lock()
@@ -56,13 +56,19 @@ class PostgresBackend:
 
 
 def open_postgres(storage: Storage, env: Mapping[str, str], user: str) -> PostgresBackend:
+    server = open_server(storage, env)
+    with _opening:
+        return _backend(server, user)
+
+
+def open_server(storage: Storage, env: Mapping[str, str]) -> Server:
     if not (url := env.get(storage.url_env)):
         raise ConfigError(
             f"storage.backend is postgres, but the variable {storage.url_env} is not set.",
             "Set it to the connection string, such as postgresql://USER@HOST/DATABASE.",
         )
     with _opening:
-        return _backend(_server(url), user)
+        return _server(connection_string(url, env))
 
 
 _server = lru_cache(maxsize=8)(Server)

@@ -1,11 +1,30 @@
-"""The tables, as migrations that are applied in order and never edited once released.
+"""The tables, as migrations that are applied in order and never edited once released, and what they need.
 
 Every table leads with its scope, or with a number that belongs to one scope, so that it can be
 partitioned by project. `owner` is the user whom a row is private to, or '' for a shared row.
 The tables' word for a section of the index is `shelf`.
 """
 
+from typing import Any
+
+import psycopg
+
+from mnemo.errors import NewerFormat, StorageError
+
 SHARED = ""
+
+SEARCH_PATH = """
+    SELECT set_config('search_path', 'mnemo, ' || extnamespace::regnamespace, false)
+    FROM pg_extension WHERE extname = 'vector'
+"""
+GRANTS = (
+    "GRANT USAGE ON SCHEMA mnemo TO role; "
+    "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA mnemo TO role; "
+    "GRANT USAGE ON ALL SEQUENCES IN SCHEMA mnemo TO role;"
+)
+"""What a role needs to use the tables that another one made."""
+
+_PGVECTOR = (0, 8)
 
 MIGRATIONS = (
     """
@@ -84,3 +103,87 @@ MIGRATIONS = (
     );
     """,
 )
+
+
+def migrate(connection: psycopg.Connection[Any]) -> None:
+    """Make whatever is missing. What is there already takes no right to create it."""
+    if _version(connection) == len(MIGRATIONS):
+        _require_pgvector(connection)
+        return
+    # Taken outside the transaction, so that a client that waited sees the tables that were made meanwhile.
+    connection.execute("SELECT pg_advisory_lock(hashtextextended('mnemo migrations', 0))")
+    with connection.transaction():
+        applied = _version(connection)
+        _require_pgvector(connection)
+        _enter_schema(connection)
+        if not applied:
+            connection.execute(
+                "CREATE TABLE migrations (version integer PRIMARY KEY, at timestamptz DEFAULT now())"
+            )
+        for version, migration in enumerate(MIGRATIONS[applied:], applied + 1):
+            connection.execute(migration)
+            connection.execute("INSERT INTO migrations VALUES (%s)", [version])
+    connection.execute("SELECT pg_advisory_unlock_all()")
+
+
+def _version(connection: psycopg.Connection[Any]) -> int:
+    if not connection.execute("SELECT to_regclass('mnemo.migrations')").fetchall()[0][0]:
+        return 0
+    version: int = connection.execute("SELECT max(version) FROM mnemo.migrations").fetchall()[0][0]
+    if version > len(MIGRATIONS):
+        raise NewerFormat(
+            f"The database has schema version {version}, and this mnemo reads up to {len(MIGRATIONS)}.",
+            "Upgrade mnemo. Nothing there was changed.",
+        )
+    return version
+
+
+def _require_pgvector(connection: psycopg.Connection[Any]) -> None:
+    sql = (
+        "SELECT extversion, extnamespace::regnamespace::text, has_schema_privilege(extnamespace, 'USAGE'), "
+        "quote_ident(current_user) FROM pg_extension WHERE extname = 'vector'"
+    )
+    if not (found := connection.execute(sql).fetchall()):
+        try:
+            connection.execute("CREATE EXTENSION vector SCHEMA public")
+        except (psycopg.ProgrammingError, psycopg.NotSupportedError) as error:
+            raise StorageError(
+                f"The database lacks the extension pgvector: {error.diag.message_primary}.",
+                "Have an administrator install it on the server, and run in this database: CREATE EXTENSION vector;",
+            ) from error
+        found = connection.execute(sql).fetchall()
+    [(version, place, usable, role)] = found
+    if not usable:
+        raise StorageError(
+            f"pgvector is in the schema {place}, which the role {role} may not use.",
+            f"Have an administrator run: GRANT USAGE ON SCHEMA {place} TO {role};",
+        )
+    if tuple(map(int, version.split(".")[:2])) < _PGVECTOR:
+        raise StorageError(
+            f"The database has pgvector {version}, and mnemo needs 0.8 or later.",
+            "Have an administrator upgrade it, and run: ALTER EXTENSION vector UPDATE;",
+        )
+
+
+def _enter_schema(connection: psycopg.Connection[Any]) -> None:
+    """Tables go to the schema's owner where this role can act as it, so that a group's members all reach them."""
+    [(role, exists, may_create)] = connection.execute(
+        "SELECT quote_ident(current_user), to_regnamespace('mnemo') IS NOT NULL, "
+        "coalesce(has_schema_privilege(to_regnamespace('mnemo'), 'CREATE'), "
+        "has_database_privilege(current_database(), 'CREATE'))"
+    ).fetchall()
+    if not may_create:
+        what, remedy = (
+            ("tables in the schema mnemo", f"GRANT USAGE, CREATE ON SCHEMA mnemo TO {role};")
+            if exists
+            else ("the schema mnemo, which is missing", f"CREATE SCHEMA mnemo AUTHORIZATION {role};")
+        )
+        raise StorageError(f"The role {role} may not create {what}.", f"Have an administrator run: {remedy}")
+    if not exists:
+        connection.execute("CREATE SCHEMA mnemo")
+    connection.execute(SEARCH_PATH)
+    connection.execute(
+        "SELECT set_config('role', pg_get_userbyid(nspowner), true) FROM pg_namespace "
+        "WHERE nspname = 'mnemo' AND pg_has_role(nspowner, 'USAGE') AND has_schema_privilege(nspowner, "
+        "(SELECT extnamespace FROM pg_extension WHERE extname = 'vector'), 'USAGE')"
+    )

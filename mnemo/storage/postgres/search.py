@@ -218,7 +218,16 @@ class PostgresIndex:
         return self._server.query(sql, cue | {"keys": _array(within)})
 
     def _build_graph(self, section: _Section) -> None:
-        """Concurrently, so that nobody's writes wait. It takes its name only once it is whole."""
+        """Concurrently, so that nobody's writes wait. It takes its name only once it is whole.
+
+        Only the table's owner may add an index. Until that role consolidates, the space is scanned exactly.
+        """
+        may = (
+            "SELECT pg_has_role(relowner, 'USAGE') AND has_schema_privilege(relnamespace, 'CREATE') "
+            "FROM pg_class WHERE oid = 'vectors'::regclass"
+        )
+        if not self._server.query(may)[0][0]:
+            return
         name, half = f"graph_{section.space:d}", f"halfvec({section.dimension:d})"
         megabytes = 64 + section.vectors * (2 * section.dimension + 700) // 2**20
         with self._server.holding("graphs", wait=False) as connection:

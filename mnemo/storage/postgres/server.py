@@ -1,45 +1,85 @@
 """Connections to one database, shared by a process's threads. Failures become `StorageError`."""
 
+import logging
 import threading
 import time
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg_pool import ConnectionPool, PoolClosed, PoolTimeout
 
-from mnemo.errors import Busy, ConfigError, NewerFormat, StorageError
-from mnemo.storage.postgres.schema import MIGRATIONS
+from mnemo.errors import Busy, ConfigError, StorageError
+from mnemo.storage.postgres import schema
 
-Parameters = Sequence[Any] | Mapping[str, Any]
+Parameters: TypeAlias = Sequence[Any] | Mapping[str, Any]
+Connection: TypeAlias = psycopg.Connection[Any]
 
-IDLE_CONNECTIONS = 4
+MOST_CONNECTIONS = 32
+IDLE_SECONDS = 3
+"""A pool closes one unused connection this often, down to the last."""
+
 _POLL_SECONDS = 0.1
 _DEFAULTS = {"connect_timeout": "3", "application_name": "mnemo", "tcp_user_timeout": "20000"}
 _SESSION = """
-    SELECT set_config('search_path', 'mnemo, public, ' || current_setting('search_path'), false);
     SET lock_timeout = '60s'; SET jit = off; SET timezone = 'UTC'; SET synchronous_commit = on;
     SET plan_cache_mode = force_custom_plan; SET max_parallel_workers_per_gather = 0
 """
 
 
+def connection_string(url: str, env: Mapping[str, str]) -> str:
+    """With the caller's `PGUSER` and the like. libpq would read those of the resident process instead."""
+    try:
+        given = conninfo_to_dict(url)
+    except psycopg.Error:
+        # libpq's message would quote the string, password and all.
+        raise ConfigError(
+            "The PostgreSQL connection string cannot be read.", "Write it as postgresql://USER@HOST/DATABASE."
+        ) from None
+    variables = {o.keyword.decode(): o.envvar.decode() for o in psycopg.pq.Conninfo.parse(b"") if o.envvar}
+    inherited = {keyword: env[variable] for keyword, variable in variables.items() if env.get(variable)}
+    if service := given.get("service") or inherited.get("service"):
+        inherited = {"service": str(service)}  # What a service file says comes before the variables.
+    return make_conninfo("", **_DEFAULTS | inherited | given | {"client_encoding": "UTF8"})
+
+
+class _Connector:
+    """Makes connections that are ready for use, and keeps the latest failure, which a pool would only log."""
+
+    def __init__(self) -> None:
+        self.failure: Exception | None = None
+        self._migrated = False
+
+    def connect(self, conninfo: str) -> Connection:
+        connection = None
+        try:
+            connection = psycopg.connect(conninfo, autocommit=True)
+            connection.execute(_SESSION)
+            if not self._migrated:
+                schema.migrate(connection)
+                self._migrated = True
+            connection.execute(schema.SEARCH_PATH)
+        except Exception as error:
+            if connection:
+                connection.close()
+            self.failure = error
+            raise
+        return connection
+
+
 class Server:
     """A thread keeps one connection for the length of a transaction, and borrows one otherwise."""
 
-    def __init__(self, url: str) -> None:
-        try:
-            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
-        except psycopg.Error:
-            # libpq's message would quote the string, password and all.
-            raise ConfigError(
-                "The PostgreSQL connection string cannot be read.",
-                "Write it as postgresql://USER@HOST/DATABASE.",
-            ) from None
-        self._idle: list[psycopg.Connection[Any]] = []
+    def __init__(self, conninfo: str) -> None:
+        self._conninfo = conninfo
+        self._connector = _Connector()
         self._thread = threading.local()
-        self._migrated = False
+        self._opening = threading.Lock()
+        self._pool: ConnectionPool[Connection] | None = None
 
     def query(self, sql: str, parameters: Parameters = ()) -> list[Any]:
         """Read, or write inside a `transaction`. A read is tried again if its idle connection had died."""
@@ -59,7 +99,7 @@ class Server:
                     copy.write_row(row)
 
     @contextmanager
-    def transaction(self) -> Iterator[psycopg.Connection[Any]]:
+    def transaction(self) -> Iterator[Connection]:
         """Nests. The outermost commits, and raises unless the server confirms that."""
         if connection := getattr(self._thread, "connection", None):
             yield connection
@@ -78,13 +118,14 @@ class Server:
         self.query("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"mnemo {name}"])
 
     @contextmanager
-    def holding(self, name: str, *, wait: bool = True) -> Iterator[psycopg.Connection[Any] | None]:
+    def holding(self, name: str, *, wait: bool = True) -> Iterator[Connection | None]:
         """A long lock on a connection of its own, which dies with it. None if it is taken and not waited for.
 
         It polls, because a statement that waits would hold up the holder's concurrent index build.
         """
         sql, key = "SELECT pg_try_advisory_lock(hashtextextended(%s, 0))", [f"mnemo {name}"]
-        with self._borrowed("SET lock_timeout = 0") as (connection, _), connection:
+        with _explained(), self._connector.connect(self._conninfo) as connection:
+            connection.execute("SET lock_timeout = 0")
             while not (held := _run(connection, sql, key)[0][0]) and wait:
                 time.sleep(_POLL_SECONDS)
             yield connection if held else None
@@ -95,101 +136,91 @@ class Server:
         return str(self.query("SELECT extract(epoch FROM min(at))::text FROM migrations")[0][0])
 
     def close(self) -> None:
-        while connection := self._take_idle():
-            connection.close()
+        """The next query opens another pool."""
+        with self._opening:
+            if self._pool:
+                self._close_pool()
+                self._pool = None
 
     @contextmanager
-    def _borrowed(
-        self, sql: str, parameters: Parameters = ()
-    ) -> Iterator[tuple[psycopg.Connection[Any], list[Any]]]:
-        """A connection that has just answered `sql`, and that answer."""
-        connection = None
-        try:
-            while True:
-                idle = self._take_idle()
-                connection = idle or self._connect()
+    def _borrowed(self, sql: str, parameters: Parameters = ()) -> Iterator[tuple[Connection, list[Any]]]:
+        """A connection that has just answered `sql`, and that answer. The pool rolls back what is left open."""
+        with _explained():
+            for last_try in (False, True):
+                pool, connection = self._take()
                 try:
-                    rows = _run(connection, sql, parameters)
-                    break
-                except psycopg.OperationalError:
-                    if not idle or not connection.closed:
-                        raise
-            yield connection, rows
-        except psycopg.Error as error:
-            raise _explained(error) from error
-        finally:
-            if connection:
-                self._give_back(connection)
+                    try:
+                        rows = _run(connection, sql, parameters)
+                    except psycopg.OperationalError:
+                        if last_try or not connection.closed:
+                            raise
+                        pool.drain()  # The other idle connections are likely to have died with it.
+                        continue
+                    yield connection, rows
+                    return
+                finally:
+                    pool.putconn(connection)
 
-    def _take_idle(self) -> psycopg.Connection[Any] | None:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return None
+    def _take(self) -> tuple[ConnectionPool[Connection], Connection]:
+        """Waits for a free connection, but not past a failure to make one."""
+        earlier = self._connector.failure
+        while True:
+            pool = self._open_pool()
+            try:
+                connection = pool.getconn(_POLL_SECONDS)
+            except (PoolTimeout, PoolClosed):
+                if (failure := self._connector.failure) and failure is not earlier:
+                    raise failure from None
+            else:
+                if not pool.min_size:  # Opened with a minimum of one, it would have made two at once.
+                    pool.resize(1, MOST_CONNECTIONS)
+                return pool, connection
 
-    def _give_back(self, connection: psycopg.Connection[Any]) -> None:
-        """Closing rolls back whatever a failure left open."""
-        clean = connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
-        if clean and len(self._idle) < IDLE_CONNECTIONS:
-            self._idle.append(connection)
-        else:
-            connection.close()
+    def _open_pool(self) -> ConnectionPool[Connection]:
+        with self._opening:
+            if not self._pool:
+                # Its warnings would reach a hook's output, and each failure is raised to the caller anyway.
+                logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
+                self._pool = ConnectionPool(
+                    self._conninfo,
+                    connection_class=cast("type[Connection]", self._connector),
+                    min_size=0,
+                    max_size=MOST_CONNECTIONS,
+                    max_idle=IDLE_SECONDS,
+                    reconnect_timeout=0,
+                    num_workers=1,
+                    open=True,
+                )
+                # Also at exit, when a pool that is still open waits seconds for its threads.
+                self._close_pool = weakref.finalize(self, self._pool.close, _POLL_SECONDS)
+            return self._pool
 
-    def _connect(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(autocommit=True, **self._options)
-        try:
-            connection.execute(_SESSION)
-            if not self._migrated:
-                _migrate(connection)
-                self._migrated = True
-        except BaseException:
-            connection.close()
-            raise
-        return connection
 
-
-def _run(connection: psycopg.Connection[Any], sql: str, parameters: Parameters) -> list[Any]:
+def _run(connection: Connection, sql: str, parameters: Parameters) -> list[Any]:
     cursor = connection.execute(sql, parameters or None, binary=True)
     return cursor.fetchall() if cursor.description else []
 
 
-def _migrate(connection: psycopg.Connection[Any]) -> None:
-    if _version(connection) == len(MIGRATIONS):
-        return
-    # Taken outside the transaction, so that a client that waited sees the tables that were made meanwhile.
-    connection.execute("SELECT pg_advisory_lock(hashtextextended('mnemo migrations', 0))")
-    with connection.transaction():
-        if not (applied := _version(connection)):
-            connection.execute(
-                "CREATE EXTENSION IF NOT EXISTS vector SCHEMA public; CREATE SCHEMA IF NOT EXISTS mnemo;"
-                "CREATE TABLE mnemo.migrations (version integer PRIMARY KEY, at timestamptz DEFAULT now())"
-            )
-        for version, migration in enumerate(MIGRATIONS[applied:], applied + 1):
-            connection.execute(migration)
-            connection.execute("INSERT INTO migrations VALUES (%s)", [version])
-    connection.execute("SELECT pg_advisory_unlock_all()")
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected) as error:
+        raise Busy(
+            "Another mnemo holds this project's lock in PostgreSQL.", "Try again when it is done."
+        ) from error
+    except psycopg.Error as error:
+        what = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
+        # Classes 08 and 57P are a lost connection and a server that is shutting down.
+        if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P")):
+            raise StorageError(
+                f"PostgreSQL cannot be reached: {what}.", "Check that it runs, and its connection string."
+            ) from error
+        hint = _HINTS.get(type(error), error.diag.message_hint or "See the server's log.")
+        raise StorageError(f"PostgreSQL refused: {what}.", hint) from error
 
 
-def _version(connection: psycopg.Connection[Any]) -> int:
-    if not _run(connection, "SELECT to_regclass('mnemo.migrations') IS NOT NULL", ())[0][0]:
-        return 0
-    version: int = _run(connection, "SELECT max(version) FROM mnemo.migrations", ())[0][0]
-    if version > len(MIGRATIONS):
-        raise NewerFormat(
-            f"The database has schema version {version}, and this mnemo reads up to {len(MIGRATIONS)}.",
-            "Upgrade mnemo. Nothing there was changed.",
-        )
-    return version
-
-
-def _explained(error: psycopg.Error) -> StorageError:
-    what = " ".join((error.diag.message_primary or str(error)).split()).rstrip(".")
-    if isinstance(error, psycopg.errors.LockNotAvailable | psycopg.errors.DeadlockDetected):
-        return Busy("Another mnemo holds this project's lock in PostgreSQL.", "Try again when it is done.")
-    if isinstance(error, psycopg.OperationalError):
-        return StorageError(
-            f"PostgreSQL cannot be reached: {what}.", "Check that it runs, and its connection string."
-        )
-    return StorageError(
-        f"PostgreSQL refused: {what}.", "It needs pgvector 0.8, and a role that may create tables."
-    )
+_HINTS: dict[type[psycopg.Error], str] = {
+    psycopg.errors.InsufficientPrivilege: f"Have the owner of mnemo's tables run, for your role: {schema.GRANTS}",
+    psycopg.errors.ReadOnlySqlTransaction: "Connect to the primary server, with a role that may write.",
+}
