@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benches.fault_injection import WordVectors
 from mnemo import Mnemo, workspace
-from mnemo.storage import database
+from mnemo.storage.sqlite import database
 
 WORDS = ("heron", "walrus", "otter", "badger", "gibbon", "newt", "stork", "ferret")
 COLUMNS = ("right", "wrong", "error", "found by doctor", "wrong after repair")

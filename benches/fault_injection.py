@@ -3,21 +3,21 @@
 import errno
 import os
 import signal
-import sqlite3
 import stat
 import subprocess
 import zlib
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
+import apsw
 import numpy as np
 
 from mnemo.text.terms import terms
 
 FAULTS = ("kill", "ENOSPC", "EROFS", "EIO")
 _NEED_SPACE = ("open", "mkdir", "fsync", "sqlite")
-_SQLITE_CODES = {"ENOSPC": sqlite3.SQLITE_FULL, "EROFS": sqlite3.SQLITE_IOERR, "EIO": sqlite3.SQLITE_IOERR}
+_DURABLE_SQL = ("VACUUM", "PRAGMA wal_checkpoint", "PRAGMA synchronous = OFF")
+_SQLITE_CODES = {"ENOSPC": apsw.SQLITE_FULL, "EROFS": apsw.SQLITE_IOERR, "EIO": apsw.SQLITE_IOERR}
 
 
 class Disk:
@@ -34,7 +34,7 @@ class Disk:
             setattr(os, name, self._wrapped(name, getattr(os, name)))
         os.open = self._wrapped("open", os.open, lambda _path, flags, *_: flags & os.O_CREAT)
         subprocess.run = self._wrapped("git", subprocess.run)
-        sqlite3.connect = partial(sqlite3.connect, factory=self._connection_class())
+        apsw.Connection = self._connection_class()
 
     def arm(self) -> None:
         self._armed = True
@@ -50,28 +50,18 @@ class Disk:
 
         return step
 
-    def _connection_class(self) -> type[sqlite3.Connection]:
+    def _connection_class(self) -> type[apsw.Connection]:
         def step(connection: "Connection") -> None:
             if not connection.in_memory and self._strikes("sqlite"):
-                error = sqlite3.OperationalError(code := self._die_or_fail())
-                error.sqlite_errorcode = _SQLITE_CODES[code]
-                raise error
+                raise apsw.exception_for(_SQLITE_CODES[self._die_or_fail()])
 
-        class Connection(sqlite3.Connection):
+        class Connection(apsw.Connection):
             def __init__(self, name: str, *arguments: Any, **options: Any) -> None:
                 super().__init__(name, *arguments, **options)
                 self.in_memory = name == ":memory:"
 
-            def commit(self) -> None:
-                step(self)
-                super().commit()
-
-            def executescript(self, script: str) -> sqlite3.Cursor:
-                step(self)
-                return super().executescript(script)
-
-            def execute(self, sql: str, *parameters: Any) -> sqlite3.Cursor:
-                if sql.startswith(("VACUUM", "PRAGMA wal_checkpoint")):
+            def execute(self, sql: str, *parameters: Any) -> apsw.Cursor:
+                if sql.endswith("COMMIT") or sql.startswith(_DURABLE_SQL):
                     step(self)
                 return super().execute(sql, *parameters)
 

@@ -17,7 +17,7 @@ from benches import corpus
 from benches.standins import StandIns, default_embedder
 from mnemo.config.keys import Quantization
 from mnemo.embedding.protocol import Vectors
-from mnemo.storage.database import Database
+from mnemo.storage.sqlite.database import Database
 from mnemo.storage.vectors import files, snapshot
 from mnemo.storage.vectors.layer import WARM_AFTER, VectorLayer, schema
 from mnemo.storage.vectors.table import VectorTable

@@ -7,8 +7,8 @@ from typing import Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 from mnemo.embedding.protocol import Progress
 from mnemo.errors import CacheDamaged, NotFound, StorageError
-from mnemo.storage import database
 from mnemo.storage.address import home_folder
+from mnemo.storage.sqlite import database
 from mnemo.workspace import Workspace
 
 Arguments = ParamSpec("Arguments")

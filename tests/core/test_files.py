@@ -17,8 +17,8 @@ from mnemo import Mnemo
 from mnemo.errors import InvalidInput, NewerFormat
 from mnemo.records import Episode, Memory, Turn, episode_id
 from mnemo.storage import episode_file, memory_file
-from mnemo.storage.database import Database
 from mnemo.storage.local import mirror
+from mnemo.storage.sqlite.database import Database
 from tests.helpers import files_holding, snapshot
 
 NOW = datetime(2026, 5, 1, 12, tzinfo=UTC)

@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from mnemo import Mnemo
-from mnemo.storage import database
 from tests.helpers import commit
 
 FACTS = {
@@ -23,13 +22,12 @@ FACTS = {
 }
 # A crash must fail one test and not end the run, and damage must come from outside the process.
 READER = """
-import json, sys
+import json, sys, threading
 from benches.fault_injection import WordVectors
 from mnemo import Mnemo, workspace
-from mnemo.storage import database
 from mnemo.storage.vectors import layer, searcher
 workspace.open_embedder = lambda *_: WordVectors()
-layer.FOLD_FROM, searcher.SCANNED_WHEN_COLD, database.SUM_SECONDS = 1, 0, 0
+layer.FOLD_FROM, searcher.SCANNED_WHEN_COLD = 1, 0
 memory = Mnemo(project=sys.argv[1])
 for line in sys.stdin:
     memory.consolidate(index_only=True)
@@ -42,6 +40,9 @@ for line in sys.stdin:
     found["tagged"] = memory.reflect(tags="heron").total
     if line.strip() == "close":
         memory.close()
+    for timer in threading.enumerate():
+        if isinstance(timer, threading.Timer):
+            timer.join()
     print(json.dumps(found), flush=True)
 """
 
@@ -114,8 +115,52 @@ def test_the_last_write_of_a_burst_is_covered_too(memory, home, no_model):
     assert [result.text for result in memory.remember("pelican").results] == ["Fact pelican"]
 
 
-def test_a_large_index_is_guarded_by_its_rows_checksums(memory, home, no_model, monkeypatch):
-    monkeypatch.setattr(database, "SUMMED_PAGES", 0)
+def test_a_flipped_keyword_in_a_large_index_loses_no_memory(memory, home, no_model):
+    folder = Path(memory.memorize("Ask the pelican").path).parent
+    for number in range(60):
+        (folder / f"long-{number}.md").write_text(" ".join(f"word{number}x{n}" for n in range(900)))
+    assert memory.reflect(all=True).total == 61
+    memory.close()
+    [index] = home.glob("cache/stores/*.db")
+    index.write_bytes(damaged := re.sub(rb"(?<![ -])pelican", b"pelicaN", content := index.read_bytes()))
+    assert damaged != content
+    assert len(content) > 2 << 20
+    assert [result.text for result in memory.remember("pelican").results] == ["Ask the pelican"]
+
+
+@pytest.mark.parametrize("harm", ["flipped", "zeroed"])
+def test_damage_to_the_end_of_a_long_memory_is_noticed(memory, home, no_model, harm):
+    saved = memory.memorize(text := "Step after step. " * 900 + "The limit is 100")
+    memory.close()
+    [index] = home.glob("cache/stores/*.db")
+    content = bytearray(index.read_bytes())
+    at = content.index(b'is 100"') + 3
+    if harm == "flipped":
+        content[at] ^= 8
+    else:
+        content[at - at % 4096 : at - at % 4096 + 4096] = bytes(4096)
+    index.write_bytes(content)
+    assert memory.show(saved.id).text == text
+
+
+def test_a_flipped_name_in_the_code_index_loses_no_definition(memory, home, repo, no_model):
+    commit(repo, {"cart.py": "def cart_total(cart):\n    return sum(cart)\n"})
+    memory.learn(capacity=0)
+    [index] = home.glob("cache/code/*/index.db")
+    index.write_bytes(index.read_bytes().replace(b"cart_total", b"cart_totam"))
+    assert memory.remember("cart_total").results[0].symbol == "cart_total"
+
+
+def test_no_write_stays_in_the_log_where_it_has_no_checksum(memory, home, no_model):
+    for word in ("one", "two", "pelican"):
+        memory.memorize(f"Fact {word}")
+    for timer in threading.enumerate():
+        if isinstance(timer, threading.Timer):
+            timer.join()
+    assert [log.stat().st_size for log in home.glob("cache/stores/*-wal")] == [0]
+
+
+def test_damage_never_reaches_a_memory_file(memory, home, no_model):
     path = Path(memory.memorize("The limit is 100").path)
     memory.close()
     [index] = home.glob("cache/stores/*.db")

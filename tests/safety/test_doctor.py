@@ -2,7 +2,6 @@
 
 import json
 import os
-import sqlite3
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -10,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from mnemo import Mnemo
-from mnemo.storage import database
 from mnemo.storage.home import Home
 from mnemo.storage.local import rebuild
+from mnemo.storage.sqlite.connection import connect
 from tests.helpers import commit, files_holding, snapshot
 
 
@@ -94,13 +93,12 @@ def test_unreadable_files_and_an_open_home_are_named(memory, home, no_model):
     ],
 )
 def test_silent_damage_is_found_and_repaired_with_the_intact_vectors(
-    memory, home, word_vectors, monkeypatch, damage, computed
+    memory, home, word_vectors, damage, computed
 ):
-    monkeypatch.setattr(database, "SUMMED_PAGES", 0)  # As in a large store.
     memory.memorize("The mascot is a heron", tags="birds"), memory.memorize("Deploys go out on Tuesdays")
     memory.report("s1", "We chose the fonts")
     assert not failed(memory.doctor())
-    with closing(sqlite3.connect(*home.glob("cache/stores/*.db"))) as db, db:
+    with closing(connect(str(*home.glob("cache/stores/*.db")))) as db:
         db.execute(damage)
     assert failed(memory.doctor()).keys() == {"index"}
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mnemo.config.keys import Quantization
 from mnemo.errors import CacheDamaged
-from mnemo.storage.database import Database
+from mnemo.storage.sqlite.database import Database
 from mnemo.storage.vectors import layer as layer_module
 from mnemo.storage.vectors import searcher
 from mnemo.storage.vectors.graph import Graph

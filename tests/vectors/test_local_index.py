@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from mnemo.errors import CacheDamaged
 from mnemo.storage.backend import POSITION_BITS, Found, IndexSize
-from mnemo.storage.database import Database
 from mnemo.storage.local.search import LocalIndex, schema
+from mnemo.storage.sqlite.database import Database
 from mnemo.text.passages import Passage
 from tests.helpers import files_holding
 
@@ -178,7 +178,7 @@ def test_disk_follows_live_rows_through_50_000_reinserts(tmp_path):
 def test_writing_does_not_import_numpy(tmp_path):
     program = f"""
 import sys, datetime, pathlib
-from mnemo.storage.database import Database
+from mnemo.storage.sqlite.database import Database
 from mnemo.storage.local.search import LocalIndex, schema
 from mnemo.text.passages import Passage
 index = LocalIndex(Database(pathlib.Path({str(tmp_path)!r}) / "index.db", schema("test"), 1), "test")

@@ -13,6 +13,7 @@ from mnemo.storage.home import Home
 
 if TYPE_CHECKING:
     from mnemo.storage.code.index import CodeIndex
+    from mnemo.storage.code.shared import SharedVectors
 
 _INDEX = "index.db"
 _ROOT = "checkout"
@@ -51,6 +52,12 @@ def _open(folder: Path) -> "CodeIndex":
 @lru_cache(maxsize=8)
 def _opened(folder: Path) -> "CodeIndex":
     from mnemo.storage.code.index import CodeIndex
+
+    return CodeIndex(folder / _INDEX, _shared(folder.parent))
+
+
+@lru_cache(maxsize=8)
+def _shared(folder: Path) -> "SharedVectors":
     from mnemo.storage.code.shared import SharedVectors
 
-    return CodeIndex(folder / _INDEX, SharedVectors(folder.parent / "vectors.db"))
+    return SharedVectors(folder / "vectors.db")

@@ -2,8 +2,6 @@
 
 import json
 import os
-import sqlite3
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import cached_property
@@ -13,7 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.code.rows import Batch, Chunk, Counts, IndexedFile, ParsedFile, Symbol
 from mnemo.storage.code.shared import SharedVectors
-from mnemo.storage.database import Database
+from mnemo.storage.sqlite.connection import EACH, Connection, listed
+from mnemo.storage.sqlite.database import Database
 from mnemo.storage.vectors.layer import VectorLayer, schema
 
 if TYPE_CHECKING:
@@ -32,27 +31,26 @@ INSERT INTO state VALUES (0, 1, 0, 0, '', NULL, NULL);
 CREATE TABLE folders (path TEXT PRIMARY KEY, stamp INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE files (
     path TEXT NOT NULL UNIQUE, skipped TEXT, has_secrets INTEGER NOT NULL, first INTEGER NOT NULL,
-    lengths BLOB NOT NULL, checksum INTEGER NOT NULL, stamp INTEGER NOT NULL, digest BLOB NOT NULL,
+    lengths BLOB NOT NULL, stamp INTEGER NOT NULL, digest BLOB NOT NULL,
     title TEXT NOT NULL
 );
 CREATE INDEX files_by_digest ON files (digest);
 CREATE TABLE chunks (
     key INTEGER PRIMARY KEY, start INTEGER NOT NULL, end INTEGER NOT NULL, symbol TEXT,
-    checksum INTEGER NOT NULL, gist TEXT NOT NULL, file INTEGER NOT NULL
+    gist TEXT NOT NULL, file INTEGER NOT NULL
 );
 CREATE TABLE pending (key INTEGER PRIMARY KEY);
 CREATE TABLE symbols (
     name TEXT NOT NULL COLLATE NOCASE, symbol TEXT NOT NULL, kind TEXT NOT NULL,
-    start INTEGER NOT NULL, end INTEGER NOT NULL, chunk INTEGER NOT NULL, checksum INTEGER NOT NULL
+    start INTEGER NOT NULL, end INTEGER NOT NULL, chunk INTEGER NOT NULL
 );
 CREATE INDEX symbols_by_name ON symbols (name);
 CREATE INDEX symbols_by_chunk ON symbols (chunk);
-CREATE TABLE postings (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, entries BLOB NOT NULL);
+CREATE TABLE postings (id INTEGER PRIMARY KEY, entries BLOB NOT NULL);
 {schema("code")};
 {schema("file")}
 """
-_AMONG = "IN (SELECT value FROM json_each(?))"
-_SYMBOL = "name, symbols.symbol, kind, symbols.start, symbols.end, chunk, symbols.checksum, path"
+_SYMBOL = "name, symbols.symbol, kind, symbols.start, symbols.end, chunk, path"
 
 
 class CodeIndex:
@@ -107,25 +105,25 @@ class CodeIndex:
         return Counts(files, int(chunks), pending)
 
     def chunks(self, keys: Sequence[int]) -> dict[int, Chunk]:
-        sql = f"SELECT key, start, end, symbol, checksum, gist FROM chunks WHERE key {_AMONG}"
-        return {key: Chunk(*row) for key, *row in self._checked(sql, [json.dumps(keys)], 4)}
+        sql = f"SELECT key, start, end, symbol, gist FROM chunks WHERE key IN {EACH}"
+        return {key: Chunk(*row) for key, *row in self.db.query(sql, [listed(keys)])}
 
     def defining(self, names: Iterable[str]) -> list[tuple[str, Symbol]]:
         """Each definition with one of these unqualified names, in any letter case, and its file."""
         sql = (
             f"SELECT {_SYMBOL} FROM symbols CROSS JOIN chunks ON key = chunk "
-            f"CROSS JOIN files ON files.rowid = file WHERE name {_AMONG}"
+            f"CROSS JOIN files ON files.rowid = file WHERE name IN {EACH}"
         )
-        return [(path, Symbol(*row)) for *row, path in self._checked(sql, [json.dumps(list(names))], 6)]
+        return [(path, Symbol(*row)) for *row, path in self.db.query(sql, [listed(names)])]
 
     def longest_definitions(self, paths: Sequence[str], limit: int) -> list[tuple[str, Symbol]]:
         """The longest types, functions and sections of these files."""
         sql = (
             f"SELECT {_SYMBOL} FROM files CROSS JOIN symbols "
             "ON chunk >= first AND chunk < first + length(lengths) / 4 "
-            f"WHERE path {_AMONG} AND kind != 'value' ORDER BY start - end, path, start LIMIT ?"
+            f"WHERE path IN {EACH} AND kind != 'value' ORDER BY start - end, path, start LIMIT ?"
         )
-        return [(path, Symbol(*row)) for *row, path in self._checked(sql, [json.dumps(paths), limit], 6)]
+        return [(path, Symbol(*row)) for *row, path in self.db.query(sql, [listed(paths), limit])]
 
     def use_settings(self, settings: str) -> None:
         """Have every file read again if it was chunked under other settings. It stays searchable."""
@@ -192,12 +190,12 @@ class CodeIndex:
         import numpy as np
 
         with self.db.transaction() as connection:
-            asked = [json.dumps(list(vectors))]
+            asked = [listed(vectors)]
             keys = [
-                key for (key,) in connection.execute(f"SELECT key FROM pending WHERE key {_AMONG}", asked)
+                key for (key,) in connection.execute(f"SELECT key FROM pending WHERE key IN {EACH}", asked)
             ]
             if keys and self.layer.model == model:
-                connection.execute(f"DELETE FROM pending WHERE key {_AMONG}", asked)
+                connection.execute(f"DELETE FROM pending WHERE key IN {EACH}", asked)
                 self.layer.put(keys, np.stack([vectors[key] for key in keys]))
                 self._average_files(keys)
 
@@ -206,9 +204,9 @@ class CodeIndex:
         import numpy as np
 
         complete = self.db.query(
-            f"SELECT first, lengths FROM files WHERE rowid IN (SELECT file FROM chunks WHERE key {_AMONG}) "
+            f"SELECT first, lengths FROM files WHERE rowid IN (SELECT file FROM chunks WHERE key IN {EACH}) "
             "AND NOT EXISTS (SELECT 1 FROM pending WHERE key >= first AND key < first + length(lengths) / 4)",
-            [json.dumps(keys)],
+            [listed(keys)],
         )
         means = [
             np.sqrt(np.frombuffer(lengths, "<u4") + 1)
@@ -219,25 +217,26 @@ class CodeIndex:
             units = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-9)
             self.file_layer.put([first for first, _ in complete], units.astype(np.float32))
 
-    def _replace(self, connection: sqlite3.Connection, file: ParsedFile, first: int) -> None:
+    def _replace(self, connection: Connection, file: ParsedFile, first: int) -> None:
         # A renamed file keeps its title until it is edited, and with it its vectors.
         title = self.db.value("SELECT title FROM files WHERE digest = ?", [file.digest]) or _title(file.path)
         self._remove(connection, file.path)
-        facts = _sealed(file.path, file.skipped, int(file.has_secrets), first, file.lengths)
-        sql = "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        number = connection.execute(sql, [*facts, file.stamp, file.digest, title]).lastrowid
+        facts = file.path, file.skipped, file.has_secrets, first, file.lengths
+        sql = "INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        connection.execute(sql, [*facts, file.stamp, file.digest, title])
+        number = connection.last_insert_rowid()
         chunks = list(enumerate(file.chunks, first))
         connection.executemany(
-            "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [(*_sealed(key, it.start, it.end, it.symbol), it.gist, number) for key, it in chunks],
+            "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)",
+            [(key, it.start, it.end, it.symbol, it.gist, number) for key, it in chunks],
         )
         connection.executemany("INSERT INTO pending VALUES (?)", [(key,) for key, it in chunks if it.gist])
         connection.executemany(
-            "INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [_sealed(*symbol[:-1], first + symbol.chunk) for symbol in file.symbols],
+            "INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ?)",
+            [(*symbol[:-1], first + symbol.chunk) for symbol in file.symbols],
         )
 
-    def _remove(self, connection: sqlite3.Connection, path: str) -> None:
+    def _remove(self, connection: Connection, path: str) -> None:
         for first, size in self.db.query(
             "SELECT first, length(lengths) / 4 FROM files WHERE path = ?", [path]
         ):
@@ -251,23 +250,12 @@ class CodeIndex:
             self.file_layer.remove([first] if size else [])
 
     def _read_files(self) -> dict[str, IndexedFile]:
-        columns = "path, skipped, has_secrets, first, lengths, checksum, stamp, digest"
-        rows = self._checked(f"SELECT {columns} FROM files ORDER BY first", [], 5)
+        columns = "path, skipped, has_secrets, first, lengths, stamp, digest"
+        rows = self.db.query(f"SELECT {columns} FROM files ORDER BY first")
         return {row[0]: IndexedFile._make(row) for row in rows}
 
     def _read_folders(self) -> dict[str, int]:
         return dict(self.db.query("SELECT CAST(path AS TEXT), stamp FROM folders"))
-
-    def _checked(self, sql: str, parameters: Sequence[Any], sealed: int) -> list[tuple[Any, ...]]:
-        """Rows without the checksum that follows their first `sealed` values. SQLite checks no content."""
-        rows = self.db.query(sql, parameters)
-        if any(_sealed(*row[:sealed]) != row[: sealed + 1] for row in rows):
-            raise self.db.damaged()
-        return [row[:sealed] + row[sealed + 1 :] for row in rows]
-
-
-def _sealed(*values: object) -> tuple[object, ...]:
-    return *values, zlib.crc32(ascii(values).encode())
 
 
 def _title(path: str) -> str:

@@ -4,13 +4,12 @@ A row holds the entries of one batch whose terms fall in one bucket. Entries of 
 `merge`; a chunk's key is never used twice, so readers just leave them out.
 """
 
-import zlib
 from collections.abc import Iterable
 
 import numpy as np
 
 from mnemo.storage.code.rows import ENTRY, Entries
-from mnemo.storage.database import Database
+from mnemo.storage.sqlite.database import Database
 
 _ENTRY = np.dtype(ENTRY)
 _TERM_SHIFT = 21
@@ -55,10 +54,11 @@ class Postings:
                 self._insert([(bucket << 32, kept.tobytes())] if len(kept) else [])
 
     def _insert(self, rows: Iterable[tuple[int, bytes]]) -> None:
-        self._db.many("INSERT INTO postings VALUES (?, ?, ?)", ((id, zlib.crc32(it), it) for id, it in rows))
+        self._db.many("INSERT INTO postings VALUES (?, ?)", rows)
 
     def _bucket(self, bucket: int) -> Entries:
-        rows = self._db.query(f"SELECT checksum, entries FROM postings WHERE {_IN_BUCKET}", [bucket])
-        if any(not isinstance(packed, bytes) or zlib.crc32(packed) != checksum for checksum, packed in rows):
+        rows = self._db.query(f"SELECT entries FROM postings WHERE {_IN_BUCKET}", [bucket])
+        # A page of zeros passes its checksum, and SQLite takes one for the end of a long value.
+        if any(packed.endswith(bytes(_ENTRY.itemsize)) for (packed,) in rows):
             raise self._db.damaged()
-        return np.frombuffer(b"".join(packed for _, packed in rows), _ENTRY)
+        return np.frombuffer(b"".join(packed for (packed,) in rows), _ENTRY)

@@ -1,20 +1,17 @@
 """Vectors by model and text, so that a second checkout, or a branch seen before, embeds nothing."""
 
 import hashlib
-import json
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 from mnemo.embedding.protocol import Vectors
-from mnemo.storage.database import Database
+from mnemo.storage.sqlite.connection import EACH, listed
+from mnemo.storage.sqlite.database import Database
 
 MAX_VECTORS = 250_000
 """Past this the oldest go. Each checkout keeps its own copies, so no search loses them."""
 
-_SCHEMA = (
-    "CREATE TABLE vectors (key INTEGER NOT NULL UNIQUE, checksum INTEGER NOT NULL, vector BLOB NOT NULL)"
-)
+_SCHEMA = "CREATE TABLE vectors (key INTEGER NOT NULL UNIQUE, vector BLOB NOT NULL)"
 
 
 class SharedVectors:
@@ -26,23 +23,15 @@ class SharedVectors:
         import numpy as np
 
         by_key = {_key(model, text): text for text in texts}
-        rows = self.db.query(
-            "SELECT key, checksum, CAST(vector AS BLOB) FROM vectors "
-            "WHERE key IN (SELECT value FROM json_each(?))",
-            [json.dumps(list(by_key))],
-        )
-        return {
-            by_key[key]: np.frombuffer(packed, "<f2").astype(np.float32)
-            for key, checksum, packed in rows
-            if key in by_key and zlib.crc32(packed or b"") == checksum
-        }
+        rows = self.db.query(f"SELECT key, vector FROM vectors WHERE key IN {EACH}", [listed(by_key)])
+        return {by_key[key]: np.frombuffer(packed, "<f2").astype(np.float32) for key, packed in rows}
 
     def put(self, model: str, texts: Sequence[str], vectors: Vectors) -> None:
         packed = [row.tobytes() for row in vectors.astype("<f2")]
         with self.db.transaction() as connection:
             connection.executemany(
-                "REPLACE INTO vectors VALUES (?, ?, ?)",
-                ((_key(model, text), zlib.crc32(row), row) for text, row in zip(texts, packed, strict=True)),
+                "REPLACE INTO vectors VALUES (?, ?)",
+                ((_key(model, text), row) for text, row in zip(texts, packed, strict=True)),
             )
             connection.execute(
                 "DELETE FROM vectors WHERE rowid <= (SELECT max(rowid) FROM vectors) - ?", [MAX_VECTORS]

@@ -1,6 +1,5 @@
 """Whether a store's files, catalog, keywords and vectors agree. It reads everything, and locks nothing."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ from mnemo.storage import keeping
 from mnemo.storage.backend import POSITION_BITS, Collection
 from mnemo.storage.local.catalog import Catalog
 from mnemo.storage.local.store import LocalStore
+from mnemo.storage.sqlite.connection import Connection
 from mnemo.text import passages
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def disagreements(store: LocalStore, personal: bool) -> list[str]:
     return [fault for fault, passed in checks.items() if not passed]
 
 
-def _mirrored(store: LocalStore, catalog: Catalog, db: sqlite3.Connection, personal: bool) -> Iterator[bool]:
+def _mirrored(store: LocalStore, catalog: Catalog, db: Connection, personal: bool) -> Iterator[bool]:
     for file, stamp in catalog.stamps().items():
         with suppress(InvalidInput):
             record = store.folder.read(file)
@@ -53,7 +53,7 @@ def _mirrored(store: LocalStore, catalog: Catalog, db: sqlite3.Connection, perso
                 yield _episode_agrees(db, file, keeping.redacted_episode(record, personal))
 
 
-def _memory_agrees(catalog: Catalog, db: sqlite3.Connection, file: str, written: Memory) -> bool:
+def _memory_agrees(catalog: Catalog, db: Connection, file: str, written: Memory) -> bool:
     sql = "SELECT number, id, name, status, type, digest FROM memories WHERE file = ?"
     row = db.execute(sql, [file]).fetchone()
     if not row or not (encoded := catalog.by_id("memories", [row[1]])):
@@ -69,7 +69,7 @@ def _memory_agrees(catalog: Catalog, db: sqlite3.Connection, file: str, written:
     )
 
 
-def _episode_agrees(db: sqlite3.Connection, file: str, written: Episode) -> bool:
+def _episode_agrees(db: Connection, file: str, written: Episode) -> bool:
     row = db.execute("SELECT number, status FROM episodes WHERE file = ?", [file]).fetchone()
     expected = [] if written.archived else passages.of_episode(written)
     return (
@@ -79,12 +79,12 @@ def _episode_agrees(db: sqlite3.Connection, file: str, written: Episode) -> bool
     )
 
 
-def _texts(db: sqlite3.Connection, name: str, number: int) -> list[str]:
+def _texts(db: Connection, name: str, number: int) -> list[str]:
     sql = f"SELECT text FROM {name}_passages WHERE key >= ? AND key < ? ORDER BY key"
     return [text for (text,) in db.execute(sql, [number << POSITION_BITS, number + 1 << POSITION_BITS])]
 
 
-def _keywords_agree(db: sqlite3.Connection, name: str) -> bool:
+def _keywords_agree(db: Connection, name: str) -> bool:
     """Compares sums of hashes, which need neither order nor memory."""
     count = words = balance = 0
     for key, terms in db.execute(f"SELECT key, CAST(terms AS TEXT) FROM {name}_passages"):
@@ -97,7 +97,7 @@ def _keywords_agree(db: sqlite3.Connection, name: str) -> bool:
     ]
 
 
-def _vectors_agree(catalog: Catalog, db: sqlite3.Connection, collection: Collection) -> bool:
+def _vectors_agree(catalog: Catalog, db: Connection, collection: Collection) -> bool:
     """Every passage has a whole vector or is pending, and nothing else has or is."""
     name, layer = TABLES[collection], catalog.indexes[collection].layer
     keys, embedded, pending = (

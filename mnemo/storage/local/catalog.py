@@ -1,8 +1,5 @@
 """The SQLite mirror of one store's files. Derived: it can be deleted at any time."""
 
-import json
-import sqlite3
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -12,9 +9,10 @@ from typing import Any
 from mnemo.records import Episode, Filter, Memory, text_digest
 from mnemo.storage import keeping
 from mnemo.storage.backend import POSITION_BITS, Collection, Keys, Order
-from mnemo.storage.database import Database
 from mnemo.storage.local import search
 from mnemo.storage.local.folder import Folder
+from mnemo.storage.sqlite.connection import EACH, Connection, listed
+from mnemo.storage.sqlite.database import Database
 from mnemo.text import passages
 
 _SCHEMA = """
@@ -25,7 +23,7 @@ CREATE INDEX unreadable ON files (file) WHERE problem IS NOT NULL;
 CREATE TABLE memories (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, file TEXT NOT NULL UNIQUE,
     name TEXT, status TEXT, type TEXT, branch TEXT, confirmed INTEGER, created_at REAL, strength REAL,
-    digest TEXT, revision INTEGER, checksum INTEGER, record BLOB
+    digest TEXT, revision INTEGER, record BLOB
 );
 CREATE INDEX by_name ON memories (name, id);
 CREATE INDEX by_digest ON memories (digest);
@@ -39,12 +37,11 @@ CREATE TABLE labels (kind TEXT, label TEXT, number INTEGER, PRIMARY KEY (kind, l
 CREATE INDEX labels_of ON labels (number);
 CREATE TABLE episodes (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, file TEXT NOT NULL UNIQUE,
-    status TEXT, branch TEXT, started_at REAL, ended_at REAL, checksum INTEGER, record BLOB
+    status TEXT, branch TEXT, started_at REAL, ended_at REAL, record BLOB
 );
 CREATE INDEX latest ON episodes (status, ended_at);
 """
 _ORDER = {"newest": "created_at DESC", "strongest": "strength DESC, created_at DESC"}
-_EACH = "(SELECT value FROM json_each(?))"
 
 # Every write lists the same strongest memories, and every conversation starts with the same newest ones.
 _SMALL_BYTES = 4096
@@ -70,7 +67,7 @@ class Catalog:
     def stamps(self, files: Iterable[str] | None = None) -> dict[str, str]:
         if files is None:
             return dict(self.db.query("SELECT file, stamp FROM files"))
-        return dict(self.db.query(f"SELECT file, stamp FROM files WHERE file IN {_EACH}", [_json(files)]))
+        return dict(self.db.query(f"SELECT file, stamp FROM files WHERE file IN {EACH}", [listed(files)]))
 
     def stored_bytes(self) -> int:
         """The size of the mirrored files, which is the last part of each stamp."""
@@ -95,8 +92,10 @@ class Catalog:
 
     def by_id(self, table: Collection, ids: Sequence[str]) -> list[tuple[bytes, str, str]]:
         """Each encoded record with its file, and the stamp that the file had when it was read."""
-        sql = f"SELECT record, checksum, file, stamp FROM {table} JOIN files USING (file) WHERE id IN {_EACH}"
-        return [(self._intact(*row[:2]), row[2], row[3]) for row in self.db.query(sql, [_json(ids)])]
+        sql = f"SELECT record, file, stamp FROM {table} JOIN files USING (file) WHERE id IN {EACH}"
+        return [
+            (self._whole(record), file, stamp) for record, file, stamp in self.db.query(sql, [listed(ids)])
+        ]
 
     def named(self, name: str, partly: bool) -> list[Memory]:
         if not partly:
@@ -112,7 +111,7 @@ class Catalog:
         if targets is None:
             return self._memories(f"number IN ({labelled})", [kind], live=True)
         return self._memories(
-            f"number IN ({labelled} AND label IN {_EACH})", [kind, _json(targets)], live=True
+            f"number IN ({labelled} AND label IN {EACH})", [kind, listed(targets)], live=True
         )
 
     def ref_targets(self, kind: str) -> list[str]:
@@ -138,11 +137,11 @@ class Catalog:
 
     def episodes(self, where: Filter, limit: int | None, offset: int) -> list[Episode]:
         conditions, values = _episode_conditions(where, "started_at", "ended_at")
-        sql = f"SELECT file, checksum, record FROM episodes WHERE {conditions} ORDER BY ended_at DESC"
+        sql = f"SELECT file, record FROM episodes WHERE {conditions} ORDER BY ended_at DESC"
         rows = self.db.query(f"{sql} LIMIT ? OFFSET ?", [*values, -1 if limit is None else limit, offset])
         return [
-            keeping.decode_listed_episode(self._intact(record, checksum), path=self._folder.absolute(file))
-            for file, checksum, record in rows
+            keeping.decode_listed_episode(self._whole(record), path=self._folder.absolute(file))
+            for file, record in rows
         ]
 
     def select(self, collection: Collection, where: Filter) -> Keys:
@@ -182,8 +181,8 @@ class Catalog:
             index.scrub()
         self.db.scrub()
 
-    def _enter_memory(self, db: sqlite3.Connection, file: str, memory: Memory, by_hand: bool) -> None:
-        known = db.execute("SELECT file, checksum, record FROM memories WHERE id = ?", [memory.id]).fetchone()
+    def _enter_memory(self, db: Connection, file: str, memory: Memory, by_hand: bool) -> None:
+        known = db.execute("SELECT file, record FROM memories WHERE id = ?", [memory.id]).fetchone()
         before = self._memory(*known) if known else None
         row = {
             "name": memory.name.casefold(),
@@ -204,7 +203,7 @@ class Catalog:
         found = [] if memory.status == "archived" else passages.of_memory(memory)
         self.indexes["memories"].replace(number, memory.id, found)
 
-    def _enter_episode(self, db: sqlite3.Connection, file: str, episode: Episode) -> None:
+    def _enter_episode(self, db: Connection, file: str, episode: Episode) -> None:
         row = {
             "status": "archived" if episode.archived else "active",
             "started_at": episode.started_at.timestamp(),
@@ -214,7 +213,7 @@ class Catalog:
         found = [] if episode.archived else passages.of_episode(episode)
         self.indexes["episodes"].replace(number, episode.id, found)
 
-    def _drop(self, db: sqlite3.Connection, table: Collection, condition: str, values: list[str]) -> None:
+    def _drop(self, db: Connection, table: Collection, condition: str, values: list[str]) -> None:
         for (number,) in db.execute(
             f"DELETE FROM {table} WHERE {condition} RETURNING number", values
         ).fetchall():
@@ -224,27 +223,25 @@ class Catalog:
 
     def _memories(self, conditions: str, values: Sequence[Any], *, live: bool = False) -> list[Memory]:
         only = "+status != 'archived' AND" if live else ""
-        rows = self.db.query(f"SELECT file, checksum, record FROM memories WHERE {only} {conditions}", values)
+        rows = self.db.query(f"SELECT file, record FROM memories WHERE {only} {conditions}", values)
         return [self._memory(*row) for row in rows]
 
-    def _memory(self, file: str, checksum: int, record: bytes) -> Memory:
-        decode = (
-            _decode_small if len(self._intact(record, checksum)) < _SMALL_BYTES else keeping.decode_memory
-        )
+    def _memory(self, file: str, record: bytes) -> Memory:
+        decode = _decode_small if len(self._whole(record)) < _SMALL_BYTES else keeping.decode_memory
         return decode(record, path=self._folder.absolute(file))
 
-    def _intact(self, record: bytes, checksum: int) -> bytes:
-        """SQLite does not notice a flipped bit in a value, and a record may be written back to its file."""
-        if not isinstance(record, bytes) or zlib.crc32(record) != checksum:
+    def _whole(self, record: bytes) -> bytes:
+        """A page of zeros passes its checksum, and SQLite takes one for the end of a long value."""
+        if record.endswith(b"\0"):
             raise self.db.damaged()
         return record
 
 
 def _upsert(
-    db: sqlite3.Connection, table: Collection, file: str, record: Memory | Episode, row: dict[str, Any]
+    db: Connection, table: Collection, file: str, record: Memory | Episode, row: dict[str, Any]
 ) -> int:
     encoded = keeping.encode(replace(record, path=None))
-    row = row | {"file": file, "branch": record.branch, "checksum": zlib.crc32(encoded), "record": encoded}
+    row = row | {"file": file, "branch": record.branch, "record": encoded}
     updates = ", ".join(f"{column} = excluded.{column}" for column in row)
     insert = f"INSERT INTO {table} (id, {', '.join(row)}) VALUES (?{', ?' * len(row)})"
     sql = f"{insert} ON CONFLICT (id) DO UPDATE SET {updates} RETURNING number"
@@ -279,8 +276,3 @@ def _conditions(where: Filter, start: str, end: str) -> tuple[list[str], list[An
     }
     given = {condition: value for condition, value in optional.items() if value is not None}
     return [f"status IN ({', '.join('?' * len(where.statuses))})", *given], [*where.statuses, *given.values()]
-
-
-def _json(values: Iterable[str]) -> str:
-    """Any number of values as one parameter, clear of SQLite's limit on parameters."""
-    return json.dumps(list(values))

@@ -1,6 +1,5 @@
 """A store's catalog, built again from its files beside the one in use."""
 
-import json
 from contextlib import closing, suppress
 
 from mnemo.errors import CacheDamaged
@@ -9,6 +8,7 @@ from mnemo.storage.local.audit import TABLES, are_whole
 from mnemo.storage.local.catalog import Catalog
 from mnemo.storage.local.mirror import Mirror
 from mnemo.storage.local.store import LocalStore
+from mnemo.storage.sqlite.connection import EACH, listed
 
 _PAGE = 2048
 _POSITION = (1 << POSITION_BITS) - 1
@@ -45,9 +45,9 @@ def _carry_vectors(old: Catalog, fresh: Catalog, collection: Collection) -> None
     numbers = dict(fresh.db.query(f"SELECT owner, number FROM {name}_owners"))
     owners = dict(old.db.query(f"SELECT number, owner FROM {name}_owners"))
     keys = [key for (key,) in old.db.query(f"SELECT key FROM {name}_vectors ORDER BY key")]
-    texts = f"SELECT key, coalesce(embedded, text) FROM {name}_passages WHERE key IN (SELECT value FROM json_each(?))"
+    texts = f"SELECT key, coalesce(embedded, text) FROM {name}_passages WHERE key IN {EACH}"
     for start in range(0, len(keys), _PAGE):
-        page = old.db.query(texts, [json.dumps(keys[start : start + _PAGE])])
+        page = old.db.query(texts, [listed(keys[start : start + _PAGE])])
         vectors = source.layer.get(key for key, _ in page)
         carried = {
             row: (numbers[owner] << POSITION_BITS | key & _POSITION, text)

@@ -4,21 +4,19 @@ Writing passages and reading sizes never import numpy.
 """
 
 import hashlib
-import json
 import re
-import sqlite3
 import string
-import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.errors import InvalidInput
 from mnemo.storage.backend import POSITION_BITS, Found, IndexSize, Keys, Postings
-from mnemo.storage.database import Database
+from mnemo.storage.sqlite.connection import EACH, Connection, listed
+from mnemo.storage.sqlite.database import Database
 from mnemo.storage.vectors import layer
 
 if TYPE_CHECKING:
@@ -34,7 +32,6 @@ _LONGEST = (1 << _LENGTH_BITS) - 1
 _POSITIONS = 1 << POSITION_BITS
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ALTERED_BY_FTS = re.compile(r"[\x00-\x1f\x7fA-Z^]")
-_EACH = "(SELECT value FROM json_each(?))"
 
 
 def schema(name: str) -> str:
@@ -46,12 +43,13 @@ def schema(name: str) -> str:
         CREATE TABLE {name}_owners (number INTEGER PRIMARY KEY, owner TEXT NOT NULL);
         CREATE INDEX {name}_owners_by_id ON {name}_owners (owner);
         CREATE TABLE {name}_passages (
-            key INTEGER PRIMARY KEY, time REAL, turn TEXT, speaker TEXT, text TEXT, embedded TEXT, terms TEXT,
-            checksum INTEGER
+            key INTEGER PRIMARY KEY, time REAL, turn TEXT, speaker TEXT, text TEXT, embedded TEXT, terms TEXT
         );
         CREATE VIRTUAL TABLE {name}_terms USING fts5 (
             terms, content = '', columnsize = 0, tokenize = "ascii tokenchars '{punctuation}'"
         );
+        -- A leaf of postings then fits in one page, beside the page's checksum.
+        INSERT INTO {name}_terms ({name}_terms, rank) VALUES ('pgsz', 4000);
         CREATE TABLE {name}_frequencies (term TEXT PRIMARY KEY, passages INTEGER) WITHOUT ROWID;
         CREATE VIRTUAL TABLE {name}_postings USING fts5vocab ({name}_terms, instance);
         CREATE TABLE {name}_pending (key INTEGER PRIMARY KEY);
@@ -79,10 +77,6 @@ class _Row(NamedTuple):
     @property
     def indexed(self) -> tuple[int, str]:
         return self.key << _LENGTH_BITS | min(self.length, _LONGEST), self.terms
-
-    @property
-    def checksum(self) -> int:
-        return zlib.crc32("\0".join(map(str, self)).encode())
 
     @property
     def digest(self) -> bytes:
@@ -115,9 +109,7 @@ class LocalIndex:
         rows = [_row(first + position, passage) for position, passage in enumerate(passages)]
         with self._db.transaction() as connection:
             sql = f"SELECT * FROM {name}_passages WHERE key >= ? AND key < ?"
-            before = [
-                self._intact(row) for row in connection.execute(sql, (first, first + _POSITIONS)).fetchall()
-            ]
+            before = [_Row(*row) for row in connection.execute(sql, (first, first + _POSITIONS))]
             same = set(before).intersection(rows)
             gone, new = ([row for row in side if row not in same] for side in (before, rows))
             if gone:
@@ -154,8 +146,8 @@ class LocalIndex:
 
     def frequencies(self, terms: Sequence[str]) -> list[int]:
         escaped = [_escape(term) for term in terms]
-        sql = f"SELECT term, passages FROM {self._name}_frequencies WHERE term IN {_EACH}"
-        known = dict(self._db.query(sql, (json.dumps(escaped),)))
+        sql = f"SELECT term, passages FROM {self._name}_frequencies WHERE term IN {EACH}"
+        known = dict(self._db.query(sql, (listed(escaped),)))
         return [known.get(term, 0) for term in escaped]
 
     def postings(self, term: str) -> Postings:
@@ -182,13 +174,12 @@ class LocalIndex:
     def passages(self, keys: Keys) -> list[Found]:
         wanted = [int(key) for key in keys]
         rows = self._db.query(
-            f"SELECT owner, passages.* FROM {self._name}_passages AS passages "
-            f"JOIN {self._name}_owners ON number = key >> {POSITION_BITS} WHERE key IN {_EACH}",
-            (json.dumps(wanted),),
+            f"SELECT owner, key, time, turn, speaker, text FROM {self._name}_passages "
+            f"JOIN {self._name}_owners ON number = key >> {POSITION_BITS} WHERE key IN {EACH}",
+            (listed(wanted),),
         )
         found = {}
-        for owner, *columns in rows:
-            key, time, turn, speaker, text, _, _ = self._intact(columns)
+        for owner, key, time, turn, speaker, text in rows:
             found[key] = Found(key, owner, text, _EPOCH + timedelta(0, time), turn, speaker)
         return [found[key] for key in wanted if key in found]
 
@@ -196,9 +187,9 @@ class LocalIndex:
         sql = (
             f"SELECT group_concat(key) FROM {self._name}_owners CROSS JOIN {self._name}_passages "
             f"ON key >= number << {POSITION_BITS} AND key < (number + 1) << {POSITION_BITS} "
-            f"WHERE owner IN {_EACH}"
+            f"WHERE owner IN {EACH}"
         )
-        keys = _integers(self._db.value(sql, (json.dumps(list(owners)),)))
+        keys = _integers(self._db.value(sql, (listed(owners),)))
         keys.sort()
         return keys
 
@@ -218,8 +209,8 @@ class LocalIndex:
             if not pending or self.layer.model not in (None, model):
                 return
             self.use_model(model)
-            sql = f"{self._pending_texts} WHERE pending.key IN {_EACH}"
-            waiting = set(connection.execute(sql, (json.dumps([key for key, _ in pending]),)))
+            sql = f"{self._pending_texts} WHERE pending.key IN {EACH}"
+            waiting = set(connection.execute(sql, (listed(key for key, _ in pending),)))
             kept = sorted((key, row) for row, (key, text) in enumerate(pending) if (key, text) in waiting)
             if kept and self.layer.dimension not in (0, vectors.shape[1]):
                 self._make_all_pending(connection)
@@ -237,22 +228,15 @@ class LocalIndex:
             recent = self._recent = _Recent(revision)
         return recent
 
-    def _intact(self, columns: Sequence[Any]) -> _Row:
-        """SQLite does not notice a flipped bit in a value."""
-        row = _Row(*columns[:-1])
-        if row.checksum != columns[-1]:
-            raise self._db.damaged()
-        return row
-
     def _merge_segments(self) -> None:
         """A term is sought in each of FTS5's segments, so make them one, in steps that let writers in."""
         sql = f"INSERT INTO {self._name}_terms ({self._name}_terms, rank) VALUES ('merge', ?)"
         pages = -_MERGE_PAGES  # A negative count starts a merge of everything, and a positive one goes on.
         while True:
             with self._db.transaction() as connection:
-                before = connection.total_changes
+                before = connection.total_changes()
                 connection.execute(sql, (pages,))
-                if connection.total_changes - before < 2:
+                if connection.total_changes() - before < 2:
                     return
             pages = _MERGE_PAGES
 
@@ -263,12 +247,12 @@ class LocalIndex:
             f"CROSS JOIN {self._name}_passages USING (key)"
         )
 
-    def _make_all_pending(self, connection: sqlite3.Connection) -> None:
+    def _make_all_pending(self, connection: Connection) -> None:
         name = self._name
         connection.execute(f"DELETE FROM {name}_spare")
         connection.execute(f"INSERT OR IGNORE INTO {name}_pending SELECT key FROM {name}_passages")
 
-    def _delete(self, connection: sqlite3.Connection, rows: list[_Row]) -> None:
+    def _delete(self, connection: Connection, rows: list[_Row]) -> None:
         name = self._name
         for table in ("passages", "pending"):
             connection.executemany(f"DELETE FROM {name}_{table} WHERE key = ?", ((row.key,) for row in rows))
@@ -287,12 +271,9 @@ class LocalIndex:
             ((row.digest, taken[row.key]) for row in rows if row.key in taken),
         )
 
-    def _insert(self, connection: sqlite3.Connection, rows: list[_Row]) -> None:
+    def _insert(self, connection: Connection, rows: list[_Row]) -> None:
         name = self._name
-        connection.executemany(
-            f"INSERT INTO {name}_passages VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            ((*row, row.checksum) for row in rows),
-        )
+        connection.executemany(f"INSERT INTO {name}_passages VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
         connection.executemany(
             f"INSERT INTO {name}_terms (rowid, terms) VALUES (?, ?)", (row.indexed for row in rows)
         )
@@ -326,7 +307,7 @@ def _escape(terms: str) -> str:
     return _ALTERED_BY_FTS.sub(lambda match: f"^{ord(match[0]):02x}", terms)
 
 
-def _integers(listed: str | None) -> Keys:
+def _integers(joined: str | None) -> Keys:
     import numpy as np
 
-    return np.fromstring(listed or "", np.int64, sep=",")
+    return np.fromstring(joined or "", np.int64, sep=",")

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnemo.embedding.protocol import Vectors
+from mnemo.selection import top
 from mnemo.storage.backend import Keys
-from mnemo.storage.vectors.packing import Block, top
+from mnemo.storage.vectors.packing import Block
 
 Mask = NDArray[np.bool_]
 

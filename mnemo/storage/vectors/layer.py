@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from mnemo.config.keys import Quantization
 from mnemo.embedding.protocol import Vectors
-from mnemo.storage.database import Database
+from mnemo.storage.sqlite.database import Database
 from mnemo.storage.vectors import files
 from mnemo.storage.vectors.table import State, VectorTable, new_snapshot_name, no_snapshot
 from mnemo.storage.vectors.table import schema as schema

@@ -1,10 +1,9 @@
 """Unit vectors as rows hold them: 16-bit fixed point, which keeps a cosine to about 0.00001."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.backend import Keys
@@ -25,22 +24,14 @@ def pack(vectors: Vectors) -> list[bytes]:
     return [row.tobytes() for row in fixed]
 
 
-def unpack(table: VectorTable, state: State, rows: Sequence[Row]) -> Block:
+def unpack(state: State, rows: Sequence[Row]) -> Block:
     serials, keys, packed = zip(*rows, strict=True) if rows else ((), (), ())
-    try:
-        fixed = np.frombuffer(b"".join(packed), _COMPONENT).reshape(len(rows), state.dimension)
-        vectors = fixed.astype(np.float32)
-        vectors *= np.float32(1 / _ONE)
-        return Block(np.array(serials, np.int64), np.array(keys, np.int64), vectors)
-    except (TypeError, ValueError):
-        raise table.db.damaged() from None
+    fixed = np.frombuffer(b"".join(packed), _COMPONENT).reshape(len(rows), state.dimension)
+    vectors = fixed.astype(np.float32)
+    vectors *= np.float32(1 / _ONE)
+    return Block(np.array(serials, np.int64), np.array(keys, np.int64), vectors)
 
 
 def read(table: VectorTable, state: State, keys: Keys) -> Block:
     """The rows of those of `keys` that exist, in no order."""
-    return unpack(table, state, table.rows(state, keys.tolist()))
-
-
-def top(scores: NDArray[Any], k: int) -> Keys:
-    """The positions of the `k` highest scores, in no order."""
-    return np.argpartition(scores, -k)[-k:] if k < len(scores) else np.arange(len(scores))
+    return unpack(state, table.rows(state, keys.tolist()))

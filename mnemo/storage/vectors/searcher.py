@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mnemo.embedding.protocol import Vectors
+from mnemo.selection import top
 from mnemo.storage.backend import Keys
 from mnemo.storage.vectors import snapshot
 from mnemo.storage.vectors.codes import Codes, Mask
 from mnemo.storage.vectors.graph import Graph
-from mnemo.storage.vectors.packing import Block, read, top, unpack
+from mnemo.storage.vectors.packing import Block, read, unpack
 from mnemo.storage.vectors.table import State, VectorTable
 
 LONGEST_TAIL = 32_768
@@ -117,7 +118,7 @@ class Searcher:
             if current >= needed or len(keys) >= (len(graph) if graph else available):
                 return block
             wanted *= _WIDEN
-        return unpack(self._table, state, [])
+        return unpack(state, [])
 
 
 class _Tail:
@@ -135,7 +136,7 @@ class _Tail:
     def catch_up(self, table: VectorTable, state: State) -> None:
         # The database is never waited for under the lock: its holder may be about to search.
         for page in table.pages(state, self._last):
-            block = unpack(table, state, page)
+            block = unpack(state, page)
             with self._lock:
                 self._append(block)
         with self._lock:

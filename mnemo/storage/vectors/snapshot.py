@@ -6,11 +6,12 @@ from contextlib import suppress
 import numpy as np
 
 from mnemo.embedding.protocol import Vectors
+from mnemo.selection import top
 from mnemo.storage.backend import Keys
 from mnemo.storage.vectors import files
 from mnemo.storage.vectors.codes import Codes
 from mnemo.storage.vectors.graph import Graph
-from mnemo.storage.vectors.packing import Block, read, top, unpack
+from mnemo.storage.vectors.packing import Block, read, unpack
 from mnemo.storage.vectors.table import State, VectorTable, no_snapshot
 
 _SAMPLE = 2048
@@ -81,7 +82,7 @@ def _grown_graph(table: VectorTable, state: State) -> Graph:
         graph, after = Graph(state.dimension), 0
     graph.reserve(table.count_after(after))
     for page in table.pages(state, after):
-        graph.add(unpack(table, state, page))
+        graph.add(unpack(state, page))
     return graph
 
 
@@ -94,7 +95,7 @@ def _loners(table: VectorTable, state: State, keys: Keys) -> Keys:
     sample = _sample(table, state, keys, _SAMPLE // 4)
     owners, remoteness = [keys[:0]], [np.zeros(0, np.float32)]
     for page in table.pages(state, 0) if len(sample) >= _COMPANY else ():
-        block = unpack(table, state, page)
+        block = unpack(state, page)
         owners.append(block.keys)
         remoteness.append(-np.partition(block.vectors @ sample.T, -_COMPANY)[:, -_COMPANY])
     count = min(_MOST_LONERS, math.ceil(len(keys) * _LONER_SHARE))

@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from mnemo.storage.database import Database
+from mnemo.storage.sqlite.connection import EACH, listed
+from mnemo.storage.sqlite.database import Database
 
 _PAGE = 4096
 
@@ -60,10 +61,7 @@ class VectorTable:
         self.name = name
 
     def state(self) -> State:
-        rows = self.db.query(f"SELECT * FROM {self.name}_layer")
-        if len(rows) != 1:
-            raise self.db.damaged()
-        return State(*rows[0])
+        return State(*self.db.query(f"SELECT * FROM {self.name}_layer")[0])
 
     def update(self, **fields: object) -> None:
         assignments = ", ".join(f"{field} = :{field}" for field in fields)
@@ -84,8 +82,10 @@ class VectorTable:
 
     def delete(self, keys: Iterable[int]) -> None:
         with self.db.transaction() as connection:
-            sql = f"DELETE FROM {self.name}_vectors WHERE key = ?"
-            if deleted := connection.executemany(sql, ((int(key),) for key in keys)).rowcount:
+            connection.execute(
+                f"DELETE FROM {self.name}_vectors WHERE key IN {EACH}", [listed(map(int, keys))]
+            )
+            if deleted := connection.changes():
                 self.update(size=self.state().size - deleted)
 
     def clear(self) -> None:
@@ -98,10 +98,7 @@ class VectorTable:
 
     def rows(self, state: State, keys: list[int]) -> list[Row]:
         """Those of `keys` that exist, in no order."""
-        rows = self._select(state, "key IN (SELECT value FROM json_each(?))", json.dumps(keys))
-        if not set(keys).issuperset([key for _, key, _ in rows]):
-            raise self.db.damaged()
-        return rows
+        return self._select(state, f"key IN {EACH}", listed(keys))
 
     def pages(self, state: State, after: int) -> Iterator[list[Row]]:
         """The rows from just after a serial up to `state.last`, in order of serial."""

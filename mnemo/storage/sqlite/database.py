@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sqlite3
 import threading
 import time
 import zlib
@@ -11,18 +10,29 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import apsw
+
 from mnemo.errors import Busy, CacheDamaged, MnemoError, StorageError
-from mnemo.storage.database_files import DatabaseFiles, Stamps
 from mnemo.storage.durable import make_folder
+from mnemo.storage.sqlite.connection import (
+    BUSY_SECONDS,
+    PAGE_BYTES,
+    Connection,
+    connect,
+    error_code,
+    has_checksums,
+    start_checksums,
+)
+from mnemo.storage.sqlite.files import DatabaseFiles, Stamps
 
-BUSY_SECONDS = 60
-SUMMED_PAGES = 512
-"""Up to 2 MiB, a database has a checksum of the whole: SQLite does not notice a flipped bit in a value."""
-SUM_SECONDS = 0.2
-"""A checksum takes milliseconds, so a burst of writes shares one."""
+MOST_OPEN = 32
+"""Each open file takes three descriptors and a page cache, so a process closes the longest unused."""
+LOG_SECONDS = 0.05
+"""Emptying the log takes two syncs, so a burst of writes shares them."""
 
-_UNWRITABLE = {sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM}
-_DISK_TROUBLE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM}
+_UNWRITABLE = {apsw.SQLITE_READONLY, apsw.SQLITE_CANTOPEN, apsw.SQLITE_PERM}
+_DISK_TROUBLE = {apsw.SQLITE_FULL, apsw.SQLITE_IOERR, apsw.SQLITE_CANTOPEN, apsw.SQLITE_PERM}
+_DAMAGE = {apsw.SQLITE_IOERR_SHORT_READ, apsw.SQLITE_IOERR_DATA}
 _NO_FILES = Stamps(None, None, None)
 _RERUN = "Run the command again to rebuild it."
 
@@ -33,10 +43,11 @@ class _Written(threading.local):
 
 
 _written = _Written()
+_opened: set["Database"] = set()
 
 
 def settle() -> list[str]:
-    """End this thread's command: checksum what it wrote, and name the indexes that it could not write."""
+    """End this thread's command: empty the logs that it wrote, and name the indexes that it could not write."""
     databases, _written.databases = _written.databases, set()
     return [warning for database in databases if (warning := database.settle())]
 
@@ -49,6 +60,7 @@ class Database:
     derive, and an empty database in memory stands in.
 
     Between two calls of `revalidate` a thread works with one file, or is given `CacheDamaged`.
+    Outside a transaction the file may be closed at any time, and is opened again when it is needed.
     """
 
     def __init__(self, path: Path, schema: str, version: int, source: Path | None = None) -> None:
@@ -62,14 +74,17 @@ class Database:
         self._version = zlib.crc32(f"{version} {schema}".encode()) >> 1 or 1
         self._files = DatabaseFiles(path)
         self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
+        self._connection: Connection | None = None
         self._mode = "file"
         """Or `read-only`, `memory` (a private copy) or `stand-in`."""
         self._seen = _NO_FILES
         self._file_number = 0
         self._thread = threading.local()
-        self._summed_at = -SUM_SECONDS
-        self._later_sum: threading.Timer | None = None
+        self._used_at = 0.0
+        self._writes = 0
+        """The last count of writes that was seen in the file, which keeps it as its application id."""
+        self._emptied_at: float | None = None
+        self._emptying: threading.Timer | None = None
         self._trouble: str | None = None
         """Why the disk is not written for the rest of this command."""
 
@@ -83,7 +98,7 @@ class Database:
         with self._lock:
             try:
                 return self._connected().execute(sql, parameters).fetchall()
-            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            except (apsw.Error, UnicodeDecodeError) as error:
                 raise self._explain(error) from error
 
     def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
@@ -95,7 +110,7 @@ class Database:
             connection.executemany(sql, rows)
 
     @contextmanager
-    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+    def transaction(self, *, write: bool = True) -> Iterator[Connection]:
         """Every write goes through here. Nests; other threads wait until the outermost ends."""
         with self._lock:
             try:
@@ -104,17 +119,18 @@ class Database:
                     yield connection
                     return
                 connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                changes = connection.total_changes
+                changes = connection.total_changes()
                 try:
                     yield connection
-                    if connection.total_changes != changes:
-                        connection.execute(f"PRAGMA application_id = {int.from_bytes(os.urandom(4)) >> 1}")
+                    if connection.total_changes() != changes:
+                        self._writes = _pragma(connection, "application_id") + 1
+                        connection.execute(f"PRAGMA application_id = {self._writes}")
                         _written.databases.add(self)
-                    connection.commit()
+                    connection.execute("COMMIT")
                 finally:
-                    if self._connection is connection:
-                        connection.rollback()
-            except sqlite3.DatabaseError as error:
+                    if self._connection is connection and connection.in_transaction:
+                        connection.execute("ROLLBACK")
+            except apsw.Error as error:
                 raise self._explain(error) from error
 
     def revalidate(self) -> None:
@@ -127,14 +143,16 @@ class Database:
                 self.close()
 
     def settle(self) -> str | None:
+        """Pages get their checksums as they leave the write-ahead log, so none is left to lie there."""
         with self._lock:
             trouble, self._trouble = self._trouble, None
-            if time.monotonic() - self._summed_at >= SUM_SECONDS:
-                self._record_sum()
-            elif not self._later_sum:
-                self._later_sum = threading.Timer(SUM_SECONDS, self._record_sum)
-                self._later_sum.daemon = True
-                self._later_sum.start()
+            if self._emptied_at is None:  # Most processes write once, and exit.
+                self._try_to_empty_log()
+            elif not self._emptying:
+                wait = self._emptied_at + LOG_SECONDS - time.monotonic()
+                self._emptying = threading.Timer(wait, self._try_to_empty_log)
+                self._emptying.daemon = True
+                self._emptying.start()
         return trouble and f"The index {self.path} was not saved: {trouble}. Check the disk's space."
 
     def is_sound(self) -> bool:
@@ -186,8 +204,9 @@ class Database:
 
     def close(self) -> None:
         with self._lock:
-            if self._later_sum:
-                self._record_sum()
+            _opened.discard(self)
+            if self._emptying:
+                self._try_to_empty_log()
             if self._connection:
                 # SQLite leaves a deleted database alone. Otherwise it would read memory that is gone.
                 if self._mode == "file" and self._files.stamps().torn_from(self._seen):
@@ -196,21 +215,32 @@ class Database:
                 self._connection = None
                 self.generation += 1
 
-    def _record_sum(self) -> None:
-        with self._lock, suppress(sqlite3.DatabaseError):  # The next command meets the error again.
-            if self._later_sum:
-                self._later_sum.cancel()
-            self._later_sum, self._summed_at = None, time.monotonic()
+    def _close_if_idle(self) -> None:
+        """Never waits. A copy in memory stays, since it cannot be read again."""
+        if self._lock.acquire(blocking=False):
+            try:
+                if self._mode == "memory":
+                    _opened.discard(self)
+                elif not (self._connection and self._connection.in_transaction):
+                    self.close()
+            finally:
+                self._lock.release()
+
+    def _try_to_empty_log(self) -> None:
+        """Waits for no other process: one that is writing will empty the log itself."""
+        with self._lock, suppress(apsw.Error):  # The next command meets the error again.
+            if self._emptying:
+                self._emptying.cancel()
+            self._emptying, self._emptied_at = None, time.monotonic()
             connection, now = self._connection, self._files.stamps()
             if not connection or connection.in_transaction or self._mode != "file" or not self._are_ours(now):
                 return
-            if not self._has_sum(connection) and (image := _image(connection)):
-                self._files.record_sum(image)
-                self._seen = now
-
-    def _has_sum(self, connection: sqlite3.Connection) -> bool:
-        state = connection.execute("SELECT * FROM pragma_schema_version, pragma_application_id").fetchone()
-        return self._files.has_sum(*state)
+            connection.set_busy_timeout(0)
+            try:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            finally:
+                connection.set_busy_timeout(BUSY_SECONDS * 1000)
+            self._seen = self._files.stamps()
 
     def _remove_ours(self) -> None:
         with suppress(OSError), self._files.turn():
@@ -220,7 +250,7 @@ class Database:
     def _are_ours(self, now: Stamps) -> bool:
         return now.same_main(self._seen) and not now.torn_from(self._seen)
 
-    def _is_current(self, connection: sqlite3.Connection) -> bool:
+    def _is_current(self, connection: Connection) -> bool:
         if self._lacks_source() or self._mode == "stand-in":
             return self._lacks_source() and self._mode == "stand-in"
         now = self._files.stamps()
@@ -230,22 +260,26 @@ class Database:
             return True
         if not self._are_ours(now):
             return False
-        self._seen = now
-        if not self._is_intact(connection):
-            self._remove_ours()
-            return False
-        return True
-
-    def _is_intact(self, connection: sqlite3.Connection) -> bool:
+        before, self._seen = self._seen, now
         try:
-            return not (self._has_sum(connection) and self._files.contradicts(_image(connection)))
-        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
-            return _code(error) == sqlite3.SQLITE_BUSY
+            if now.main != before.main:
+                connection.execute("PRAGMA shrink_memory")
+            known, self._writes = self._writes, _pragma(connection, "application_id")
+            # The count falls when a backup is copied over the file.
+            return self._writes >= known and self._is_usable(connection)
+        except (apsw.Error, UnicodeDecodeError):
+            return False
+
+    def _is_usable(self, connection: Connection) -> bool:
+        main = self._files.stamps().main
+        is_whole = main is not None and main.size % PAGE_BYTES == 0  # Part of a page is read unchecked.
+        return is_whole and _pragma(connection, "user_version") == self._version and has_checksums(connection)
 
     def _lacks_source(self) -> bool:
         return self._source is not None and not os.path.isdir(self._source)
 
-    def _connected(self) -> sqlite3.Connection:
+    def _connected(self) -> Connection:
+        self._used_at = time.monotonic()
         connection = self._connection or self._open()
         if (number := getattr(self._thread, "file_number", None)) != self._file_number:
             self._thread.file_number = self._file_number
@@ -253,22 +287,25 @@ class Database:
                 raise CacheDamaged(f"The index {self.path} was replaced while it was in use.", _RERUN)
         return connection
 
-    def _open(self) -> sqlite3.Connection:
+    def _open(self) -> Connection:
+        for idle in sorted(_opened.copy(), key=lambda other: -other._used_at)[MOST_OPEN - 1 :]:
+            idle._close_if_idle()
         connection = None
         if self._lacks_source():
             connection, self._mode = self._open_empty(), "stand-in"
         elif not self._trouble:
             try:
                 connection, self._mode = self._open_file(), "file"
-            except (OSError, sqlite3.OperationalError) as error:
-                if isinstance(error, sqlite3.Error) and _code(error) not in _UNWRITABLE:
+            except (OSError, apsw.Error) as error:
+                if isinstance(error, apsw.Error) and error_code(error) not in _UNWRITABLE:
                     raise
                 if self._files.are_writable():
                     self._note_trouble(error)
         self._connection = connection or self._open_read_only()
+        _opened.add(self)
         return self._connection
 
-    def _open_file(self) -> sqlite3.Connection:
+    def _open_file(self) -> Connection:
         make_folder(self.path.parent)
         if not self._files.are_writable():
             raise PermissionError(self.path)
@@ -279,61 +316,65 @@ class Database:
         if before.main and not (known and self._seen.same_main(before)):
             self._file_number += 1
         connection.execute("PRAGMA synchronous = NORMAL")
+        self._writes = _pragma(connection, "application_id")
         return connection
 
-    def _open_existing(self) -> sqlite3.Connection | None:
+    def _open_existing(self) -> Connection | None:
         """None if the file is missing, damaged or of another version."""
         if not ((main := self._files.stamps().main) and main.size):
             return None
-        connection = _connect(f"{self.path.as_uri()}?mode=rw")
+        connection = connect(f"{self.path.as_uri()}?mode=rw")
         try:
-            if _version(connection) == self._version and self._is_intact(connection):
+            if self._is_usable(connection):
                 return connection
-        except sqlite3.DatabaseError as error:
-            if _code(error) in {*_DISK_TROUBLE, sqlite3.SQLITE_BUSY}:
+        except (apsw.Error, UnicodeDecodeError) as error:
+            if _is_disk_trouble(error) or error_code(error) == apsw.SQLITE_BUSY:
                 connection.close()
                 raise
         connection.close()
         return None
 
-    def _create(self) -> sqlite3.Connection:
+    def _create(self) -> Connection:
         self._files.start_afresh()
-        connection = _connect(f"{self.path.as_uri()}?mode=rw")
+        connection = connect(f"{self.path.as_uri()}?mode=rw")
         try:
+            start_checksums(connection)
             # Until the schema is there, a file that a power cut tears is as good as none.
-            connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL")
+            connection.execute("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL").fetchall()
             self._apply_schema(connection)
-        except sqlite3.DatabaseError:
+            _written.databases.add(self)
+        except apsw.Error:
             connection.close()
             raise
         return connection
 
-    def _apply_schema(self, connection: sqlite3.Connection) -> None:
-        connection.executescript(f"BEGIN; {self._schema}; PRAGMA user_version = {self._version}; COMMIT")
+    def _apply_schema(self, connection: Connection) -> None:
+        connection.execute(f"BEGIN; {self._schema}; PRAGMA user_version = {self._version}; COMMIT")
 
-    def _open_read_only(self) -> sqlite3.Connection:
+    def _open_read_only(self) -> Connection:
         # Without a log beside it, a WAL database in an unwritable folder opens only as immutable.
         for mode in ("mode=ro", "mode=ro&immutable=1"):
-            with suppress(sqlite3.DatabaseError), ExitStack() as unused:
-                connection = _connect(f"{self.path.as_uri()}?{mode}")
+            with suppress(apsw.Error), ExitStack() as unused:
+                connection = connect(f"{self.path.as_uri()}?{mode}")
                 unused.callback(connection.close)
-                if _version(connection) == self._version and self._is_intact(connection):
+                if self._is_usable(connection):
                     self._mode, self._seen = "read-only", self._files.stamps()
                     unused.pop_all()
                     return connection
         self._mode, self._seen = "memory", self._files.stamps()
         return self._open_empty()
 
-    def _open_empty(self) -> sqlite3.Connection:
-        connection = _connect(":memory:")
+    def _open_empty(self) -> Connection:
+        connection = connect(":memory:")
         self._apply_schema(connection)
         return connection
 
-    def _writable(self) -> sqlite3.Connection:
+    def _writable(self) -> Connection:
         connection = self._connected()
         if self._mode == "read-only":
-            copy = _connect(":memory:")
-            connection.backup(copy)
+            copy = connect(":memory:")
+            with copy.backup("main", connection, "main") as backup:
+                backup.step()
             connection.close()
             connection = self._connection = copy
             self._mode = "memory"
@@ -344,10 +385,9 @@ class Database:
         _written.databases.add(self)
 
     def _explain(self, error: Exception) -> MnemoError:
-        if _code(error) == sqlite3.SQLITE_BUSY:
+        if error_code(error) == apsw.SQLITE_BUSY:
             return Busy(f"{self.path} stayed locked for {BUSY_SECONDS} seconds.", "Try again.")
-        is_short = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_IOERR_SHORT_READ
-        if _code(error) in _DISK_TROUBLE and not is_short and not self._trouble:
+        if _is_disk_trouble(error) and not self._trouble:
             self._note_trouble(error)
             self.close()
             self._thread.file_number = None
@@ -357,28 +397,10 @@ class Database:
         return self.damaged(f"is damaged ({error})")
 
 
-def _connect(uri: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(
-        uri, uri=True, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-    )
-    # Sorts would otherwise spill stored text into the system's temporary folder.
-    connection.execute("PRAGMA temp_store = MEMORY")
-    return connection
+def _pragma(connection: Connection, name: str) -> int:
+    return int(connection.execute(f"PRAGMA {name}").get)
 
 
-def _image(connection: sqlite3.Connection) -> bytes:
-    """Every page as the disk has it, which no checkpoint changes. Empty for a large database."""
-    if connection.execute("PRAGMA page_count").fetchone()[0] > SUMMED_PAGES:
-        return b""
-    connection.execute("PRAGMA shrink_memory")
-    return connection.serialize()
-
-
-def _version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
-
-
-def _code(error: Exception) -> int | None:
-    """The primary result code, or None for an error of Python's own, such as undecodable text."""
-    code = getattr(error, "sqlite_errorcode", None)
-    return None if code is None else int(code) & 0xFF
+def _is_disk_trouble(error: Exception) -> bool:
+    """As opposed to damage, which SQLite also reports as an I/O error."""
+    return error_code(error) in _DISK_TROUBLE and getattr(error, "extendedresult", None) not in _DAMAGE

@@ -2,16 +2,13 @@
 
 import glob
 import os
-import struct
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 _PARTS = ("", "-wal", "-shm")
-_SUM = "-sum"
 
 
 class Stamp(NamedTuple):
@@ -45,7 +42,6 @@ class DatabaseFiles:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._names = [f"{path}{part}" for part in _PARTS]
-        self._sum = f"{path}{_SUM}"
 
     def stamps(self) -> Stamps:
         return Stamps(*map(_stamp, self._names))
@@ -80,33 +76,9 @@ class DatabaseFiles:
     def remove(self) -> None:
         """With the vector snapshots, which are named `DATABASE.LAYER.SNAPSHOT.KIND`."""
         snapshots = self._path.parent.glob(f"{glob.escape(self._path.name)}.*.*.*")
-        for name in (*self._names, self._sum, *map(str, snapshots)):
+        for name in (*self._names, *map(str, snapshots)):
             with suppress(FileNotFoundError):
                 os.unlink(name)
-
-    def record_sum(self, image: bytes) -> None:
-        with suppress(OSError), open(os.open(self._sum, os.O_CREAT | os.O_WRONLY, 0o600), "wb") as file:
-            file.write(_state(image) + zlib.crc32(image).to_bytes(4))
-
-    def has_sum(self, schema_cookie: int, application_id: int) -> bool:
-        """Whether the checksum on record is of this very state of the database."""
-        return self._recorded()[:-4] == struct.pack(">ii", schema_cookie, application_id)
-
-    def contradicts(self, image: bytes) -> bool:
-        recorded = self._recorded()
-        return (
-            bool(image) and recorded[:-4] == _state(image) and recorded[-4:] != zlib.crc32(image).to_bytes(4)
-        )
-
-    def _recorded(self) -> bytes:
-        with suppress(OSError), open(self._sum, "rb") as file:
-            return file.read()
-        return b""
-
-
-def _state(image: bytes) -> bytes:
-    """The header's schema cookie, which VACUUM changes, and application id, which every other write does."""
-    return image[40:44] + image[68:72]
 
 
 def _stamp(name: str) -> Stamp | None:
