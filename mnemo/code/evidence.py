@@ -12,6 +12,7 @@ from mnemo.code import keywords, outline
 from mnemo.code.layout import Layout, Numbers, Scores
 from mnemo.code.mentions import Mentions, mentions
 from mnemo.embedding.protocol import Vectors
+from mnemo.selection import top
 from mnemo.storage.code.index import CodeIndex
 from mnemo.storage.code.rows import Symbol
 from mnemo.storage.vectors.layer import VectorLayer
@@ -142,7 +143,7 @@ def _relative(scores: Scores) -> Scores:
 
 def _top(scores: Scores, count: int) -> Numbers:
     some = np.flatnonzero(scores > 0)
-    return some if len(some) <= count else some[np.argpartition(-scores[some], count)[:count]]
+    return some[top(scores[some], count)]
 
 
 def _cosines(layer: VectorLayer, keys: Numbers, vector: "Vectors | None", otherwise: Scores | None) -> Scores:

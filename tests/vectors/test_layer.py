@@ -187,7 +187,9 @@ def test_a_damaged_snapshot_changes_no_answer_and_is_replaced(tmp_path, mode, da
 
 def test_a_damaged_row_discards_the_database(tmp_path):
     db, layer, vectors = filled(tmp_path, count=10)
-    db.many("UPDATE test_vectors SET vector = ? WHERE key = 3", [(b"short",)])
+    packed = db.value("SELECT vector FROM test_vectors WHERE key = 3")
+    db.close()
+    db.path.write_bytes(db.path.read_bytes().replace(packed, bytes([packed[0] ^ 1]) + packed[1:]))
     with pytest.raises(CacheDamaged):
         layer.nearest(vectors[0], 3)
     assert layer.count() == 0

@@ -214,9 +214,7 @@ class Catalog:
         self.indexes["episodes"].replace(number, episode.id, found)
 
     def _drop(self, db: Connection, table: Collection, condition: str, values: list[str]) -> None:
-        for (number,) in db.execute(
-            f"DELETE FROM {table} WHERE {condition} RETURNING number", values
-        ).fetchall():
+        for (number,) in self.db.query(f"DELETE FROM {table} WHERE {condition} RETURNING number", values):
             self.indexes[table].remove(number)
             if table == "memories":
                 db.execute("DELETE FROM labels WHERE number = ?", [number])
@@ -245,7 +243,7 @@ def _upsert(
     updates = ", ".join(f"{column} = excluded.{column}" for column in row)
     insert = f"INSERT INTO {table} (id, {', '.join(row)}) VALUES (?{', ?' * len(row)})"
     sql = f"{insert} ON CONFLICT (id) DO UPDATE SET {updates} RETURNING number"
-    return int(db.execute(sql, [record.id, *row.values()]).fetchall()[0][0])
+    return int(db.execute(sql, [record.id, *row.values()]).get)
 
 
 def _memory_conditions(where: Filter) -> tuple[str, list[Any]]:
