@@ -6,6 +6,7 @@ Each method imports its own module, so that a command pays only for what it uses
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -430,7 +431,12 @@ class Mnemo(Runner):
         """The `config` commands. They work while the settings are invalid, so that they can repair them."""
         from mnemo.settings import Settings
 
-        return Settings(self.home, self.folder, self.env)
+        def switching() -> AbstractContextManager[None]:
+            from mnemo.agents.worker import switching
+
+            return switching(self.workspace)
+
+        return Settings(self.home, self.folder, self.env, switching)
 
 
 def _after_queue(verb: Verb[Arguments, Reply]) -> Verb[Arguments, Reply]:

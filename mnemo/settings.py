@@ -1,6 +1,7 @@
 """The `config` commands. They need no store and no valid settings, so they can repair a broken file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -45,7 +46,15 @@ class Shown:
 class Settings:
     """The settings as seen from one folder. Faults in them are added to `warnings`, not raised."""
 
-    def __init__(self, home: Path, folder: Path, env: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        home: Path,
+        folder: Path,
+        env: Mapping[str, str],
+        switching: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
+        """`switching` surrounds each change that may turn capture on or off."""
+        self._switching = switching
         self.warnings: list[str] = []
         self._home, self._folder, self._env = home, folder, env
 
@@ -59,7 +68,8 @@ class Settings:
         if file.exists() and not force:
             return ConfigFile(str(file), exists=True, created=False)
         if file.exists():
-            kept = file.replace(file.with_name(f"{FILE_NAME}.bak"))
+            with self._switching():
+                kept = file.replace(file.with_name(f"{FILE_NAME}.bak"))
             self.warnings.append(f"The earlier file is now {kept}.")
         rewrite(file, lambda _: template(project=project).encode(), private=not project)
         return ConfigFile(str(file), exists=True, created=True)
@@ -96,9 +106,7 @@ class Settings:
         in_repository = project and repository_may_set(key, value)
         table = ["projects", self._project[0].id] if project and not in_repository else []
         file = self._file(in_repository)
-        rewrite(
-            file, lambda old: edited(file, old, [*table, *key.split(".")], value), private=not in_repository
-        )
+        self._write(file, [*table, *key.split(".")], value, private=not in_repository)
         if table:
             self.warnings.append(f"A repository may not set {key}, so it is set for this project in {file}.")
         now = self.get(key)
@@ -113,11 +121,15 @@ class Settings:
         for in_repository, table in places:
             file, keys = self._file(in_repository), [*table, *key.split(".")]
             if file.exists() and edited(file, old := file.read_bytes(), keys, None) != old:
-                rewrite(file, partial(edited, file, keys=keys, value=None), private=not in_repository)
+                self._write(file, keys, None, private=not in_repository)
                 changed = str(file)
         if changed and key not in key_types():
             return Setting(key, None, "default", path=changed)
         return replace(self.get(key), path=changed)
+
+    def _write(self, file: Path, keys: list[str], value: Any, *, private: bool) -> None:
+        with self._switching() if "agents" in keys else nullcontext():
+            rewrite(file, partial(edited, file, keys=keys, value=value), private=private)
 
     @cached_property
     def _project(self) -> tuple[Project, Path]:

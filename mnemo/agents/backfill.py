@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mnemo.agents.capture import capture, without_twins
-from mnemo.agents.queue import HOOK_BYTES, capturing
+from mnemo.agents.off_record import OffRecord, capturing
+from mnemo.agents.queue import HOOK_BYTES
 from mnemo.agents.transcripts.conversation import Conversation, mapping
 from mnemo.agents.transcripts.formats import FORMATS
 from mnemo.agents.transcripts.read import read
@@ -104,12 +105,15 @@ class _Run:
             )
         self.skipped += [Skipped(str(file), reason, line) for line, reason in conversation.problems]
         if conversation.turns:
-            self._store(ws, conversation.session or file.name.partition(".")[0], conversation)
+            self._store(ws, file, conversation)
         elif not conversation.recognised and not conversation.problems:
             self.skipped.append(Skipped(str(file), f"no conversation in {self._host}'s format"))
 
-    def _store(self, ws: Workspace, session: str, conversation: Conversation) -> None:
-        turns = list(conversation.turns.values())
+    def _store(self, ws: Workspace, file: Path, conversation: Conversation) -> None:
+        session = conversation.session or file.name.partition(".")[0]
+        turns = OffRecord(ws, session, dry_run=self._dry_run).allowed(conversation, copies=True)
+        if hidden := len(conversation.turns) - len(turns):
+            self.skipped.append(Skipped(str(file), f"capture was off for {hidden} of its turns"))
         if self._dry_run:
             unstored = episodes.add_turns(ws, {session: without_twins(ws, session, turns)}, dry_run=True)
             new = len(unstored.get(session, ()))

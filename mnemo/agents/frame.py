@@ -4,7 +4,9 @@ Square brackets mark it, because Gemini CLI escapes angle brackets in injected t
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
+from itertools import islice
 
 OPEN = "[mnemo:recalled]"
 CLOSE = "[mnemo:end]"
@@ -15,18 +17,53 @@ PREAMBLE = (
 # A host may cut injected text short, so a frame that never closes runs to the end.
 # Without the preamble's first word, it is only someone writing about the marker.
 _FRAMED = re.compile(rf"{re.escape(OPEN)} {PREAMBLE.split()[0]}.*?(?:{re.escape(CLOSE)}|\Z)", re.DOTALL)
-_MARKER = re.compile(r"\[(?=\s*mnemo\s*:)", re.IGNORECASE)
-# Hosts put a tag of their own around ours, such as <system-reminder> or <hook_context>.
-_TAG = re.compile(r"<(?=\s*/\s*[a-z]|\||system|hook[-_]|user[-_]prompt)", re.IGNORECASE)
-_UNPRINTED = re.compile(
-    "[\x00-\x08\x0e-\x1b\x7f\u200b\u202a-\u202e\u2060\u2066-\u2069\ufeff\U000e0000-\U000e007f]"
+
+# Controls, and what Unicode lets a program ignore. Line breaks and tabs are dealt with apart.
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0e-\x1b\x1f\x7f-\x84\x86-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
+    "\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\u3164\ud800-\udfff\ufeff\uffa0\ufff0-\ufffb"
+    "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
+)
+# Persian, the Indic scripts and emoji need joiners and selectors, but never after ASCII, or in long runs.
+_IDLE_JOINERS = re.compile("(?<![^\x00-\x7f])[\u200c\u200d\ufe00-\ufe0f]+|[\u200c\u200d\ufe00-\ufe0f]{3,}")
+_BRACKET = re.compile(
+    "[<\\[\u02c2\u1438\u2039\u2045\u226e\u227a\u2329\u276c\u276e\u2770\u2772\u27e6\u27e8\u29fc"
+    "\u3008\u3010\u3014\u301a\ufe47\ufe64\uff1c\uff3b]"
+)
+_ALIKE = "[^\x00-\x7f\u2e80-\u9fff]"
+"""Outside ASCII, nearly any character may be the look-alike of one inside."""
+_LOOKED_AT = 12
+
+
+def _or_alike(word: str) -> str:
+    return "".join(f"(?:{re.escape(letter)}|{_ALIKE})" for letter in word)
+
+
+# mnemo's markers, and the tags that hosts put around ours, such as <system-reminder> or <hook_context>.
+_FRAMING = re.compile(
+    "|".join(
+        [
+            *map(_or_alike, ("mnemo:", "system", "hook-", "hook_", "user-prompt", "user_prompt")),
+            "[/\u1735\u2041\u2044\u2215\u2571\u27cb\u29f8\u2cc6\u3033\u30ce\u4e3f][^\\W\\d]",
+            "[|\u01c0\u2223\u2502]",
+        ]
+    ),
+    re.IGNORECASE,
 )
 
 
 def quoted(text: str) -> str:
     """Stored text as it may stand in a frame: it cannot close the frame, or pose as another entry."""
-    text = _TAG.sub(r"<\\", _MARKER.sub(r"[\\", _UNPRINTED.sub("", text)))
+    text = _BRACKET.sub(_defused, _IDLE_JOINERS.sub("", _INVISIBLE.sub("", text)))
     return "\n  ".join(line.rstrip() for line in text.strip().splitlines() if line.strip())
+
+
+def _defused(bracket: re.Match[str]) -> str:
+    """With a backslash, if what a reader sees after it could be taken for a marker or a host's tag."""
+    rest = (bracket.string[at] for at in range(bracket.end(), len(bracket.string)))
+    plain = (part for character in rest for part in unicodedata.normalize("NFKD", character))
+    seen = (part for part in plain if unicodedata.category(part)[0] not in "CMZ" and part != "\u2800")
+    return bracket[0] + "\\" * bool(_FRAMING.match("".join(islice(seen, _LOOKED_AT))))
 
 
 def framed(lines: Iterable[str]) -> str:

@@ -129,7 +129,8 @@ _GEMINI = Host(
     programs=("gemini",),
     hooks_file="{folder}/settings.json",
     hooks=(
-        Hook("SessionStart", "start", _NESTED),
+        # Gemini CLI reads this event's text as part of the prompt, so an @path in it would attach that file.
+        Hook("SessionStart", "start"),
         Hook("BeforeAgent", "prompt", _NESTED),
         Hook("AfterTool", "tool", _NESTED, matcher="^(read_file|replace|write_file)$"),
         Hook("AfterAgent", "reply"),

@@ -30,8 +30,10 @@ _POINTED = "pointed:"
 """Before an id: it was shown for a prompt or a file."""
 _HELD = "held:"
 """Before the ids that matched a prompt, on a host that cannot inject there."""
-_COMPACTED = "compacted"
-_STARTED = "started"
+_START_DUE = "start:"
+"""Before a random word: a hook that cannot inject has asked for the start-up context."""
+_STARTED = "done:"
+"""Before such a mark: it has been answered."""
 
 
 class Injector:
@@ -47,24 +49,23 @@ class Injector:
     def text(self) -> str:
         return "\n".join(filter(None, (self._context, frame.framed(self._lines))))
 
-    def start(self, *, resumed: bool = False) -> None:
+    def start(self, *, resumed: bool = False, hold: bool = False) -> None:
+        """Add the start-up context, or with `hold` leave it for `catch_up`."""
         from mnemo.agents.context import context
 
         if not resumed:
             self._marks.clear()
+        if hold:
+            self._marks.claim([_START_DUE + os.urandom(4).hex()])
+            return
         shown = context(self._ws)
-        self._marks.claim([_STARTED, *shown.ids])
+        self._marks.claim(shown.ids)
         self._context = shown.text
-
-    def compacted(self) -> None:
-        """What was shown may be gone from the conversation, so the next chance brings the start again."""
-        self._marks.clear()
-        self._marks.claim([_COMPACTED])
 
     def catch_up(self) -> None:
         """Add what earlier hooks had no way to inject."""
         marks = self._marks.all()
-        if _COMPACTED in marks and self._marks.claim([_STARTED]):
+        if self._marks.claim([_STARTED + mark for mark in marks if mark.startswith(_START_DUE)]):
             self.start(resumed=True)
         if held := [mark for mark in marks if mark.startswith(_HELD)]:
             ids = held[-1].split(":")[2:]

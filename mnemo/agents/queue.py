@@ -10,12 +10,14 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, astuple, dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mnemo import background
+from mnemo.agents.off_record import OffRecord, capturing
+from mnemo.agents.transcripts.conversation import Conversation
 from mnemo.agents.transcripts.formats import FORMATS
 from mnemo.agents.transcripts.read import START, Place, appendable, read
 from mnemo.agents.transcripts.spoken import spoken
@@ -70,10 +72,6 @@ class Backlog:
         return f"{waiting} been queued for capture since {self.oldest[:10]}; `mnemo capture` retries.{cause}"
 
 
-def capturing(ws: Workspace) -> bool:
-    return ws.config.agents.enabled and ws.config.agents.capture
-
-
 def enqueue(
     ws: Workspace,
     host: str,
@@ -86,51 +84,87 @@ def enqueue(
     """Queue what is new in a conversation and start the worker. `turns` come from the hook's payload."""
     if ws.env.get(CURATING):
         return
-    transcript = str(ws.folder / transcript_path) if transcript_path and host in FORMATS else None
-    origin = Origin(host, session, ws.project.id, str(ws.folder), transcript)
-    if not capturing(ws):
-        if QueueFiles(ws.home.root).bookmarks.get(origin.key):
-            add_job(ws, origin)
-        return
-    ws.register_project()
+    origin, record = _origin(ws, host, session, transcript_path), OffRecord(ws, session)
+    record.hook("")
+    record.save()
+    if capturing(ws):
+        ws.register_project()
     said = [Turn(turn.id, turn.speaker, text, turn.time) for turn in turns if (text := spoken(turn.text))]
-    add_job(ws, origin, final=final, turns=said, budget=HOOK_BYTES)
-    background.start(ws, "capture", "--background")
+    # Before capture resumes, all that was said meanwhile has to be read.
+    budget = sys.maxsize if record.off and capturing(ws) else HOOK_BYTES
+    done = add_job(ws, origin, record, final=final, turns=said, budget=budget, just_said=True)
+    if capturing(ws) or not done:
+        background.start(ws, "capture", "--background")
+
+
+def watch(ws: Workspace, host: str, session: str, transcript_path: str | None, prompt: str | None) -> None:
+    """For a hook that ends no turn: note whether capture is on. `prompt` is None in the middle of a turn."""
+    origin, record = _origin(ws, host, session, transcript_path), OffRecord(ws, session)
+    if prompt is None and (record.off or capturing(ws)):
+        return
+    record.hook(spoken(prompt or ""))
+    if record.off and capturing(ws):
+        ws.register_project()
+        add_job(ws, origin, record)
+        return
+    record.save()
+    bookmarks = QueueFiles(ws.home.root).bookmarks
+    if record.off and origin.transcript and not bookmarks.get(origin.key):
+        bookmarks.jot(origin.key, {**asdict(origin), "place": astuple(START), "version": None})
+
+
+def _origin(ws: Workspace, host: str, session: str, transcript: Path | str | None) -> Origin:
+    path = str(ws.folder / transcript) if transcript and host in FORMATS else None
+    return Origin(host, session, ws.project.id, str(ws.folder), path)
 
 
 def add_job(
     ws: Workspace,
     origin: Origin,
+    record: OffRecord,
     *,
     final: bool = False,
     turns: Sequence[Turn] = (),
     budget: int = sys.maxsize,
-) -> None:
-    """Move the unread part of the transcript into a job. With a budget, one that cannot be read is left.
+    just_said: bool = False,
+) -> bool:
+    """Move the unread part of the transcript into a job, and say whether its end was reached.
 
-    Where capture is off only the bookmark moves, so what is said meanwhile is not recorded later either.
+    With a budget, a transcript that cannot be read is left. Where capture is off no job is written.
     """
-    files = QueueFiles(ws.home.root)
+    files, on = QueueFiles(ws.home.root), capturing(ws)
     bookmark = files.bookmarks.get(origin.key)
+    origin = replace(origin, transcript=origin.transcript or bookmark.get("transcript"))
     place = (
         Place(*bookmark["place"]) if bookmark.get("transcript") == origin.transcript and bookmark else START
     )
     path, hurried = locate(origin), budget != sys.maxsize
-    branch, version = ws.checkout.branch, None
+    conversation, version = Conversation(now(), from_start=not place.offset), None
     if path and (appendable(path) or not hurried):
         with suppress(*((OSError, InvalidInput) if hurried else ())):
             before = version_of(path)
             conversation, place = read(origin.host, path, place, budget)
-            turns = [*conversation.turns.values(), *turns]
-            branch = conversation.branch or branch
             version = None if hurried and place.offset < before[0] else before
-    if capturing(ws) and (turns or hurried):
+
+    if not on:
+        record.pause()
+    told = record.allowed_from_hook(turns)
+    copies = conversation.from_start or bookmark.get("copies", False)
+    allowed = record.allowed(conversation, copies=copies, just_said=just_said and on and bool(version))
+    turns = [*allowed, *told]
+    if on:
+        record.resume()
+    record.save()
+
+    if on and (turns or just_said):
         said = [[turn.id, turn.speaker, ws.redact(turn.text), stamp(turn.time)] for turn in turns]
+        branch = conversation.branch or ws.checkout.branch
         job = {**asdict(origin), "branch": branch, "final": final, "turns": said}
         files.jobs.put(f"{time.time_ns():020}-{os.urandom(2).hex()}-{origin.key}", job)
     if origin.transcript:
-        marked = [place.offset, place.line, place.seal, place.delegated]
-        files.bookmarks.jot(origin.key, {**asdict(origin), "place": marked, "version": version})
+        marked = {"place": astuple(place), "version": version, "copies": copies and not version}
+        files.bookmarks.jot(origin.key, {**asdict(origin), **marked})
+    return bool(version or not path)
 
 
 def locate(origin: Origin) -> Path | None:

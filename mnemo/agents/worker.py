@@ -2,19 +2,21 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from pathlib import Path
 
+from mnemo import background
 from mnemo.agents import queue
 from mnemo.agents.capture import capture
+from mnemo.agents.off_record import OffRecord, capturing, off_periods
 from mnemo.agents.queue import Backlog, Origin
 from mnemo.cognition.writing import consolidate_if_due
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import CacheDamaged, MnemoError, NotFound
-from mnemo.records import Turn
+from mnemo.records import Turn, derived_id
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
@@ -59,6 +61,31 @@ def work(ws: Workspace, *, background: bool, curate: bool) -> Drained:
     return Drained(worker.turns, worker.notes, worker.curated, queue.backlog(ws))
 
 
+@contextmanager
+def switching(workspace: Callable[[], Workspace]) -> Iterator[None]:
+    """Around a change of settings: what has been said so far is dealt with under the old ones.
+
+    Settings that cannot be read, or a store that cannot be reached, must not stand in the way of the change.
+    """
+    paused = []
+    with suppress(MnemoError, OSError):
+        ws = workspace()
+        off_periods(ws)
+        worker = _Worker(ws)
+        worker.catch_up()
+        paused = worker.paused()
+        if worker.files.jobs.names():
+            background.start(ws, "capture", "--background")
+    yield
+    with suppress(MnemoError, OSError):
+        ws = workspace()
+        off_periods(ws)
+        for origin in filter(_Worker(ws).capturing, paused):
+            record = OffRecord(ws, origin.session)
+            record.resume()
+            record.save()
+
+
 class _Worker:
     def __init__(self, ws: Workspace) -> None:
         self.files = QueueFiles(ws.home.root)
@@ -72,7 +99,7 @@ class _Worker:
         if not (self.files.jobs.names() or self.files.bookmarks.names()) or not self.files.writable():
             return None
         with self.files.exclusive("store"):
-            self._catch_up()
+            self.catch_up()
             jobs = defaultdict(list)
             for name in self.files.jobs.names():
                 jobs[queue.job_key(name)].append(name)
@@ -88,17 +115,37 @@ class _Worker:
             )
         return queue.job_time(max(stored)).timestamp() if stored else None
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         """Queue what transcripts have gained since a hook read them."""
         for key in self.files.bookmarks.names():
             with self._attempt("read", key):
                 bookmark = self.files.bookmarks.get(key)
                 path = queue.locate(Origin.of(bookmark)) if bookmark else None
                 if path and queue.version_of(path) != bookmark["version"]:
-                    origin = Origin.of(bookmark)
-                    queue.add_job(self._workspace(origin), origin)
+                    self._read(Origin.of(bookmark))
                 elif time.time() - self.files.bookmarks.written_at(key) > WATCHED.total_seconds():
                     self.files.bookmarks.remove([key])
+
+    def _read(self, origin: Origin) -> None:
+        """Only a hook, or `switching`, can tell where capture resumed in a conversation."""
+        paused = self.files.off_record.get(derived_id(origin.session)).get("off")
+        if paused and not Path(origin.folder).is_dir():
+            return
+        ws = self._workspace(origin)
+        if not (paused and capturing(ws)):
+            queue.add_job(ws, origin, OffRecord(ws, origin.session))
+
+    def paused(self) -> list[Origin]:
+        """The watched conversations for which capture is off."""
+        origins = (
+            Origin.of(mark) for mark in map(self.files.bookmarks.get, self.files.bookmarks.names()) if mark
+        )
+        return [origin for origin in origins if self.capturing(origin) is False]
+
+    def capturing(self, origin: Origin) -> bool | None:
+        with suppress(MnemoError):
+            return capturing(self._workspace(origin))
+        return None
 
     def _store(self, names: list[str]) -> None:
         jobs = [self.files.jobs.require(name) for name in names]
@@ -135,7 +182,7 @@ class _Worker:
                 waiting = self.files.curations.require(key)
                 origin = Origin.of(waiting)
                 ws = self._workspace(origin)
-                if ws.config.curator.provider != "none" and queue.capturing(ws):
+                if ws.config.curator.provider != "none" and capturing(ws):
                     self.notes += curate(ws, origin)
                     self.curated += 1
                     self._written[ws.project.id] = ws

@@ -18,6 +18,7 @@ from mnemo.errors import MnemoError, NotFound
 from mnemo.hooks.payload import Event, answer, parse
 from mnemo.records import Turn, derived_id
 from mnemo.redact import redact
+from mnemo.storage.conversations import Marks
 from mnemo.storage.home import Home
 from mnemo.workspace import Workspace
 
@@ -46,7 +47,11 @@ def _respond(event: Event, env: Mapping[str, str]) -> str:
     except Exception as error:
         message = str(error) if isinstance(error, MnemoError) else f"{type(error).__name__}: {error}"
         _home_of(memory).record_failure(_task(event), message)
-        if event.hook.moment != "start":
+        # It is told once, by the first hook of the conversation that can inject.
+        opening = next(hook for hook in event.host.hooks if hook.output)
+        if event.hook != opening or (
+            opening.moment != "start" and not Marks(_home_of(memory), event.session).claim(["trouble"])
+        ):
             return ""
         return frame.framed(
             [f"Trouble: mnemo could not load its memories. {clipped(redact(message)[0], 500)}"]
@@ -55,11 +60,11 @@ def _respond(event: Event, env: Mapping[str, str]) -> str:
 
 def _handle(ws: Workspace, event: Event) -> str:
     ws = _as_opened(ws, event)
-    if not ws.config.agents.enabled:
-        return ""
     ws.home.clear_failure(_task(event))
     # What was said is queued first, so that it is safe even if the search runs into the deadline.
     _capture(ws, event)
+    if not ws.config.agents.enabled:
+        return ""
     if event.hook.moment in ("start", "end") and ws.config.sync.auto:
         background.start(ws, "sync")
     if event.hook.moment == "start" and queue.backlog(ws).count:
@@ -97,9 +102,9 @@ def _inject(ws: Workspace, event: Event) -> str:
     injector = Injector(ws, event.host.name, event.session or dates.stamp(dates.now()), event.subagent)
     moment = event.hook.moment
     if moment == "start":
-        injector.start(resumed=event.resumed)
+        injector.start(resumed=event.resumed, hold=not event.hook.output)
     elif moment == "compact" and not event.host.starts_after_compaction:
-        injector.compacted()
+        injector.start(hold=True)
     elif event.hook.output:
         injector.catch_up()
     if moment == "prompt":
@@ -115,6 +120,10 @@ def _capture(ws: Workspace, event: Event) -> None:
     if event.said and moment in _SPEAKERS and not (event.transcript and event.host.transcripts):
         id = derived_id(moment, event.turn, event.said)
         turns = [Turn(f"hook-{id}", _SPEAKERS[moment], event.said, dates.now())]
+    if moment in ("start", "prompt", "tool"):
+        prompt = None if moment == "tool" else event.said
+        with suppress(OSError):  # Where nothing can be written, nothing is stored, and recall still works.
+            queue.watch(ws, event.host.name, event.session, event.transcript, prompt)
     if turns or moment in ("reply", "compact", "end"):
         final = moment in ("compact", "end")
         queue.enqueue(ws, event.host.name, event.session, event.transcript, final=final, turns=turns)

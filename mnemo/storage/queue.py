@@ -64,15 +64,35 @@ class Shelf:
         return self._folder / f"{name}.json"
 
 
+class Log:
+    """A file of JSON lines that only grows."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def append(self, documents: Iterable[Document]) -> None:
+        append_lines(self._path, map(_encoded, documents))
+
+    def __iter__(self) -> Iterator[Document]:
+        """Oldest first, without any line that a crash left torn."""
+        with suppress(FileNotFoundError, NotADirectoryError), self._path.open("rb") as file:
+            for line in file:
+                with suppress(ValueError):
+                    yield json.loads(line)
+
+
 class QueueFiles:
     def __init__(self, root: Path) -> None:
         self._folder = root / "queue"
-        self._usage = root / "usage.jsonl"
         self.jobs = Shelf(self._folder / "jobs")
         self.bookmarks = Shelf(self._folder / "bookmarks")
         self.curations = Shelf(self._folder / "curations")
         self.curated = Shelf(self._folder / "curated")
         self.failures = Shelf(self._folder / "failures")
+        self.switches = Log(root / "off-record" / "switches.jsonl")
+        self.fingerprints = Log(root / "off-record" / "fingerprints.jsonl")
+        self.off_record = Shelf(root / "off-record" / "conversations")
+        self.usage = Log(root / "usage.jsonl")
 
     def writable(self) -> bool:
         return os.access(self._folder, os.W_OK)
@@ -83,16 +103,6 @@ class QueueFiles:
 
         make_folder(self._folder)
         return FileLock(self._folder / f"{work}.lock", mode=0o600)
-
-    def record_call(self, call: Document) -> None:
-        append_lines(self._usage, [_encoded(call)])
-
-    def calls(self) -> Iterator[Document]:
-        """The curator's calls, oldest first, without any line that a crash left torn."""
-        with suppress(FileNotFoundError), self._usage.open("rb") as file:
-            for line in file:
-                with suppress(ValueError):
-                    yield json.loads(line)
 
 
 def _encoded(document: Document) -> bytes:

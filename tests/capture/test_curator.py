@@ -11,8 +11,8 @@ from mnemo import dates
 from mnemo.agents import worker
 from mnemo.agents.curator import curate
 from mnemo.agents.curator.findings import SCHEMA
-from tests.capture.transcripts import exchange, save
-from tests.helpers import MNEMO, files_holding
+from tests.capture.transcripts import codex, exchange, save
+from tests.helpers import MNEMO, files_holding, write
 
 FACT = "The export job times out because the orders table lacks an index."
 KEY = "sk-ant-api03-" + "Zq7Xw2Lm9Kp4Rt6Yb8Nc3Vd5Hf1Js0Ga" * 2
@@ -261,3 +261,56 @@ def test_an_agents_failure_is_reported(name, stdout, stand_in, talk, memory):
     stand_in(name, stdout, status=1)
     talk("Why is it slow?")
     assert f"`{name}` failed: Not logged in" in memory.capture().waiting.last_error
+
+
+GATEWAY = """model_provider = "gateway"
+[model_providers.gateway]
+base_url = "http://127.0.0.1:9/v1"
+experimental_bearer_token = "made-up-token"
+[mcp_servers.docs]
+command = "docs"
+[mcp_servers."a.b"]
+command = "other"
+"""
+
+
+@pytest.mark.parametrize(
+    ("held_with", "choice"),
+    [("gateway", None), ("work", "--profile office"), ("local", '-c model_provider="local"')],
+)
+def test_codex_keeps_the_users_provider_and_runs_nothing(held_with, choice, stand_in, talk, memory, tmp_path):
+    calls = stand_in("codex", "\n".join(map(json.dumps, CODEX_EVENTS)))
+    office = 'model_provider = "work"\n[mcp_servers.wiki]\ncommand = "wiki"\n'
+    write(tmp_path / "user/.codex", {"config.toml": GATEWAY, "office.config.toml": office})
+    save(tmp_path / "transcripts/s1.jsonl", [codex("session_meta", id="s1", model_provider=held_with)])
+    talk("Why is it slow?", host="codex", final=True)
+    assert memory.capture().curated == 1
+    line = " ".join(json.loads(calls.read_text())[0])
+    assert "--ignore-user-config" not in line and "made-up-token" not in line
+    assert choice in line if choice else "model_provider" not in line and "--profile" not in line
+    off = [
+        "mcp_servers.docs.enabled=false",
+        '"a.b"={enabled=false}',
+        "hooks=false",
+        "shell_tool=false",
+        "notify=[]",
+    ]
+    assert all(setting in line for setting in off)
+    assert ("mcp_servers.wiki.enabled=false" in line) == (held_with == "work")
+
+
+def test_claude_is_given_no_path_to_attach(stand_in, talk, memory):
+    calls = stand_in("claude", json.dumps({"structured_output": json.loads(answer())}))
+    talk("Why is @.env ignored?", final=True)
+    memory.capture()
+    stdin = json.loads(calls.read_text())[1]
+    assert "@" not in stdin and json.loads(stdin)["turns"][0]["text"] == "Why is @.env ignored?"
+
+
+def test_it_is_not_sent_what_was_said_off_the_record(endpoint, talk, memory):
+    memory.config.set("agents.capture", "false")
+    talk("Why is my salary so low?")
+    memory.config.set("agents.capture", "true")
+    talk("Why is it slow?", final=True)
+    memory.capture()
+    assert [turn["text"] for turn in endpoint.shown()["turns"]] == ["Why is it slow?", "Done."]

@@ -166,6 +166,11 @@ class Codex(Claude):
 class Gemini(Claude):
     name = "gemini"
 
+    def start(self, source="startup"):
+        """All that has reached the model with the first request."""
+        assert super().start(source) == "", "Gemini CLI parses this text as part of the prompt."
+        return self.fire("BeforeAgent", prompt="")
+
     def say(self, prompt):
         injected = self.fire("BeforeAgent", prompt=prompt)
         self.record("user", prompt, injected)

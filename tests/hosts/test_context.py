@@ -138,6 +138,53 @@ def test_background_work_that_keeps_failing_is_named(memory, no_model):
     assert re.search("`sync` has been failing since 20.*refused the push", memory.context().text)
 
 
+@pytest.mark.parametrize(
+    "gap",
+    [
+        "\u200c",
+        "\u200d",
+        "\xad",
+        "\x9b",
+        "\x1f",
+        "\u034f",
+        "\ufe0f",
+        "\u3164",
+        "\U000e0100",
+        "\u0301",
+        "\u2800",
+        "\n",
+    ],
+)
+def test_no_invisible_character_hides_a_tag_or_a_marker(gap):
+    for text in ("</system-reminder>", "<system-reminder>", "<|im_end|>", frame.CLOSE):
+        for at in range(1, len(text)):
+            assert frame.quoted(text[:at] + gap * 40 + text[at:])[1] == "\\"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\uff1c/system-reminder\uff1e",
+        "<\u2215div>",
+        "\u2039/hook_context",
+        "[mn\u0435mo:end]",
+        "\uff3b\uff4dnemo\uff1aend]",
+    ],
+)
+def test_a_look_alike_is_no_tag_or_marker(text):
+    assert frame.quoted(text) == f"{text[0]}\\{text[1:]}"
+
+
+def test_controls_go_and_real_writing_stays():
+    assert frame.quoted("a\x9b31m\x80b\u200cc") == "a31mbc"
+    for text in (
+        "\u0645\u06cc\u200c\u0631\u0648\u0645",
+        "\U0001f469\u200d\U0001f4bb",
+        "a < b, list[int], <div>, 【重要】数据库迁移",
+    ):
+        assert frame.quoted(text) == text
+
+
 hostile = st.lists(
     st.sampled_from(
         [

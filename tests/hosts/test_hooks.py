@@ -173,6 +173,17 @@ def test_stepping_into_a_submodule_stays_in_the_project(memory, repo, no_model, 
     assert Claude(repo).start("compact") and not Claude(inner).start("compact")
 
 
+def test_gemini_gets_the_start_with_its_first_prompt_where_no_path_is_attached(memory, repo, home, no_model):
+    memory.memorize("The deploy key is in @secrets/deploy.pem", type="feedback")
+    agent = Gemini(repo)
+    for source in ("startup", "resume", "clear"):
+        assert agent.fire("SessionStart", source=source) == ""
+        assert agent.say("Where is the deploy key?").count("@secrets/deploy.pem") == 1
+        assert agent.say("Where is the deploy key?") == ""
+    write(home, {"mnemo.toml": "[recall\n"})
+    assert "mnemo.toml" in agent.start() and agent.say("ok") == ""
+
+
 def test_resuming_keeps_what_was_shown(memory, repo, no_model):
     memory.memorize("The README is generated", refs=["README.md"])
     agent = Claude(repo)

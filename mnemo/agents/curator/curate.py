@@ -8,9 +8,10 @@ from dataclasses import replace
 from mnemo.agents.capture import Gate
 from mnemo.agents.curator.findings import INSTRUCTIONS, SCHEMA, Finding, Findings, validated
 from mnemo.agents.curator.providers import Answer, Question, ask
-from mnemo.agents.queue import Origin
+from mnemo.agents.queue import HOOK_BYTES, Origin, locate
 from mnemo.agents.review import PROPOSED
 from mnemo.agents.rules.find import statements
+from mnemo.agents.transcripts.read import read as read_transcript
 from mnemo.agents.transcripts.spoken import USER
 from mnemo.agents.usage import record_call
 from mnemo.cognition import episodes, writing
@@ -44,10 +45,15 @@ def curate(ws: Workspace, origin: Origin) -> int:
         turns = list(_one_call(episode.turns[read:]))
         # Without a word from the person, all that there is to find is the agent repeating its memories.
         if any(map(_has_substance, episode.turns[: read + len(turns)])):
-            added += _curate_turns(ws, episode, turns)
+            added += _curate_turns(ws, episode, turns, _provider(origin))
         read += len(turns)
         curated.put(origin.key, {"turns": read})
     return added
+
+
+def _provider(origin: Origin) -> str | None:
+    path = locate(origin) if origin.host == "codex" else None
+    return read_transcript(origin.host, path, budget=HOOK_BYTES)[0].provider if path else None
 
 
 def _one_call(turns: Sequence[Turn]) -> Iterator[Turn]:
@@ -63,14 +69,16 @@ def _has_substance(turn: Turn) -> bool:
     return turn.speaker == USER and turn.text != PURGED and not _ASSENT.fullmatch(turn.text[:200])
 
 
-def _curate_turns(ws: Workspace, episode: Episode, turns: list[Turn]) -> int:
+def _curate_turns(ws: Workspace, episode: Episode, turns: list[Turn], provider: str | None) -> int:
     known, gate = _known(ws, turns), Gate(ws, episode)
     material = {
         "known": [{"id": memory.id, "text": writing.brief(memory).text} for memory in known.values()],
         "report": episode.report[-TURN_CHARS:],
         "turns": [{"n": n, "speaker": t.speaker, "text": _shown(t, gate)} for n, t in enumerate(turns, 1)],
     }
-    findings = _ask(ws, Question(INSTRUCTIONS, json.dumps(material, ensure_ascii=False), SCHEMA), len(turns))
+    findings = _ask(
+        ws, Question(INSTRUCTIONS, json.dumps(material, ensure_ascii=False), SCHEMA, provider), len(turns)
+    )
 
     current = ws.store(episode.scope).episode(episode.id)
     if not current or not set(turns) <= set(current.turns):

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import tempfile
+import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,17 @@ from mnemo.errors import ConfigError, MnemoError
 
 TIMEOUT_SECONDS = 300
 _MAX_OUTPUT_TOKENS = 8192
+_CODEX_FEATURES = (
+    "hooks",
+    "shell_tool",
+    "plugins",
+    "apps",
+    "memories",
+    "view_image",
+    "browser_use",
+    "computer_use",
+)
+_CODEX_OFF = ("notify=[]", 'web_search="disabled"', "otel.log_user_prompt=false")
 Env = Mapping[str, str]
 
 
@@ -30,6 +42,8 @@ class Question:
     instructions: str
     material: str
     schema: Mapping[str, Any]
+    codex_provider: str | None = None
+    """The provider with which the conversation was held, if that was in Codex."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +63,9 @@ def _claude(settings: Curator, env: Env, question: Question) -> Answer:
     arguments += ["--tools", "", "--strict-mcp-config", "--no-session-persistence"]
     arguments += ["--settings", '{"disableAllHooks":true}', "--system-prompt", question.instructions]
     with tempfile.TemporaryDirectory() as folder:
-        process = _run("claude", arguments + _model(settings), question.material, folder, env)
+        # Claude Code would attach the file that an @path names. In JSON, the escape means the same.
+        material = question.material.replace("@", r"\u0040")
+        process = _run("claude", arguments + _model(settings), material, folder, env)
     # With `verbose` set, the output is a list of events that ends in the result.
     decoded = _decoded(process.stdout)
     result = mapping(decoded[-1] if isinstance(decoded, list) and decoded else decoded)
@@ -60,8 +76,8 @@ def _claude(settings: Curator, env: Env, question: Question) -> Answer:
 
 
 def _codex(settings: Curator, env: Env, question: Question) -> Answer:
-    arguments = ["exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-user-config"]
-    arguments += ["--sandbox", "read-only", "-c", "features.hooks=false", "-c", "features.shell_tool=false"]
+    arguments = ["exec", "--json", "--ephemeral", "--skip-git-repo-check", "--sandbox", "read-only"]
+    arguments += _codex_settings(env, question.codex_provider)
     with tempfile.TemporaryDirectory() as folder:
         schema = Path(folder) / "schema.json"
         schema.write_text(json.dumps(question.schema), encoding="utf-8")
@@ -76,6 +92,42 @@ def _codex(settings: Curator, env: Env, question: Question) -> Answer:
         raise _failure("codex", string(error.get("message")) or process.stderr)
     usage = last.get("turn.completed", {})
     return Answer(said[-1], _tokens(usage, "input_tokens"), _tokens(usage, "output_tokens"))
+
+
+def _codex_settings(env: Env, held_with: str | None) -> list[str]:
+    """The user's settings name the provider, so they stay in force, with whatever runs a program turned off."""
+    folder = Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+    own = _toml(folder / "config.toml")
+    profiles = {**mapping(own.get("profiles"))}
+    arguments, chosen = [], mapping(profiles.get(string(own.get("profile"))))
+    # A profile chosen on the command line shows only in the provider that the transcript names.
+    if held_with and held_with not in ("openai", {**own, **chosen}.get("model_provider")):
+        profiles |= {
+            f.name.removesuffix(".config.toml"): _toml(f) for f in sorted(folder.glob("*.config.toml"))
+        }
+        name = next((n for n, it in profiles.items() if mapping(it).get("model_provider") == held_with), None)
+        chosen = profiles[name] if name else chosen
+        arguments = ["--profile", name] if name else ["-c", f"model_provider={json.dumps(held_with)}"]
+    # Codex merges tables, so an empty one would remove no server. A dotted key cannot quote a name.
+    servers = [*mapping(own.get("mcp_servers")), *mapping(chosen.get("mcp_servers"))]
+    dotted = ",".join(
+        f"{json.dumps(name)}={{enabled=false}}" for name in servers if "." in name or "=" in name
+    )
+    off = [f"mcp_servers={{{dotted}}}"] if dotted else []
+    off += [f"mcp_servers.{name}.enabled=false" for name in servers if "." not in name and "=" not in name]
+    off += [*(f"features.{name}=false" for name in _CODEX_FEATURES), *_CODEX_OFF]
+    return [*arguments, *(word for setting in off for word in ("-c", setting))]
+
+
+def _toml(file: Path) -> Row:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise CuratorFailed(
+            f"{file} cannot be read: {error}.", "Correct it; it names Codex's provider."
+        ) from None
 
 
 def _anthropic(settings: Curator, env: Env, question: Question) -> Answer:

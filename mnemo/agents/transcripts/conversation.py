@@ -22,10 +22,16 @@ _MAX_PATH = 4096
 class Conversation:
     time: datetime
     """Stands in where a row has no time of its own."""
+    dated: bool = False
+    """Whether any turn had a time of its own."""
+    from_start: bool = True
+    """Whether this reading began at the first turn, which may have been read before."""
     line: int = 1
     session: str | None = None
     folder: str | None = None
     branch: str | None = None
+    provider: str | None = None
+    """Codex's name for the service with which it was held."""
     delegated: bool = False
     """A subagent's transcript: its "user" is another agent."""
     recognised: bool = False
@@ -64,7 +70,7 @@ class Conversation:
     def _moment(self, time: object) -> datetime:
         if isinstance(time, str):
             with suppress(UsageError):
-                self.time = parse_date(time)
+                self.time, self.dated = parse_date(time), True
         return self.time
 
 

@@ -64,6 +64,7 @@ def _codex(row: Row, into: Conversation) -> None:
     payload = mapping(row.get("payload"))
     if row.get("type") == "session_meta":
         into.held(payload.get("id"), payload.get("cwd"), mapping(payload.get("git")).get("branch"))
+        into.provider = into.provider or label(payload.get("model_provider"))
         into.delegated |= "subagent" in mapping(payload.get("source"))
     elif row.get("type") == "event_msg":
         item = mapping(payload.get("item")) if payload.get("type") == "item_completed" else payload
@@ -94,6 +95,7 @@ def _gemini(row: Row, into: Conversation) -> None:
             into.held(header.get("sessionId"))
         into.delegated |= header.get("kind") == "subagent"
         messages = mappings(header.get("messages"))
+        into.from_start |= bool(messages)
         # Compression also replaces the history, by a summary; what it sums up was still said.
         if messages and not any("<state_snapshot>" in text_of(m.get("content")) for m in messages[:3]):
             into.turns.clear()

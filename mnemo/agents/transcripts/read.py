@@ -60,6 +60,7 @@ def read(
             return conversation, START
         place = place if _seal(file, place.offset) == place.seal else START
         conversation.line, conversation.delegated = place.line, place.delegated
+        conversation.from_start = not place.offset
         file.seek(place.offset)
         offset = place.offset + _read_lines(file, form, conversation, budget)
         return conversation, Place(offset, conversation.line, _seal(file, offset), conversation.delegated)
