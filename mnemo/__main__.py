@@ -25,7 +25,10 @@ _EMBEDDING = ("remember", "recall", "memorize")
 
 def main() -> int:
     argv = sys.argv[1:]
+    if sys.getfilesystemencoding() != "utf-8":
+        _start_again_in_utf8()
     _fill_closed_streams()
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     words = [word for word in argv if not word.startswith("-")]
     verb = words[0] if words and client.UNSERVED_FLAGS.isdisjoint(argv) else ""
     if verb == "hook":
@@ -156,6 +159,16 @@ def _start_resident(home: str) -> None:
 
         with suppress(OSError, MnemoError):
             launch(home)
+
+
+def _start_again_in_utf8() -> None:
+    """Text is UTF-8 whatever the locale says, here and in the processes that this one starts."""
+    words = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+    os.execve(
+        sys.executable,
+        [word.encode(errors="surrogateescape") for word in words],
+        {**os.environ, "PYTHONUTF8": "1"},
+    )
 
 
 def _working_directory() -> str | None:

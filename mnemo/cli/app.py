@@ -6,16 +6,13 @@ from functools import cache
 from importlib import import_module
 from typing import Annotated, Any
 
-import orjson
 import typer
 from typer.core import TyperGroup
 
-from mnemo import __version__
+from mnemo import __version__, replies
 from mnemo.cli.invocation import Invocation, call
 from mnemo.cli.screen import Screen, view
-from mnemo.errors import MnemoError, StorageError, UsageError
-from mnemo.redact import safe_message
-from mnemo.results import as_data
+from mnemo.errors import MnemoError, UsageError
 
 # Heading in the help, then each module with its commands. Only the module that is called is imported.
 PANELS = {
@@ -140,39 +137,31 @@ def _text_last(arguments: list[str]) -> list[str]:
 
 
 def _explained(error: Exception, arguments: Sequence[str]) -> MnemoError:
-    if isinstance(error, MnemoError):
-        return error
     if isinstance(error, typer.TyperException):
         command = f" {arguments[0]}" if arguments and arguments[0] in COMMANDS else ""
         return UsageError(error.format_message(), f"See `mnemo{command} --help`.")
-    if isinstance(error, OSError):
-        return StorageError.of(error)
-    return MnemoError(
-        f"mnemo failed unexpectedly: {type(error).__name__}: {error}",
-        "Run `mnemo doctor`. To report it, run the command again with MNEMO_TRACEBACK=1.",
-    )
+    return replies.explained(error)
 
 
 def _print_reply(reply: Any, invocation: Invocation, as_json: bool) -> None:
-    warnings = [safe_message(warning) for warning in invocation.warnings]
+    envelope = replies.success(reply, invocation.warnings)
     if as_json:
-        _print_json({"ok": True, "data": as_data(reply), "warnings": warnings}, invocation)
+        _print_json(envelope, invocation)
         return
     view(reply, Screen(invocation.stdout, invocation.env))
-    for warning in warnings:
+    for warning in envelope["warnings"]:
         Screen(invocation.stderr, invocation.env).line(("warning: ", "yellow"), warning)
 
 
 def print_error(error: MnemoError, invocation: Invocation, as_json: bool) -> None:
-    message, hint = safe_message(error.message), safe_message(error.hint)
+    envelope = replies.failure(error)
     if as_json:
-        _print_json(
-            {"ok": False, "error": {"code": error.code, "message": message, "hint": hint}}, invocation
-        )
-    else:
-        Screen(invocation.stderr, invocation.env).line(("error: ", "bold red"), f"{message}\n", (hint, "dim"))
+        _print_json(envelope, invocation)
+        return
+    message, hint = envelope["error"]["message"], envelope["error"]["hint"]
+    Screen(invocation.stderr, invocation.env).line(("error: ", "bold red"), f"{message}\n", (hint, "dim"))
 
 
 def _print_json(envelope: dict[str, Any], invocation: Invocation) -> None:
-    invocation.stdout.buffer.write(orjson.dumps(envelope, option=orjson.OPT_APPEND_NEWLINE))
+    invocation.stdout.buffer.write(replies.encoded(envelope) + b"\n")
     invocation.stdout.buffer.flush()

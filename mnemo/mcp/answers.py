@@ -5,13 +5,11 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-import orjson
-
+from mnemo import replies
 from mnemo.engine import Mnemo
 from mnemo.errors import Forbidden, MnemoError
 from mnemo.mcp.tools import Tool
 from mnemo.resident import client
-from mnemo.results import as_data
 from mnemo.workspace import Workspace
 
 _KEPT_WHEN_EMPTY = ("results", "text", "similar")
@@ -19,8 +17,9 @@ _KEPT_WHEN_EMPTY = ("results", "text", "similar")
 
 def answer_here(memory: Mnemo, tool: Tool, values: dict[str, Any]) -> str:
     memory.guard = _require_enabled
-    reply = as_data(tool.run(memory, **values))
-    return orjson.dumps(_compact({**reply, "warnings": memory.warnings})).decode()
+    reply = tool.run(memory, **values)
+    envelope = replies.success(reply, memory.warnings)
+    return replies.encoded(_compact({**envelope["data"], "warnings": envelope["warnings"]})).decode()
 
 
 def answer_shared(memory: Mnemo, tool: Tool, values: dict[str, Any]) -> str:
@@ -41,13 +40,6 @@ def answer_shared(memory: Mnemo, tool: Tool, values: dict[str, Any]) -> str:
     if len(reply) > 1:
         raise client.error_of(*reply)
     return reply[0]
-
-
-def explained(error: Exception) -> MnemoError:
-    if isinstance(error, MnemoError):
-        return error
-    message = f"mnemo failed unexpectedly: {type(error).__name__}: {error}"
-    return MnemoError(message, "Ask the user to run `mnemo doctor`.")
 
 
 def _require_enabled(ws: Workspace) -> None:

@@ -10,13 +10,12 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from pydantic import Field
 
-from mnemo import __version__
+from mnemo import __version__, replies
 from mnemo.engine import Mnemo
 from mnemo.errors import MnemoError
-from mnemo.mcp.answers import answer_here, explained
+from mnemo.mcp.answers import answer_here
 from mnemo.mcp.arguments import Arguments
 from mnemo.mcp.tools import INSTRUCTIONS, TOOLS, Tool
-from mnemo.redact import safe_message
 
 Request = ServerRequestContext[Any, Any]
 Prepare = Callable[[Request, types.CallToolRequestParams], Awaitable[types.InputRequiredResult | None]]
@@ -69,7 +68,8 @@ def build_server(
         except Exception as error:
             if not isinstance(error, MnemoError):
                 logger.exception("The tool %s failed", params.name)
-            return _result(_failure(explained(error)), is_error=True)
+            problem = replies.failure(replies.explained(error, to_stranger=remote))["error"]
+            return _result("{code}: {message} {hint}".format_map(problem), is_error=True)
         return _result(text)
 
     def run(name: str, given: dict[str, Any], request: Any) -> str:
@@ -100,10 +100,6 @@ def _described(name: str, tool: Tool, arguments: Arguments) -> types.Tool:
         ),
         _meta=_ALWAYS_LOADED if tool.always_loaded else None,
     )
-
-
-def _failure(error: MnemoError) -> str:
-    return safe_message(f"{error.code}: {error}")
 
 
 def _result(text: str, *, is_error: bool = False) -> types.CallToolResult:

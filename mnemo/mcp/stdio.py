@@ -1,7 +1,8 @@
 """`mnemo mcp`: the server on standard input and output, for the project that the host has open."""
 
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from mnemo.engine import Mnemo
 from mnemo.errors import NotFound, UsageError
 from mnemo.mcp.answers import answer_shared
 from mnemo.mcp.server import Call, Request, build_server
+from mnemo.mcp.surrogates import mended
 from mnemo.storage.address import home_folder
 
 _ROOTS_SECONDS = 3
@@ -27,8 +29,12 @@ def serve(folder: Path, env: Mapping[str, str], project: Path | None = None) -> 
     finder = ProjectFinder(folder, env, project and folder / project)
     server = build_server(finder.open_memory, prepare=finder.ask_for_roots, answer=answer_shared)
 
+    async def lines() -> AsyncIterator[str]:
+        async for line in anyio.wrap_file(sys.stdin.buffer):
+            yield mended(line).decode(errors="replace")
+
     async def run() -> None:
-        async with stdio_server() as (incoming, outgoing):
+        async with stdio_server(lines()) as (incoming, outgoing):  # type: ignore[arg-type]
             await server.run(incoming, outgoing, server.create_initialization_options())
 
     anyio.run(run)

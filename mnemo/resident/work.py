@@ -36,8 +36,9 @@ def _run_hook(_call: Call, request: Mapping[str, Any]) -> bytes:
 
 def _run_tool(_call: Call, request: Mapping[str, Any]) -> tuple[str, ...]:
     from mnemo.engine import Mnemo
-    from mnemo.mcp.answers import answer_here, explained
+    from mnemo.mcp.answers import answer_here
     from mnemo.mcp.tools import TOOLS
+    from mnemo.replies import explained
 
     tool = next(tool for tool in TOOLS if tool.run.__name__ == request["name"])
     memory = Mnemo(request["home"], request["folder"], env=request["env"], via="mcp")

@@ -68,14 +68,15 @@ def edit(header: str, changes: Mapping[str, Any], removed: Collection[str]) -> s
     """
     import yaml
 
-    root = yaml.compose(header, yaml.BaseLoader)
+    root: Any = yaml.compose(header, yaml.BaseLoader)
     if root and root.flow_style:  # All on one line, to which no other can be added.
         return _dump(
             {key: value for key, value in load(header).items() if key not in removed} | dict(changes)
         )
     left = {key.lower(): _dump({key: value}) for key, value in changes.items()}
     touched = {*left, *map(str.lower, removed)}
-    spans = [(token.start_mark.index, token.end_mark.index) for token in yaml.scan(header, yaml.BaseLoader)]
+    tokens: Any = yaml.scan(header, yaml.BaseLoader)
+    spans = [(token.start_mark.index, token.end_mark.index) for token in tokens]
     starts = [key.start_mark.index for key, _ in root.value] if root else []
     pieces = [header[: starts[0]] if starts else header]
     for (key, _), (start, end) in zip(

@@ -13,12 +13,13 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mnemo import __version__
 from mnemo.engine import Mnemo
 from mnemo.errors import UsageError
 from mnemo.mcp.server import Call, build_server
+from mnemo.mcp.surrogates import mended
 from mnemo.web import api
 from mnemo.web.access import Access
 from mnemo.web.gate import Gate
@@ -36,6 +37,16 @@ _SEE_ROUTES = "/openapi.json lists the routes and their arguments."
 @dataclass(frozen=True, slots=True)
 class Health:
     status: str
+
+
+class _McpEndpoint(StreamableHTTPASGIApp):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        unread = [{"type": "http.request", "body": mended(await Request(scope, receive).body())}]
+
+        async def receive_mended() -> Message:
+            return unread.pop() if unread else await receive()
+
+        await super().__call__(scope, receive_mended, send)
 
 
 def build_app(access: Access, options: Options) -> ASGIApp:
@@ -73,7 +84,7 @@ def build_app(access: Access, options: Options) -> ASGIApp:
         return success(Health("ok"))
 
     api.add_routes(app, access)
-    app.add_route("/mcp", StreamableHTTPASGIApp(mcp))  # type: ignore[arg-type]
+    app.add_route("/mcp", _McpEndpoint(mcp))  # type: ignore[arg-type]
     app.add_route("/metrics", lambda _request: metrics.report())
     app.add_route("/", lambda _request: FileResponse(STATIC / "index.html"))
     # Windows' registry often has `.js` down as plain text, which a browser will not run as a module.

@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mnemo.errors import MnemoError
+from mnemo.replies import explained
 from mnemo.web.access import Access, Caller
 from mnemo.web.limits import MAX_BODY_BYTES, RateLimit, bounded, too_large
 from mnemo.web.options import Options
@@ -67,9 +68,9 @@ class Gate:
             response = failure(error)
         except ClientDisconnect:
             return None
-        except Exception:
+        except Exception as error:
             logger.exception("A request to %r failed", scope["path"])
-            response = failure(MnemoError("mnemo failed unexpectedly.", "The server's log has the cause."))
+            response = failure(explained(error, to_stranger=True))
         return await response(scope, receive, send_with_headers)
 
     def _check_origin(self, headers: Headers) -> None:

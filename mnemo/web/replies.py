@@ -3,13 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Generic, Literal, TypeVar
 
-import orjson
 from pydantic import BaseModel
 from starlette.responses import Response
 
+from mnemo import replies
 from mnemo.errors import MnemoError, StorageError
-from mnemo.redact import safe_message
-from mnemo.results import as_data
 
 Data = TypeVar("Data")
 
@@ -44,18 +42,16 @@ class Refused(MnemoError):
 
 
 def success(reply: Any, warnings: Iterable[str] = ()) -> Response:
-    return _json(
-        {"ok": True, "data": as_data(reply), "warnings": list(map(safe_message, warnings))}, 200, None
-    )
+    return _json(replies.success(reply, warnings), 200)
 
 
 def failure(error: MnemoError) -> Response:
-    problem = {"code": error.code, "message": safe_message(error.message), "hint": safe_message(error.hint)}
     if isinstance(error, Refused):
-        return _json({"ok": False, "error": problem}, error.status, error.headers)
-    status = 503 if isinstance(error, StorageError) else STATUSES.get(error.code, 500)
-    return _json({"ok": False, "error": problem}, status, None)
+        return _json(replies.failure(error), error.status, error.headers)
+    return _json(
+        replies.failure(error), 503 if isinstance(error, StorageError) else STATUSES.get(error.code, 500)
+    )
 
 
-def _json(envelope: Mapping[str, Any], status: int, headers: Mapping[str, str] | None) -> Response:
-    return Response(orjson.dumps(envelope), status, headers, "application/json")
+def _json(envelope: Mapping[str, Any], status: int, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(replies.encoded(envelope), status, headers, "application/json")

@@ -138,3 +138,8 @@ def test_the_official_mcp_client_uses_the_tools(api, memory):
     tools, saved = asyncio.run(talk())
     assert "remember" in tools and "learn" not in tools
     assert memory.show(saved["id"]).text == "Deploys go out on Tuesdays"
+
+
+def test_half_a_surrogate_pair_over_mcp_is_stored_as_a_replacement_character(api):
+    assert api.tool("memorize", text="cut \ud83d", name="cut")[0] is False
+    assert api.get("show", name="cut")["text"] == "cut \ufffd"

@@ -30,7 +30,7 @@ class Unreadable(InvalidInput):
 
 
 class Folder:
-    """Files are named by their path from the folder, with forward slashes."""
+    """Files are named by their path from the folder, with forward slashes. Names are UTF-8 in any locale."""
 
     def __init__(self, path: Path, scope: str) -> None:
         self.path = path
@@ -38,7 +38,10 @@ class Folder:
         self._scope = scope
 
     def absolute(self, file: str) -> str:
-        return self._prefix + file
+        return self._prefix + (file if file.isascii() else os.fsdecode(file.encode(errors="surrogateescape")))
+
+    def __truediv__(self, file: str) -> Path:
+        return Path(self.absolute(file))
 
     def create(self) -> None:
         for place in _WATCHED:
@@ -47,21 +50,21 @@ class Folder:
     def stamp(self, file: str) -> str | None:
         """Differs whenever the file may have changed. None if it is gone."""
         try:
-            return _stamp(os.stat(self._prefix + file))
+            return _stamp(os.stat(self.absolute(file)))
         except OSError:
             return None
 
     def written_at(self, file: str) -> float:
         """Infinite if it is gone."""
         try:
-            return os.stat(self._prefix + file).st_mtime
+            return os.stat(self.absolute(file)).st_mtime
         except OSError:
             return math.inf
 
     def stamp_if_holding(self, file: str, content: bytes) -> str | None:
         """The stamp of a file that mnemo has just written, unless someone has changed it since."""
         stamp = self.stamp(file)
-        with suppress(OSError), open(self._prefix + file, "rb") as written:
+        with suppress(OSError), open(self.absolute(file), "rb") as written:
             return stamp if written.read() == content else None
         return None
 
@@ -72,7 +75,7 @@ class Folder:
                 for entry in entries:
                     if _is_record(place, entry.name):
                         try:
-                            found[place + entry.name] = _stamp(entry.stat())
+                            found[place + _name(entry.name)] = _stamp(entry.stat())
                         except OSError:
                             continue
         return found
@@ -83,7 +86,7 @@ class Folder:
 
     def read(self, file: str) -> Memory | Episode:
         place, name = file[: file.rfind("/") + 1], file[file.rfind("/") + 1 :]
-        path = self.path / file
+        path = self / file
         try:
             stat = path.stat()
             if not path.is_file() or (place != EPISODES and stat.st_size > MAX_MEMORY_FILE_BYTES):
@@ -108,7 +111,7 @@ class Folder:
         for place in _WATCHED:
             with suppress(FileNotFoundError), os.scandir(self._prefix + place) as entries:
                 for entry in entries:
-                    file = place + entry.name
+                    file = place + _name(entry.name)
                     if (
                         entry.name[0] == "."
                         or file[-1] == "~"
@@ -133,17 +136,17 @@ class Folder:
         """None where the system cannot tell of changes without delay."""
         if sys.platform == "linux":
             with suppress(OSError):
-                return Watcher(self._prefix)
+                return Watcher(self)
         return None
 
 
 class Watcher:
     """The kernel queues an event within the write that causes it, so asking is exact, and near free."""
 
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, folder: Folder) -> None:
         from inotify_simple import INotify, flags
 
-        self._prefix = prefix
+        self._folder = folder
         self._events = INotify()
         self._lost = flags.Q_OVERFLOW | flags.IGNORED | flags.MOVE_SELF | flags.DELETE_SELF | flags.UNMOUNT
         changes = (
@@ -151,7 +154,7 @@ class Watcher:
         )
         mask = changes | flags.MOVE_SELF | flags.DELETE_SELF
         try:
-            self._places = {self._events.add_watch(prefix + place, mask): place for place in _WATCHED}
+            self._places = {self._events.add_watch(folder.absolute(place), mask): place for place in _WATCHED}
             self._links = {file for place in _WATCHED for file in self._links_in(place)}
             """The kernel reports no change to a file that a link leads to, so these are always looked at."""
         except OSError:
@@ -163,14 +166,16 @@ class Watcher:
         events = self._events.read(timeout=0)
         if any(event.mask & self._lost for event in events):
             return None
-        touched = ((self._places[event.wd], event.name) for event in events)
+        touched = ((self._places[event.wd], _name(event.name)) for event in events)
         files = self._links | {place + name for place, name in touched if _is_record(place, name)}
-        self._links = {file for file in files if os.path.islink(self._prefix + file)}
+        self._links = {file for file in files if os.path.islink(self._folder.absolute(file))}
         return files
 
     def _links_in(self, place: str) -> list[str]:
-        with os.scandir(self._prefix + place) as entries:
-            return [place + it.name for it in entries if it.is_symlink() and _is_record(place, it.name)]
+        with os.scandir(self._folder.absolute(place)) as entries:
+            return [
+                place + _name(it.name) for it in entries if it.is_symlink() and _is_record(place, it.name)
+            ]
 
     def close(self) -> None:
         self._events.close()
@@ -179,6 +184,10 @@ class Watcher:
 def is_nameable(file: str) -> bool:
     """False for a name whose bytes are not text, which neither SQLite nor a reply could hold."""
     return file.isascii() or file.encode(errors="replace").decode() == file
+
+
+def _name(listed: str) -> str:
+    return listed if listed.isascii() else os.fsencode(listed).decode(errors="surrogateescape")
 
 
 def _is_record(place: str, name: str) -> bool:

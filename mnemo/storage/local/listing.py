@@ -1,5 +1,6 @@
 """`MEMORY.md`: a store's strongest memories, for people to browse. Nothing reads it back."""
 
+import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -32,7 +33,7 @@ def _line(memory: Memory) -> str:
 
 @lru_cache(maxsize=1024)
 def _small_line(path: str, name: str, type: str, description: str, text: str) -> str:
-    file = quote(path.rpartition("/")[2].rpartition("\\")[2])
+    file = quote(os.fsencode(os.path.basename(path)))
     return f"- [{_plain(name)}]({file}) ({type}): {_plain(description or summary(text))}"
 
 

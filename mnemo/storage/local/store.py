@@ -139,7 +139,7 @@ class LocalStore(Ledger):
             contents: dict[Path, bytes] = {}
             moves, rendered, read = {}, {}, {}
             for file, memory in stored.items():
-                before, path = earlier.get(memory.id), self.folder.path / file
+                before, path = earlier.get(memory.id), self.folder / file
                 # Rewritten where it lies and then renamed, so that a crash never leaves two or none.
                 current = Path(before.path) if before and before.path else path
                 if before:
@@ -205,7 +205,7 @@ class LocalStore(Ledger):
                 for id in files:
                     with suppress(FileNotFoundError):
                         shutil.rmtree(self._versions(id))
-                remove_files([self.folder.path / file for file in files.values()])
+                remove_files([self.folder / file for file in files.values()])
                 with self.catalog.db.transaction():
                     for file in files.values():
                         self.catalog.remove(file)
@@ -222,7 +222,7 @@ class LocalStore(Ledger):
             }
             with self._changing(listed=False, scrub=scrub):
                 write_files(
-                    {self.folder.path / file: content for file, content in rendered.items()},
+                    {self.folder / file: content for file, content in rendered.items()},
                     once_staged=lambda: self.record_changes(actor, "episode", [e.id for e in clean]),
                 )
                 self._enter(stored, rendered)
@@ -367,7 +367,7 @@ class LocalStore(Ledger):
 
     def _episode_content(self, file: str, episode: Episode, personal: bool) -> bytes:
         with suppress(FileNotFoundError):
-            return rewriting.episode_rewritten((self.folder.path / file).read_bytes(), episode, personal)
+            return rewriting.episode_rewritten((self.folder / file).read_bytes(), episode, personal)
         return episode_file.render(episode)
 
     def _write_listing(self) -> bool:
