@@ -1,21 +1,23 @@
-"""Where a model's files are: in a folder of the user's, or in the Hugging Face cache."""
+"""A local model's files, in a folder of the user's or in the Hugging Face cache, and loading them once."""
 
 import json
 import os
 import re
 import sys
+import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import file_digest, sha256
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
-from mnemo.embedding.assets import place, staged
 from mnemo.embedding.protocol import Progress
-from mnemo.errors import ConfigError, ModelUnavailable
+from mnemo.errors import ConfigError, MnemoError, ModelUnavailable
+
+T = TypeVar("T")
 
 Wanted: TypeAlias = Sequence[Sequence[str]]
 """Files to have. Each entry lists alternatives, best first; a model may have none of them."""
@@ -23,13 +25,18 @@ Wanted: TypeAlias = Sequence[Sequence[str]]
 QUIET_SECONDS = 60
 """How long a Hub that timed out is left alone, so that each command does not wait for it again."""
 
+KEPT = 4
+"""Models held in memory. The one loaded longest ago makes room."""
+
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".onnx", ".onnx_data", ".data")
 _timeouts: dict[str, tuple[float, ModelUnavailable]] = {}
+_loaded: dict[object, Any] = {}
+_locks: dict[object, threading.Lock] = {}
 
 
 @dataclass(frozen=True, slots=True)
-class Folder:
+class ModelFolder:
     path: Path
     assets: Path
 
@@ -113,11 +120,7 @@ class Hub:
         report = {"error": "the download was interrupted", "timeout": False}
         with subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("download.py")), job],
-            env={
-                **env,
-                "HF_HUB_DISABLE_TELEMETRY": "1",
-                "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-            },
+            env=_download_env(env),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -141,7 +144,7 @@ class Hub:
             raise failure
 
 
-Source: TypeAlias = Folder | Hub
+Source: TypeAlias = ModelFolder | Hub
 
 
 def locate(model: str, env: Mapping[str, str], revision: str = "") -> Source:
@@ -152,7 +155,7 @@ def locate(model: str, env: Mapping[str, str], revision: str = "") -> Source:
         cache = env.get("HF_HUB_CACHE") or env.get("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
         return Hub(model, revision, _expand(cache, env), assets)
     if (path := _expand(model, env)).is_absolute():
-        return Folder(path, assets)
+        return ModelFolder(path, assets)
     raise ConfigError(
         f"The model {model!r} is neither a Hub name nor an absolute path.",
         "Set embedding.model to a name such as intfloat/e5-small-v2, or to a folder's full path.",
@@ -178,7 +181,72 @@ def _digest(state: tuple[tuple[Path, int, int, int], ...], assets: Path) -> str:
     return digest.hex()
 
 
+def _download_env(env: Mapping[str, str]) -> dict[str, str]:
+    from mnemo.embedding.http import proxy_url
+
+    names = ("http_proxy", "https_proxy", "all_proxy")
+    proxies = {name: proxy_url(value) for name, value in env.items() if value and name.lower() in names}
+    own = {"HF_HUB_DISABLE_TELEMETRY": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    if any(proxy.startswith("socks") for proxy in proxies.values()):
+        # Xet transfers have an HTTP client of their own. Without them, every byte takes the proxy.
+        own["HF_HUB_DISABLE_XET"] = "1"
+    return {**env, **proxies, **own}
+
+
 def _expand(path: str, env: Mapping[str, str]) -> Path:
     if path == "~" or path.startswith(("~/", "~\\")):
         return Path(env.get("HOME") or Path.home(), path[2:])
     return Path(path)
+
+
+def place(assets: Path, key: str) -> Path:
+    """The folder that keeps a costly thing made from a model's files, which `key` describes."""
+    return assets / sha256(os.fsencode(key)).hexdigest()[:32]
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A folder to fill, which then becomes `folder`, whole or not at all."""
+    from shutil import rmtree
+
+    partial = folder.with_suffix(f".{os.urandom(4).hex()}")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        for file in partial.iterdir():
+            with file.open("r+b") as content:
+                os.fsync(content)
+        rmtree(folder, ignore_errors=True)
+        partial.rename(folder)
+    finally:
+        rmtree(partial, ignore_errors=True)
+
+
+def shared(key: object, load: Callable[[], T]) -> T:
+    """The process's one copy. A failure is not remembered, and loading one model holds up no other."""
+    with _locks.setdefault(key, threading.Lock()):
+        if (found := _loaded.get(key)) is None:
+            found = _loaded[key] = load()
+            for oldest in list(_loaded)[:-KEPT]:
+                _loaded.pop(oldest, None)
+        return cast(T, found)
+
+
+@contextmanager
+def failures_of(source: Source) -> Iterator[None]:
+    """The libraries below raise anything from ValueError to a bare Exception for a damaged file."""
+    try:
+        yield
+    except MnemoError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0][:300].rstrip(".")
+        again = (
+            f"Delete {source.path} to download it again"
+            if isinstance(source, Hub)
+            else f"Check {source.path}"
+        )
+        raise ModelUnavailable(
+            f"The model {source.name} cannot be run: {type(error).__name__}: {cause}.",
+            f"{again}, or choose another model.",
+        ) from error

@@ -4,39 +4,61 @@ import json
 import re
 import time
 from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
-from http.client import HTTPException
-from typing import Any
-from urllib.error import HTTPError
-from urllib.parse import urlsplit
-from urllib.request import HTTPRedirectHandler, OpenerDirector, ProxyHandler, Request, build_opener
+from functools import cache
+from typing import TYPE_CHECKING, Any
+from urllib.parse import SplitResult, urlsplit
 
 from mnemo import __version__
 from mnemo.errors import MnemoError
 
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
 ATTEMPTS = 5
+"""For a server that fails or drops the connection. A rate limit is waited out for as long as patience lasts."""
 FIRST_WAIT = 0.25
 """Seconds before the second attempt when the server names no wait. It doubles each time."""
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_REFUSAL_BYTES = 65536
 
 
 class RequestFailed(MnemoError):
-    """`status` is the HTTP status, or None when no answer came; `said` is the start of the answer."""
+    """`status` is the HTTP status, or None when no answer came; `said` is the start of the answer.
+
+    `wait` is the seconds that the server asks for, 0 if it names none, and None if waiting cannot help.
+    """
 
     code = "request_failed"
 
-    def __init__(self, message: str, hint: str, status: int | None = None, said: str = "") -> None:
+    def __init__(
+        self, message: str, hint: str, status: int | None = None, said: str = "", wait: float | None = None
+    ) -> None:
         super().__init__(message, hint)
         self.status = status
         self.said = said
+        self.wait = wait
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    """A redirect would carry the key to a host that the user never named."""
+class Patience:
+    """The seconds that may still be spent waiting between attempts."""
 
-    def redirect_request(self, *_: Any) -> None:
-        return None
+    def __init__(self, seconds: float) -> None:
+        self.waits = 0
+        self._seconds = seconds
+
+    def wait_after(self, failure: RequestFailed) -> None:
+        """Sleeps until the next attempt is due, or raises `failure` if there is to be none."""
+        if failure.wait is None or (failure.status != 429 and self.waits >= ATTEMPTS - 1):
+            raise failure
+        wait = (
+            max(failure.wait, FIRST_WAIT) if failure.wait else min(FIRST_WAIT * 2**self.waits, self._seconds)
+        )
+        if not 0 < wait <= self._seconds:
+            raise failure
+        self.waits += 1
+        self._seconds -= wait
+        time.sleep(wait)
 
 
 def post_json(
@@ -48,84 +70,121 @@ def post_json(
     timeout: float = 120,
     patience: float = 90,
 ) -> Any:
+    """`post_once`, again after overload, server errors and dropped connections, for `patience` seconds."""
+    left = Patience(patience)
+    while True:
+        try:
+            return post_once(url, body, headers, env, timeout)
+        except RequestFailed as failure:
+            left.wait_after(failure)
+
+
+def post_once(
+    url: str, body: object, headers: Mapping[str, str], env: Mapping[str, str], timeout: float
+) -> Any:
     """The decoded reply. Raises `RequestFailed`, whose text never holds a header's value.
 
-    Overload, server errors and dropped connections are retried, with at most `patience` seconds of waiting
-    in all. A server that refuses the connection, or is silent for `timeout` seconds, is reported at once.
+    No redirect is followed: it would carry the key to a host that the user never named.
     """
-    opener, place = _opener(url, env)
+    import httpx2
+
+    parts = _checked(url)
+    place = f"{parts.scheme}://{parts.netloc}{parts.path}"
     if not all(value.isascii() and value.isprintable() for value in headers.values()):
         raise RequestFailed(
             f"The key for {place} holds characters that no key has.", "Set the variable again."
         )
     standard = {"Content-Type": "application/json", "User-Agent": f"mnemo/{__version__}"}
-    request = Request(url, json.dumps(body).encode(), {**standard, **headers})
-    for attempt in range(ATTEMPTS):
-        wait: float | None = FIRST_WAIT * 2**attempt
-        try:
-            with opener.open(request, timeout=timeout) as response:
+    try:
+        # The proxy is the caller's, which need not be the one in this process's environment.
+        client = httpx2.Client(
+            proxy=_proxy_for(parts, env), verify=_tls(parts.scheme), timeout=timeout, trust_env=False
+        )
+    except (ValueError, httpx2.InvalidURL):
+        raise RequestFailed(
+            f"The proxy for {place} cannot be used.", "Give it as http://, https:// or socks5://HOST:PORT."
+        ) from None
+    try:
+        with (
+            client,
+            client.stream("POST", url, content=json.dumps(body), headers={**standard, **headers}) as response,
+        ):
+            if response.is_success:
                 return json.loads(response.read())
-        except HTTPError as error:
-            with error:
-                text = error.read(65536).decode(errors="replace")
-            failure = _refusal(place, error.code, text, headers)
-            wait = (_asked_wait(error, text) or wait) if _passing(error.code, text) else None
-        except (OSError, HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            failure = RequestFailed(
-                f"No answer from {place}: {cause}.", "Check the URL, and that it is running."
-            )
-            if not isinstance(cause, ConnectionResetError | BrokenPipeError | HTTPException):
-                wait = None
-        except ValueError:
-            raise RequestFailed(f"The answer from {place} is not JSON.", "Check the URL.") from None
-        if wait is None or wait > patience or attempt == ATTEMPTS - 1:
-            break
-        patience -= wait
-        time.sleep(wait)
-    raise failure
+            text = next(response.iter_bytes(_REFUSAL_BYTES), b"").decode(errors="replace")
+            wait = _asked_wait(response.status_code, response.headers.get("Retry-After", ""), text)
+    except ValueError:
+        raise RequestFailed(f"The answer from {place} is not JSON.", "Check the URL.") from None
+    except Exception as error:  # A SOCKS proxy's faults come through as its own library's errors.
+        dropped = isinstance(error, httpx2.ReadError | httpx2.WriteError | httpx2.RemoteProtocolError)
+        raise RequestFailed(
+            f"No answer from {place}: {_without_keys(str(error), headers).rstrip('.') or type(error).__name__}.",
+            "Check the URL, and that it is running.",
+            wait=0 if dropped else None,
+        ) from None
+    raise _refusal(place, response.status_code, _without_keys(text, headers), wait)
 
 
-def _opener(url: str, env: Mapping[str, str]) -> tuple[OpenerDirector, str]:
-    """An opener that uses the caller's proxy, and the URL as it may be shown."""
+def proxy_url(value: str) -> str:
+    """As the HTTP client spells it. Desktops write `socks://`, and people leave the scheme out."""
+    return re.sub(r"^socks://", "socks5://", value, flags=re.I) if "://" in value else f"http://{value}"
+
+
+def _checked(url: str) -> SplitResult:
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.port != 0 and "@" not in parts.netloc
     except ValueError:
         valid = False
-    if not (valid and (host := parts.hostname) and re.fullmatch(r"[!-~]+", url)):
+    if not (valid and parts.hostname and re.fullmatch(r"[!-~]+", url)):
         raise RequestFailed("The endpoint's URL is not valid.", "Give http(s)://host/path, with no password.")
-    proxy, exempt = (
-        env.get(name) or env.get(name.upper(), "") for name in (f"{parts.scheme}_proxy", "no_proxy")
+    return parts
+
+
+def _proxy_for(url: SplitResult, env: Mapping[str, str]) -> str | None:
+    own, general, exempt = (
+        env.get(name) or env.get(name.upper(), "")
+        for name in (f"{url.scheme}_proxy", "all_proxy", "no_proxy")
     )
-    direct = host in _LOOPBACK or any(
-        name == "*" or f".{host}".endswith(f".{name.lstrip('.')}") for name in re.findall(r"[^,\s]+", exempt)
+    direct = url.hostname in _LOOPBACK or any(
+        name in ("*", url.netloc) or f".{url.hostname}".endswith(f".{name.lstrip('*.')}")
+        for name in re.findall(r"[^,\s]+", exempt)
     )
-    proxies = {parts.scheme: proxy} if proxy and not direct else {}
-    return build_opener(ProxyHandler(proxies), _NoRedirects), f"{parts.scheme}://{parts.netloc}{parts.path}"
+    return proxy_url(own or general) if (own or general) and not direct else None
 
 
-def _passing(status: int, text: str) -> bool:
-    return status in (408, 429, 500, 502, 503, 504, 529) and "insufficient_quota" not in text
+@cache
+def _tls(scheme: str) -> "SSLContext":
+    """Reading the system's certificates takes longer than a local server needs to answer."""
+    import ssl
+
+    return ssl.create_default_context() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-def _asked_wait(error: HTTPError, text: str) -> float:
-    """Seconds that the server asks for, in `Retry-After` or in Google's `retryDelay`; else 0."""
+def _asked_wait(status: int, retry_after: str, text: str) -> float | None:
+    """From `Retry-After`, or from Google's `retryDelay`."""
+    from email.utils import parsedate_to_datetime
+
+    if status not in (408, 429, 500, 502, 503, 504, 529) or "insufficient_quota" in text:
+        return None
     if delay := re.search(r'"retryDelay"\s*:\s*"(\d+(?:\.\d+)?)s"', text):
         return float(delay[1])
-    after = error.headers.get("Retry-After", "").strip()
-    if re.fullmatch(r"\d+(\.\d+)?", after):
-        return float(after)
+    if re.fullmatch(r"\d+(\.\d+)?", retry_after.strip()):
+        return float(retry_after)
     try:
-        return max(0, parsedate_to_datetime(after).timestamp() - time.time())
+        return max(0, parsedate_to_datetime(retry_after).timestamp() - time.time())
     except ValueError:
         return 0
 
 
-def _refusal(place: str, status: int, text: str, headers: Mapping[str, str]) -> RequestFailed:
+def _without_keys(text: str, headers: Mapping[str, str]) -> str:
     for value in headers.values():
         if secret := value.removeprefix("Bearer "):
             text = text.replace(secret, "***")
+    return text
+
+
+def _refusal(place: str, status: int, text: str, wait: float | None) -> RequestFailed:
     hints = {
         401: "Check the key in the variable that api_key_env names.",
         403: "Check that the key may use this model.",
@@ -134,4 +193,4 @@ def _refusal(place: str, status: int, text: str, headers: Mapping[str, str]) -> 
     }
     hint = hints.get(status, "Try again later." if status >= 500 else "Check the URL and the model's name.")
     said = " ".join(text.split())[:300]
-    return RequestFailed(f"{place} answered {status}: {said}", hint, status, said)
+    return RequestFailed(f"{place} answered {status}: {said}", hint, status, said, wait)

@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING, Protocol
 
 from mnemo.config import keys
 from mnemo.embedding.devices import choose_device, torch_folder
-from mnemo.embedding.files import Source, first, locate
-from mnemo.embedding.loading import failures_of, shared
+from mnemo.embedding.files import Source, failures_of, first, locate, shared
 from mnemo.embedding.protocol import Progress, Vectors, space_name
 from mnemo.embedding.recipe import FILES, Recipe, read_recipe
 from mnemo.errors import ConfigError, MissingExtra, ModelUnavailable
 
 if TYPE_CHECKING:
-    from mnemo.embedding.pooling import Head
-    from mnemo.embedding.tokens import Tokens
+    from mnemo.embedding.encoding import Head, Tokens
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
@@ -70,7 +68,9 @@ class LocalEmbedder:
     def model(self) -> str:
         return space_name(self._identity, self._config.document_prefix)
 
-    def embed(self, texts: Sequence[str], progress: Progress | None = None) -> Vectors:
+    def embed(
+        self, texts: Sequence[str], progress: Progress | None = None, *, hurried: bool = False
+    ) -> Vectors:
         if len(texts) >= BULK and self._gpu_usable() and self._worth_starting(texts):
             try:
                 return self._run("torch", self._device, texts, False, progress)
@@ -137,8 +137,7 @@ class LocalEmbedder:
             folder = source.fetch([*([name] for name in FILES), weights], self._env, progress)
             recipe, graph = read_recipe(folder, source.name), first(folder, GRAPHS)
 
-        from mnemo.embedding.pooling import Head
-        from mnemo.embedding.tokens import Tokens
+        from mnemo.embedding.encoding import Head, Tokens
 
         tokens = Tokens(folder, recipe.max_tokens)
         runner = _onnx_engine(source, folder, graph, tokens, recipe) if engine == "onnx" else None

@@ -15,12 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Encoding
 
-from mnemo.embedding.assets import place, staged
-from mnemo.embedding.files import Source
-from mnemo.embedding.pooling import pool
+from mnemo.embedding.encoding import Tokens, pool
+from mnemo.embedding.files import Source, place, staged
 from mnemo.embedding.protocol import Vectors
 from mnemo.embedding.recipe import Recipe, read_json
-from mnemo.embedding.tokens import Tokens
 
 # Its wheels report usage to their maker unless this is set before they load.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -33,7 +31,7 @@ R = TypeVar("R")
 CONVERTER_VERSION = 1
 
 
-class Graph:
+class OnnxGraph:
     """One run uses one core, so no thread pool idles or spins. Safe across threads."""
 
     def __init__(self, model: Path | bytes, *, save_as: Path | None = None, saved: bool = False) -> None:
@@ -70,7 +68,7 @@ class Graph:
 
 
 class OnnxEngine:
-    def __init__(self, graph: Graph, tokens: Tokens, recipe: Recipe) -> None:
+    def __init__(self, graph: OnnxGraph, tokens: Tokens, recipe: Recipe) -> None:
         self._graph = graph
         self._tokens = tokens
         self._modes = recipe.pooling
@@ -96,12 +94,12 @@ def convertible(folder: Path) -> bool:
     )
 
 
-def published(source: Source, graph: Path) -> Graph:
+def published(source: Source, graph: Path) -> OnnxGraph:
     """A model's own graph. No prepared copy is kept of a full-precision one, which may take gigabytes."""
-    return _prepared(source, graph, lambda: graph) if "quantized" in graph.name else Graph(graph)
+    return _prepared(source, graph, lambda: graph) if "quantized" in graph.name else OnnxGraph(graph)
 
 
-def converted(source: Source, folder: Path) -> Graph:
+def converted(source: Source, folder: Path) -> OnnxGraph:
     """The graph of a model that is published without one."""
 
     def convert() -> bytes:
@@ -112,7 +110,7 @@ def converted(source: Source, folder: Path) -> Graph:
     return _prepared(source, folder, convert)
 
 
-def _prepared(source: Source, origin: Path, original: Callable[[], Path | bytes]) -> Graph:
+def _prepared(source: Source, origin: Path, original: Callable[[], Path | bytes]) -> OnnxGraph:
     """Loads an optimised copy whose weights are mapped, not read: a third of the time, and less memory.
 
     The copy is made when it is missing or will not load. Where it cannot be kept, the original is used.
@@ -120,13 +118,13 @@ def _prepared(source: Source, origin: Path, original: Callable[[], Path | bytes]
     key = f"{CONVERTER_VERSION} {onnxruntime.__version__} {platform.machine()} {source.identity()} {origin}"
     copy = place(source.assets, key) / "model.onnx"
     with suppress(Exception):  # ONNX Runtime's errors share no narrower base.
-        return Graph(copy, saved=True)
+        return OnnxGraph(copy, saved=True)
     model = original()
     with suppress(Exception):
         with staged(copy.parent) as folder:
-            Graph(model, save_as=folder / copy.name)
-        return Graph(copy, saved=True)
-    return Graph(model)
+            OnnxGraph(model, save_as=folder / copy.name)
+        return OnnxGraph(copy, saved=True)
+    return OnnxGraph(model)
 
 
 def on_every_core(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

@@ -21,8 +21,10 @@ class Embedder(Protocol):
     def model(self) -> str:
         """Names the vector space, without loading anything. Vectors of two spaces are never mixed."""
 
-    def embed(self, texts: Sequence[str], progress: Progress | None = None) -> Vectors:
-        """One row for each stored text, in order."""
+    def embed(
+        self, texts: Sequence[str], progress: Progress | None = None, *, hurried: bool = False
+    ) -> Vectors:
+        """One row for each stored text, in order. When `hurried`, a busy endpoint is given only seconds."""
 
     def embed_cue(self, cue: str, progress: Progress | None = None) -> Vectors:
         """The vector of one query."""
@@ -31,3 +33,13 @@ class Embedder(Protocol):
 def space_name(model: str, document_prefix: str) -> str:
     """A prefix that the user sets changes every stored vector, so it is part of the space's name."""
     return f"{model} +{document_prefix!r}" if document_prefix else model
+
+
+def unit(vectors: Vectors) -> Vectors:
+    """Raises ValueError for rows that have no direction, which would poison every ranking."""
+    import numpy as np
+
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    if not (vectors.ndim == 2 and np.isfinite(lengths).all() and lengths.all()):
+        raise ValueError("a vector is zero or not finite")
+    return np.asarray(vectors / lengths, np.float32)

@@ -1,22 +1,33 @@
 """The embedder for models behind an HTTP endpoint: Ollama, OpenAI and its imitators, Voyage and Gemini."""
 
 import re
+from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, islice
 from typing import Any
 from urllib.parse import quote
 
 from mnemo.config import keys
-from mnemo.embedding.protocol import Progress, Vectors, space_name
+from mnemo.embedding.http import Patience, RequestFailed, post_once
+from mnemo.embedding.protocol import Progress, Vectors, space_name, unit
 from mnemo.embedding.recipe import known_prefixes
 from mnemo.errors import ModelUnavailable
 
 FEW = 8
-"""Texts that someone is waiting for. They get seconds of retries, where bulk work gets minutes."""
+"""Someone is taken to be waiting for this many texts, or fewer."""
+HURRIED, BULK = (20, 5), (300, 120)
+"""Seconds for an answer, and seconds of waiting between attempts: in all, or for each request of bulk work."""
+GROW_AFTER = 8
+"""Requests accepted in a row, after which a batch that was halved is doubled again."""
 
 SHORTEST_CUT = 256
 
 _TOO_BIG = re.compile(r"batch|tokens|too (long|large|many)|length|at most|exceed|maximum", re.I)
+_OVER_THE_WHOLE_RATE = re.compile(r"too (large|big)|must be reduced", re.I)
+_TOKENS = re.compile(r"token|TPM", re.I)
+_REQUESTS = re.compile(r"requests?[ _]?per|RP[MD]\b", re.I)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +43,7 @@ class Api:
     text_bytes: int
     body: Callable[[str, list[str], bool], dict[str, Any]]
     vectors: Callable[[Any], list[Any]]
+    key_variable: str = ""
     key_header: str = "Authorization"
     key_scheme: str = "Bearer "
 
@@ -77,6 +89,7 @@ APIS = {
         origin="https://api.openai.com",
         root="/v1",
         route="/embeddings",
+        key_variable="OPENAI_API_KEY",
         default_model="text-embedding-3-small",
         batch_texts=512,
         batch_bytes=300_000,
@@ -88,6 +101,7 @@ APIS = {
         origin="https://api.voyageai.com",
         root="/v1",
         route="/embeddings",
+        key_variable="VOYAGE_API_KEY",
         default_model="voyage-4",
         batch_texts=1000,
         batch_bytes=110_000,  # The service adds a prompt to each text.
@@ -99,6 +113,7 @@ APIS = {
         origin="https://generativelanguage.googleapis.com",
         root="/v1beta",
         route="/models/{model}:batchEmbedContents",
+        key_variable="GEMINI_API_KEY",
         default_model="gemini-embedding-001",
         batch_texts=100,
         batch_bytes=300_000,
@@ -120,38 +135,38 @@ class RemoteEmbedder:
         if config.provider == "gemini":
             self._name = self._name.removeprefix("models/")
         self._url = self._endpoint(config.url or self._api.origin)
+        self._batch_texts = self._api.batch_texts
 
     @property
     def model(self) -> str:
         name = f"{self._config.provider}:{self._name}"
-        if self._url != self._endpoint(self._api.origin):
+        if not self._is_usual_endpoint():
             # Many servers ignore the model's name and use the one they were started with.
             name += "@" + re.sub(r"^\w+://(.*@)?", "", self._url).partition("/")[0]
         return space_name(name, self._config.document_prefix)
 
-    def embed(self, texts: Sequence[str], progress: Progress | None = None) -> Vectors:
+    def embed(
+        self, texts: Sequence[str], progress: Progress | None = None, *, hurried: bool = False
+    ) -> Vectors:
         prefix = self._config.document_prefix or known_prefixes(self._name)[1]
-        return self._embed([prefix + text for text in texts], False, progress)
+        return self._embed([prefix + text for text in texts], False, hurried or len(texts) <= FEW, progress)
 
     def embed_cue(self, cue: str, progress: Progress | None = None) -> Vectors:
         prefix = self._config.query_prefix or known_prefixes(self._name)[0]
-        return self._embed([prefix + cue], True, None).reshape(-1)
+        return self._embed([prefix + cue], True, True, None).reshape(-1)
 
-    def _embed(self, texts: list[str], cue: bool, progress: Progress | None) -> Vectors:
+    def _embed(self, texts: list[str], cue: bool, hurried: bool, progress: Progress | None) -> Vectors:
         import numpy as np
-
-        from mnemo.embedding.http import RequestFailed
-        from mnemo.embedding.pooling import unit
 
         if not texts:
             return np.zeros((0, 0), np.float32)
         blocks: list[Vectors] = []
-        done, few = 0, len(texts) <= FEW
+        done = 0
         try:
-            for batch in self._batches(texts):
-                blocks.append(unit(np.array(self._request(batch, cue, few), np.float32)))
-                done += len(batch)
-                if progress and not few:
+            for vectors in self._answers(deque(map(self._cut, texts)), cue, hurried):
+                blocks.append(unit(np.array(vectors, np.float32)))
+                done += len(vectors)
+                if progress and len(texts) > FEW:
                     progress("Embedding", done, len(texts))
             return np.concatenate(blocks)
         except RequestFailed as error:
@@ -162,42 +177,48 @@ class RemoteEmbedder:
                 "Check that embedding.provider matches the server at embedding.url.",
             ) from error
 
-    def _batches(self, texts: list[str]) -> Iterator[list[str]]:
-        batch: list[str] = []
-        size = 0
-        for text in texts:
-            # An empty text is refused by the services.
-            encoded = text[: self._api.text_bytes].encode(errors="replace")[: self._api.text_bytes] or b" "
-            if len(batch) >= self._api.batch_texts or size + len(encoded) > self._api.batch_bytes:
-                yield batch
-                batch, size = [], 0
-            batch.append(encoded.decode(errors="ignore"))
-            size += len(encoded)
-        yield batch
+    def _answers(self, left: deque[str], cue: bool, hurried: bool) -> Iterator[list[Any]]:
+        """Each request's vectors, in order. Servers and accounts have limits of their own, found by halving."""
+        timeout, seconds = HURRIED if hurried else BULK
+        patience, accepted = Patience(seconds), 0
+        while left:
+            batch = self._next_batch(left)
+            body = self._api.body(self._name, batch, cue)
+            try:
+                vectors = self._api.vectors(post_once(self._url, body, self._headers(), self._env, timeout))
+            except RequestFailed as failure:
+                accepted = 0
+                if not _is_too_big(failure) or (len(batch) == 1 and len(batch[0]) <= SHORTEST_CUT):
+                    patience.wait_after(failure)
+                    if not _may_be_token_rate(failure, patience):
+                        continue
+                elif len(batch) == 1:
+                    left[0] = batch[0][: len(batch[0]) // 2]
+                self._batch_texts = max(1, len(batch) // 2)
+                continue
+            if len(vectors) != len(batch):
+                raise ValueError("wrong number of vectors")
+            for _ in batch:
+                left.popleft()
+            yield vectors
+            accepted += 1
+            if accepted % GROW_AFTER == 0:
+                self._batch_texts = min(2 * self._batch_texts, self._api.batch_texts)
+            if not hurried:
+                patience = Patience(seconds)
 
-    def _request(self, texts: list[str], cue: bool, few: bool) -> list[Any]:
-        """What a server finds too big is halved: compatible servers have limits of their own."""
-        from mnemo.embedding.http import RequestFailed, post_json
+    def _cut(self, text: str) -> str:
+        """An empty text is refused by the services."""
+        most = self._api.text_bytes
+        return text[:most].encode(errors="replace")[:most].decode(errors="ignore") or " "
 
-        body = self._api.body(self._name, texts, cue)
-        timeout, patience = (20, 5) if few else (300, 120)
-        try:
-            reply = post_json(self._url, body, self._headers(), self._env, timeout=timeout, patience=patience)
-        except RequestFailed as error:
-            if not (error.status == 413 or (error.status in (400, 422, 500) and _TOO_BIG.search(error.said))):
-                raise
-            if half := len(texts) // 2:
-                return self._request(texts[:half], cue, few) + self._request(texts[half:], cue, few)
-            if len(texts[0]) <= SHORTEST_CUT:
-                raise
-            return self._request([texts[0][: len(texts[0]) // 2]], cue, few)
-        vectors = self._api.vectors(reply)
-        if len(vectors) != len(texts):
-            raise ValueError("wrong number of vectors")
-        return vectors
+    def _next_batch(self, left: deque[str]) -> list[str]:
+        batch = list(islice(left, self._batch_texts))
+        return batch[: bisect_right(list(accumulate(len(t.encode()) for t in batch)), self._api.batch_bytes)]
 
     def _headers(self) -> dict[str, str]:
-        variable = self._config.api_key_env
+        """A service's usual variable is read only for that service, never for an endpoint that imitates it."""
+        variable = self._config.api_key_env or (self._api.key_variable if self._is_usual_endpoint() else "")
         if key := self._env.get(variable, "").strip():
             return {self._api.key_header: self._api.key_scheme + key}
         if variable:
@@ -207,12 +228,10 @@ class RemoteEmbedder:
                 f"The environment variable {shown} is not set.",
                 "Put the key in that variable; embedding.api_key_env holds only the variable's name.",
             )
-        if self._url.startswith("https:") and self._url == self._endpoint(self._api.origin):
-            raise ModelUnavailable(
-                f"{self._config.provider} needs a key, and none is configured.",
-                "Set embedding.api_key_env to the name of the environment variable that holds it.",
-            )
         return {}
+
+    def _is_usual_endpoint(self) -> bool:
+        return self._url == self._endpoint(self._api.origin)
 
     def _endpoint(self, url: str) -> str:
         """From an origin, an API root or the endpoint itself, as people variously write them."""
@@ -224,3 +243,22 @@ class RemoteEmbedder:
         elif self._config.provider == "ollama" and not base.endswith(("/api", route)):
             base = base.removesuffix("/v1") + self._api.root
         return base.removesuffix(route) + route + mark + query
+
+
+def _is_too_big(failure: RequestFailed) -> bool:
+    """No wait would get this request through."""
+    if failure.status == 429:
+        return failure.wait is not None and bool(_OVER_THE_WHOLE_RATE.search(failure.said))
+    return failure.status == 413 or (
+        failure.status in (400, 422, 500) and bool(_TOO_BIG.search(failure.said))
+    )
+
+
+def _may_be_token_rate(failure: RequestFailed, patience: Patience) -> bool:
+    """Smaller requests help against a limit on tokens, and make one on requests worse.
+
+    A refusal that names neither counts once a wait has not cured it.
+    """
+    if failure.status != 429:
+        return False
+    return bool(_TOKENS.search(failure.said) or (patience.waits > 1 and not _REQUESTS.search(failure.said)))

@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from mnemo.embedding.files import Source, locate
-from mnemo.embedding.loading import failures_of, shared
+from mnemo.embedding.files import Source, failures_of, locate, shared
 from mnemo.embedding.protocol import Progress
 
 if TYPE_CHECKING:
-    from mnemo.embedding.onnx_engine import Graph
-    from mnemo.embedding.tokens import Tokens
+    from mnemo.embedding.encoding import Tokens
+    from mnemo.embedding.onnx_engine import OnnxGraph
 
 MODEL = "cross-encoder/ms-marco-MiniLM-L6-v2"
 REVISION = "233902d25c440f23af6f7d6e94d2946bac0bee0a"
@@ -34,9 +33,9 @@ def rerank(
         return list(on_every_core(lambda text: graph(tokens.encode(cue, text)).item(), texts))
 
 
-def _load(source: Source, env: Mapping[str, str], progress: Progress | None) -> "tuple[Tokens, Graph]":
+def _load(source: Source, env: Mapping[str, str], progress: Progress | None) -> "tuple[Tokens, OnnxGraph]":
     folder = source.fetch([["config.json"], ["tokenizer.json"], ["model.safetensors"]], env, progress)
+    from mnemo.embedding.encoding import Tokens
     from mnemo.embedding.onnx_engine import converted
-    from mnemo.embedding.tokens import Tokens
 
     return Tokens(folder, MAX_TOKENS), converted(source, folder)

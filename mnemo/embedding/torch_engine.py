@@ -12,10 +12,9 @@ from tokenizers import Encoding
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mnemo.embedding.devices import absent
-from mnemo.embedding.pooling import pool
+from mnemo.embedding.encoding import Tokens, pool
 from mnemo.embedding.protocol import Vectors
 from mnemo.embedding.recipe import Recipe, read_json
-from mnemo.embedding.tokens import Tokens
 
 BATCH_TOKENS = {"cpu": 1024, "mps": 16_384, "cuda": 65_536}
 WINDOW = {"cpu": 256, "mps": 2048, "cuda": 8192}

@@ -2,6 +2,9 @@
 
 import json
 import os
+import select
+import socket
+import socketserver
 import threading
 import zlib
 from contextlib import contextmanager
@@ -25,7 +28,8 @@ KEY = "sk-local-0123456789"
 
 
 def embedder(env=None, **settings):
-    return open_embedder(Embedding(**settings), {**os.environ, "TEST_KEY": KEY, **(env or {})})
+    inherited = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    return open_embedder(Embedding(**settings), {**inherited, "TEST_KEY": KEY, **(env or {})})
 
 
 def write_json(folder, files):
@@ -96,10 +100,36 @@ def serving(answer):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with _running(ThreadingHTTPServer, Handler) as address:
+        yield f"http://{address}"
+
+
+@contextmanager
+def socks_proxy(url):
+    """Yields the address of a SOCKS 5 proxy that leads only to the local `url`, and a list of its connections."""
+    port, connections = int(url.rpartition(":")[2]), []
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            client = self.request
+            client.recv(256)
+            client.sendall(b"\5\0")
+            connections.append(client.recv(512))
+            with socket.create_connection(("127.0.0.1", port)) as server:
+                client.sendall(b"\5\0\0\1" + bytes(6))
+                while data := (source := select.select([client, server], [], [])[0][0]).recv(65536):
+                    (server if source is client else client).sendall(data)
+
+    with _running(socketserver.ThreadingTCPServer, Handler) as address:
+        yield address, connections
+
+
+@contextmanager
+def _running(kind, handler):
+    with kind(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"127.0.0.1:{server.server_address[1]}"
         finally:
             server.shutdown()
 

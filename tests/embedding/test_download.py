@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from mnemo.errors import ModelUnavailable
-from tests.embedding.parts import embedder, serving, tiny_model
+from tests.embedding.parts import embedder, serving, socks_proxy, tiny_model
 
 COMMIT = "c" * 40
 
@@ -82,3 +82,13 @@ def test_another_programs_copy_is_used_offline_only_if_it_has_the_pooling(hub, t
         model.embed_cue("cat")
     tiny_model(snapshot)
     assert model.embed_cue("cat").shape == (32,)
+
+
+@pytest.mark.parametrize(
+    ("variable", "scheme"), [("ALL_PROXY", "socks5"), ("http_proxy", "socks5h"), ("all_proxy", "socks")]
+)
+def test_a_first_download_goes_through_a_socks_proxy(hub, variable, scheme):
+    with socks_proxy(hub.env["HF_ENDPOINT"]) as (address, connections):
+        env = {**hub.env, variable: f"{scheme}://{address}"}
+        assert embedder(env, model="acme/tiny").embed_cue("cat").shape == (32,)
+    assert len(connections) == hub.requests > 0

@@ -12,9 +12,9 @@ from safetensors.numpy import load_file, save_file
 
 from mnemo.embedding import local
 from mnemo.embedding.convert import to_onnx
-from mnemo.embedding.onnx_engine import Graph
+from mnemo.embedding.encoding import Tokens
+from mnemo.embedding.onnx_engine import OnnxGraph
 from mnemo.embedding.rerank import rerank
-from mnemo.embedding.tokens import Tokens
 from mnemo.errors import ConfigError, ModelUnavailable
 from tests.embedding.parts import WIDTH, embedder, module, needs_torch, tiny_model, write_json
 
@@ -32,7 +32,7 @@ def cosine(one, other):
 
 
 def token_states(folder, text):
-    return Graph(to_onnx(folder))(Tokens(folder, 16).encode(text))[0]
+    return OnnxGraph(to_onnx(folder))(Tokens(folder, 16).encode(text))[0]
 
 
 def test_nothing_heavy_is_imported_before_use_and_never_torch():

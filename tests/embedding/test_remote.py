@@ -1,5 +1,7 @@
 """The four endpoints, against local servers."""
 
+from collections import Counter
+from dataclasses import replace
 from email.utils import formatdate
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 from mnemo.embedding import http
 from mnemo.embedding.remote import APIS
 from mnemo.errors import ModelUnavailable
-from tests.embedding.parts import KEY, bag_of_words, embedder, service, serving
+from tests.embedding.parts import KEY, bag_of_words, embedder, service, serving, socks_proxy
 
 
 @pytest.fixture
@@ -128,7 +130,7 @@ def test_a_server_that_is_down_is_reported_at_once(waits):
     assert not waits
 
 
-def test_a_key_comes_only_from_the_named_variable(openai):
+def test_another_endpoint_gets_a_key_only_from_the_named_variable(openai):
     with pytest.raises(ModelUnavailable, match="401"):
         embedder({"OPENAI_API_KEY": KEY}, **{**openai.settings, "api_key_env": ""}).embed_cue("x")
     assert "Authorization" not in openai.requests[0].headers
@@ -165,3 +167,75 @@ def test_a_local_server_is_not_reached_through_a_proxy(openai):
 def test_a_url_that_is_not_http_is_refused(tmp_path):
     with pytest.raises(ModelUnavailable, match="not valid"):
         embedder(provider="ollama", url=tmp_path.as_uri()).embed_cue("x")
+
+
+class TokenRate:
+    """Refuses what would take a minute's bytes over the limit. Its clock is the time that was waited."""
+
+    def __init__(self, server, waits, limit, too_large, exhausted):
+        self.server, self.waits, self.limit = server, waits, limit
+        self.too_large, self.exhausted = too_large, exhausted
+        self.used = Counter()
+        self.requests = 0
+
+    def __call__(self, request):
+        self.requests += 1
+        size, minute = sum(map(len, self.server.texts(request))), sum(self.waits) // 60
+        if self.used[minute] + size > self.limit:
+            return 429, {}, {"error": self.too_large if size > self.limit else self.exhausted}
+        self.used[minute] += size
+        return self.server(request)
+
+
+@pytest.mark.parametrize(
+    ("too_large", "exhausted"),
+    [
+        ("Request too large on tokens per min (TPM)", "Rate limit reached on tokens per min (TPM)"),
+        ("You have reduced rate limits of 3 RPM and 10K TPM",) * 2,
+        ("Resource has been exhausted",) * 2,
+    ],
+)
+def test_a_job_over_the_token_rate_gets_through_in_smaller_batches(openai, waits, too_large, exhausted):
+    texts = [f"note {n} ".ljust(100, "x") for n in range(400)]
+    rate = TokenRate(openai, waits, 10_000, too_large, exhausted)
+    with serving(rate) as url:
+        vectors = embedder(**openai.settings | {"url": url}).embed(texts)
+    assert np.array_equal(vectors, embedder(**openai.settings).embed(texts))
+    assert rate.requests < len(texts) / 2 and sum(waits) < 2 * 4 * 60
+
+
+def test_a_limit_on_requests_is_waited_out_with_the_whole_batch(openai, waits):
+    openai.faults = [(429, {}, {"error": "Rate limit reached on requests per min (RPM)"})] * 8
+    embedder(**openai.settings).embed(["x"] * 20)
+    assert {len(openai.texts(request)) for request in openai.requests} == {20}
+
+
+@pytest.mark.parametrize(("texts", "hurried", "seconds"), [(1, False, 5), (20, True, 5), (20, False, 120)])
+def test_a_rate_limit_gets_all_the_documented_patience_and_no_more(openai, waits, texts, hurried, seconds):
+    openai.faults = [(429, {}, {})] * 50
+    with pytest.raises(ModelUnavailable, match="429"):
+        embedder(**openai.settings).embed(["x"] * texts, hurried=hurried)
+    assert sum(waits) == seconds
+
+
+@pytest.mark.parametrize("provider", ["openai", "voyage", "gemini"])
+def test_with_no_variable_named_a_service_gets_its_usual_key(provider, monkeypatch):
+    variable = f"{provider.upper()}_API_KEY"
+    with service(provider) as server:
+        monkeypatch.setitem(APIS, provider, replace(APIS[provider], origin=server.settings["url"]))
+        assert embedder({variable: KEY}, provider=provider).embed_cue("x").any()
+        with pytest.raises(ModelUnavailable, match=f"{variable} is not set"):
+            embedder({variable: ""}, provider=provider).embed_cue("x")
+
+
+def test_an_endpoint_is_reached_through_the_callers_proxy(openai, monkeypatch):
+    monkeypatch.setattr(http, "_LOOPBACK", ())
+    with socks_proxy(openai.settings["url"]) as (address, connections):
+        env = {"ALL_PROXY": f"socks://{address}"}
+        assert embedder(env | {"no_proxy": "127.0.0.1"}, **openai.settings).embed_cue("x").any()
+        assert not connections
+        assert embedder(env, **openai.settings).embed_cue("x").any()
+        assert connections
+        with pytest.raises(ModelUnavailable, match=r"proxy .* cannot be used") as failure:
+            embedder({"http_proxy": f"ftp://me:hunter2@{address}"}, **openai.settings).embed_cue("x")
+        assert "hunter2" not in str(failure.value)

@@ -1,16 +1,43 @@
-"""From token states to one unit vector, as sentence-transformers defines each step."""
+"""The steps around a transformer, as sentence-transformers defines them: text to tokens, and states to a vector."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from tokenizers import Encoding, Tokenizer
 
-from mnemo.embedding.protocol import Vectors
+from mnemo.embedding.protocol import Vectors, unit
 from mnemo.embedding.recipe import Recipe, read_json
 
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {"Identity": lambda values: values, "Tanh": np.tanh}
+
+CHARACTERS_PER_TOKEN = 16
+"""More than real text averages. Cutting here first keeps a huge text from being tokenized whole."""
+
+
+class Tokens:
+    def __init__(self, folder: Path, max_tokens: int) -> None:
+        self._tokenizer = Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
+        # The file's own settings are its exporter's: the default model's pads and cuts everything to 128.
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(max_tokens)
+        self._characters = max_tokens * CHARACTERS_PER_TOKEN
+
+    def encode(self, text: str, second: str | None = None) -> Encoding:
+        return self._tokenizer.encode(self._cut(text), None if second is None else self._cut(second))
+
+    def encode_all(self, texts: Sequence[str]) -> list[Encoding]:
+        """The same, on every core."""
+        return list(self._tokenizer.encode_batch_fast([self._cut(text) for text in texts]))
+
+    def _cut(self, text: str) -> str:
+        if len(text) > self._characters:
+            # Padding must not push the words out of reach.
+            text = " ".join(text[: self._characters * 16].split())[: self._characters]
+        # The tokenizer refuses lone surrogates, which JSON and file names can hold.
+        return text.encode(errors="replace").decode()
 
 
 def pool(states: Any, mask: NDArray[np.int64], skip: int, modes: tuple[str, ...], xp: Any = np) -> Any:
@@ -65,14 +92,6 @@ class Head:
         for layer in self._layers:
             pooled = layer(pooled)
         return unit(pooled)
-
-
-def unit(vectors: Vectors) -> Vectors:
-    """Raises ValueError for rows that have no direction, which would poison every ranking."""
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    if not (vectors.ndim == 2 and np.isfinite(lengths).all() and lengths.all()):
-        raise ValueError("a vector is zero or not finite")
-    return np.asarray(vectors / lengths, np.float32)
 
 
 def _dense(folder: Path) -> Callable[[Vectors], Vectors]:
