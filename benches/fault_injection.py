@@ -92,7 +92,7 @@ class WordVectors:
 
     model = "word-vectors"
 
-    def embed(self, texts: Sequence[str], progress: object = None) -> np.ndarray:
+    def embed(self, texts: Sequence[str], progress: object = None, **_: object) -> np.ndarray:
         vectors = np.full((len(texts), 64), 0.01, np.float32)
         for row, text in enumerate(texts):
             for term in terms(text):

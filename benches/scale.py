@@ -67,7 +67,7 @@ def standing_in(cache: Path, size: int) -> Iterator[None]:
     """Answer for the model with stand-in vectors, so that a large store is built in minutes."""
     load = functools.cache(lambda: (StandIns(cache, size), {t: n for n, t in enumerate(corpus.texts(size))}))
 
-    def embed(_workspace: Workspace, texts: Sequence[str], _progress: object = None) -> Vectors:
+    def embed(_workspace: Workspace, texts: Sequence[str], _progress: object = None, **_: object) -> Vectors:
         source, numbers = load()
         # A memory is embedded behind a few words that name its type.
         known = [numbers.get(text, numbers.get(text.partition(": ")[2])) for text in texts]

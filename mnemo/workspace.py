@@ -18,6 +18,8 @@ from mnemo.storage.choose import open_backend, user_in_store
 from mnemo.storage.home import Home
 
 EMBED_BATCH = 2048
+_HURRIED_LIMIT = 256
+"""Embedding that is limited to so few passages is part of a cue or a write, and someone is waiting for it."""
 
 
 class Workspace:
@@ -148,8 +150,12 @@ class Workspace:
         """None for keyword-only use, and for the rest of this call once the model has failed."""
         return open_embedder(self.config.embedding, self.env)
 
-    def embed(self, texts: list[str], progress: Progress | None = None) -> "Vectors | None":
-        return self._with_model(lambda embedder: embedder.embed(texts, progress or self.progress))
+    def embed(
+        self, texts: list[str], progress: Progress | None = None, *, hurried: bool = False
+    ) -> "Vectors | None":
+        return self._with_model(
+            lambda embedder: embedder.embed(texts, progress or self.progress, hurried=hurried)
+        )
 
     def embed_cue(self, cue: str) -> "Vectors | None":
         return self._with_model(lambda embedder: embedder.embed_cue(cue, self.progress))
@@ -168,7 +174,9 @@ class Workspace:
             total = total if limit is None else min(total, limit)
             while done < total and (pending := index.pending(min(EMBED_BATCH, total - done))):
                 vectors = self.embed(
-                    [text for _, text in pending], self.overall_progress(done, len(pending), total)
+                    [text for _, text in pending],
+                    self.overall_progress(done, len(pending), total),
+                    hurried=limit is not None and limit <= _HURRIED_LIMIT,
                 )
                 if vectors is None:
                     return done

@@ -11,7 +11,10 @@ EXPLANATIONS = {
     "storage.root": "The folder that holds the memories. Empty means the home itself.",
     "storage.backend": '"local" keeps files on this machine. "postgres" shares a database with a team.',
     "storage.url_env": "The environment variable that holds the PostgreSQL connection string.",
-    "storage.user": "Your name in the journal and in a shared database. Empty means your login name.",
+    "storage.user": (
+        "Your name in the journal and in a shared database. Empty means your login name, which a database "
+        "keeps apart from the same name under another role."
+    ),
     "embedding.provider": (
         'What computes vectors: "onnx" or "torch" on this machine; "ollama", "openai", "voyage" or "gemini" '
         'over HTTP; "none" searches by keyword only.'
@@ -19,7 +22,10 @@ EXPLANATIONS = {
     "embedding.model": "Empty means the provider's default. After a change, everything is embedded again.",
     "embedding.device": '"auto", "cpu", "cuda" or "mps".',
     "embedding.url": "The endpoint of an HTTP provider. Empty means its usual one.",
-    "embedding.api_key_env": "The variable that holds the provider's key. Empty means its usual one.",
+    "embedding.api_key_env": (
+        "The variable that holds the provider's key. Empty means OPENAI_API_KEY, VOYAGE_API_KEY or "
+        "GEMINI_API_KEY for the provider's own endpoint, and no key for another."
+    ),
     "embedding.query_prefix": "Put before each cue. Empty means whatever the model asks for.",
     "embedding.document_prefix": "Put before each stored text. Empty means whatever the model asks for.",
     "recall.budget": "Characters of text in one reply of `remember`. 0 lifts the limit.",
@@ -47,9 +53,12 @@ EXPLANATIONS = {
         'What distils conversations into memories: "none", the "claude" or "codex" command, or an '
         '"anthropic" or "openai" endpoint. It is sent their redacted text.'
     ),
-    "curator.model": "Empty means the provider's default.",
+    "curator.model": 'Required for an endpoint. For "claude" and "codex", empty means their own default.',
     "curator.url": "The endpoint. Empty means the provider's usual one.",
-    "curator.api_key_env": "The variable that holds the endpoint's key. Empty means its usual one.",
+    "curator.api_key_env": (
+        "The variable that holds the endpoint's key. Empty means ANTHROPIC_API_KEY or OPENAI_API_KEY while "
+        "`url` is empty, and no key otherwise."
+    ),
     "curator.input_price": "The price of a million tokens read, for `mnemo usage`.",
     "curator.output_price": "The price of a million tokens written.",
     "sync.episodes": "Let conversations travel too.",

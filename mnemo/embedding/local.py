@@ -1,15 +1,16 @@
-"""The embedder for models that run on this machine, and its choice of engine for each call."""
+"""The embedder for models that run on this machine, and its choice of device and engine for each call."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from mnemo.config import keys
-from mnemo.embedding.devices import choose_device, torch_folder
 from mnemo.embedding.files import Source, failures_of, first, locate, shared
 from mnemo.embedding.protocol import Progress, Vectors, space_name
 from mnemo.embedding.recipe import FILES, Recipe, read_recipe
@@ -35,6 +36,9 @@ WORTH_STARTING = 1_000_000
 """Characters of bulk work, summed over the process, from which `auto` spends the seconds to start torch."""
 
 PROGRESS_STEP = 32
+
+# NVIDIA's driver on Linux, in WSL and on Windows, then AMD's, which torch also calls cuda.
+_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "C:/Windows/System32/nvcuda.dll", "/dev/kfd")
 
 _bulk_characters: Counter[Source] = Counter()
 _unusable_gpus: set[tuple[Source, str]] = set()
@@ -192,3 +196,44 @@ def _embed(model: _Model, prefix: str, texts: Sequence[str], progress: Progress 
     if progress:
         progress("Embedding", len(texts), len(texts))
     return model.head(np.concatenate(blocks))[[rows[text] for text in texts]]
+
+
+@cache
+def torch_folder() -> Path | None:
+    """Where torch is, when the `torch` extra is installed. Importing it would take seconds."""
+    spec = find_spec("transformers") and find_spec("torch")
+    return Path(spec.origin).parent if spec and spec.origin else None
+
+
+def choose_device(setting: str, env: Mapping[str, str]) -> str:
+    """The device for bulk work. Raises `ConfigError` when the setting names one that is plainly absent."""
+    if setting == "auto":
+        return next((device for device in ("cuda", "mps") if not _obstacle(device, env)), "cpu")
+    if setting != "cpu" and (obstacle := _obstacle(setting, env)):
+        raise absent(setting, obstacle)
+    return setting
+
+
+def absent(device: str, reason: str) -> ConfigError:
+    return ConfigError(
+        f"The device {device} is not available: {reason}.", "Run: mnemo config set embedding.device auto"
+    )
+
+
+def _obstacle(device: str, env: Mapping[str, str]) -> str | None:
+    if device == "mps" and not (sys.platform == "darwin" and os.uname().machine == "arm64"):
+        return "this is not a Mac with Apple silicon"
+    if device == "cuda" and not any(map(os.path.exists, _DRIVERS)):
+        return "this machine has no GPU driver"
+    if device == "cuda" and env.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "CUDA_VISIBLE_DEVICES hides every GPU"
+    if not (torch := torch_folder()):
+        return "it needs mnemo's `torch` extra"
+    if device == "cuda" and not _built_for_gpu(torch):
+        return "the installed torch is built for the CPU only"
+    return None
+
+
+@cache
+def _built_for_gpu(torch: Path) -> bool:
+    return any(any(torch.glob(f"lib/*torch_{kind}.*")) for kind in ("cuda", "hip"))

@@ -11,8 +11,8 @@ import transformers
 from tokenizers import Encoding
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from mnemo.embedding.devices import absent
 from mnemo.embedding.encoding import Tokens, pool
+from mnemo.embedding.local import absent
 from mnemo.embedding.protocol import Vectors
 from mnemo.embedding.recipe import Recipe, read_json
 

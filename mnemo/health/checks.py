@@ -10,7 +10,7 @@ from typing import Literal
 from mnemo.agents.install import installed
 from mnemo.agents.queue import backlog
 from mnemo.code import indexing
-from mnemo.embedding.devices import choose_device
+from mnemo.embedding.local import choose_device
 from mnemo.errors import CacheDamaged
 from mnemo.records import Filter
 from mnemo.storage.backend import Store

@@ -17,7 +17,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 
 from mnemo.config.keys import Embedding
 from mnemo.embedding.choose import open_embedder
-from mnemo.embedding.devices import torch_folder
+from mnemo.embedding.local import torch_folder
 from tests.helpers import write
 
 needs_torch = pytest.mark.skipif(not torch_folder(), reason="needs the torch extra")

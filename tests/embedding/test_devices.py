@@ -5,11 +5,11 @@ import os
 import numpy as np
 import pytest
 
-from mnemo.embedding import devices, local
+from mnemo.embedding import local
 from mnemo.errors import ConfigError
 from tests.embedding.parts import embedder, needs_torch, tiny_model
 
-DEVICE = devices.choose_device("auto", os.environ)
+DEVICE = local.choose_device("auto", os.environ)
 needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
 no_gpu = pytest.mark.skipif(DEVICE != "cpu", reason="needs a machine without a GPU")
 
@@ -23,17 +23,17 @@ def test_an_absent_device_is_an_error(device):
 
 
 def test_cuda_needs_a_driver_a_build_for_it_and_leave_to_use_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(devices, "_DRIVERS", [tmp_path])
-    monkeypatch.setattr(devices, "torch_folder", lambda: tmp_path / "for-cpu")
+    monkeypatch.setattr(local, "_DRIVERS", [tmp_path])
+    monkeypatch.setattr(local, "torch_folder", lambda: tmp_path / "for-cpu")
     with pytest.raises(ConfigError, match="CPU only"):
-        devices.choose_device("cuda", {})
+        local.choose_device("cuda", {})
     (tmp_path / "lib").mkdir()
     (tmp_path / "lib/libtorch_cuda.so").touch()
-    monkeypatch.setattr(devices, "torch_folder", lambda: tmp_path)
-    assert devices.choose_device("auto", {}) == "cuda"
-    assert devices.choose_device("cpu", {}) == "cpu"
+    monkeypatch.setattr(local, "torch_folder", lambda: tmp_path)
+    assert local.choose_device("auto", {}) == "cuda"
+    assert local.choose_device("cpu", {}) == "cpu"
     with pytest.raises(ConfigError, match="CUDA_VISIBLE_DEVICES"):
-        devices.choose_device("cuda", {"CUDA_VISIBLE_DEVICES": ""})
+        local.choose_device("cuda", {"CUDA_VISIBLE_DEVICES": ""})
 
 
 @needs_torch

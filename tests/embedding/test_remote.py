@@ -239,3 +239,15 @@ def test_an_endpoint_is_reached_through_the_callers_proxy(openai, monkeypatch):
         with pytest.raises(ModelUnavailable, match=r"proxy .* cannot be used") as failure:
             embedder({"http_proxy": f"ftp://me:hunter2@{address}"}, **openai.settings).embed_cue("x")
         assert "hunter2" not in str(failure.value)
+
+
+def test_a_write_waits_only_seconds_however_much_is_pending(openai, waits, memory, monkeypatch):
+    monkeypatch.setenv("MNEMO_EMBEDDING_PROVIDER", "none")
+    for number in range(12):
+        memory.memorize(f"Fact {number}")
+    for name, value in openai.settings.items():
+        monkeypatch.setenv(f"MNEMO_EMBEDDING_{name.upper()}", value)
+    monkeypatch.setenv("TEST_KEY", KEY)
+    openai.faults = [(429, {}, {})] * 50
+    assert memory.memorize("One more").created
+    assert "429" in memory.warnings[0] and 5 <= sum(waits) < 6

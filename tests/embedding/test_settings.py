@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from mnemo.embedding.devices import choose_device
+from mnemo.embedding.local import choose_device
 from tests.embedding.parts import KEY, needs_torch, service
 from tests.helpers import files_holding
 
