@@ -126,6 +126,14 @@ APIS = {
 }
 
 
+def key_variable(config: keys.Embedding) -> str:
+    """A service's usual variable is read only for that service, never for an endpoint that imitates it."""
+    api = APIS.get(config.provider)
+    if config.api_key_env or not api:
+        return config.api_key_env
+    return api.key_variable if not config.url or f"{config.url}/".startswith(f"{api.origin}/") else ""
+
+
 class RemoteEmbedder:
     def __init__(self, config: keys.Embedding, env: Mapping[str, str]) -> None:
         self._config = config
@@ -140,7 +148,7 @@ class RemoteEmbedder:
     @property
     def model(self) -> str:
         name = f"{self._config.provider}:{self._name}"
-        if not self._is_usual_endpoint():
+        if self._url != self._endpoint(self._api.origin):
             # Many servers ignore the model's name and use the one they were started with.
             name += "@" + re.sub(r"^\w+://(.*@)?", "", self._url).partition("/")[0]
         return space_name(name, self._config.document_prefix)
@@ -217,8 +225,7 @@ class RemoteEmbedder:
         return batch[: bisect_right(list(accumulate(len(t.encode()) for t in batch)), self._api.batch_bytes)]
 
     def _headers(self) -> dict[str, str]:
-        """A service's usual variable is read only for that service, never for an endpoint that imitates it."""
-        variable = self._config.api_key_env or (self._api.key_variable if self._is_usual_endpoint() else "")
+        variable = key_variable(self._config)
         if key := self._env.get(variable, "").strip():
             return {self._api.key_header: self._api.key_scheme + key}
         if variable:
@@ -229,9 +236,6 @@ class RemoteEmbedder:
                 "Put the key in that variable; embedding.api_key_env holds only the variable's name.",
             )
         return {}
-
-    def _is_usual_endpoint(self) -> bool:
-        return self._url == self._endpoint(self._api.origin)
 
     def _endpoint(self, url: str) -> str:
         """From an origin, an API root or the endpoint itself, as people variously write them."""

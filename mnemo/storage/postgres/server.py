@@ -24,6 +24,7 @@ IDLE_SECONDS = 3
 """A pool closes one unused connection this often, down to the last."""
 
 _POLL_SECONDS = 0.1
+_FAILURE_POLL_SECONDS = 0.02
 _DEFAULTS = {"connect_timeout": "3", "application_name": "mnemo", "tcp_user_timeout": "20000"}
 _SESSION = """
     SET lock_timeout = '60s'; SET jit = off; SET timezone = 'UTC'; SET synchronous_commit = on;
@@ -167,7 +168,7 @@ class Server:
         while True:
             pool = self._open_pool()
             try:
-                connection = pool.getconn(_POLL_SECONDS)
+                connection = pool.getconn(_FAILURE_POLL_SECONDS)
             except (PoolTimeout, PoolClosed):
                 if (failure := self._connector.failure) and failure is not earlier:
                     raise failure from None
