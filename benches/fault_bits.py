@@ -78,7 +78,7 @@ def trials(memory: Mnemo, index: Path, answers: Answers, flips: int, dice: rando
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--memories", type=int, default=1600)
-    parser.add_argument("--files", type=int, default=150)
+    parser.add_argument("--files", type=int, default=250)
     parser.add_argument("--flips", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 from dataclasses import asdict, replace
 
 from mnemo.config.keys import Config
@@ -12,6 +11,7 @@ from mnemo.records import GLOBAL
 from mnemo.storage.durable import write_file
 from mnemo.storage.home import Home
 from mnemo.storage.local.store import LocalStore
+from mnemo.storage.recent import RecentStores
 
 
 class LocalBackend:
@@ -19,17 +19,11 @@ class LocalBackend:
         self._home = home
         self._registry = home.root / "projects.json"
         self._known: tuple[bytes, list[Project]] = (b"[]", [])
-        self._stores: dict[tuple[str, Config], LocalStore] = {}
-        self._opening = threading.Lock()
+        self._stores = RecentStores[LocalStore](LocalStore.stop_watching)
 
     def store(self, scope: str, config: Config) -> LocalStore:
-        key = scope, config.for_stores()
-        with self._opening:
-            if key not in self._stores:
-                folder = self._home.root / (GLOBAL if scope == GLOBAL else f"projects/{scope}")
-                self._stores[key] = LocalStore(self._home, scope, folder)
-                self._stores[key].configure(key[1])
-            return self._stores[key]
+        settings = config.for_stores()
+        return self._stores.get((scope, settings), lambda: self._open(scope, settings))
 
     def projects(self) -> list[Project]:
         try:
@@ -53,8 +47,14 @@ class LocalBackend:
             self._write([project for project in self.projects() if project.id != id])
 
     def close(self) -> None:
-        for store in list(self._stores.values()):
+        for store in self._stores.all():
             store.close()
+
+    def _open(self, scope: str, config: Config) -> LocalStore:
+        folder = self._home.root / (GLOBAL if scope == GLOBAL else f"projects/{scope}")
+        store = LocalStore(self._home, scope, folder)
+        store.configure(config)
+        return store
 
     def _parse(self, content: bytes) -> list[Project]:
         try:

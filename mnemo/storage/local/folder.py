@@ -147,6 +147,7 @@ class Watcher:
         from inotify_simple import INotify, flags
 
         self._folder = folder
+        self._watched = self._identities()
         self._events = INotify()
         self._lost = flags.Q_OVERFLOW | flags.IGNORED | flags.MOVE_SELF | flags.DELETE_SELF | flags.UNMOUNT
         changes = (
@@ -164,12 +165,20 @@ class Watcher:
     def changes(self) -> set[str] | None:
         """The files touched since the last call, or None once the watcher has lost track."""
         events = self._events.read(timeout=0)
-        if any(event.mask & self._lost for event in events):
+        if any(event.mask & self._lost for event in events) or self._identities() != self._watched:
             return None
         touched = ((self._places[event.wd], _name(event.name)) for event in events)
         files = self._links | {place + name for place, name in touched if _is_record(place, name)}
         self._links = {file for file in files if os.path.islink(self._folder.absolute(file))}
         return files
+
+    def _identities(self) -> list[tuple[int, int]] | None:
+        """A watch stays on its folder, and is told nothing when one above it moves or a link is changed."""
+        try:
+            stats = [os.stat(self._folder.absolute(place)) for place in _WATCHED]
+        except OSError:
+            return None
+        return [(stat.st_dev, stat.st_ino) for stat in stats]
 
     def _links_in(self, place: str) -> list[str]:
         with os.scandir(self._folder.absolute(place)) as entries:

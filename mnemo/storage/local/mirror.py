@@ -48,6 +48,7 @@ class Mirror:
                 self._refreshes += 1
                 if self._refreshes >= _WATCH_FROM:
                     self._watcher = self._folder.watch()
+                    thorough = thorough or self._watcher is not None  # It tells only of what is to come.
             large = (thorough or not watched) and self._catalog.has_more_files_than(ORDINARY_FILES)
             if thorough or not (watched or large):
                 if large and self._catalog.db.on_disk:

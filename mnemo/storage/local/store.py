@@ -55,8 +55,11 @@ class LocalStore(Ledger):
         """This thread's: callers in several projects share the global store."""
         return getattr(self._held, "config", self._latest_config)
 
-    def close(self) -> None:
+    def stop_watching(self) -> None:
         self._mirror.close()
+
+    def close(self) -> None:
+        self.stop_watching()
         self.catalog.db.close()
 
     def refresh(self, *, thorough: bool = False) -> list[str]:

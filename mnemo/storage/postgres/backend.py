@@ -10,6 +10,7 @@ from mnemo.errors import ConfigError
 from mnemo.project import Project
 from mnemo.storage.postgres.server import Server, connection_string
 from mnemo.storage.postgres.store import PostgresStore
+from mnemo.storage.recent import RecentStores
 
 _opening = threading.Lock()
 
@@ -18,14 +19,13 @@ class PostgresBackend:
     def __init__(self, server: Server, user: str) -> None:
         self.server = server
         self._user = user
-        self._stores: dict[tuple[str, bool], PostgresStore] = {}
+        self._stores = RecentStores[PostgresStore]()
 
     def store(self, scope: str, config: Config) -> PostgresStore:
-        key = scope, config.redaction.personal
-        with _opening:
-            if key not in self._stores:
-                self._stores[key] = PostgresStore(self.server, scope, self._user, config.redaction.personal)
-            return self._stores[key]
+        personal = config.redaction.personal
+        return self._stores.get(
+            (scope, personal), lambda: PostgresStore(self.server, scope, self._user, personal)
+        )
 
     def projects(self) -> list[Project]:
         rows = self.server.query("SELECT id, name, aliases FROM projects ORDER BY id")
