@@ -15,6 +15,7 @@ from mnemo.records import GLOBAL, Level
 from mnemo.redact import redact
 from mnemo.storage.backend import Backend, SearchIndex, Store
 from mnemo.storage.choose import open_backend, user_in_store
+from mnemo.storage.erased import Erased
 from mnemo.storage.home import Home
 
 EMBED_BATCH = 2048
@@ -96,7 +97,19 @@ class Workspace:
         clean, kinds = redact(text, personal=self.config.redaction.personal)
         if kinds:
             self.warn(f"Secrets were redacted: {', '.join(kinds)}.")
+        if (rest := self.erased.text(clean)) != clean:
+            self.warn("A string that was erased with `mnemo erase` was left out.")
+            # Once more, as the store would: a mark may now stand where a secret is expected.
+            return redact(rest, personal=self.config.redaction.personal)[0]
         return clean
+
+    @cached_property
+    def erased(self) -> Erased:
+        """The strings that `erase` has barred, at every level."""
+        return Erased(self.backend.store(GLOBAL, self.settings(GLOBAL)).deletions())
+
+    def reread_erased(self) -> None:
+        self.__dict__.pop("erased", None)
 
     def settings(self, scope: str) -> Config:
         """Those that govern a store. A repository's file and a project's table reach only that project."""

@@ -42,7 +42,7 @@ def put_all(ws: Workspace, store: Store, memories: Sequence[Memory], action: str
     for batch in batches(ws, "Storing", memories):
         with store.writing():
             present = {memory.id for memory in store.get(memory.id for memory in batch)}
-            store.put([memory for memory in batch if memory.id not in present], action, ws.actor)
+            store.put([ws.erased.memory(it) for it in batch if it.id not in present], action, ws.actor)
 
 
 def put_and_embed(ws: Workspace, store: Store, memories: Sequence[Memory], action: str) -> None:

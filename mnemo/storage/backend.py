@@ -10,6 +10,7 @@ from mnemo.config.keys import Config
 from mnemo.embedding.protocol import Vectors
 from mnemo.project import Project
 from mnemo.records import Change, Deletion, Episode, Filter, Memory, Use
+from mnemo.storage.erased import Erased
 
 if TYPE_CHECKING:
     import numpy as np
@@ -158,7 +159,16 @@ class Store(Protocol):
         """Earlier versions, oldest first."""
 
     def purge(self, ids: Sequence[str], actor: str, *, scrub: bool = True) -> None:
-        """Destroy memories with their versions, or episodes. `scrub` also wipes freed index pages."""
+        """Destroy memories with their versions, or episodes. `scrub` also wipes freed index pages.
+
+        Versions go even where their memory's file was deleted by hand.
+        """
+
+    def erase(self, erased: Erased, actor: str, *, dry_run: bool = False) -> dict[str, str]:
+        """Take strings out of every record and version, and keep no version of that change.
+
+        Returns what held them, by id: `memory`, `conversation`, or `file` for a path that is no record.
+        """
 
     def put_episodes(self, episodes: Sequence[Episode], actor: str, *, scrub: bool = False) -> None:
         """Create or replace by id, redacted."""
@@ -207,6 +217,9 @@ class Backend(Protocol):
 
     def store(self, scope: str, config: Config) -> Store:
         """An open store's settings never change. Callers whose settings differ each get their own."""
+
+    def views_of_others(self, store: Store) -> list[Store]:
+        """A store as each other user who has written to it sees it: for purging what was shared."""
 
     def projects(self) -> list[Project]: ...
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from mnemo.records import Deletion, Episode, Memory, Turn, text_digest
+from mnemo.storage import erased
 from mnemo.storage.backend import Store
 
 PURGED = "[purged]"
@@ -14,9 +15,10 @@ class Deletions:
 
     def __init__(self, records: Iterable[Deletion]) -> None:
         self.records = frozenset(records)
-        self.digests = {digest for it in self.records for digest in it.digests}
+        purges = [it for it in self.records if not it.id.startswith(erased.PREFIX)]
+        self.digests = {digest for it in purges for digest in it.digests}
         # A record named after its own digest stands for turns that were blanked, not for a memory.
-        named = sorted((it for it in self.records if it.id not in it.digests), key=lambda it: it.at)
+        named = sorted((it for it in purges if it.id not in it.digests), key=lambda it: it.at)
         self.ids = {it.id for it in named}
         self.memory_digests = {digest: it.at for it in named for digest in it.digests}
         """When a memory with this text was last purged."""

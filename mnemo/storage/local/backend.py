@@ -8,6 +8,7 @@ from mnemo.config.keys import Config
 from mnemo.errors import StorageError
 from mnemo.project import Project
 from mnemo.records import GLOBAL
+from mnemo.storage.backend import Store
 from mnemo.storage.durable import write_file
 from mnemo.storage.home import Home
 from mnemo.storage.local.store import LocalStore
@@ -24,6 +25,9 @@ class LocalBackend:
     def store(self, scope: str, config: Config) -> LocalStore:
         settings = config.for_stores()
         return self._stores.get((scope, settings), lambda: self._open(scope, settings))
+
+    def views_of_others(self, store: Store) -> list[Store]:
+        return []
 
     def projects(self) -> list[Project]:
         try:

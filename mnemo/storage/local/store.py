@@ -17,8 +17,9 @@ from mnemo.records import Change, Episode, Filter, Memory, new_id, slug
 from mnemo.storage import episode_file, keeping, memory_file
 from mnemo.storage.backend import Collection, Keys, Order, SearchIndex
 from mnemo.storage.durable import move_files, remove_files, write_file, write_files
+from mnemo.storage.erased import Erased
 from mnemo.storage.home import LOCK_SECONDS, Home
-from mnemo.storage.local import listing, rewriting
+from mnemo.storage.local import erasing, listing, rewriting
 from mnemo.storage.local.catalog import Catalog
 from mnemo.storage.local.folder import EPISODES, LISTING, PLACES, Folder
 from mnemo.storage.local.ledger import Ledger
@@ -203,15 +204,32 @@ class LocalStore(Ledger):
                 for table in self.catalog.indexes
                 if (file := self.catalog.file_of(table, id))
             }
+            # An id may come from a remote, so only one that is known here names a folder.
+            remains = set(ids).difference(files)
+            remains = remains and remains.intersection(self.versioned())
             with self._changing(scrub=scrub):
-                self.record_changes(actor, "purge", list(files))
-                for id in files:
+                self.record_changes(actor, "purge", [*files, *remains])
+                for id in (*files, *remains):
                     with suppress(FileNotFoundError):
                         shutil.rmtree(self._versions(id))
                 remove_files([self.folder / file for file in files.values()])
                 with self.catalog.db.transaction():
                     for file in files.values():
                         self.catalog.remove(file)
+
+    def erase(self, erased: Erased, actor: str, *, dry_run: bool = False) -> dict[str, str]:
+        if dry_run or not self.folder.path.is_dir():
+            return {edit.id: edit.kind for edit in erasing.edits(self.folder.path, self.scope, erased)}
+        with self.writing(), self._changing(scrub=True):
+            edits = list(erasing.edits(self.folder.path, self.scope, erased))
+            ids = list(dict.fromkeys(edit.id for edit in edits if edit.kind != "file"))
+            write_files(
+                {edit.path: edit.content for edit in edits},
+                once_staged=lambda: self.record_changes(actor, "erase", ids),
+            )
+            move_files({edit.path: edit.moved_to for edit in edits if edit.path != edit.moved_to})
+            self._mirror.catch_up(thorough=True)
+        return {edit.id: edit.kind for edit in edits}
 
     def put_episodes(self, episodes: Sequence[Episode], actor: str, *, scrub: bool = False) -> None:
         if not episodes:

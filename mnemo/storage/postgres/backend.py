@@ -8,6 +8,8 @@ from functools import lru_cache
 from mnemo.config.keys import Config, Storage
 from mnemo.errors import ConfigError
 from mnemo.project import Project
+from mnemo.storage.backend import Store
+from mnemo.storage.postgres.schema import SHARED
 from mnemo.storage.postgres.server import Server, connection_string
 from mnemo.storage.postgres.store import PostgresStore
 from mnemo.storage.recent import RecentStores
@@ -26,6 +28,11 @@ class PostgresBackend:
         return self._stores.get(
             (scope, personal), lambda: PostgresStore(self.server, scope, self._user, personal)
         )
+
+    def views_of_others(self, store: Store) -> list[Store]:
+        sql = "SELECT DISTINCT owner FROM states WHERE scope = %s AND owner != ALL(%s)"
+        users = self.server.query(sql, [store.scope, [SHARED, self._user]])
+        return [PostgresStore(self.server, store.scope, user, personal=False) for (user,) in users]
 
     def projects(self) -> list[Project]:
         rows = self.server.query("SELECT id, name, aliases FROM projects ORDER BY id")

@@ -91,6 +91,15 @@ class PostgresHistory:
             [[self._key, self._user, name, json.dumps(dict(value))]],
         )
 
+    def _replace_versions(self, versions: Mapping[str, Sequence[Memory]]) -> None:
+        """Each version stays as private as it was, and any that is not given goes."""
+        sql = f"DELETE FROM versions WHERE {VISIBLE} AND id = ANY(%s) RETURNING id, written_at, owner"
+        owners = {
+            (id, at): owner for id, at, owner in self._server.query(sql, [*self._visible, list(versions)])
+        }
+        kept = (version for history in versions.values() for version in history)
+        self._keep_versions([(it, owners[it.id, keeping.version_identity(it)[0]]) for it in kept])
+
     def _keep_versions(self, owned: Sequence[tuple[Memory, str]]) -> None:
         if owned:
             rows = (

@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -16,6 +16,7 @@ from mnemo.errors import Forbidden
 from mnemo.records import GLOBAL, Change, Episode, Filter, Memory, Turn, text_digest
 from mnemo.storage import keeping
 from mnemo.storage.backend import POSITION_BITS, Collection, Keys, Order
+from mnemo.storage.erased import Erased
 from mnemo.storage.postgres.history import VISIBLE, PostgresHistory
 from mnemo.storage.postgres.indexing import open_section, share_vectors, write_passages
 from mnemo.storage.postgres.schema import SHARED
@@ -193,6 +194,26 @@ class PostgresStore(PostgresHistory):
                     self._server.query(
                         "DELETE FROM versions WHERE scope = %s AND id = ANY(%s)", [self._key, list(placed)]
                     )
+
+    def erase(self, erased: Erased, actor: str, *, dry_run: bool = False) -> dict[str, str]:
+        every = Filter(statuses=("inbox", "active", "archived"))
+        with nullcontext() if dry_run else self.writing():
+            earlier = {id: self.versions(id) for id in self.versioned()}
+            versions = {
+                old.id: [erased.memory(it, history) for it in history]
+                for old in self.memories(every)
+                if erased.memory(old, history := earlier.get(old.id, [])) != old
+                or any(erased.memory(it, history) != it for it in history)
+            }
+            said = filter(None, (self.episode(listed.id) for listed in self.episodes(every)))
+            episodes = [new for old in said if (new := erased.episode(old)) != old]
+            if not dry_run:
+                self.put(
+                    [erased.memory(it, earlier.get(it.id, [])) for it in self.get(versions)], "erase", actor
+                )
+                self._replace_versions(versions)
+                self.put_episodes(episodes, actor)
+        return dict.fromkeys(versions, "memory") | {episode.id: "conversation" for episode in episodes}
 
     def put_episodes(self, episodes: Sequence[Episode], actor: str, *, scrub: bool = False) -> None:
         clean = [
