@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from mnemo.exchange.exporting import Exported
     from mnemo.exchange.importing import Imported
     from mnemo.exchange.projects import Merged, Projects, ProjectSummary
+    from mnemo.exchange.splitting import Split
     from mnemo.exchange.sync import Synced, SyncStatus
     from mnemo.exchange.tokens import ListedToken, ListedTokens
     from mnemo.health.doctor import Diagnosis
@@ -227,7 +228,7 @@ class Mnemo(Runner):
         from mnemo.health.doctor import doctor, without_workspace
 
         try:
-            return self.run(doctor, repair=repair)
+            return self.run_as_found(doctor, repair=repair)
         except MnemoError as error:
             return without_workspace(self.home, error)
 
@@ -407,6 +408,21 @@ class Mnemo(Runner):
         from mnemo.exchange.projects import merge
 
         return self.run(merge, source, target)
+
+    def split_project(
+        self,
+        names: Strings = None,
+        *,
+        tags: Strings = None,
+        branches: Strings = None,
+        leave: Strings = None,
+        dry_run: bool = False,
+    ) -> Split:
+        """Give this checkout a project of its own, with what was written in it and what is named."""
+        from mnemo.exchange.splitting import Choice, split
+
+        choice = Choice(*(tuple(_list(it)) for it in (names, tags, branches, leave)))
+        return self.run_as_found(split, choice, dry_run=dry_run)
 
     def create_token(
         self, user: str | None = None, *, projects: Strings = None, read_only: bool = False

@@ -6,11 +6,13 @@ A project goes by aliases, each `kind:value`:
 - `root:` its root commit, looked up only where there is no origin, since that walks the whole history;
 - `clone:` one `.git` folder on this machine, through renames and changes of remote;
 - `path:` a folder where it has been.
+
+`spec/exchange.md` has these, and the aliases that record what became of a project.
 """
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -21,6 +23,7 @@ PORTABLE = ("origin:", "root:")
 """The aliases that mean the same on every machine."""
 
 _MAX_CLONE_CHAIN = 4
+_MOVE = re.compile(r"(left|back):(\d{1,9}):(.+)", re.DOTALL)
 _REFTABLE_HEAD = "ref: refs/heads/.invalid"
 
 
@@ -34,8 +37,46 @@ class Project:
         """The values of its aliases of one kind."""
         return [alias[len(kind) + 1 :] for alias in self.aliases if alias.startswith(f"{kind}:")]
 
-    def with_aliases(self, aliases: Sequence[str]) -> "Project":
-        return replace(self, aliases=tuple(dict.fromkeys([*self.aliases, *aliases])))
+    def with_aliases(self, aliases: Iterable[str]) -> "Project":
+        """The union, less what has left. Any order of unions gives the same, so a stale copy undoes nothing."""
+        united = dict.fromkeys([*self.aliases, *aliases])
+        gone = {alias for alias, (_, way) in _moves(united).items() if way == "left"}
+        return replace(self, aliases=tuple(alias for alias in united if alias not in gone))
+
+    def without(self, aliases: Iterable[str]) -> "Project":
+        moves = _moves(self.aliases)
+        leaving = (alias for alias in aliases if alias in self.aliases)
+        return self.with_aliases(f"left:{moves.get(it, (0,))[0] + 1}:{it}" for it in leaving)
+
+    def claiming(self, aliases: Sequence[str]) -> "Project":
+        """With these aliases, even those that have left."""
+        left = {alias: count for alias, (count, way) in _moves(self.aliases).items() if way == "left"}
+        return self.with_aliases([*(f"back:{left[it] + 1}:{it}" for it in aliases if it in left), *aliases])
+
+    def merged_with(self, other: "Project") -> "Project":
+        """Answering for all that either does."""
+        standing = [alias for alias in (*self.aliases, *other.aliases) if not _MOVE.match(alias)]
+        return self.with_aliases([f"id:{other.id}", *other.aliases]).claiming(standing)
+
+    @property
+    def moves(self) -> list[str]:
+        """The aliases that say which of its portable ones have left, or have come back."""
+        return [it for it in self.aliases if (move := _MOVE.match(it)) and move[3].startswith(PORTABLE)]
+
+    @property
+    def former_origins(self) -> list[str]:
+        return [it[7:] for it in _moves(self.moves) if it.startswith("origin:") and it not in self.aliases]
+
+    @property
+    def repositories(self) -> set[str]:
+        return set(map(repository_of, self.known_as("origin")))
+
+    @property
+    def acquired(self) -> set[str]:
+        """Its repositories other than the one that it began with, and those that a person merged into it."""
+        hashes = {id[-10:] for id in (self.id, *self.known_as("id"))}
+        founding = (it for it in self.known_as("origin") if derived_id(f"origin:{it}")[:10] in hashes)
+        return self.repositories - set(map(repository_of, [*founding, *self.known_as("merged")]))
 
 
 @dataclass(frozen=True)
@@ -76,6 +117,36 @@ class Checkout:
             os.path.realpath(os.path.join(self.git_folder or "", shared)) if shared else str(self.git_folder)
         )
 
+    @cached_property
+    def clone(self) -> str | None:
+        """Its `clone:` alias, which its worktrees share."""
+        return next(iter(_clone_alias(self.common_folder)), None) if self.is_git else None
+
+    @cached_property
+    def lineage(self) -> tuple[list[str], str | None]:
+        """The `clone:` aliases of this repository and of the local ones it was cloned from, and their origin.
+
+        The origin is empty where there is none, and None where it is a folder that is gone.
+        """
+        return _lineage(self) if self.is_git else ([], None)
+
+    @property
+    def origin(self) -> str | None:
+        return self.lineage[1]
+
+    @property
+    def place(self) -> str:
+        """The folder of the main work tree."""
+        common = self.common_folder
+        return os.path.dirname(common) if os.path.basename(common) == ".git" else str(self.root)
+
+    @property
+    def first_commit(self) -> str | None:
+        """This walks the whole history."""
+        if not self.commit:
+            return None
+        return _ask_once(self, self.commit, "--max-parents=0", "--first-parent", self.commit) or None
+
     def git(self, *arguments: str) -> str:
         """What a git command prints here; empty if it fails."""
         return _git(str(self.git_folder), self.search_path, *arguments)
@@ -111,21 +182,65 @@ def identify(checkout: Checkout, known: Sequence[Project]) -> Project:
     if not checkout.is_git:
         path = f"path:{checkout.root}"
         holders = sorted(_holding(path, known), key=lambda project: bool(project.known_as("clone")))
-        return holders[0] if holders else _new_project(checkout.root.name, [path], known)
+        return holders[0] if holders else new_project(checkout.root.name, [path], known)
 
-    clones, origin = _lineage(checkout)
-    common = checkout.common_folder
-    place = os.path.dirname(common) if os.path.basename(common) == ".git" else str(checkout.root)
+    (clones, origin), place = checkout.lineage, checkout.place
     portable = [f"origin:{origin}"] if origin else []
     found = next((project for alias in [*clones, *portable] for project in _holding(alias, known)), None)
-    if not origin and not (found and any(alias.startswith(PORTABLE) for alias in found.aliases)):
-        portable = _root_alias(checkout)
-    found = found or _by_history(checkout, portable, known) or _by_path(f"path:{place}", portable, known)
+    if found and not _fits(found, checkout):
+        portable = []  # What becomes of a changed origin depends on the other checkouts: see `strays`.
+    elif not origin and not (found and _has_history(found)):
+        portable = [f"root:{root}"] if (root := checkout.first_commit) else []
+    found = found or on_other_host(checkout, known) or _by_history(checkout, portable, known)
+    found = found or _by_path(f"path:{place}", portable, known)
     if not found:
         name = (origin or place).replace("\\", "/").rpartition("/")[2]
-        return _new_project(name, [*portable, f"path:{place}", *clones[:1]], known)
+        return new_project(name, [*portable, f"path:{place}", *clones[:1]], known)
     free = [alias for alias in portable if not _holding(alias, known)]
-    return found.with_aliases([*free, f"path:{place}", *clones[:1]])
+    return found.claiming([*free, f"path:{place}", *clones[:1]])
+
+
+def with_first_commit(project: Project, checkout: Checkout) -> Project:
+    """As it is registered: with what tells its repository from a namesake on another host."""
+    if project.known_as("first") or checkout.origin not in project.known_as("origin"):
+        return project
+    return project.with_aliases([f"first:{first}"] if (first := checkout.first_commit) else [])
+
+
+def checkouts_of(project: Project, here: Checkout) -> list[Checkout]:
+    """Its repositories that can be found on this machine, the oldest first."""
+    folders = ((path, _git_folder(path)) for path in project.known_as("path") if path != here.place)
+    others = (Checkout(Path(path), folder, here.search_path) for path, folder in folders if folder)
+    found = {it.clone: it for it in (*others, here) if it.clone in project.aliases}
+    return sorted(found.values(), key=lambda it: made_at(it.clone or ""))
+
+
+def strays(project: Project, checkouts: Sequence[Checkout], known: Sequence[Project]) -> list[Checkout]:
+    """Those of its checkouts that have become another repository's, or whose repository has moved."""
+    split_off = [it for it in known if it.id != project.id and project.id in it.known_as("split")]
+    if changed := [it for it in checkouts if not _fits(project, it) or _holding(it.clone or "", split_off)]:
+        return changed
+    if len(project.repositories) < 2:
+        return []
+    # Two checkouts that each took another origin than their common one are two projects.
+    acquired = project.acquired
+    moved = [it for it in checkouts if repository_of(it.origin) in acquired]
+    first = repository_of(moved[0].origin) if moved else None
+    if rivals := [it for it in moved if repository_of(it.origin) != first]:
+        return rivals
+    is_only_here = len(checkouts) == len(project.known_as("clone")) and not project.known_as("id")
+    return moved if is_only_here and len(moved) == len(checkouts) else []
+
+
+def repository_of(origin: str | None) -> str:
+    """`owner/name`, which is the same through any alias or mirror of the host."""
+    host, _, path = (origin or "").partition("/")
+    return path if host and "/" in path else origin or ""
+
+
+def made_at(clone: str) -> float:
+    """When the repository with this `clone:` alias was made."""
+    return int(found[1], 16) / 1e9 if (found := re.search(r"-([0-9a-f]+)$", clone)) else 0.0
 
 
 def normalise_url(url: str) -> str:
@@ -141,12 +256,43 @@ def _holding(alias: str, known: Sequence[Project]) -> list[Project]:
     return [project for project in known if alias in project.aliases]
 
 
-def _new_project(name: str, aliases: list[str], known: Sequence[Project]) -> Project:
+def new_project(name: str, aliases: list[str], known: Sequence[Project]) -> Project:
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-") or "project"
     id = f"{slug}-{derived_id(aliases[0])[:10]}"
-    if any(project.id == id for project in known):  # Another repository once stood at this path.
-        id = f"{slug}-{derived_id(*aliases)[:10]}"
+    taken = {it for project in known for it in (project.id, *project.known_as("id"))}
+    while id in taken:  # Another repository once stood at this path, or had this origin.
+        id = f"{slug}-{derived_id(id, *aliases)[:10]}"
     return Project(id, name or slug, tuple(aliases))
+
+
+def _moves(aliases: Iterable[str]) -> dict[str, tuple[int, str]]:
+    """The last move of each alias that has left or come back: its number, and which of the two."""
+    moves = sorted((int(move[2]), move[1], move[3]) for move in map(_MOVE.match, aliases) if move)
+    return {alias: (count, way) for count, way, alias in moves}
+
+
+def _has_history(project: Project) -> bool:
+    return any(alias.startswith((*PORTABLE, "first:")) for alias in project.aliases)
+
+
+def _fits(project: Project, checkout: Checkout) -> bool:
+    """Whether a checkout's origin, or its lack of one, is still the project's."""
+    if checkout.origin != "":
+        return checkout.origin is None or repository_of(checkout.origin) in project.repositories
+    if project.known_as("root") or not project.repositories:
+        return True
+    renamed = re.findall(r"(?im)^\s*url\s*=(.*)$", _read(f"{checkout.common_folder}/config"))
+    return any(normalise_url(url) in project.known_as("origin") for url in renamed)
+
+
+def on_other_host(checkout: Checkout, known: Sequence[Project]) -> Project | None:
+    """A project with the same owner, name and first commit, as when a host goes by an alias in SSH."""
+    for project in known if checkout.origin else ():
+        if repository_of(checkout.origin) in project.repositories and (first := checkout.first_commit):
+            recorded = first in (*project.known_as("first"), *project.known_as("root"))
+            if recorded or any(it.first_commit == first for it in checkouts_of(project, checkout)):
+                return project
+    return None
 
 
 def _by_history(checkout: Checkout, portable: list[str], known: Sequence[Project]) -> Project | None:
@@ -163,17 +309,9 @@ def _by_history(checkout: Checkout, portable: list[str], known: Sequence[Project
 def _by_path(path: str, portable: list[str], known: Sequence[Project]) -> Project | None:
     """A plain folder that has since become a repository, or a repository that is still empty."""
     for project in _holding(path, known):
-        has_history = any(alias.startswith(PORTABLE) for alias in project.aliases)
-        if not has_history and not (portable and project.known_as("clone")):
+        if not _has_history(project) and not (portable and project.known_as("clone")):
             return project
     return None
-
-
-def _root_alias(checkout: Checkout) -> list[str]:
-    if not checkout.commit:
-        return []
-    root = _ask_once(checkout, checkout.commit, "--max-parents=0", "--first-parent", checkout.commit)
-    return [f"root:{root}"] if root else []
 
 
 @lru_cache(maxsize=256)
@@ -183,13 +321,12 @@ def _ask_once(checkout: Checkout, _at_commit: str, *arguments: str) -> str:
 
 
 def _lineage(checkout: Checkout) -> tuple[list[str], str | None]:
-    """The `clone:` aliases of a repository and of the local ones it was cloned from, and their origin."""
     clones = []
     for _ in range(_MAX_CLONE_CHAIN):
         clones += _clone_alias(checkout.common_folder)
         url = _origin_url(_read(f"{checkout.common_folder}/config")).removeprefix("file://")
         if not url or re.match(r"[^/\\]{2,}:", url):
-            return clones, normalise_url(url) or None
+            return clones, normalise_url(url)
         source = os.path.realpath(checkout.root / url).removesuffix(f"{os.sep}.git")
         if not (git_folder := _git_folder(source)):
             is_bare = os.path.isfile(f"{source}/HEAD") or os.path.isfile(f"{source}.git/HEAD")

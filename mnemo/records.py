@@ -20,6 +20,9 @@ Source = Literal["memorize", "import", "hand", "note", "capture", "curator", "le
 GLOBAL = "global"
 """The scope of global memories. Every other scope is a project's id, which ends in a hash."""
 
+SYNCED = "sync"
+"""In the journal, the mark for a checkout of another home."""
+
 MAX_TEXT_BYTES = 1 << 20
 
 
@@ -162,6 +165,16 @@ class Change:
     actor: str
     action: str
     id: str
+
+    @property
+    def who(self) -> str:
+        """The user, and the way in."""
+        return self.actor.removesuffix(f" @{self.checkout}")
+
+    @property
+    def checkout(self) -> str:
+        """A mark for the checkout that it was made in, which ends `actor`. Empty where that is not known."""
+        return found[1] if (found := re.search(r"\) @(\w+)$", self.actor)) else ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 from mnemo.embedding.protocol import Progress
-from mnemo.errors import CacheDamaged, NotFound, StorageError
+from mnemo.errors import CacheDamaged, MnemoError, NotFound, StorageError
 from mnemo.storage.address import home_folder
 from mnemo.storage.sqlite import database
 from mnemo.workspace import Workspace
@@ -81,6 +81,16 @@ class Runner:
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Reply:
+        """Call a verb once any change of origin has been followed."""
+        return self.run_as_found(lambda ws: verb(self._followed(ws), *arguments, **options))
+
+    def run_as_found(
+        self,
+        verb: Verb[Arguments, Reply],
+        /,
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Reply:
         """Call a verb in a fresh workspace, and again if it finds an index damaged."""
         try:
             # Each failure discards one damaged index, and a command may open several.
@@ -94,3 +104,20 @@ class Runner:
             raise StorageError.of(error) from error
         finally:
             self.warnings += database.settle()
+
+    def _followed(self, ws: Workspace) -> Workspace:
+        if not ws.strays():
+            return ws
+        from mnemo.exchange.splitting import follow_origins
+
+        try:
+            follow_origins(ws)
+        except CacheDamaged:
+            raise
+        except (MnemoError, OSError) as error:  # Reading works even where the home cannot be written.
+            ws.warn(
+                f"A checkout of {ws.project.name} has changed its origin, which could not be recorded. {error}"
+            )
+        followed = self.workspace()
+        followed.warn(*ws.warnings)
+        return followed

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from mnemo import background
+from mnemo import background, dates
 from mnemo.config.keys import Config
 from mnemo.config.load import load_config
 from mnemo.embedding.choose import open_embedder
 from mnemo.embedding.protocol import Embedder, Progress, Vectors
 from mnemo.errors import Ambiguous, ModelUnavailable, NotFound, UsageError
-from mnemo.project import Checkout, Project, find_checkout, identify
-from mnemo.records import GLOBAL, Level
+from mnemo.project import Checkout, Project, checkouts_of, find_checkout, identify, strays, with_first_commit
+from mnemo.records import GLOBAL, Change, Level, derived_id
 from mnemo.redact import redact
 from mnemo.storage.backend import Backend, SearchIndex, Store
 from mnemo.storage.choose import open_backend, user_in_store
@@ -21,6 +21,11 @@ from mnemo.storage.home import Home
 EMBED_BATCH = 2048
 _HURRIED_LIMIT = 256
 """Embedding that is limited to so few passages is part of a cue or a write, and someone is waiting for it."""
+
+
+def checkout_mark(clone: str | None) -> str:
+    """How the journal names a checkout. It tells nothing of the machine."""
+    return derived_id(clone)[:12] if clone else ""
 
 
 class Workspace:
@@ -70,8 +75,28 @@ class Workspace:
 
     @property
     def actor(self) -> str:
-        """Who is acting, and by which way in, for the journal."""
-        return f"{self.user} ({self._via})"
+        """Who is acting, by which way in and in which of the project's checkouts, for the journal."""
+        is_its_own = not self.remote and self.checkout.clone in self.project.aliases
+        return self.actor_in(checkout_mark(self.checkout.clone) if is_its_own else "")
+
+    def actor_in(self, mark: str) -> str:
+        return f"{self.user} ({self._via})" + (mark and f" @{mark}")
+
+    def record_repeat(self, store: Store, id: str) -> None:
+        """A text that is written again belongs to this checkout too, should the project ever be split."""
+        if store.scope != GLOBAL and len(self.project.known_as("clone")) > 1:
+            change = Change(dates.now(), self.actor, "repeat", id)
+            if change.checkout not in (it.checkout for it in store.journal(id)):
+                store.add_history([], [change])
+
+    def strays(self) -> tuple[Project, list[Checkout]] | None:
+        """A project of this checkout's, with those of its checkouts that no longer belong in it."""
+        known = self.backend.projects() if self.checkout.is_git and not self.remote else []
+        for project in known:
+            is_near = project.id == self.project.id or self.checkout.clone in project.aliases
+            if is_near and (found := strays(project, checkouts_of(project, self.checkout), known)):
+                return project, found
+        return None
 
     def elsewhere(self, folder: Path, project: Project | None = None) -> "Workspace":
         """The same home and caller, in another folder, which may be gone. Warnings stay in one list."""
@@ -155,7 +180,7 @@ class Workspace:
     def register_project(self) -> None:
         """Record the project, and any new name that it now goes by."""
         if not self._registered:
-            self.backend.save_project(self.project)
+            self.backend.save_project(with_first_commit(self.project, self.checkout))
             self._registered = True
 
     @cached_property

@@ -10,11 +10,12 @@ from mnemo.cli.screen import Screen, view
 from mnemo.exchange.exporting import Exported
 from mnemo.exchange.importing import Imported
 from mnemo.exchange.projects import Merged, Projects, ProjectSummary
+from mnemo.exchange.splitting import Split
 from mnemo.exchange.sync import Synced, SyncStatus
 
 app = typer.Typer()
 sync = typer.Typer(help="Merge this home with a git remote, both ways.")
-projects = typer.Typer(help="List, rename and merge projects.")
+projects = typer.Typer(help="List, rename, merge and split projects.")
 app.add_typer(sync, name="sync")
 app.add_typer(projects, name="projects")
 
@@ -114,6 +115,31 @@ def merge(ctx: typer.Context, source: Project, target: Project) -> Merged:
     return call(ctx).memory.merge_projects(source, target)
 
 
+@projects.command()
+def split(
+    ctx: typer.Context,
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Memories or sessions that belong to this checkout.")
+    ] = None,
+    tags: Annotated[
+        list[str] | None, typer.Option("--tag", help="Take the memories with this tag. Repeat it for more.")
+    ] = None,
+    branches: Annotated[
+        list[str] | None,
+        typer.Option("--branch", help="Take what was written on this branch. Repeat it for more."),
+    ] = None,
+    leave: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--leave", metavar="NAME", help="A memory or session of the other project's. Repeat it for more."
+        ),
+    ] = None,
+    dry_run: options.DryRun = False,
+) -> Split:
+    """Give this checkout a project of its own, with what was written in it. Run it again to move more."""
+    return call(ctx).memory.split_project(names, tags=tags, branches=branches, leave=leave, dry_run=dry_run)
+
+
 @view.register
 def _imported(reply: Imported, screen: Screen) -> None:
     verb = "Would import" if reply.dry_run else "Imported"
@@ -172,6 +198,23 @@ def _projects(reply: Projects, screen: Screen) -> None:
 @view.register
 def _project(reply: ProjectSummary, screen: Screen) -> None:
     _projects(Projects([reply]), screen)
+
+
+@view.register
+def _split(reply: Split, screen: Screen) -> None:
+    if not reply.other:
+        return
+    verb = "Would move" if reply.dry_run else "Moved"
+    screen.line((f"{verb} {reply.moved:,}", "bold"), f" between {reply.other.name} and {reply.project.name}.")
+    sides = {reply.project.id: "here", reply.other.id: reply.other.name}
+    if reply.records:
+        rows = (
+            [it.name, sides.get(it.project, it.project), "" if it.certain else ("guess", "yellow"), it.reason]
+            for it in sorted(reply.records, key=lambda it: (not it.certain, it.project))
+        )
+        screen.table(["name", "belongs", "", "why"], rows)
+    if not all(it.certain for it in reply.records):
+        screen.line("Correct a guess with `mnemo projects split NAME` to take it, or `--leave NAME`.")
 
 
 @view.register

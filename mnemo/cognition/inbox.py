@@ -59,6 +59,8 @@ def admit(ws: Workspace, drafted: Memory) -> Noted:
     with store.writing():
         now = dates.now()
         known = duplicate_of(store, drafted.text)
+        if known:
+            ws.record_repeat(store, known.id)
         if known and known.status == "active":
             return _already_known(ws, store, known, drafted)
         if known:

@@ -121,7 +121,7 @@ def show(ws: Workspace, name: str, *, history: bool) -> Record | Conversation:
         Version(dates.stamp(old.updated_at or old.created_at), old.text, old.type, list(old.tags))
         for old in store.versions(memory.id)
     ]
-    journal = [Event(dates.stamp(entry.at), entry.actor, entry.action) for entry in store.journal(memory.id)]
+    journal = [Event(dates.stamp(entry.at), entry.who, entry.action) for entry in store.journal(memory.id)]
     return replace(shown, versions=versions, journal=journal)
 
 

@@ -85,6 +85,7 @@ def keep(ws: Workspace, drafted: Memory, outdated: Sequence[Memory] = ()) -> tup
                 other.put([retired(old, memory) for old in other.get(ids)], "memorize", ws.actor)
     if known:
         store.record_use(Use(dates.now(), (memory.id,)))
+        ws.record_repeat(store, memory.id)
     return memory, known is None or known.status == "inbox"
 
 

@@ -91,7 +91,8 @@ def _names(name: str, project: Project, root: Path, env: Mapping[str, str]) -> b
     path = env.get("HOME", "~") + name[1:] if name.startswith("~/") else name
     if os.path.isabs(path):
         return os.path.realpath(path) in (str(root), *project.known_as("path"))
-    return name in (project.id, project.name) or normalise_url(name) in project.known_as("origin")
+    origins = [*project.known_as("origin"), *project.known_as("was")]
+    return name in (project.id, project.name) or normalise_url(name) in origins
 
 
 @lru_cache(maxsize=256)

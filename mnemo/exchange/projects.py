@@ -39,7 +39,7 @@ class Merged:
 
 def projects(ws: Workspace) -> Projects:
     known = sorted(ws.backend.projects(), key=lambda project: (project.name.casefold(), project.id))
-    return Projects([_summary(ws, project) for project in known])
+    return Projects([summary(ws, project) for project in known])
 
 
 def rename(ws: Workspace, project: str, name: str) -> ProjectSummary:
@@ -48,7 +48,7 @@ def rename(ws: Workspace, project: str, name: str) -> ProjectSummary:
         raise InvalidInput("The new name is empty.", "Give a name.")
     renamed = replace(_named(ws, project), name=label(ws, name))
     ws.backend.save_project(renamed)
-    return _summary(ws, renamed)
+    return summary(ws, renamed)
 
 
 def merge(ws: Workspace, source: str, target: str) -> Merged:
@@ -60,14 +60,15 @@ def merge(ws: Workspace, source: str, target: str) -> Merged:
             "A project cannot be merged into itself.", "Name two projects from `mnemo projects`."
         )
     _ = ws.embedder  # A wrong setting fails here, before anything is written.
-    staying, moved = move_into(ws, leaving, staying)
+    origins = (*staying.known_as("origin"), *leaving.known_as("origin"))
+    staying, moved = move_into(ws, leaving, staying.with_aliases(f"merged:{it}" for it in origins))
     make_searchable(ws, [staying.id])
-    return Merged(_summary(ws, staying), moved)
+    return Merged(summary(ws, staying), moved)
 
 
 def move_into(ws: Workspace, leaving: Project, staying: Project) -> tuple[Project, int]:
     """Nothing is removed until all is copied, so a merge that was cut short can be run again."""
-    staying = staying.with_aliases([f"id:{leaving.id}", *leaving.aliases])
+    staying = staying.merged_with(leaving)
     source, target = ws.store(leaving.id), ws.store(staying.id)
     with source.writing():
         if problems := source.refresh(thorough=True):
@@ -83,13 +84,24 @@ def move_into(ws: Workspace, leaving: Project, staying: Project) -> tuple[Projec
 
 
 def travelling(project: Project) -> list[str]:
-    """The aliases by which another home can recognise a project, among them those of merged ones."""
-    return sorted({f"id:{project.id}", *(it for it in project.aliases if it.startswith((*PORTABLE, "id:")))})
+    """The aliases that mean something in another home. None names a folder of this machine."""
+    history = (it for it in project.aliases if it.startswith(("first:", "split:", "merged:")))
+    return sorted({*_identities(project), *history, *project.moves})
 
 
 def counterparts(project: Project, known: Sequence[Project]) -> list[Project]:
-    names = set(travelling(project))
-    return [other for other in known if names.intersection(travelling(other))]
+    """The same project among those of another home."""
+    names, firsts = _identities(project), set(project.known_as("first"))
+    return [
+        other
+        for other in known
+        if names & _identities(other)
+        or (firsts.intersection(other.known_as("first")) and project.repositories & other.repositories)
+    ]
+
+
+def _identities(project: Project) -> set[str]:
+    return {f"id:{project.id}", *(it for it in project.aliases if it.startswith((*PORTABLE, "id:")))}
 
 
 def checked_project(id: str, record: Mapping[str, Any]) -> Project:
@@ -103,7 +115,7 @@ def _named(ws: Workspace, name: str) -> Project:
     return ws.project if name in (".", ws.project.id) else ws.project_named(name)
 
 
-def _summary(ws: Workspace, project: Project) -> ProjectSummary:
+def summary(ws: Workspace, project: Project) -> ProjectSummary:
     store = ws.store(project.id)
     return ProjectSummary(
         id=project.id,

@@ -16,6 +16,7 @@ from mnemo.exchange.bulk import make_searchable, require_local, within
 from mnemo.exchange.projects import checked_project, counterparts, move_into, travelling
 from mnemo.exchange.reconciling import Reconciler
 from mnemo.exchange.remote import Round
+from mnemo.exchange.split_sync import follow_moves, keep_apart
 from mnemo.project import Project
 from mnemo.records import GLOBAL
 from mnemo.redact import redact
@@ -106,7 +107,9 @@ def _rounds(ws: Workspace, clone: Clone, url: str) -> Iterator[Round]:
         round = Round(ws, clone, clone.tree(clone.base()), clone.tree(head))
         _check_remote(clone, round.theirs)
         Reconciler(ws, GLOBAL, [GLOBAL], round).run()
-        for project, folders in _line_up(ws, round):
+        lined_up = list(_line_up(ws, round))
+        follow_moves(ws, round, lined_up)
+        for project, folders in lined_up:
             Reconciler(within(ws, project.id), project.id, folders, round).run()
         if round.changes and _MARKER not in round.theirs:
             round.changes[_MARKER] = json.dumps({"version": VERSION}).encode() + b"\n"
@@ -127,6 +130,7 @@ def _line_up(ws: Workspace, round: Round) -> Iterator[tuple[Project, list[str]]]
     Projects that are new here are registered, and those that were merged elsewhere are merged here.
     """
     remote, before = _projects_in(ws, round.clone, round.theirs), _projects_in(ws, round.clone, round.base)
+    remote = keep_apart(ws, round, remote)
     for theirs in remote.values():
         ours, *others = counterparts(theirs, ws.backend.projects()) or [replace(theirs, aliases=())]
         for other in others:
