@@ -193,3 +193,18 @@ def test_threads_lose_and_repeat_nothing_while_the_cache_keeps_vanishing(home, r
     with Mnemo(home, repo) as memory:
         assert sorted(record.text for record in memory.reflect(all=True).memories) == sorted(written)
         assert memory.doctor().healthy
+
+
+def test_a_flip_in_any_page_repeats_no_write(memory, home, word_vectors):
+    saved = memory.memorize("The limit is 100")
+    memory.close()
+    [index] = home.glob("cache/stores/*.db")
+    pages = index.stat().st_size // 4096
+    for page in range(pages):
+        memory.close()
+        content = bytearray(index.read_bytes())
+        content[page * 4096 + 4000] ^= 1
+        index.write_bytes(content)
+        memory.revise(saved.id, append="More.")
+        assert memory.doctor(repair=True).healthy
+    assert memory.show(saved.id).text.count("More.") == pages

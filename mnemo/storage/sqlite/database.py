@@ -30,6 +30,7 @@ MOST_OPEN = 32
 LOG_SECONDS = 0.05
 """Emptying the log takes two syncs, so a burst of writes shares them."""
 
+_RETRY_SECONDS = 1
 _UNWRITABLE = {apsw.SQLITE_READONLY, apsw.SQLITE_CANTOPEN, apsw.SQLITE_PERM}
 _DISK_TROUBLE = {apsw.SQLITE_FULL, apsw.SQLITE_IOERR, apsw.SQLITE_CANTOPEN, apsw.SQLITE_PERM}
 _DAMAGE = {apsw.SQLITE_IOERR_SHORT_READ, apsw.SQLITE_IOERR_DATA}
@@ -149,10 +150,7 @@ class Database:
             if self._emptied_at is None:  # Most processes write once, and exit.
                 self._try_to_empty_log()
             elif not self._emptying:
-                wait = self._emptied_at + LOG_SECONDS - time.monotonic()
-                self._emptying = threading.Timer(wait, self._try_to_empty_log)
-                self._emptying.daemon = True
-                self._emptying.start()
+                self._empty_log_in(self._emptied_at + LOG_SECONDS - time.monotonic())
         return trouble and f"The index {self.path} was not saved: {trouble}. Check the disk's space."
 
     def is_sound(self) -> bool:
@@ -226,8 +224,13 @@ class Database:
             finally:
                 self._lock.release()
 
+    def _empty_log_in(self, seconds: float) -> None:
+        self._emptying = threading.Timer(seconds, self._try_to_empty_log)
+        self._emptying.daemon = True
+        self._emptying.start()
+
     def _try_to_empty_log(self) -> None:
-        """Waits for no other process: one that is writing will empty the log itself."""
+        """Waits for no other process, but tries again later."""
         with self._lock, suppress(apsw.Error):  # The next command meets the error again.
             if self._emptying:
                 self._emptying.cancel()
@@ -237,7 +240,8 @@ class Database:
                 return
             connection.set_busy_timeout(0)
             try:
-                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+                if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get[0]:
+                    self._empty_log_in(_RETRY_SECONDS)
             finally:
                 connection.set_busy_timeout(BUSY_SECONDS * 1000)
             self._seen = self._files.stamps()
