@@ -56,9 +56,7 @@ class LocalBackend:
 
     def _open(self, scope: str, config: Config) -> LocalStore:
         folder = self._home.root / (GLOBAL if scope == GLOBAL else f"projects/{scope}")
-        store = LocalStore(self._home, scope, folder)
-        store.configure(config)
-        return store
+        return LocalStore(self._home, scope, folder, config)
 
     def _parse(self, content: bytes) -> list[Project]:
         try:

@@ -35,26 +35,18 @@ _CONSOLIDATION_SECONDS = 3600
 class LocalStore(Ledger):
     """Implements `Store`, where each method's contract is stated."""
 
-    def __init__(self, home: Home, scope: str, path: Path) -> None:
+    def __init__(self, home: Home, scope: str, path: Path, config: Config) -> None:
         super().__init__(path)
         self.scope = scope
         self.folder = Folder(path, scope)
         self.catalog = Catalog(home.cache / "stores" / f"{scope}.db", self.folder)
         self._home = home
         self._mirror = Mirror(self.folder, self.catalog)
-        self._latest_config = Config()
+        self._config = config
         self._held = threading.local()
-
-    def configure(self, config: Config) -> None:
-        self._latest_config = self._held.config = config
         self._mirror.personal = config.redaction.personal
         for index in self.catalog.indexes.values():
             index.layer.quantization = config.quantization
-
-    @property
-    def _config(self) -> Config:
-        """This thread's: callers in several projects share the global store."""
-        return getattr(self._held, "config", self._latest_config)
 
     def stop_watching(self) -> None:
         self._mirror.close()
