@@ -17,6 +17,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+from mnemo.git import ask
 from mnemo.records import derived_id
 
 PORTABLE = ("origin:", "root:")
@@ -149,7 +150,8 @@ class Checkout:
 
     def git(self, *arguments: str) -> str:
         """What a git command prints here; empty if it fails."""
-        return _git(str(self.git_folder), self.search_path, *arguments)
+        said = ask(self.root, {"PATH": self.search_path}, f"--git-dir={self.git_folder}", *arguments)
+        return os.fsdecode(said or b"").strip()
 
     @cached_property
     def _head(self) -> str:
@@ -377,16 +379,3 @@ def _read(path: str) -> str:
             return os.fsdecode(file.read()).strip()
     except OSError:
         return ""
-
-
-def _git(git_folder: str, search_path: str, *arguments: str) -> str:
-    import subprocess
-
-    command = ["git", f"--git-dir={git_folder}", *arguments]
-    try:
-        done = subprocess.run(
-            command, env={"PATH": search_path}, stdin=subprocess.DEVNULL, capture_output=True
-        )
-    except OSError:
-        return ""
-    return "" if done.returncode else os.fsdecode(done.stdout).strip()

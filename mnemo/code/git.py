@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from mnemo.code.memo import per_call
 from mnemo.code.source import MAX_FILE_BYTES, Source
+from mnemo.git import ask
 from mnemo.workspace import Workspace
 
-TIMEOUT_SECONDS = 60
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 
 
@@ -69,28 +69,7 @@ def _names(output: bytes | None) -> list[str]:
 
 
 def _run(ws: Workspace, *arguments: str) -> bytes | None:
-    import subprocess
-
-    if not ws.checkout.is_git:
-        return None
-    # Inside a git hook these would point at another index or repository.
-    env = {
-        name: value
-        for name, value in ws.env.items()
-        if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-    }
-    try:
-        return subprocess.run(
-            ["git", "--literal-pathspecs", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments],
-            cwd=ws.checkout.root,
-            env={**env, "GIT_NO_LAZY_FETCH": "1"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=True,
-            timeout=TIMEOUT_SECONDS,
-        ).stdout
-    except (OSError, ValueError, subprocess.SubprocessError):
-        return None
+    return ask(ws.checkout.root, ws.env, *arguments) if ws.checkout.is_git else None
 
 
 _git = per_call(_run)
