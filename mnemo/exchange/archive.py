@@ -16,7 +16,8 @@ from mnemo.exchange.bulk import make_searchable
 from mnemo.exchange.contents import Contents, add_contents, contents_of
 from mnemo.exchange.projects import checked_project, counterparts
 from mnemo.exchange.sources.entries import UNREADABLE, Fields, Place, Skipped, skip, unreadable
-from mnemo.project import Project
+from mnemo.exchange.splitting import relatives
+from mnemo.project import Project, new_project, repository_of
 from mnemo.records import GLOBAL, Change, Episode, Memory, Turn, Use, episode_id
 from mnemo.redact import redact
 from mnemo.storage import loose_files
@@ -71,8 +72,10 @@ def restore(ws: Workspace, path: Path, *, dry_run: bool) -> tuple[int, list[Skip
 
     imported, written = len(places), []
     for scope, contents in stores.items():
-        store = ws.store(scope if scope == GLOBAL else _registered(ws, projects[scope], dry_run).id)
-        left = add_contents(ws, store, contents, "import", dry_run=dry_run)
+        project = None if scope == GLOBAL else _registered(ws, projects[scope], dry_run)
+        store = ws.store(project.id if project else GLOBAL)
+        left = _without_split_off(ws, project, contents) if project else {}
+        left |= add_contents(ws, store, contents, "import", dry_run=dry_run)
         skipped += [skip(places[scope, id], reason) for id, reason in left.items()]
         imported -= len(left)
         written.append(store.scope)
@@ -171,10 +174,35 @@ _READERS: dict[str, Callable[[Workspace, str, Fields], Any]] = {
 
 def _registered(ws: Workspace, project: Project, dry_run: bool) -> Project:
     """The project that an archived one is in this home: a known one with the same identity, or itself."""
-    known = next(iter(counterparts(project, ws.backend.projects())), project)
+    known = ws.backend.projects()
+    namesakes = counterparts(project, known)
+    found = next((it for it in namesakes if not _is_another_repository(project, it)), None)
+    if found:
+        found = found.with_aliases(project.aliases)
+    elif namesakes:
+        found = new_project(project.name, [it for it in project.aliases if not it.startswith("id:")], known)
     if not dry_run:
-        ws.backend.save_project(known.with_aliases(project.aliases))
-    return known
+        ws.backend.save_project(found or project)
+    return found or project
+
+
+def _is_another_repository(archived: Project, known: Project) -> bool:
+    """Two homes' clones of one starter have one id, whatever became of them afterwards."""
+    ever = known.repositories | set(map(repository_of, known.former_origins))
+    return bool(known.repositories and archived.repositories and not archived.repositories & ever)
+
+
+def _without_split_off(ws: Workspace, project: Project, contents: Contents) -> dict[str, str]:
+    """Take out what a split has moved to another project since the archive was made, and say so by id."""
+    left: dict[str, str] = {}
+    for other in relatives(project, ws.backend.projects()):
+        store = ws.store(other.id)
+        ids = [it.id for it in store.get(it.id for it in contents.memories)]
+        ids += [it.id for it in store.episode_headers(it.id for it in contents.episodes)]
+        left |= dict.fromkeys(ids, f"It now belongs to {other.name}.")
+    contents.memories = [it for it in contents.memories if it.id not in left]
+    contents.episodes = [it for it in contents.episodes if it.id not in left]
+    return left
 
 
 def _restore_files(ws: Workspace, files: dict[str, bytes]) -> None:

@@ -100,3 +100,18 @@ def test_a_host_alias_lines_up_across_machines(checkout):
         memory.memorize(text)
         memory.sync()
     assert texts(two) == {"First.", "Second."}
+
+
+def test_archives_join_no_clients(checkout, tmp_path):
+    starter, *clients = ORIGINS["apart"]
+    a, b, far = checkout("one", "a", starter), checkout("one", "b", starter), checkout("two", "c", starter)
+    for memory, text in ((a, "Of A."), (b, "Of B."), (far, "Of C.")):
+        memory.memorize(text)
+    a.export(tmp_path / "before.tar.gz")
+    for memory, origin in zip((a, b, far), [*clients, "h.io:gamma/app"], strict=True):
+        point(memory, origin)
+    far.export(tmp_path / "far.tar.gz")
+    for name in ("before", "far"):
+        a.import_(tmp_path / f"{name}.tar.gz")
+    assert (texts(a), texts(b)) == ({"Of A."}, {"Of B."})
+    assert texts(checkout("one", "c", "h.io:gamma/app")) == {"Of C."}
