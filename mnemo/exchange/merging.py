@@ -41,6 +41,11 @@ def merged_memory(
     for key in (*_GREATEST, "strength", "stability"):
         known = [value for side in (ours, theirs) if (value := getattr(side, key)) is not None]
         values[key] = max(known, default=None) if key in _GREATEST else chosen(key, max(known, default=None))
+    if ours.access_count != theirs.access_count:
+        # Counts only grow, so the strength on the side with fewer may be a backup's.
+        lesser, greater = sorted((ours, theirs), key=lambda it: it.access_count)
+        if base and lesser.access_count < base.access_count:
+            values |= {"strength": greater.strength, "stability": greater.stability}
     for key in _LISTS:
         values[key] = tuple(
             _merged_items(*(_keyed(getattr(it, key, ()), str) for it in (base, ours, theirs))).values()

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -58,6 +58,8 @@ class Round:
         self.remembered_blob_ids = self.clone.remembered_blob_ids()
         self.base_files, self.their_files = _by_folder(self.base), _by_folder(self.theirs)
         self._now = dates.now()
+        stamp = self.clone.state().get("synced_at")
+        self.synced_at = dates.parse_date(stamp) if stamp else None
         self._blobs: dict[str, bytes] = {}
 
     def send(self, theirs: File | None, ours: File | None, content: bytes) -> None:
@@ -67,6 +69,19 @@ class Round:
         if ours:
             self.changes[ours.path] = content
         self.pushed += 1
+
+    def shared_file(self, folders: Sequence[str], name: str) -> list[bytes]:
+        """The contents of a file that all homes add to, from each of a store's folders."""
+        paths = (f"{folder}/{name}" for folder in folders)
+        return list(self.clone.blobs(self.theirs[path] for path in paths if path in self.theirs).values())
+
+    def send_shared_file(self, folders: Sequence[str], name: str, content: bytes) -> None:
+        self.changes |= {path: None for folder in folders if (path := f"{folder}/{name}") in self.theirs}
+        self.changes[f"{folders[0]}/{name}"] = content
+
+    def is_scattered(self, folders: Sequence[str], name: str) -> bool:
+        """Whether the folder of a project that was merged away still has the file."""
+        return any(f"{folder}/{name}" in self.theirs for folder in folders[1:])
 
     def load(self, files: Iterable[File | None]) -> None:
         """Read, in one call of git, the files that `memory` and `episode` will be asked for next."""

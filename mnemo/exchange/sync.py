@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from mnemo import dates
 from mnemo.errors import InvalidInput, NewerFormat, NotFound
 from mnemo.exchange.bulk import make_searchable, require_local, within
+from mnemo.exchange.contents import SYNC_STATE
 from mnemo.exchange.projects import checked_project, counterparts, move_into, travelling
 from mnemo.exchange.reconciling import Reconciler
 from mnemo.exchange.remote import Round
@@ -106,11 +107,11 @@ def _rounds(ws: Workspace, clone: Clone, url: str) -> Iterator[Round]:
     for attempt in range(1, ATTEMPTS + 1):
         round = Round(ws, clone, clone.tree(clone.base()), clone.tree(head))
         _check_remote(clone, round.theirs)
-        Reconciler(ws, GLOBAL, [GLOBAL], round).run()
+        Reconciler(ws, GLOBAL, [GLOBAL], round).run(GLOBAL)
         lined_up = list(_line_up(ws, round))
         follow_moves(ws, round, lined_up)
         for project, folders in lined_up:
-            Reconciler(within(ws, project.id), project.id, folders, round).run()
+            Reconciler(within(ws, project.id), project.id, folders, round).run(project.name)
         if round.changes and _MARKER not in round.theirs:
             round.changes[_MARKER] = json.dumps({"version": VERSION}).encode() + b"\n"
         clone.commit(head, round.changes)
@@ -137,6 +138,9 @@ def _line_up(ws: Workspace, round: Round) -> Iterator[tuple[Project, list[str]]]
             ours, _ = move_into(ws, other, ours)
         # The remote's name holds, unless the project was renamed here since the last sync.
         ours_holds = theirs.id in before and before[theirs.id].name != ours.name
+        agreed = ws.store(ours.id).state(SYNC_STATE)
+        if agreed.get("folders", [])[:1] == [f"projects/{theirs.id}"] and agreed.get("name") == ours.name:
+            ours_holds = False  # The name is as old as the store: both come from a backup.
         ours = replace(ours, name=ours.name if ours_holds else theirs.name).with_aliases(travelling(theirs))
         if ours not in ws.backend.projects():
             ws.backend.save_project(ours)

@@ -44,6 +44,7 @@ class Clone:
         self._home = home
         self._git_folder = home.root / "sync" / "history.git"
         self._state = home.root / "sync" / "remote.json"
+        self._marks = home.root / "sync" / "marks"
         self._blob_ids = home.cache / "sync.json"
         self._env = env
 
@@ -55,6 +56,15 @@ class Clone:
 
     def set_state(self, **state: str) -> None:
         write_file(self._state, json.dumps(state).encode())
+
+    def store_mark(self, scope: str) -> str | None:
+        """What the store was marked with when it last exchanged anything. An older copy has another mark."""
+        with suppress(FileNotFoundError):
+            return (self._marks / scope).read_text(errors="replace")
+        return None
+
+    def set_store_mark(self, scope: str, mark: str) -> None:
+        write_file(self._marks / scope, mark.encode())
 
     def prepare(self) -> None:
         """Make the repository if it is missing, and clear the locks of a git that was killed."""

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from mnemo.exchange.contents import EVERYTHING
-from tests.helpers import write
+from tests.helpers import git, write
 
 TOKEN = "ghp_" + "a1B2c3" * 6
 
@@ -38,3 +38,22 @@ def active(memory):
 def conversations(memory):
     store = memory.workspace().stores("project")[0]
     return {it.session: replace(store.episode(it.id), scope="") for it in store.episodes(EVERYTHING)}
+
+
+def bare(path):
+    git(path.parent, "init", "-q", "--bare", "-b", "main", path)
+    return path
+
+
+def settle(*machines):
+    """Sync until all agree, and check that a further sync has nothing to do."""
+    for memory in machines * 2:
+        memory.sync()
+    for memory in machines:
+        reply = memory.sync()
+        assert (reply.pulled, reply.pushed, memory.sync_status().pending) == (0, 0, 0)
+        assert stored(memory) == stored(machines[0])
+
+
+def history(remote):
+    return git(remote, "log", "--all", "-p")

@@ -12,52 +12,19 @@ from mnemo.errors import InvalidInput, NewerFormat
 from mnemo.exchange.reconciling import Reconciler
 from mnemo.storage.clone import Clone, SyncFailed
 from mnemo.storage.local.store import LocalStore
-from tests.exchange.records import TOKEN, active, by_text, conversations, lines, stored, turn
+from tests.exchange.records import (
+    TOKEN,
+    active,
+    bare,
+    by_text,
+    conversations,
+    history,
+    lines,
+    settle,
+    stored,
+    turn,
+)
 from tests.helpers import commit, files_holding, git, make_repo, write
-
-
-def bare(path):
-    git(path.parent, "init", "-q", "--bare", "-b", "main", path)
-    return path
-
-
-@pytest.fixture
-def remote(tmp_path):
-    return bare(tmp_path / "remote.git")
-
-
-@pytest.fixture
-def join(machine, remote):
-    def run(name, url=remote):
-        memory = machine(name)
-        memory.sync_init(str(url))
-        memory.sync()
-        return memory
-
-    return run
-
-
-@pytest.fixture
-def pair(join):
-    """Two machines that share the memory `x`."""
-    a = join("a")
-    a.memorize("The limit is 100", name="x", tags=["api", "old"])
-    a.sync()
-    return a, join("b")
-
-
-def settle(*machines):
-    """Sync until all agree, and check that a further sync has nothing to do."""
-    for memory in machines * 2:
-        memory.sync()
-    for memory in machines:
-        reply = memory.sync()
-        assert (reply.pulled, reply.pushed, memory.sync_status().pending) == (0, 0, 0)
-        assert stored(memory) == stored(machines[0])
-
-
-def history(remote):
-    return git(remote, "log", "--all", "-p")
 
 
 def test_the_commands(cli, remote, home, no_model):
