@@ -23,7 +23,7 @@ from mnemo.exchange.bulk import batches
 from mnemo.exchange.contents import EVERYTHING, SYNC_STATE
 from mnemo.exchange.merging import merged_episode, merged_memory, set_apart
 from mnemo.exchange.remote import File, Round, by_id, deletions_in
-from mnemo.records import Episode, Memory, Use, new_id
+from mnemo.records import SYNCED, Episode, Memory, Use, new_id
 from mnemo.redact import MARK
 from mnemo.storage import episode_file, keeping, memory_file
 from mnemo.storage.clone import blob_id
@@ -366,7 +366,7 @@ class Reconciler:
         merged = merged_episode(ancestor, ours, theirs, purged)
         self._replaced.add(merged, [base, ours, theirs])
         if merged != ours:
-            self._store.put_episodes([merged], self._ws.actor, scrub=bool(purged.records))
+            self._store.put_episodes([merged], self._ws.actor_in(SYNCED), scrub=bool(purged.records))
             self._round.pulled += 1
         return self._store.episode(file.id)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from mnemo import git
 from mnemo.errors import MnemoError
 from mnemo.storage.durable import make_folder, remove_files, write_file
 from mnemo.storage.home import Home
@@ -16,11 +17,6 @@ BRANCH = "main"
 MAX_BLOB_BYTES = 256 << 20
 _NETWORK_SECONDS = 600
 _OURS, _THEIRS = "refs/heads/ours", f"refs/remotes/origin/{BRANCH}"
-# A git hook that runs mnemo has these set for its own repository.
-_LOCATING = (
-    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_NAMESPACE", "GIT_PREFIX"),
-    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
-)
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.fsync": "committed",
@@ -165,14 +161,13 @@ class Clone:
     ) -> bytes:
         import subprocess
 
-        env = {name: value for name, value in self._env.items() if name not in _LOCATING}
         try:
-            done = subprocess.run(
-                ["git", f"--git-dir={self._git_folder}", *arguments],
+            done = git.run(
+                self._git_folder.parent,
+                self._env,
+                f"--git-dir={self._git_folder}",
+                *arguments,
                 input=input,
-                capture_output=True,
-                cwd=self._git_folder.parent,
-                env=env | {"GIT_TERMINAL_PROMPT": "0"},
                 timeout=_NETWORK_SECONDS if remote else None,
                 # A push to a folder writes there, for whoever else may read it.
                 umask=-1 if arguments[0] == "push" or os.name == "nt" else 0o077,
