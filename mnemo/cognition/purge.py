@@ -1,133 +1,301 @@
-"""`forget --purge` destroys a memory or a conversation, with what else holds its words."""
+"""`forget --purge` destroys a memory or a conversation with what came of it, and names what may be left."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import orjson
 
 from mnemo import dates
-from mnemo.cognition import episodes
+from mnemo.cognition import episodes, erase
 from mnemo.cognition.editing import Changed
-from mnemo.cognition.naming import resolve
-from mnemo.records import Deletion, Episode, Filter, Memory, Ref, text_digest
+from mnemo.cognition.naming import as_typed, resolve
+from mnemo.errors import NotFound
+from mnemo.records import GLOBAL, Deletion, Episode, Filter, Memory, episode_id, text_digest
+from mnemo.storage import traces
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import PURGED, Deletions
+from mnemo.storage.erased import Erased
+from mnemo.text.english import FILLERS
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
-_DISTINCTIVE_WORDS = 3
-"""A shorter text turns up in conversations by chance, and is erased only where it came from."""
+_ANY = Filter(statuses=("inbox", "active", "archived"))
+_RARE_PASSAGES = 10
+"""A plain word that more passages hold is part of the project's vocabulary, and no secret."""
+_MOST_WORDS = 200
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True, slots=True)
+class _Wording:
+    """What memories have said, in any version, and the turns that they came from."""
+
+    texts: list[str]
+    """The longest first."""
+    sources: set[tuple[str, str | None]]
+
+    @classmethod
+    def of(cls, versions: Collection[Memory]) -> "_Wording":
+        texts = sorted({version.text.strip() for version in versions}, key=len, reverse=True)
+        return cls(
+            texts, {(ref.target, ref.turn) for it in versions for ref in it.refs if ref.kind == "episode"}
+        )
+
+    def without(self, text: str) -> str:
+        for purged in self.texts:
+            text = text.replace(purged, PURGED)
+        return text
+
+    def distinctive(self) -> "_Wording":
+        """A short text turns up in conversations by chance, so it is taken out only where it came from."""
+        return replace(self, texts=[it for it in self.texts if len(it.split()) >= 3 or len(it) >= 20])
 
 
 def purge(ws: Workspace, name: str, *, level: str = "both") -> Changed:
     if level != "global" and (episode := episodes.find(ws, name)):
-        _warn_of_sync(ws, [episode.id])
-        store = ws.store(episode.scope)
-        with store.writing():
-            store.record_deletions([Deletion(episode.id, dates.now())])
-            store.purge([episode.id], ws.actor)
-        return Changed(episode.id, episode.session, "purged")
-    memory = resolve(ws, name, exact=True, level=level)
-    _purge(ws, ws.store(memory.scope), memory)
-    return Changed(memory.id, memory.name, "purged")
+        return _purge_conversation(ws, episode.id, episode.session)
+    try:
+        memory = resolve(ws, name, exact=True, level=level)
+    except NotFound:
+        if purged := _purge_remains(ws, name, level):
+            return purged
+        raise
+    return _purge_memory(ws, ws.store(memory.scope), memory.id, memory.name)
 
 
 def reached(store: Store, arrived: Deletions, known: Collection[str]) -> list[Memory]:
     """The memories that another home's purges reach. That home has seen those whose ids are `known`."""
     same_text = (memory for digest in arrived.memory_digests for memory in store.with_text(digest))
-    found = {memory.id: memory for memory in [*store.get(arrived.ids), *same_text]}
+    captured = store.memories(replace(_ANY, confirmed=False))
+    found = {memory.id: memory for memory in [*store.get(arrived.ids), *same_text, *captured]}
     return [memory for id, memory in found.items() if arrived.reaches(memory, is_new=id not in known)]
 
 
 def take_in(ws: Workspace, store: Store, arrived: Deletions, doomed: Sequence[Memory]) -> int:
     """Carry out another home's purges and keep their records. Returns how many records were destroyed."""
-    for memory in doomed:
-        if memory.level == "project" and text_digest(memory.text) in arrived.memory_digests:
-            _blank(ws, [memory.text], [ref for ref in memory.refs if ref.kind == "episode"])
-    ids = [*(memory.id for memory in doomed), *(it.id for it in store.episode_headers(arrived.ids))]
+    remains = arrived.ids.intersection(store.versioned())
+    versions = [*doomed, *(it for id in remains | {it.id for it in doomed} for it in store.versions(id))]
+    wording = _Wording.of([it for it in versions if text_digest(it.text) in arrived.memory_digests])
+    for project in _projects_under(ws, store) if arrived.digests else ():
+        _blank(ws, project, wording, arrived)
+    gone = [*(memory.id for memory in doomed), *(it.id for it in store.episode_headers(arrived.ids))]
+    _revive_merged(ws, store, [memory for memory in doomed if arrived.took_source_of(memory)], gone)
+    if erased := Erased(arrived.records):
+        erase.everywhere(ws, erased)
     with store.writing():
-        store.purge(ids, ws.actor)
+        store.purge([*gone, *remains], ws.actor)
         store.record_deletions(sorted(arrived.records, key=orjson.dumps))
-    return len(ids)
+    ws.reread_erased()
+    return len(gone)
 
 
-def _purge(ws: Workspace, store: Store, memory: Memory) -> None:
+def _purge_remains(ws: Workspace, name: str, level: str) -> Changed | None:
+    """Of a record whose file was deleted by hand, or a conversation that is still queued."""
+    typed = as_typed(name)
+    for store in ws.stores(level):
+        versioned = store.versioned()
+        for id in set(versioned) - {memory.id for memory in store.get(versioned)}:
+            names = [version.name for version in store.versions(id)]
+            if typed.casefold() in map(str.casefold, (id, *names)):
+                return _purge_memory(ws, store, id, names[-1])
+        for id in (episode_id(name), typed):
+            actions = [change.action for change in store.journal(id)] if id else []
+            if "episode" in actions and actions[-1] != "purge":
+                return _purge_conversation(ws, id, name)
+            if actions and actions[-1] != "purge":
+                return _purge_memory(ws, store, id, id)
+    is_queued = level != "global" and traces.is_queued(ws.home, ws.project.id, name)
+    return _purge_conversation(ws, episode_id(name), name) if is_queued else None
+
+
+def _purge_conversation(ws: Workspace, id: str, session: str) -> Changed:
+    deletion = Deletion(id, dates.now())
+    own, purged = ws.store_to_write("project"), Deletions([deletion])
+    # From here on nothing more is captured from it. It goes last, so that this can be asked for again.
+    with own.writing():
+        own.record_deletions([deletion])
+    traces.unqueue(ws.home, ws.project.id, session)
+    for store in reversed(ws.stores()):
+        linked = [it for it in store.memories(_ANY) if any(ref.target == deletion.id for ref in it.refs)]
+        doomed = list(filter(purged.took_source_of, linked))
+        ids = [memory.id for memory in doomed]
+        if doomed or store is own:
+            with store.writing():
+                _revive_merged(ws, store, doomed, ids)
+                # Their texts are not barred: the same rule may be stated again in another conversation.
+                store.record_deletions([Deletion(id, deletion.at) for id in ids])
+                store.purge([*ids, deletion.id] if store is own else ids, ws.actor)
+        for memory in linked:
+            if memory.confirmed:
+                ws.warn(
+                    f"{memory.name} came from this conversation, and stays because a person approved or wrote "
+                    f"it. To destroy it too: mnemo forget --purge {memory.id}"
+                )
+    erase.drop_sync_history(ws)
+    return Changed(deletion.id, session, "purged")
+
+
+def _revive_merged(ws: Workspace, store: Store, doomed: Sequence[Memory], gone: Collection[str]) -> None:
+    """What came from elsewhere, and was merged into a purged conversation's memory, stands by itself again."""
+    merged = store.get(id for memory in doomed for id in memory.consolidated_from if id not in gone)
+    revived = [
+        replace(it, status="active", archived_for=None, superseded_by=None, updated_at=dates.now())
+        for it in merged
+        if it.archived_for == "merged" and it.superseded_by in (None, *gone)
+    ]
+    store.put(revived, "restore", ws.actor)
+
+
+def _purge_memory(ws: Workspace, store: Store, id: str, name: str) -> Changed:
     """Destroy it with its archived copies, and take its text out of the conversations that hold it."""
-    copies = [*store.with_text(text_digest(memory.text)), *store.get(memory.consolidated_from)]
-    doomed = {m.id: m for m in [*(copy for copy in copies if copy.status == "archived"), memory]}
+    named = [*store.versions(id), *store.get([id])]
+    doomed = {id: named} | {
+        copy.id: [*store.versions(copy.id), copy]
+        for copy in _copies(store, named[-1:])
+        if copy.status == "archived"
+    }
     now = dates.now()
-    deletions, erased = [], []
-    for one in doomed.values():
-        texts = {version.text for version in [one, *store.versions(one.id)]}
-        deletions.append(Deletion(one.id, now, tuple(sorted(map(text_digest, texts)))))
-        erased.append((texts, [ref for ref in one.refs if ref.kind == "episode"]))
+    deletions = [
+        Deletion(one, now, tuple(sorted({text_digest(it.text) for it in versions})))
+        for one, versions in doomed.items()
+    ]
+    wording = _Wording.of([version for versions in doomed.values() for version in versions])
     # The memory goes last: until then, a purge that was cut short can be asked for again.
-    everywhere = memory.level == "global" and not ws.remote
-    for scope in {ws.project.id, *(project.id for project in ws.backend.projects() if everywhere)}:
-        for texts, sources in erased:
-            _blank(ws, texts, sources, scope)
+    projects = _projects_under(ws, store)
+    for project in projects:
+        _blank(ws, project, wording)
+    for theirs in ws.backend.views_of_others(store):
+        if shared := theirs.get([id]):
+            _blank(ws, theirs, wording)
+            private = [it for it in _copies(theirs, shared) if not store.get([it.id])]
+            unwanted = [it.id for it in private if it.status == "archived" or not it.confirmed]
+            with theirs.writing():
+                theirs.record_deletions(deletions)
+                theirs.purge(unwanted, ws.actor)
+    traces.rewrite_queue(ws.home, wording.distinctive().without)
     with store.writing():
         store.record_deletions(deletions)
         store.purge(list(doomed), ws.actor)
-    _warn_of_sync(ws, list(doomed))
-    _warn_of_holders(ws, store, memory)
+    erase.drop_sync_history(ws)
+    _warn_of_holders(ws, [*projects, ws.store(GLOBAL)], named, wording)
+    return Changed(id, name, "purged")
 
 
-def _warn_of_holders(ws: Workspace, store: Store, purged: Memory) -> None:
-    """Only what was named is destroyed, so say which other memories have the same words."""
-    holders = [same for level in ws.stores() for same in level.with_text(text_digest(purged.text))]
-    if purged.archived_for == "merged" and purged.superseded_by:
-        holders += store.get([purged.superseded_by])
-    for holder in holders:
-        ws.warn(f"Another memory still holds the text. To destroy it too: mnemo forget --purge {holder.id}")
+def _copies(store: Store, memories: Iterable[Memory]) -> list[Memory]:
+    """Those with the same text, and those that were merged into them."""
+    return [
+        copy
+        for memory in memories
+        for copy in [*store.with_text(text_digest(memory.text)), *store.get(memory.consolidated_from)]
+    ]
 
 
-def _warn_of_sync(ws: Workspace, ids: Sequence[str]) -> None:
-    from mnemo.storage.clone import Clone
+def _projects_under(ws: Workspace, store: Store) -> list[Store]:
+    """The stores whose conversations may hold a memory of this one."""
+    if store.scope != GLOBAL:
+        return [store]
+    others = [] if ws.remote else [project.id for project in ws.backend.projects()]
+    return [ws.store(scope) for scope in dict.fromkeys([ws.project.id, *others])]
 
-    if Clone(ws.home, ws.env).holds(ids):
-        ws.warn(
-            "It was synced: the git history of the sync repository, here and on the remote, still holds it."
-        )
 
+def _blank(ws: Workspace, store: Store, wording: _Wording, arrived: Deletions | None = None) -> None:
+    """Take a wording out of a project's conversations, and blank its sources and the turns that `arrived`."""
+    if arrived:
+        ids = {episode.id for episode in store.episodes(_ANY)}
+    else:
+        ids = {id for id, _ in wording.sources} | _may_hold(store, wording.distinctive().texts)
+    sources = {id for id, _ in wording.sources}
 
-def _blank(ws: Workspace, texts: Collection[str], sources: Sequence[Ref], scope: str | None = None) -> None:
-    """Take a purged memory's texts out of a project's conversations, and blank the turns it came from."""
-    store = ws.store(scope or ws.project.id)
-    texts = sorted((text.strip() for text in texts), key=len, reverse=True)
-    ids = {ref.target for ref in sources} | {id for text in texts for id in _holding(store, text)}
-    source_turns = {(ref.target, ref.turn) for ref in sources}
-
-    def without(text: str) -> str:
-        for erased in texts:
-            text = text.replace(erased, PURGED)
-        return text
-
-    def erased(episode: Episode) -> Episode:
-        turns = tuple(
-            replace(turn, text=PURGED if (episode.id, turn.id) in source_turns else without(turn.text))
+    def blanked(episode: Episode) -> Episode:
+        without = (wording if episode.id in sources else wording.distinctive()).without
+        turns = (
+            replace(turn, text=PURGED if (episode.id, turn.id) in wording.sources else without(turn.text))
             for turn in episode.turns
         )
         title = episode.title and without(episode.title)
-        return replace(episode, turns=turns, report=without(episode.report), title=title)
+        episode = replace(episode, turns=tuple(turns), report=without(episode.report), title=title)
+        return replace(episode, turns=tuple(map(arrived.blanked, episode.turns))) if arrived else episode
 
-    if not ids:
+    holding = [it.id for it in filter(None, map(store.episode, ids)) if blanked(it) != it]
+    if not holding:
         return
     with store.writing():
-        pairs = [(old, new) for old in filter(None, map(store.episode, ids)) if (new := erased(old)) != old]
-        gone = (a.text for old, new in pairs for a, b in zip(old.turns, new.turns, strict=True) if a != b)
+        pairs = [(old, blanked(old)) for old in filter(None, map(store.episode, holding))]
+        gone = (a for old, new in pairs for a, b in zip(_said(old), _said(new), strict=True) if a != b)
         if digests := tuple(sorted(set(map(text_digest, gone)))):
             store.record_deletions([Deletion(digests[0], dates.now(), digests)])
         store.put_episodes([new for _, new in pairs], ws.actor, scrub=True)
 
 
-def _holding(store: Store, text: str) -> set[str]:
-    """The conversations that may hold a text: those with its rarest word, and the archived ones."""
-    index, words = store.index("episodes"), list(set(terms(text)))
-    if len(text.split()) < _DISTINCTIVE_WORDS and len(text) < 20:
-        return set()
-    archived = {episode.id for episode in store.episodes(Filter(statuses=("archived",)))}
-    if not words or not index.size().passages:
-        return archived
-    _, rarest = min(zip(index.frequencies(words), words, strict=True))
-    return archived | {found.owner for found in index.passages(index.postings(rarest).keys)}
+def _said(episode: Episode) -> list[str]:
+    return [episode.title or "", episode.report, *(turn.text for turn in episode.turns)]
+
+
+def _may_hold(store: Store, texts: Collection[str]) -> set[str]:
+    """The conversations with the rarest word of any of the texts, and the archived ones, which have no index."""
+    index = store.index("episodes")
+    ids = {episode.id for episode in store.episodes(Filter(statuses=("archived",)))} if texts else set()
+    for text in texts if index.size().passages else ():
+        if words := list(set(terms(text))):
+            _, rarest = min(zip(index.frequencies(words), words, strict=True))
+            ids |= {found.owner for found in index.passages(index.postings(rarest).keys)}
+    return ids
+
+
+def _warn_of_holders(
+    ws: Workspace, stores: Sequence[Store], named: Sequence[Memory], wording: _Wording
+) -> None:
+    """Only what was named is destroyed, so say what else has its words: by id, as a name may repeat them."""
+    whole: dict[str, Memory] = {}
+    for purged in named[-1:]:
+        for store in stores:
+            merged_into = [purged.superseded_by or ""] if purged.archived_for == "merged" else []
+            whole |= {
+                it.id: it for it in [*store.with_text(text_digest(purged.text)), *store.get(merged_into)]
+            }
+    for id in whole:
+        ws.warn(f"Another memory still holds the text. To destroy it too: mnemo forget --purge {id}")
+    words = _distinctive_words(stores, " ".join(wording.texts))
+    shared = {label: it for store in stores for label, it in _sharing(store, words, whole).items()}
+    if shared:
+        first = sorted(shared, key=lambda label: (-shared[label], label))[:_MOST_NAMED]
+        more = f" and {len(shared) - len(first)} more" if len(shared) > len(first) else ""
+        ws.warn(
+            f"These share distinctive words with it, and may still hold part of it: {', '.join(first)}{more}. "
+            "To erase a string everywhere, give it on standard input to: mnemo erase -"
+        )
+
+
+def _distinctive_words(stores: Sequence[Store], text: str) -> dict[str, int]:
+    """Values, such as `Winter25!` or `4821`, and rare long words, each with a weight that puts values first."""
+    indexes = [store.index(it) for store in stores for it in ("memories", "episodes")]
+    weights = {}
+    for word in dict.fromkeys(re.findall(r"[^\W_](?:[^\s\"'`=:,;()]*[^\W_])?", text)):
+        if len(word) >= 4 and re.search(r"\d|[^\w./-]|[a-z][A-Z]", word):
+            weights[word.lower()] = 100
+        elif len(word) >= 6 and word.lower() not in FILLERS:
+            weights[word.lower()] = 1
+    heaviest = sorted(weights, key=lambda word: (-weights[word], -len(word)))[:_MOST_WORDS]
+
+    def is_rare(word: str) -> bool:
+        whole = terms(word)[:1]
+        return bool(whole) and sum(index.frequencies(whole)[0] for index in indexes) <= _RARE_PASSAGES
+
+    return {word: weights[word] for word in heaviest if weights[word] > 1 or is_rare(word)}
+
+
+def _sharing(store: Store, words: dict[str, int], left_out: Collection[str]) -> dict[str, int]:
+    """The weight of the words that each memory or conversation shares, by what the reply calls it."""
+    if not words:
+        return {}
+    pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, words))})(?![^\W_])")
+    said: dict[str, list[str]] = {}
+    for memory in [*store.memories(_ANY), *(it for id in store.versioned() for it in store.versions(id))]:
+        if memory.id not in left_out:
+            parts = said.setdefault(f"memory {memory.id}", [])
+            parts += [memory.text, memory.name, memory.description, *memory.tags, *memory.triggers]
+    for episode in filter(None, map(store.episode, _may_hold(store, words))):
+        said[f"conversation {episode.session}"] = _said(episode)
+    found = {label: set(pattern.findall("\n".join(parts).lower())) for label, parts in said.items()}
+    return {label: sum(words[word] for word in shared) for label, shared in found.items() if shared}

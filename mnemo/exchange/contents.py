@@ -1,16 +1,19 @@
 """All that one store holds, apart from what can be rebuilt: what an archive or a project merge moves."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from mnemo.cognition import erase
 from mnemo.cognition.merge import merge_duplicates
 from mnemo.exchange.bulk import batches, put_all
 from mnemo.exchange.merging import merged_episode
-from mnemo.records import Change, Deletion, Episode, Filter, Memory, Use
+from mnemo.records import GLOBAL, Change, Deletion, Episode, Filter, Memory, Use
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import Deletions
+from mnemo.storage.erased import Erased
 from mnemo.workspace import Workspace
 
 EVERYTHING = Filter(statuses=("inbox", "active", "archived"))
@@ -50,6 +53,9 @@ def add_contents(
     The store's own memory stands where both have one; a different text joins its earlier versions.
     """
     purged = Deletions.of(store)
+    if not dry_run and (erased := Erased(set(contents.deletions) - purged.records)):
+        erase.everywhere(ws, erased)
+    contents = _without(Erased([*ws.store(GLOBAL).deletions(), *contents.deletions]), contents)
     present = {memory.id: memory for memory in store.get(memory.id for memory in contents.memories)}
     left, new, outvoted = {}, [], []
     for memory in contents.memories:
@@ -84,6 +90,18 @@ def add_contents(
     return left | _add_episodes(ws, store, contents.episodes, purged, dry_run)
 
 
+def _without(erased: Erased, contents: Contents) -> Contents:
+    earlier = defaultdict[str, list[Memory]](list)
+    for version in contents.versions:
+        earlier[version.id].append(version)
+    return replace(
+        contents,
+        memories=[erased.memory(it, earlier[it.id]) for it in contents.memories],
+        versions=[erased.memory(it, earlier[it.id]) for it in contents.versions],
+        episodes=list(map(erased.episode, contents.episodes)),
+    )
+
+
 def _add_episodes(
     ws: Workspace, store: Store, episodes: list[Episode], purged: Deletions, dry_run: bool
 ) -> dict[str, str]:
@@ -93,7 +111,9 @@ def _add_episodes(
             grown = []
             for episode in batch:
                 known = store.episode(episode.id)
-                merged = merged_episode(None, known, replace(episode, scope=store.scope), purged)
+                merged = merged_episode(
+                    None, known, replace(purged.without_purged_report(episode), scope=store.scope), purged
+                )
                 if merged == known:
                     left[episode.id] = "The conversation is already stored."
                 else:

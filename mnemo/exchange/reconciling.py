@@ -71,6 +71,7 @@ class Reconciler:
         """`name` is the project's, which the store remembers along with what it has agreed."""
         before = self._round.pulled, self._round.purged, len(self._round.changes)
         self._replaced = Replaced(self._round.shared_file(self._folders, _REPLACED))
+        self._erase_again()
         self._exchange_memories(self._exchange_deletions())
         self._exchange_episodes()
         if self._replaced.has_grown or self._round.is_scattered(self._folders, _REPLACED):
@@ -87,6 +88,14 @@ class Reconciler:
             # In this order, a sync that stops in between leaves a store that counts as restored.
             self._round.clone.set_store_mark(self._store.scope, mark := new_id())
             self._store.set_state(SYNC_STATE, state | {"mark": mark})
+
+    def _erase_again(self) -> None:
+        """An erased string that a backup or an edit by hand has brought back is not sent."""
+        erased = self._ws.erased
+        if erased and (
+            self._is_restored or any(erased.memory(it) != it for it in self._store.memories(EVERYTHING))
+        ):
+            self._store.erase(erased, self._ws.actor)
 
     def _exchange_memories(self, unsent: Deletions) -> None:
         ours = self._ours(self._without_leftovers(self._store.memories(EVERYTHING)))

@@ -92,10 +92,11 @@ class Round:
             return None
         status: Status = "archived" if file.place == "archive" else "active"
         memory = self._parsed(file, partial(memory_file.parse, scope=scope, status=status))
-        return memory and replace(memory, id=file.id)
+        return memory and self.ws.erased.memory(replace(memory, id=file.id))
 
     def episode(self, scope: str, file: File | None) -> Episode | None:
-        return self._parsed(file, partial(episode_file.parse, scope=scope)) if file else None
+        episode = self._parsed(file, partial(episode_file.parse, scope=scope)) if file else None
+        return episode and self.ws.erased.episode(episode)
 
     def _parsed(self, file: File, parse: Callable[..., Record]) -> Record | None:
         try:

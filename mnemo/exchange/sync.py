@@ -54,8 +54,7 @@ def init(ws: Workspace, url: str) -> SyncStatus:
     require_local(ws)
     url = _checked_url(ws, url.strip())
     clone = Clone(ws.home, ws.env)
-    with ws.home.lock("sync"):
-        clone.prepare()
+    with ws.home.lock("sync"), clone.prepared():
         _check_remote(clone, clone.tree(clone.fetch(url)))
         if clone.state().get("url") != url:
             clone.set_state(url=url)
@@ -84,8 +83,7 @@ def sync(ws: Workspace) -> Synced:
     _ = ws.embedder  # A wrong setting fails here, before anything is written.
     if any(project.id == ws.project.id for project in ws.backend.projects()):
         ws.register_project()
-    with ws.home.lock("sync", timeout=600):
-        clone.prepare()
+    with ws.home.lock("sync", timeout=600), clone.prepared():
         rounds = list(_rounds(ws, clone, url))
         clone.set_state(url=url, synced_at=dates.stamp(dates.now()))
         clone.tidy(after_purge=any(round.has_new_deletions for round in rounds))
@@ -97,7 +95,7 @@ def sync(ws: Workspace) -> Synced:
         )
     pulled, purged = sum(round.pulled for round in rounds), sum(round.purged for round in rounds)
     if purged:
-        ws.warn("What was purged is still in sync's git history, here and on the remote.")
+        ws.warn("What was purged is still in the git history of the remote.")
     return Synced(url, pulled, rounds[-1].pushed, purged, conflicts)
 
 

@@ -3,20 +3,25 @@
 import hashlib
 import json
 import os
+import re
+import shutil
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from mnemo import git
 from mnemo.errors import MnemoError
 from mnemo.storage.durable import make_folder, remove_files, write_file
 from mnemo.storage.home import Home
+from mnemo.storage.queue import Shelf
 
 BRANCH = "main"
 MAX_BLOB_BYTES = 256 << 20
 _NETWORK_SECONDS = 600
 _OURS, _THEIRS = "refs/heads/ours", f"refs/remotes/origin/{BRANCH}"
+_AGREED = "agreed"
+_DELETIONS = re.compile(r"/deletions\.jsonl$")
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.fsync": "committed",
@@ -41,6 +46,7 @@ class Clone:
         self._git_folder = home.root / "sync" / "history.git"
         self._state = home.root / "sync" / "remote.json"
         self._marks = home.root / "sync" / "marks"
+        self._agreed = Shelf(home.root / "sync")
         self._blob_ids = home.cache / "sync.json"
         self._env = env
 
@@ -62,8 +68,12 @@ class Clone:
     def set_store_mark(self, scope: str, mark: str) -> None:
         write_file(self._marks / scope, mark.encode())
 
-    def prepare(self) -> None:
-        """Make the repository if it is missing, and clear the locks of a git that was killed."""
+    @contextmanager
+    def prepared(self) -> Iterator[None]:
+        """Make the repository if it is missing, and clear the locks of a git that was killed.
+
+        One that was dropped is dropped again unless `tidy` is reached, as the remote may still have the text.
+        """
         remove_files([*self._git_folder.glob("*.lock"), *self._git_folder.glob("refs/**/*.lock")])
         if not (ready := self._git_folder / "mnemo-ready").exists():
             make_folder(self._git_folder)
@@ -71,11 +81,26 @@ class Clone:
             for key, value in _SETTINGS.items():
                 self._git("config", key, value)
             write_file(ready, b"")
+        try:
+            yield
+        finally:
+            if self._agreed.get(_AGREED):
+                self.drop()
+
+    def drop(self) -> None:
+        """Delete the repository, and keep only the ids of the base. The next fetch brings its files back."""
+        if self._git_folder.is_dir():
+            if self.theirs() or not self._agreed.get(_AGREED):
+                self._agreed.put(_AGREED, {"commit": (base := self.base()), "tree": self.tree(base)})
+            remove_files([self._git_folder / "mnemo-ready"])
+            shutil.rmtree(self._git_folder)
 
     def fetch(self, url: str) -> str | None:
         """The remote's latest commit, or None while it has none."""
         refs = f"+refs/heads/{BRANCH}*:{_THEIRS}*"  # With a pattern, a missing branch is no error.
         self._git("fetch", "--quiet", "--prune", "--no-tags", "--no-auto-gc", "--", url, refs, remote=True)
+        if (commit := self._agreed.get(_AGREED).get("commit")) and not self.base():
+            self._git("update-ref", _OURS, commit, may_fail=True)  # A remote that was replaced lacks it.
         return self.theirs()
 
     def theirs(self) -> str | None:
@@ -83,10 +108,14 @@ class Clone:
 
     def base(self) -> str | None:
         """The last commit that the remote has and that this home has taken in."""
+        if not self._git_folder.is_dir():
+            return self._agreed.get(_AGREED).get("commit")
         return self._git("merge-base", _OURS, _THEIRS, may_fail=True).decode().strip() or None
 
     def tree(self, commit: str | None) -> dict[str, str]:
         """The blob id of each plain file, by path."""
+        if not self._git_folder.is_dir():
+            return dict(self._agreed.get(_AGREED).get("tree", {}))
         listing = self._git("ls-tree", "-r", "-l", "-z", commit) if commit else b""
         files = {}
         for entry in listing.decode(errors="replace").split("\0")[:-1]:
@@ -134,14 +163,17 @@ class Clone:
         self._git("update-ref", _THEIRS, _OURS)
 
     def tidy(self, *, after_purge: bool) -> None:
-        self._git("gc", "--quiet", "--prune=now" if after_purge else "--auto", may_fail=True)
-
-    def holds(self, ids: Sequence[str]) -> bool:
-        """Whether any of these memories or episodes is in the history."""
-        if not ids or not self._git_folder.is_dir():
-            return False
-        paths = (f"*/{id}.md" for id in ids[:500])
-        return bool(self._git("log", "--all", "-1", "--format=%H", "--", *paths, may_fail=True))
+        """After a sync. Once anything was purged, the history before it is cut off: merges need none of it."""
+        head, shallow = self.theirs(), self._git_folder / "shallow"
+        roots = self._git("rev-list", "--max-parents=0", head).split() if head else []
+        # A history that was fetched anew, or from another remote, has not been cut yet.
+        is_cut = shallow.exists() and set(roots) <= set(shallow.read_bytes().split())
+        if head and (after_purge or not is_cut) and any(map(_DELETIONS.search, self.tree(head))):
+            write_file(shallow, f"{head}\n".encode())
+            self._git("gc", "--quiet", "--prune=now")
+        else:
+            self._git("gc", "--quiet", "--auto", may_fail=True)
+        self._agreed.remove([_AGREED])
 
     def remembered_blob_ids(self) -> dict[str, str]:
         """By a fingerprint of the record, so that a record that has not changed is not rendered again."""

@@ -60,5 +60,7 @@ class Deletions:
     def blanked(self, turn: Turn) -> Turn:
         return replace(turn, text=PURGED) if self.has_text(turn.text) else turn
 
-    def without_purged_turns(self, episode: Episode) -> Episode:
-        return replace(episode, turns=tuple(map(self.blanked, episode.turns)))
+    def without_purged_report(self, episode: Episode) -> Episode:
+        """An older copy of a conversation, without a title or report that a purge has since changed."""
+        title = None if self.has_text(episode.title or "") else episode.title
+        return replace(episode, title=title, report="" if self.has_text(episode.report) else episode.report)
