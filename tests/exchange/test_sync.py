@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mnemo import Mnemo
 from mnemo.errors import InvalidInput, NewerFormat
-from mnemo.exchange.reconciling import Reconciler
+from mnemo.exchange.sync.store import Reconciler
 from mnemo.storage.clone import Clone, SyncFailed
 from mnemo.storage.local.store import LocalStore
 from tests.exchange.records import (
@@ -175,6 +175,7 @@ def test_offline_work_waits_and_what_was_purged_meanwhile_is_never_sent(pair, re
     write(remote, {"hooks/pre-receive": "#!/bin/sh\nexit 1\n"})
     (remote / "hooks/pre-receive").chmod(0o755)
     a.memorize("Written on a train")
+    a.rename_project(".", "store")
     regretted = a.memorize("A regretted thought")
     with pytest.raises(SyncFailed):
         a.sync()
@@ -183,6 +184,7 @@ def test_offline_work_waits_and_what_was_purged_meanwhile_is_never_sent(pair, re
     settle(a, b)
     assert active(b) == ["The limit is 100", "Written on a train"]
     assert "regretted" not in history(remote)
+    assert [it.name for it in b.projects().projects] == ["store"]
 
 
 def test_a_push_that_loses_a_race_is_merged_and_sent_again(pair, monkeypatch):

@@ -247,3 +247,28 @@ def test_one_text_from_two_homes_has_the_stronger_type_and_every_use_once(pair, 
             (kept,) = (it for it in stored(memory).values() if "mock" in it.text and it.status == "active")
             assert (kept.type, kept.access_count) == ("feedback", 5)
             memory.consolidate()
+
+
+def test_a_text_that_outlived_a_purge_does_not_do_so_again_from_a_backup(pair):
+    a, b = pair
+    a.revise("x", "The limit is 200")
+    backup = Backup(a)
+    b.forget("x", purge=True)
+    settle(b, a)
+    b.revise(by_text(b)["The limit is 200"].id, "The limit is 300")
+    settle(b, a)
+    backup.restore("projects")
+    settle(a, b)
+    assert active(b) == ["The limit is 300"]
+
+
+def test_a_status_that_was_never_sent_gives_way_though_the_history_is_lost(pair):
+    a, b = pair
+    a.forget("x")
+    backup = Backup(a)
+    a.restore("x")
+    settle(a, b)
+    backup.restore("projects")
+    shutil.rmtree(a.home / "sync/history.git")
+    settle(a, b)
+    assert active(b) == ["The limit is 100"]

@@ -11,7 +11,10 @@ import orjson
 from mnemo import __version__, dates
 from mnemo.cognition import purge, strength
 from mnemo.cognition.merge import merge_duplicates
-from mnemo.exchange.ancestry import (
+from mnemo.exchange.bulk import batches
+from mnemo.exchange.contents import EVERYTHING, SYNC_STATE
+from mnemo.exchange.merging import merged_episode, merged_memory, set_apart
+from mnemo.exchange.sync.ancestry import (
     Replaced,
     earlier_states,
     edited_at,
@@ -19,10 +22,7 @@ from mnemo.exchange.ancestry import (
     memory_ancestor,
     state_of,
 )
-from mnemo.exchange.bulk import batches
-from mnemo.exchange.contents import EVERYTHING, SYNC_STATE
-from mnemo.exchange.merging import merged_episode, merged_memory, set_apart
-from mnemo.exchange.remote import File, Round, by_id, deletions_in
+from mnemo.exchange.sync.remote import File, Round, by_id, deletions_in
 from mnemo.records import SYNCED, Episode, Memory, Use, new_id
 from mnemo.redact import MARK
 from mnemo.storage import episode_file, keeping, memory_file
@@ -143,9 +143,11 @@ class Reconciler:
         dropped = set()
         for copy, original in pairs:
             theirs = self._round.memory(self._store.scope, self._theirs[original.id])
-            if copy.text in (it.text for it in (original, theirs, *self._store.versions(original.id)) if it):
+            version = replace(copy, id=original.id, name=original.name)
+            texts = (it.text for it in (original, theirs, *self._store.versions(original.id)) if it)
+            if copy.text in texts or version in self._replaced:
                 with self._store.writing():
-                    self._store.add_history([replace(copy, id=original.id, name=original.name)], [])
+                    self._store.add_history([version], [])
                     self._store.purge([copy.id], self._ws.actor, scrub=False)
                 self._outdated.append(original.name)
                 dropped.add(copy.id)
@@ -313,6 +315,7 @@ class Reconciler:
             base = self._round.memory(self._store.scope, self._base.get(memory.id))
             if memory not in self._replaced and arrived.spares(memory, base):
                 self._store.put([set_apart(memory)], "sync", self._ws.actor)
+                self._replaced.add_purged([memory, *earlier_states(self._store.versions(memory.id))])
                 self._ws.warn(f"{memory.name} was purged elsewhere, but its new text from here is kept.")
         self._round.purged += purge.take_in(self._ws, self._store, arrived, doomed)
         for id in arrived.ids:

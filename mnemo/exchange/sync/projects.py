@@ -1,15 +1,76 @@
-"""What sync does so that projects which were split, here or in another home, stay apart."""
+"""Which of the remote's projects is which here, through renames, merges and splits in any home."""
 
-from collections.abc import Mapping, Sequence
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from mnemo.exchange.contents import EVERYTHING
-from mnemo.exchange.remote import File, Round
+from mnemo.exchange.contents import EVERYTHING, SYNC_STATE
+from mnemo.exchange.projects import checked_project, counterparts, move_into, travelling
 from mnemo.exchange.splitting import Parting, move_records, was_split_from
+from mnemo.exchange.sync.remote import File, Round
 from mnemo.project import Project, checkouts_of, repository_of
+from mnemo.redact import redact
+from mnemo.storage.clone import Clone, blob_id
 from mnemo.workspace import Workspace
 
+_PROJECT_FILE = re.compile(r"projects/([^/]+)/project\.json")
 
-def keep_apart(ws: Workspace, round: Round, remote: Mapping[str, Project]) -> dict[str, Project]:
+
+def line_up(ws: Workspace, round: Round) -> list[tuple[Project, list[str]]]:
+    """Each project with its folders on the remote, the first of which takes over from the rest."""
+    lined_up = list(_matched(ws, round))
+    _follow_moves(ws, round, lined_up)
+    return lined_up
+
+
+def _matched(ws: Workspace, round: Round) -> Iterator[tuple[Project, list[str]]]:
+    """Projects that are new here are registered, and those that were merged elsewhere are merged here."""
+    remote, before = _projects_in(ws, round.clone, round.theirs), _projects_in(ws, round.clone, round.base)
+    remote = _keep_apart(ws, round, remote)
+    for theirs in remote.values():
+        ours, *others = counterparts(theirs, ws.backend.projects()) or [replace(theirs, aliases=())]
+        for other in others:
+            ours, _ = move_into(ws, other, ours)
+        # The remote's name holds, unless the project was renamed here since the last sync.
+        ours_holds = theirs.id in before and before[theirs.id].name != ours.name
+        ours_holds = ours_holds and not _has_restored_name(ws, round, ours)
+        ours = replace(ours, name=ours.name if ours_holds else theirs.name).with_aliases(travelling(theirs))
+        if ours not in ws.backend.projects():
+            ws.backend.save_project(ours)
+    claimed: set[str] = set()
+    for project in ws.backend.projects():
+        matches = sorted(it.id for it in counterparts(project, list(remote.values())) if it.id not in claimed)
+        claimed.update(matches)
+        first, *rest = matches or [project.id]
+        record = {"name": project.name, "aliases": [redact(alias)[0] for alias in travelling(project)]}
+        content = json.dumps(record, indent=1, ensure_ascii=False).encode(errors="replace") + b"\n"
+        if round.theirs.get(path := f"projects/{first}/project.json") != blob_id(content):
+            round.changes[path] = content
+        round.changes |= {f"projects/{id}/project.json": None for id in rest}
+        yield project, [f"projects/{id}" for id in (first, *rest)]
+
+
+def _has_restored_name(ws: Workspace, round: Round, project: Project) -> bool:
+    """Whether its store comes from a backup, and it had this name then."""
+    agreed = ws.store(project.id).state(SYNC_STATE)
+    return agreed.get("name") == project.name and agreed.get("mark") != round.clone.store_mark(project.id)
+
+
+def _projects_in(ws: Workspace, clone: Clone, tree: dict[str, str]) -> dict[str, Project]:
+    files = {found[1]: blob for path, blob in tree.items() if (found := _PROJECT_FILE.fullmatch(path))}
+    blobs, projects = clone.blobs(files.values()), {}
+    for id, blob in files.items():
+        try:
+            projects[id] = checked_project(id, json.loads(blobs[blob]))
+        except (ValueError, TypeError, KeyError, RecursionError):
+            ws.warn(
+                f"The remote's projects/{id[:80]}/project.json cannot be read, so that project is left out."
+            )
+    return projects
+
+
+def _keep_apart(ws: Workspace, round: Round, remote: Mapping[str, Project]) -> dict[str, Project]:
     """Before projects are lined up: part what would otherwise be merged into another repository's project.
 
     Returns the remote's projects without the aliases that have left them here.
@@ -57,7 +118,7 @@ def _has_news(ws: Workspace, round: Round, ours: Project, theirs: Project) -> bo
     return bool(ids and ids - _ids(ws, ours))
 
 
-def follow_moves(ws: Workspace, round: Round, lined_up: Sequence[tuple[Project, list[str]]]) -> None:
+def _follow_moves(ws: Workspace, round: Round, lined_up: Sequence[tuple[Project, list[str]]]) -> None:
     """A record that a split has moved, here or elsewhere, leaves the project that both sides last had it in."""
 
     def ids(files: Mapping[str, Sequence[File]], folders: list[str]) -> set[str]:

@@ -71,6 +71,11 @@ class Replaced:
             self._states[current.id] |= new
             self.has_grown = True
 
+    def add_purged(self, states: Sequence[Memory]) -> None:
+        """Those of a memory whose new text outlived its purge under another id, so that it does so once."""
+        self._states[states[0].id].update(map(state_of, states))
+        self.has_grown = True
+
     def render(self) -> bytes:
         lines = sorted((id, *state) for id, states in self._states.items() for state in states)
         return b"".join(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in lines)
@@ -118,6 +123,8 @@ def memory_ancestor(
         if is_older and (was_revised or version.text == ours.text):
             return version
     if any(it.words == state.words for it in replaced.of(ours.id)):
+        if not base and edited_at(ours) < edited_at(theirs):
+            return ours
         return replace(base or theirs, text=ours.text, type=ours.type, tags=ours.tags)
     return base
 

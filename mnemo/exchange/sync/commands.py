@@ -8,26 +8,22 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from mnemo import dates
 from mnemo.errors import InvalidInput, NewerFormat, NotFound
 from mnemo.exchange.bulk import make_searchable, require_local, within
-from mnemo.exchange.contents import SYNC_STATE
-from mnemo.exchange.projects import checked_project, counterparts, move_into, travelling
-from mnemo.exchange.reconciling import Reconciler
-from mnemo.exchange.remote import Round
-from mnemo.exchange.split_sync import follow_moves, keep_apart
-from mnemo.project import Project
+from mnemo.exchange.sync.projects import line_up
+from mnemo.exchange.sync.remote import Round
+from mnemo.exchange.sync.store import Reconciler
 from mnemo.records import GLOBAL
 from mnemo.redact import redact
-from mnemo.storage.clone import Clone, SyncFailed, blob_id
+from mnemo.storage.clone import Clone, SyncFailed
 from mnemo.workspace import Workspace
 
 VERSION = 1
 ATTEMPTS = 8
 _MARKER = "mnemo-sync.json"
-_PROJECT_FILE = re.compile(r"projects/([^/]+)/project\.json")
 _STARTER_FILE = re.compile(r"(?i)(readme|licen[cs]e)(\.\w+)?|\.git\w+")
 
 
@@ -106,9 +102,7 @@ def _rounds(ws: Workspace, clone: Clone, url: str) -> Iterator[Round]:
         round = Round(ws, clone, clone.tree(clone.base()), clone.tree(head))
         _check_remote(clone, round.theirs)
         Reconciler(ws, GLOBAL, [GLOBAL], round).run(GLOBAL)
-        lined_up = list(_line_up(ws, round))
-        follow_moves(ws, round, lined_up)
-        for project, folders in lined_up:
+        for project, folders in line_up(ws, round):
             Reconciler(within(ws, project.id), project.id, folders, round).run(project.name)
         if round.changes and _MARKER not in round.theirs:
             round.changes[_MARKER] = json.dumps({"version": VERSION}).encode() + b"\n"
@@ -121,51 +115,6 @@ def _rounds(ws: Workspace, clone: Clone, url: str) -> Iterator[Round]:
             before, head = head, clone.fetch(url)
             if head == before or attempt == ATTEMPTS:
                 raise
-
-
-def _line_up(ws: Workspace, round: Round) -> Iterator[tuple[Project, list[str]]]:
-    """Each project with its folders on the remote, the first of which takes over from the rest.
-
-    Projects that are new here are registered, and those that were merged elsewhere are merged here.
-    """
-    remote, before = _projects_in(ws, round.clone, round.theirs), _projects_in(ws, round.clone, round.base)
-    remote = keep_apart(ws, round, remote)
-    for theirs in remote.values():
-        ours, *others = counterparts(theirs, ws.backend.projects()) or [replace(theirs, aliases=())]
-        for other in others:
-            ours, _ = move_into(ws, other, ours)
-        # The remote's name holds, unless the project was renamed here since the last sync.
-        ours_holds = theirs.id in before and before[theirs.id].name != ours.name
-        agreed = ws.store(ours.id).state(SYNC_STATE)
-        if agreed.get("folders", [])[:1] == [f"projects/{theirs.id}"] and agreed.get("name") == ours.name:
-            ours_holds = False  # The name is as old as the store: both come from a backup.
-        ours = replace(ours, name=ours.name if ours_holds else theirs.name).with_aliases(travelling(theirs))
-        if ours not in ws.backend.projects():
-            ws.backend.save_project(ours)
-    claimed: set[str] = set()
-    for project in ws.backend.projects():
-        matches = sorted(it.id for it in counterparts(project, list(remote.values())) if it.id not in claimed)
-        claimed.update(matches)
-        first, *rest = matches or [project.id]
-        record = {"name": project.name, "aliases": [redact(alias)[0] for alias in travelling(project)]}
-        content = json.dumps(record, indent=1, ensure_ascii=False).encode(errors="replace") + b"\n"
-        if round.theirs.get(path := f"projects/{first}/project.json") != blob_id(content):
-            round.changes[path] = content
-        round.changes |= {f"projects/{id}/project.json": None for id in rest}
-        yield project, [f"projects/{id}" for id in (first, *rest)]
-
-
-def _projects_in(ws: Workspace, clone: Clone, tree: dict[str, str]) -> dict[str, Project]:
-    files = {found[1]: blob for path, blob in tree.items() if (found := _PROJECT_FILE.fullmatch(path))}
-    blobs, projects = clone.blobs(files.values()), {}
-    for id, blob in files.items():
-        try:
-            projects[id] = checked_project(id, json.loads(blobs[blob]))
-        except (ValueError, TypeError, KeyError, RecursionError):
-            ws.warn(
-                f"The remote's projects/{id[:80]}/project.json cannot be read, so that project is left out."
-            )
-    return projects
 
 
 def _check_remote(clone: Clone, tree: dict[str, str]) -> None:
