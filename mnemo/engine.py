@@ -5,11 +5,14 @@ Each method imports its own module, so that a command pays only for what it uses
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Concatenate, TypeVar
 
+from mnemo import requests
+from mnemo.arguments import Request
 from mnemo.errors import MnemoError
 from mnemo.runner import Arguments, PathLike, Reply, Runner, Verb
 from mnemo.workspace import Workspace
@@ -39,12 +42,32 @@ if TYPE_CHECKING:
     from mnemo.exchange.tokens import ListedToken, ListedTokens
     from mnemo.health.doctor import Diagnosis
     from mnemo.recall.remember import Remembered
-    from mnemo.records import Filter, Level
+    from mnemo.records import Level
     from mnemo.settings import Settings
 
 Strings = str | Iterable[str] | None
 
 TRANSCRIPT_FORMATS = ("claude", "codex", "gemini", "cursor", "copilot")
+
+
+Checked = TypeVar("Checked", bound=Request)
+
+
+def _takes(
+    request: Callable[Arguments, Checked],
+) -> Callable[[Callable[[Mnemo, Checked], Reply]], Callable[Concatenate[Mnemo, Arguments], Reply]]:
+    """Makes a method that is written for a request one that is called with that request's fields."""
+
+    def decorate(method: Callable[[Mnemo, Checked], Reply]) -> Callable[Concatenate[Mnemo, Arguments], Reply]:
+        @wraps(method)
+        def call(self: Mnemo, /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Reply:
+            return method(self, request(*arguments, **options))
+
+        # `help` and `inspect.signature` follow `__wrapped__`.
+        vars(call).update(request=request, __wrapped__=vars(request)["__init__"])
+        return call
+
+    return decorate
 
 
 class Mnemo(Runner):
@@ -56,166 +79,75 @@ class Mnemo(Runner):
 
     # Writing
 
-    def memorize(
-        self,
-        text: str,
-        *,
-        type: str | None = None,
-        name: str | None = None,
-        level: Level = "project",
-        tags: Strings = None,
-        refs: Strings = None,
-        supersedes: Strings = None,
-        at: DateLike | None = None,
-    ) -> Memorized:
-        """Write to long-term memory."""
+    @_takes(requests.Memorize)
+    def memorize(self, asked: requests.Memorize) -> Memorized:
+        """Write a fact, rule or decision to long-term memory. To read, use `remember`."""
         from mnemo.cognition.writing import memorize
 
-        lists = {"tags": _list(tags), "refs": _list(refs), "supersedes": _list(supersedes)}
-        return self.run(memorize, text, type=type, name=name, level=level, at=at, **lists)
+        return self.run(memorize, asked)
 
-    def note(
-        self,
-        text: str,
-        *,
-        type: str | None = None,
-        attention: float | None = None,
-        level: Level = "project",
-        tags: Strings = None,
-    ) -> Noted:
-        """Write to the inbox."""
+    @_takes(requests.Note)
+    def note(self, asked: requests.Note) -> Noted:
+        """Write a passing thought to the inbox. It fades unless it is used."""
         from mnemo.cognition.inbox import note
 
-        return self.run(note, text, type=type, attention=attention, level=level, tags=_list(tags))
+        return self.run(note, asked)
 
-    def report(
-        self, session: str, text: str, *, title: str | None = None, branch: str | None = None
-    ) -> Reported:
-        """Save a written account of a conversation."""
+    @_takes(requests.Report)
+    def report(self, asked: requests.Report) -> Reported:
+        """Save a written account of a conversation, in Markdown."""
         from mnemo.cognition.episodes import report
 
-        return self.run(report, session, text, title=title, branch=branch)
+        return self.run(report, **vars(asked))
 
-    def learn(
-        self,
-        path: PathLike | None = None,
-        *,
-        attend: Strings = None,
-        capacity: int | None = None,
-        vectors: bool = True,
-        refresh: bool = False,
-    ) -> Learned:
-        """Index the checkout, or a part of it, and offer the inbox cues for its central definitions."""
-        from mnemo.code.learn import relearn
+    @_takes(requests.Learn)
+    def learn(self, asked: requests.Learn) -> Learned:
+        """Index code and text for `remember`. Run it again at any time: only what changed is read."""
         from mnemo.cognition.learning import learn
 
-        if refresh:
-            return self.run(relearn)
-        return self.run(
-            learn, Path(path) if path else None, attend=_list(attend), capacity=capacity, vectors=vectors
-        )
+        return self.run(learn, asked)
 
-    def consolidate(
-        self, *, dry_run: bool = False, at: DateLike | None = None, index_only: bool = False
-    ) -> Consolidated:
-        """Promote, merge, link, decay and re-embed, as though it were the date `at`."""
+    @_takes(requests.Consolidate)
+    def consolidate(self, asked: requests.Consolidate) -> Consolidated:
+        """Promote the inbox, merge and link what is alike, weaken what is unused, and re-embed."""
         from mnemo.cognition.consolidation import consolidate
 
-        return self.run(consolidate, dry_run=dry_run, at=at, index_only=index_only)
+        return self.run(consolidate, asked)
 
     # Reading
 
-    def remember(
-        self,
-        cue: str = "",
-        *,
-        limit: int = 10,
-        offset: int = 0,
-        budget: int | None = None,
-        level: str = "both",
-        kinds: Strings = None,
-        min_score: float | None = None,
-        types: Strings = None,
-        tags: Strings = None,
-        branch: str | None = None,
-        since: DateLike | None = None,
-        until: DateLike | None = None,
-        paths: Strings = None,
-        languages: Strings = None,
-        file: str | None = None,
-        all_projects: bool = False,
-        explain: bool = False,
-        deep: bool = False,
-        reinforce: bool = True,
-    ) -> Remembered:
-        """Search notes, memories, conversations and code."""
+    @_takes(requests.Remember)
+    def remember(self, asked: requests.Remember) -> Remembered:
+        """Search notes, memories, conversations and code. This only reads: `memorize` writes."""
         from mnemo.recall.remember import remember
 
-        return self.run(
-            remember,
-            cue,
-            limit=limit,
-            offset=offset,
-            budget=budget,
-            level=level,
-            kinds=_list(kinds) or None,
-            min_score=min_score,
-            where=_filter(types, tags, branch, since, until),
-            paths=_list(paths),
-            languages=_list(languages),
-            file=file,
-            all_projects=all_projects,
-            explain=explain,
-            deep=deep,
-            reinforce=reinforce,
-        )
+        given = {
+            k: v for k, v in vars(asked).items() if k not in ("types", "tags", "branch", "since", "until")
+        }
+        return self.run(remember, where=asked.where, **given)
 
     recall = remember
 
-    def reflect(
-        self,
-        *,
-        all: bool = False,
-        level: str = "project",
-        types: Strings = None,
-        tags: Strings = None,
-        branch: str | None = None,
-        since: DateLike | None = None,
-        until: DateLike | None = None,
-        archived: bool = False,
-        stale: bool = False,
-        topics: bool = False,
-        limit: int | None = None,
-        offset: int = 0,
-    ) -> Reflected:
-        """List the inbox and long-term memories."""
+    @_takes(requests.Reflect)
+    def reflect(self, asked: requests.Reflect) -> Reflected:
+        """List the inbox, and long-term memories newest first."""
         from mnemo.cognition.reflection import reflect
 
-        where = _filter(types, tags, branch, since, until)
-        views = {"everything": all, "archived": archived, "stale": stale, "topics": topics}
-        return self.run(reflect, where, level=level, limit=limit, offset=offset, **views)
+        return self.run(reflect, asked)
 
-    def show(self, name: str, *, history: bool = False) -> Record | Conversation:
-        """One memory or conversation, whole."""
+    @_takes(requests.Show)
+    def show(self, asked: requests.Show) -> Record | Conversation:
+        """Show one memory whole, or the conversation of a session."""
         from mnemo.cognition.reflection import show
 
-        return self.run(show, name, history=history)
+        return self.run(show, asked)
 
-    def episodes(
-        self,
-        *,
-        branch: str | None = None,
-        since: DateLike | None = None,
-        until: DateLike | None = None,
-        archived: bool = False,
-        limit: int | None = None,
-        offset: int = 0,
-    ) -> Conversations:
-        """List conversations, the latest first."""
+    @_takes(requests.ListEpisodes)
+    def episodes(self, asked: requests.ListEpisodes) -> Conversations:
+        """List this project's conversations, the latest first."""
         from mnemo.cognition.reflection import list_episodes
 
-        where = _filter(None, None, branch, since, until)
-        return self.run(list_episodes, where, archived=archived, limit=limit, offset=offset)
+        return self.run(list_episodes, asked)
 
     def status(self) -> HomeStatus:
         """Counts, sizes, the model, and what the last consolidation did."""
@@ -234,64 +166,48 @@ class Mnemo(Runner):
 
     # Changing
 
-    def revise(
-        self,
-        name: str,
-        text: str | None = None,
-        *,
-        append: str | None = None,
-        type: str | None = None,
-        tags: Strings = None,
-        refs: Strings = None,
-    ) -> Changed:
+    @_takes(requests.Revise)
+    def revise(self, asked: requests.Revise) -> Changed:
         """Change a memory's text, type or tags, or add refs. The earlier version is kept."""
         from mnemo.cognition.editing import revise
 
-        new_tags = None if tags is None else _list(tags)
-        return self.run(revise, name, text, append=append, type=type, tags=new_tags, refs=_list(refs))
+        return self.run(revise, **vars(asked))
 
-    def confirm(self, name: str) -> Changed:
-        """Declare a memory true of the code as it is today."""
+    @_takes(requests.Named)
+    def confirm(self, asked: requests.Named) -> Changed:
+        """Declare a stale memory true of the code as it is today. `reflect --stale` lists them."""
         from mnemo.cognition.editing import confirm
 
-        return self.run(confirm, name)
+        return self.run(confirm, asked.name)
 
-    def settle(self, keep: str, other: str, *, both: bool = False) -> Changed:
-        """End a conflict: `keep` supersedes `other`, unless `both` stand."""
+    @_takes(requests.Settle)
+    def settle(self, asked: requests.Settle) -> Changed:
+        """End a conflict between two memories."""
         from mnemo.cognition.editing import settle
 
-        return self.run(settle, keep, other, both=both)
+        return self.run(settle, **vars(asked))
 
-    def forget(self, name: str, *, purge: bool = False, level: str = "both") -> Changed:
+    @_takes(requests.Forget)
+    def forget(self, asked: requests.Forget) -> Changed:
         """Archive a memory or conversation, or destroy it with `purge`."""
         from mnemo.cognition.forgetting import forget
         from mnemo.cognition.purge import purge as destroy
 
-        return self.run(_after_queue(destroy) if purge else forget, name, level=level)
+        return self.run(_after_queue(destroy) if asked.purge else forget, asked.name, level=asked.level)
 
-    def forget_many(
-        self,
-        *,
-        types: Strings = None,
-        tags: Strings = None,
-        branch: str | None = None,
-        since: DateLike | None = None,
-        until: DateLike | None = None,
-        level: str = "project",
-        project: str | None = None,
-        yes: bool = False,
-    ) -> ForgottenMany:
+    @_takes(requests.ForgetMany)
+    def forget_many(self, asked: requests.ForgetMany) -> ForgottenMany:
         """Preview the memories that pass a filter, and archive them with `yes`."""
         from mnemo.cognition.forgetting import forget_many
 
-        where = _filter(types, tags, branch, since, until)
-        return self.run(forget_many, where, level=level, project=project, apply=yes)
+        return self.run(forget_many, asked)
 
-    def restore(self, name: str) -> Changed:
+    @_takes(requests.Named)
+    def restore(self, asked: requests.Named) -> Changed:
         """Bring back what was forgotten, superseded, merged or faded."""
         from mnemo.cognition.forgetting import restore
 
-        return self.run(restore, name)
+        return self.run(restore, asked.name)
 
     # Agents
 
@@ -305,11 +221,12 @@ class Mnemo(Runner):
 
         return self.run(uninstall, _list(targets), dry_run)
 
-    def context(self, budget: int | None = None) -> Context:
-        """What an agent is told at the start of a conversation."""
+    @_takes(requests.ShowContext)
+    def context(self, asked: requests.ShowContext) -> Context:
+        """Show what an agent is told at the start of a conversation."""
         from mnemo.agents.context import context
 
-        return self.run(context, budget)
+        return self.run(context, asked.budget)
 
     def capture(self, *, background: bool = False) -> Drained:
         """Work off the queue of conversations."""
@@ -323,17 +240,19 @@ class Mnemo(Runner):
 
         return self.run(pending)
 
-    def approve(self, name: str, text: str | None = None) -> Changed:
-        """Confirm what was captured, as it is or with new text."""
+    @_takes(requests.Approve)
+    def approve(self, asked: requests.Approve) -> Changed:
+        """Keep what was captured in long-term memory, as it is or with new text, and retire what it supersedes."""
         from mnemo.agents.review import approve
 
-        return self.run(approve, name, text)
+        return self.run(approve, asked.name, asked.text)
 
-    def discard(self, name: str) -> Changed:
-        """Archive what was captured, for good: it is not captured again."""
+    @_takes(requests.Named)
+    def discard(self, asked: requests.Named) -> Changed:
+        """Archive what was captured. It is not captured again."""
         from mnemo.agents.review import discard
 
-        return self.run(discard, name)
+        return self.run(discard, asked.name)
 
     def usage(self, since: DateLike | None = None) -> Usage:
         """The curator's calls, tokens and cost."""
@@ -360,23 +279,12 @@ class Mnemo(Runner):
 
         return self.run(import_, path, format=format, level=level, dry_run=dry_run, of=of)
 
-    def export(
-        self,
-        path: PathLike,
-        *,
-        format: str | None = None,
-        level: str = "both",
-        types: Strings = None,
-        tags: Strings = None,
-        branch: str | None = None,
-        since: DateLike | None = None,
-        until: DateLike | None = None,
-        archived: bool = False,
-    ) -> Exported:
+    @_takes(requests.Export)
+    def export(self, asked: requests.Export) -> Exported:
+        """Write the whole home as an archive, or this project's and the global memories as JSON Lines."""
         from mnemo.exchange.exporting import export
 
-        where = _filter(types, tags, branch, since, until, archived=archived)
-        return self.run(_after_queue(export), path, format=format, level=level, where=where)
+        return self.run(_after_queue(export), asked)
 
     def sync(self) -> Synced:
         from mnemo.exchange.sync import sync
@@ -468,25 +376,3 @@ def _after_queue(verb: Verb[Arguments, Reply]) -> Verb[Arguments, Reply]:
 
 def _list(values: Strings) -> list[str]:
     return [values] if isinstance(values, str) else list(values or ())
-
-
-def _filter(
-    types: Strings,
-    tags: Strings,
-    branch: str | None,
-    since: DateLike | None,
-    until: DateLike | None,
-    *,
-    archived: bool = False,
-) -> Filter:
-    from mnemo import dates
-    from mnemo.records import Filter, memory_type
-
-    return Filter(
-        statuses=("inbox", "active", "archived") if archived else ("inbox", "active"),
-        types=tuple(map(memory_type, _list(types))),
-        tags=tuple(" ".join(tag.split()) for tag in _list(tags)),
-        branch=branch,
-        since=None if since is None else dates.parse_date(since),
-        until=None if until is None else dates.parse_date(until, end_of_day=True),
-    )

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, get_args
@@ -24,6 +24,9 @@ SYNCED = "sync"
 """In the journal, the mark for a checkout of another home."""
 
 MAX_TEXT_BYTES = 1 << 20
+
+_TAG_SIGN = r"^(?:[#＃+]+ ?(?=[^\W\d])|[@-] ?(?=[^\W\d]{2}[^/]*$))"
+"""`@types/node`, `-O2` and `#123` keep their signs, which are part of what they name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,12 +192,17 @@ class Filter:
     until: datetime | None = None
     confirmed: bool | None = None
 
+    @property
+    def wanted_tags(self) -> list[str]:
+        """As they are indexed. A blank one matches nothing, so it never widens what `forget` takes."""
+        return [tag.casefold() for typed in self.tags for tag in tags_in([typed]) or [typed]]
+
     def passes(self, memory: Memory) -> bool:
         """For a memory in hand. Backends apply the same conditions in their queries."""
         return (
             memory.status in self.statuses
             and memory.type in (self.types or MEMORY_TYPES)
-            and {tag.casefold() for tag in self.tags} <= {tag.casefold() for tag in memory.tags}
+            and set(self.wanted_tags) <= {tag.casefold() for tag in tags_in(memory.tags)}
             and self.branch in (None, memory.branch)
             and (self.since or memory.created_at) <= memory.created_at <= (self.until or memory.created_at)
             and self.confirmed in (None, memory.confirmed)
@@ -206,6 +214,20 @@ def memory_type(name: str) -> MemoryType:
         if type == str(name).strip().lower():
             return type
     raise UsageError(f"There is no type {str(name)[:40]!r}.", f"Use one of: {', '.join(MEMORY_TYPES)}.")
+
+
+def tags_in(written: Iterable[str]) -> list[str]:
+    """The tags that were meant by `a, b` with any comma, `#a #b` or `["a", "b"]`, without blanks and repeats."""
+    first: dict[str, str] = {}
+    for text in written:
+        text = text.strip()
+        listed = text[:1] + text[-1:] == "[]"
+        for part in re.split(r"[,，、;；]|\s(?=[#＃])", text[1:-1] if listed else text):
+            tag = " ".join(part.split())
+            tag = re.sub(_TAG_SIGN, "", tag.strip("\"'") if listed else tag)
+            if tag:
+                first.setdefault(tag.casefold(), tag)
+    return list(first.values())
 
 
 def new_id() -> str:

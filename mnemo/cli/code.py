@@ -1,44 +1,19 @@
 """`learn` and `confirm`."""
 
 from itertools import groupby
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from mnemo.cli import options
 from mnemo.cli.changed import Changed
-from mnemo.cli.invocation import call
+from mnemo.cli.commands import add_command
 from mnemo.cli.screen import Screen, view
 from mnemo.code.learn import Learned
 from mnemo.code.staleness import RefChange
+from mnemo.engine import Mnemo
 
 app = typer.Typer()
-
-
-@app.command()
-def learn(
-    ctx: typer.Context,
-    path: Annotated[Path | None, typer.Argument(help="A folder or file; else the whole checkout.")] = None,
-    attend: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="Favour these files' cues in the inbox.")
-    ] = None,
-    capacity: Annotated[int | None, typer.Option(help="Offer the inbox at most this many cues.")] = None,
-    no_vectors: Annotated[
-        bool, typer.Option("--no-vectors", help="Stop once keywords can be searched.")
-    ] = False,
-    refresh: Annotated[bool, typer.Option("--refresh", help="Only update what was learned before.")] = False,
-) -> Learned:
-    """Index code and text for `remember`. Run it again at any time: only what changed is read."""
-    return call(ctx).memory.learn(
-        path, attend=attend, capacity=capacity, vectors=not no_vectors, refresh=refresh
-    )
-
-
-@app.command()
-def confirm(ctx: typer.Context, name: options.Name) -> Changed:
-    """Declare a stale memory true of the code as it is today. `reflect --stale` lists them."""
-    return call(ctx).memory.confirm(name)
+add_command(app, Mnemo.learn, Learned)
+add_command(app, Mnemo.confirm, Changed)
 
 
 @view.register

@@ -5,8 +5,10 @@ from typing import Annotated, Any
 import typer
 
 from mnemo.cli import options
+from mnemo.cli.commands import add_command
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, view
+from mnemo.engine import Mnemo
 from mnemo.exchange.exporting import Exported
 from mnemo.exchange.importing import Imported
 from mnemo.exchange.projects import Merged, Projects, ProjectSummary
@@ -44,33 +46,7 @@ def import_(
     )
 
 
-@app.command()
-def export(
-    ctx: typer.Context,
-    path: Annotated[str, typer.Argument(help="Such as backup.tar.gz or memories.jsonl.")],
-    format: Annotated[
-        str | None, typer.Option("--format", help="archive, memories or turns; by default, as PATH suggests.")
-    ] = None,
-    level: Annotated[str, typer.Option(help="project, global or both.")] = "both",
-    types: options.OnlyTypes = None,
-    tags: options.OnlyTags = None,
-    branch: options.OnlyBranch = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    archived: Annotated[bool, typer.Option("--archived", help="Also what is archived.")] = False,
-) -> Exported:
-    """Write the whole home as an archive, or this project's and the global memories as JSON Lines."""
-    return call(ctx).memory.export(
-        path,
-        format=format,
-        level=level,
-        types=types,
-        tags=tags,
-        branch=branch,
-        since=since,
-        until=until,
-        archived=archived,
-    )
+add_command(app, Mnemo.export, Exported)
 
 
 @sync.callback(invoke_without_command=True)

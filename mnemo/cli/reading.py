@@ -1,78 +1,17 @@
 """`reflect`, `show` and `episodes`."""
 
-from typing import Annotated
-
 import typer
 
-from mnemo.cli import options
-from mnemo.cli.invocation import call
+from mnemo.cli.commands import add_command
 from mnemo.cli.screen import Part, Screen, one_line, view
 from mnemo.cognition.reflection import Conversation, Conversations, Record, Reflected
+from mnemo.engine import Mnemo
 from mnemo.results import CodeRef
 
 app = typer.Typer()
-
-
-@app.command()
-def reflect(
-    ctx: typer.Context,
-    everything: Annotated[bool, typer.Option("--all", help="Every memory of both levels, unpaged.")] = False,
-    is_global: options.Global = False,
-    types: options.OnlyTypes = None,
-    tags: options.OnlyTags = None,
-    branch: options.OnlyBranch = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    archived: options.Archived = False,
-    stale: Annotated[bool, typer.Option("--stale", help="Only those whose code changed or is gone.")] = False,
-    topics: Annotated[bool, typer.Option("--topics", help="Group them into named themes.")] = False,
-    limit: options.Page = None,
-    offset: options.Offset = 0,
-) -> Reflected:
-    """List the inbox, and long-term memories newest first."""
-    return call(ctx).memory.reflect(
-        all=everything,
-        level=options.level(is_global),
-        types=types,
-        tags=tags,
-        branch=branch,
-        since=since,
-        until=until,
-        archived=archived,
-        stale=stale,
-        topics=topics,
-        limit=limit,
-        offset=offset,
-    )
-
-
-@app.command()
-def show(
-    ctx: typer.Context,
-    name: options.Name,
-    history: Annotated[
-        bool, typer.Option("--history", help="With earlier versions and the journal.")
-    ] = False,
-) -> Record | Conversation:
-    """Show one memory whole, or the conversation of a session."""
-    return call(ctx).memory.show(name, history=history)
-
-
-@app.command()
-def episodes(
-    ctx: typer.Context,
-    branch: options.OnlyBranch = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    archived: options.Archived = False,
-    limit: options.Page = None,
-    offset: options.Offset = 0,
-) -> Conversations:
-    """List this project's conversations, the latest first."""
-    memory = call(ctx).memory
-    return memory.episodes(
-        branch=branch, since=since, until=until, archived=archived, limit=limit, offset=offset
-    )
+add_command(app, Mnemo.reflect, Reflected)
+add_command(app, Mnemo.show, Record | Conversation)
+add_command(app, Mnemo.episodes, Conversations)
 
 
 @view.register

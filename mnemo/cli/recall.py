@@ -1,73 +1,16 @@
 """`remember`, also called `recall`."""
 
-from typing import Annotated
-
 import typer
-from typer import Option
 
-from mnemo.cli import options
-from mnemo.cli.invocation import call
+from mnemo.cli.commands import add_command
 from mnemo.cli.screen import Part, Screen, view
-from mnemo.recall.remember import DEFAULT_LIMIT, Remembered
+from mnemo.engine import Mnemo
+from mnemo.recall.remember import Remembered
 from mnemo.results import CodeRef, CodeResult, EpisodeResult, MemoryResult, Result
 
 app = typer.Typer()
-
-
-@app.command("recall", help="The same as `remember`.")
-@app.command()
-def remember(
-    ctx: typer.Context,
-    cue: Annotated[list[str] | None, typer.Argument(help="What to look for, or - to read stdin.")] = None,
-    limit: Annotated[int, Option(help="At most this many results.")] = DEFAULT_LIMIT,
-    offset: options.Offset = 0,
-    budget: Annotated[
-        int | None, Option(metavar="CHARS", help="Characters of text in all; 0 for no limit.")
-    ] = None,
-    level: Annotated[str, Option(help="project, global or both.")] = "both",
-    kinds: Annotated[
-        list[str] | None,
-        Option("--in", metavar="KIND", help="Only memory, note, episode or code. Repeat it for more."),
-    ] = None,
-    min_score: Annotated[float | None, Option(help="The floor, from 0 to 1; 0 lifts it.")] = None,
-    types: options.OnlyTypes = None,
-    tags: options.OnlyTags = None,
-    branch: options.OnlyBranch = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    paths: Annotated[
-        list[str] | None, Option("--path", metavar="GLOB", help="Only code in these files.")
-    ] = None,
-    languages: Annotated[list[str] | None, Option("--language", help="Only code in this language.")] = None,
-    file: Annotated[str | None, Option(metavar="PATH", help="What is known about this file.")] = None,
-    all_projects: Annotated[bool, Option("--all-projects", help="Search other projects too.")] = False,
-    explain: Annotated[bool, Option("--explain", help="Show each signal's share of the score.")] = False,
-    deep: Annotated[bool, Option("--deep", help="Reorder conversation turns with a slower model.")] = False,
-    reinforce: Annotated[bool, Option(help="Count this as a use of the memories found.")] = True,
-) -> Remembered:
-    """Search notes, memories, conversations and code. This only reads: `memorize` writes."""
-    invocation = call(ctx)
-    return invocation.memory.remember(
-        invocation.text(" ".join(cue or ())),
-        limit=limit,
-        offset=offset,
-        budget=budget,
-        level=level,
-        kinds=kinds,
-        min_score=min_score,
-        types=types,
-        tags=tags,
-        branch=branch,
-        since=since,
-        until=until,
-        paths=paths,
-        languages=languages,
-        file=file,
-        all_projects=all_projects,
-        explain=explain,
-        deep=deep,
-        reinforce=reinforce,
-    )
+add_command(app, Mnemo.remember, Remembered)
+add_command(app, Mnemo.remember, Remembered, "recall", help="The same as `remember`.")
 
 
 @view.register

@@ -90,20 +90,24 @@ def learn(
     return learned, central_cues(ws, index, attend, cues)
 
 
-def relearn(ws: Workspace, paths: Sequence[str] | None = None, *, vectors: bool = True) -> Learned:
-    """Bring what was learned before up to date: all of it, or these paths from the root."""
+def relearn(ws: Workspace, path: Path | None = None, *, vectors: bool = True) -> Learned:
+    """Bring what was learned before up to date: all of it, or the part under a path."""
     index = indexing.open_index(ws)
     if index is None:
         return Learned(0, 0, 0, 0, 0, 0, [], Quality(0, None, None, None, None))
-    learned = learned_tops(ws)
-    tops = learned if paths is None else [path for path in paths if is_under(path, set(learned))]
+    tops = learned_tops(ws)
+    if path:
+        from mnemo.code.anchors import checkout_path
+
+        part = checkout_path(ws, str(path))
+        tops = [part] if is_under(part, set(tops)) else [top for top in tops if is_under(top, {part})]
     return _learn(ws, index, indexing.compare(ws, index, tops), tops, vectors=vectors)
 
 
-def refresh(ws: Workspace, paths: Sequence[str] | None = None) -> int:
+def refresh(ws: Workspace) -> int:
     """`relearn`, and then build the graph if it is due. Returns the number of vectors computed."""
-    embedded = relearn(ws, paths).embedded
-    if paths is None and (index := indexing.open_index(ws)):
+    embedded = relearn(ws).embedded
+    if index := indexing.open_index(ws):
         index.layer.fold()
     return embedded
 

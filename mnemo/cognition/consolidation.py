@@ -8,6 +8,7 @@ from mnemo import background, dates
 from mnemo.cognition import inbox, neighbours
 from mnemo.cognition.plan import Entry, Outcome, Plan
 from mnemo.records import Filter, Memory, Use, derived_id, text_digest
+from mnemo.requests import Consolidate
 from mnemo.storage.backend import Store
 from mnemo.workspace import Workspace
 
@@ -25,28 +26,30 @@ class _Overtaken(Exception):
     """A memory changed while its plan was being made. The next run takes it up again."""
 
 
-def consolidate(ws: Workspace, *, dry_run: bool, at: dates.DateLike | None, index_only: bool) -> Consolidated:
+def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
     from mnemo.code import learn
 
-    moment = dates.now() if at is None else dates.parse_date(at)
-    embedded = 0 if dry_run or ws.remote else learn.refresh(ws)
+    moment = dates.now() if asked.at is None else dates.parse_date(asked.at)
+    embedded = 0 if asked.dry_run or ws.remote else learn.refresh(ws)
     lists = Outcome().lists()
     conflicts: list[Entry] = []
     for store in ws.stores():
-        if index_only or store.sweep_is_due():
+        if asked.index_only or store.sweep_is_due():
             ws.warn(*store.refresh(thorough=True))
         is_wanted = ws.settings(store.scope).consolidation.auto or not background.is_detached(ws)
         if (
             is_wanted
-            and not index_only
+            and not asked.index_only
             and (store.state("created") or store.index("memories").size().passages)
         ):
-            plan, count = _plan(ws, store, moment, store.uses())[:2] if dry_run else _run(ws, store, moment)
+            plan, count = (
+                _plan(ws, store, moment, store.uses())[:2] if asked.dry_run else _run(ws, store, moment)
+            )
             embedded += count
             conflicts += open_conflicts(store, list(plan.after.values()))
             for step, entries in plan.outcome.lists().items():
                 lists[step] += entries
-        if not dry_run:
+        if not asked.dry_run:
             indexes = [store.index("memories"), store.index("episodes")]
             embedded += ws.embed_pending(indexes)
             for index in indexes:

@@ -39,8 +39,6 @@ def draft(
     source: Source = "memorize",
     at: dates.DateLike | None = None,
 ) -> Memory:
-    if level not in ("project", "global"):
-        raise UsageError(f"A memory cannot be written to the level {level!r}.", "Use project or global.")
     text = checked_text(ws, text)
     now = dates.now()
     return Memory(
@@ -109,9 +107,6 @@ def distinct(refs: Iterable[Ref]) -> tuple[Ref, ...]:
 
 
 def parse_refs(ws: Workspace, specs: Iterable[str]) -> list[Ref]:
-    specs = list(specs)
-    if len(specs) > MAX_LABELS:
-        raise InvalidInput("That is too many refs.", f"Give at most {MAX_LABELS}.")
     return [_parse_ref(ws, spec.strip()) for spec in specs]
 
 
@@ -132,7 +127,6 @@ def _parse_ref(ws: Workspace, spec: str) -> Ref:
 
     if not spec:
         raise InvalidInput("A ref is empty.", _REF_HINT)
-    _encoded(spec)
     path = spec.partition(":")[0]
     if ws.remote or not any(os.path.lexists(folder / path) for folder in (ws.folder, ws.checkout.root)):
         if episode := ws.stores("project")[0].episode(episode_id(spec)):

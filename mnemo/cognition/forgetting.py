@@ -9,6 +9,7 @@ from mnemo.cognition.naming import resolve
 from mnemo.cognition.writing import brief, index_text
 from mnemo.errors import UsageError
 from mnemo.records import Filter, Memory
+from mnemo.requests import ForgetMany
 from mnemo.results import Brief
 from mnemo.workspace import Workspace
 
@@ -30,22 +31,22 @@ def forget(ws: Workspace, name: str, *, level: str = "both") -> Changed:
     return changed(change(ws, resolve(ws, name, archived=False, level=level), "forget", _forgotten))
 
 
-def forget_many(
-    ws: Workspace, where: Filter, *, level: str, project: str | None, apply: bool
-) -> ForgottenMany:
+def forget_many(ws: Workspace, asked: ForgetMany) -> ForgottenMany:
     """Archive all that passes the filter, or only preview it."""
-    if project is None and where == Filter():
+    if asked.project is None and asked.where == Filter():
         raise UsageError(
             "An empty filter would forget everything.",
             "Name a memory, or give --tag, --type, --branch, --since, --until or --project.",
         )
-    stores = ws.stores(level) if project is None else [ws.store(ws.project_named(project).id)]
+    stores = (
+        ws.stores(asked.level) if asked.project is None else [ws.store(ws.project_named(asked.project).id)]
+    )
     matched, forgotten, sample = 0, 0, list[Brief]()
     for store in stores:
-        found = store.memories(where)
+        found = store.memories(asked.where)
         matched += len(found)
         sample += map(brief, found[: PREVIEWED - len(sample)])
-        for start in range(0, len(found) if apply else 0, BATCH):
+        for start in range(0, len(found) if asked.yes else 0, BATCH):
             ws.progress("Forgetting", start, len(found))
             with store.writing():
                 batch = store.get(memory.id for memory in found[start : start + BATCH])

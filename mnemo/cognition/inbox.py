@@ -11,8 +11,8 @@ from mnemo.cognition import strength
 from mnemo.cognition.drafting import draft
 from mnemo.cognition.merge import absorb, duplicate_of, merge_duplicates
 from mnemo.cognition.writing import brief, consolidate_if_due
-from mnemo.errors import UsageError
-from mnemo.records import Filter, Level, Memory, Use, text_digest
+from mnemo.records import Filter, Memory, Use, text_digest
+from mnemo.requests import Note
 from mnemo.results import Brief
 from mnemo.storage.backend import Store
 from mnemo.text.terms import terms
@@ -40,15 +40,11 @@ class Noted:
     """Notes that left the inbox for long-term memory."""
 
 
-def note(
-    ws: Workspace, text: str, *, type: str | None, attention: float | None, level: Level, tags: Sequence[str]
-) -> Noted:
-    if attention is not None and not 0 <= attention <= 1:
-        raise UsageError(f"An attention of {attention} is out of range.", "Give a number from 0 to 1.")
-    drafted = draft(ws, text, type=type, level=level, tags=tags, source="note")
-    if not type and (known := duplicate_of(ws.store(drafted.scope), drafted.text)):
+def note(ws: Workspace, asked: Note) -> Noted:
+    drafted = draft(ws, asked.text, type=asked.type, level=asked.level, tags=asked.tags, source="note")
+    if not asked.type and (known := duplicate_of(ws.store(drafted.scope), drafted.text)):
         drafted = replace(drafted, type=known.type)
-    noted = admit(ws, replace(drafted, importance=attention))
+    noted = admit(ws, replace(drafted, importance=asked.attention))
     consolidate_if_due(ws, ws.store(drafted.scope))
     return noted
 

@@ -11,9 +11,9 @@ from mnemo.cognition.naming import resolve
 from mnemo.cognition.strength import with_uses
 from mnemo.cognition.topics import Topic
 from mnemo.cognition.topics import topics as find_topics
-from mnemo.errors import UsageError
 from mnemo.recall.refs import describe
 from mnemo.records import Episode, Filter, Level, Memory, MemoryType, Source, Status
+from mnemo.requests import ListEpisodes, Reflect, Show
 from mnemo.results import CodeRef, RecordRef
 from mnemo.storage.backend import Store
 from mnemo.storage.memory_file import summary
@@ -106,16 +106,16 @@ class Reflected:
     topics: list[Topic] | None = None
 
 
-def show(ws: Workspace, name: str, *, history: bool) -> Record | Conversation:
-    if episode := episodes.find(ws, name):
+def show(ws: Workspace, asked: Show) -> Record | Conversation:
+    if episode := episodes.find(ws, asked.name):
         return _whole_conversation(ws, episode)
-    memory = resolve(ws, name)
+    memory = resolve(ws, asked.name)
     store = ws.store(memory.scope)
     [memory] = with_uses([memory], store.uses())
     shown = replace(
         record(memory), description=memory.description or summary(memory.text), refs=describe(ws, memory)
     )
-    if not history:
+    if not asked.history:
         return shown
     versions = [
         Version(dates.stamp(old.updated_at or old.created_at), old.text, old.type, list(old.tags))
@@ -125,58 +125,39 @@ def show(ws: Workspace, name: str, *, history: bool) -> Record | Conversation:
     return replace(shown, versions=versions, journal=journal)
 
 
-def reflect(
-    ws: Workspace,
-    where: Filter,
-    *,
-    level: str,
-    everything: bool,
-    archived: bool,
-    stale: bool,
-    topics: bool,
-    limit: int | None,
-    offset: int,
-) -> Reflected:
+def reflect(ws: Workspace, asked: Reflect) -> Reflected:
     """The inbox by attention, and long-term memories newest first."""
-    check_page(limit, offset)
-    stores = ws.stores("both" if everything else level)
-    if limit is None and not (everything or stale or topics):
+    stores = ws.stores("both" if asked.all else asked.level)
+    limit = asked.limit
+    if limit is None and not (asked.all or asked.stale or asked.topics):
         limit = PAGE
-    end = offset + limit if limit else None
-    kept = replace(where, statuses=("archived",) if archived else ("active",))
-    if stale:
+    end = asked.offset + limit if limit else None
+    kept = replace(asked.where, statuses=("archived",) if asked.archived else ("active",))
+    if asked.stale:
         found = _stale(ws, stores, kept)
-        return Reflected([], found[offset:end], len(found))
+        return Reflected([], found[asked.offset : end], len(found))
 
     now = dates.now()
     noted, memories = [], []
     for store in stores:
         uses = store.uses()
-        noted += with_uses(store.memories(replace(where, statuses=("inbox",))), uses)
+        noted += with_uses(store.memories(replace(asked.where, statuses=("inbox",))), uses)
         memories += with_uses(store.memories(kept, "newest", end), uses)
-    page = sorted(memories, key=lambda memory: memory.created_at, reverse=True)[offset:end]
+    page = sorted(memories, key=lambda memory: memory.created_at, reverse=True)[asked.offset : end]
     return Reflected(
-        inbox=[] if archived else [record(item, now) for item in inbox.by_attention(noted, now)],
+        inbox=[] if asked.archived else [record(item, now) for item in inbox.by_attention(noted, now)],
         memories=[record(memory) for memory in page],
         total=sum(store.count(kept) for store in stores),
-        topics=find_topics(ws, page) if topics else None,
+        topics=find_topics(ws, page) if asked.topics else None,
     )
 
 
-def list_episodes(
-    ws: Workspace, where: Filter, *, archived: bool, limit: int | None, offset: int
-) -> Conversations:
-    check_page(limit, offset)
-    where = replace(where, statuses=("archived",) if archived else ("active",))
-    found = ws.stores("project")[0].episodes(where, PAGE if limit is None else limit or None, offset)
+def list_episodes(ws: Workspace, asked: ListEpisodes) -> Conversations:
+    where = replace(asked.where, statuses=("archived",) if asked.archived else ("active",))
+    found = ws.stores("project")[0].episodes(
+        where, PAGE if asked.limit is None else asked.limit or None, asked.offset
+    )
     return Conversations(list(map(_conversation, found)))
-
-
-def check_page(limit: int | None, offset: int) -> None:
-    if not (0 <= (limit or 0) < 1 << 31 and 0 <= offset < 1 << 31):
-        raise UsageError(
-            "The limit or the offset is out of range.", "Give 0 or more; a limit of 0 lists all."
-        )
 
 
 def record(memory: Memory, now: datetime | None = None) -> Record:

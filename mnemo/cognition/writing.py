@@ -10,7 +10,8 @@ from mnemo.cognition.drafting import draft, parse_refs, with_named_code
 from mnemo.cognition.merge import absorb, duplicate_of
 from mnemo.cognition.naming import resolve
 from mnemo.errors import StorageError
-from mnemo.records import Level, Memory, Use, text_digest
+from mnemo.records import Memory, Use, text_digest
+from mnemo.requests import Memorize
 from mnemo.results import Brief
 from mnemo.storage.backend import Collection, Store
 from mnemo.workspace import Workspace
@@ -31,30 +32,30 @@ class Memorized:
     superseded: list[str] | None = None
 
 
-def memorize(
-    ws: Workspace,
-    text: str,
-    *,
-    type: str | None,
-    name: str | None,
-    level: Level,
-    tags: Sequence[str],
-    refs: Sequence[str],
-    supersedes: Sequence[str],
-    at: dates.DateLike | None,
-) -> Memorized:
-    outdated = [resolve(ws, old, archived=False) for old in supersedes]
+def memorize(ws: Workspace, asked: Memorize) -> Memorized:
+    outdated = [resolve(ws, old, archived=False) for old in asked.supersedes]
     # A corrected rule is still a rule.
-    type = type or next((old.type for old in outdated if old.level == level), None)
-    drafted = draft(ws, text, type=type, level=level, name=name, tags=tags, refs=parse_refs(ws, refs), at=at)
-    if known := duplicate_of(ws.stores(level)[0], drafted.text):
+    kept_type = asked.type or next((old.type for old in outdated if old.level == asked.level), None)
+    drafted = draft(
+        ws,
+        asked.text,
+        type=kept_type,
+        level=asked.level,
+        name=asked.name,
+        tags=asked.tags,
+        refs=parse_refs(ws, asked.refs),
+        at=asked.at,
+    )
+    if known := duplicate_of(ws.stores(asked.level)[0], drafted.text):
         drafted = replace(
-            drafted, type=drafted.type if type else known.type, name=drafted.name if name else known.name
+            drafted,
+            type=drafted.type if kept_type else known.type,
+            name=drafted.name if asked.name else known.name,
         )
     drafted = with_named_code(ws, drafted)
     _ = ws.embedder  # A wrong setting fails here, before anything is written.
     memory, created = keep(ws, drafted, outdated)
-    if name and memory.name != drafted.name:
+    if asked.name and memory.name != drafted.name:
         why = "Another memory has that name" if created else "It was stored before"
         ws.warn(f"{why}, so it is named {memory.name!r}.")
     if memory.type != drafted.type:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from os import PathLike
 
 import orjson
 
@@ -11,11 +10,9 @@ from mnemo.exchange import archive, fields
 from mnemo.exchange.bulk import local_path
 from mnemo.exchange.sources.entries import Fields
 from mnemo.records import Filter
+from mnemo.requests import Export
 from mnemo.storage.durable import write_file
 from mnemo.workspace import Workspace
-
-FORMATS = ("archive", "memories", "turns")
-_UNFILTERED = Filter()
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,22 +23,15 @@ class Exported:
     format: str
 
 
-def export(
-    ws: Workspace,
-    path: str | PathLike[str],
-    *,
-    format: str | None = None,
-    level: str = "both",
-    where: Filter = _UNFILTERED,
-) -> Exported:
+def export(ws: Workspace, asked: Export) -> Exported:
     """Without a `format`, a name like `.jsonl` or any filter gives memories, and all else an archive."""
-    target = local_path(ws, path)
-    filtered = level != "both" or replace(where, statuses=_UNFILTERED.statuses) != _UNFILTERED
+    target, level, where = local_path(ws, asked.path), asked.level, asked.where
+    filtered = level != "both" or where != Filter()
+    if asked.archived:
+        where = replace(where, statuses=("inbox", "active", "archived"))
     suffix = target.suffix.lower()
     lines = suffix in (".jsonl", ".ndjson", ".json") or (filtered and suffix not in (".gz", ".tgz"))
-    format = (format or ("memories" if lines else "archive")).lower()
-    if format not in FORMATS:
-        raise UsageError(f"There is no format {format[:40]!r}.", f"Use one of: {', '.join(FORMATS)}.")
+    format = asked.format or ("memories" if lines else "archive")
     if format == "archive" and filtered:
         raise UsageError("An archive holds the whole home.", "Drop the filter, or export to a .jsonl file.")
     if (target.exists() and not target.is_file()) or target.resolve().is_relative_to(ws.home.root.resolve()):

@@ -24,7 +24,7 @@ def answer_here(memory: Mnemo, tool: Tool, values: dict[str, Any]) -> str:
 
 def answer_shared(memory: Mnemo, tool: Tool, values: dict[str, Any]) -> str:
     """In the resident process where that can be, so that all of a home's agents share one model."""
-    home, name = str(memory.home), tool.run.__name__
+    home, name = str(memory.home), tool.name
 
     def ask() -> tuple[str, ...] | None:
         return client.tool(home, str(memory.folder), dict(memory.env), name, values)

@@ -2,25 +2,28 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Annotated, Any
+from contextlib import suppress
+from dataclasses import MISSING, dataclass, replace
+from typing import Any
 
+import orjson
 from anyio import to_thread
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
-from pydantic import Field
+from pydantic import BaseModel, ValidationError
 
 from mnemo import __version__, replies
+from mnemo.arguments import Argument
 from mnemo.engine import Mnemo
-from mnemo.errors import MnemoError
+from mnemo.errors import MnemoError, UsageError
 from mnemo.mcp.answers import answer_here
-from mnemo.mcp.arguments import Arguments
 from mnemo.mcp.tools import INSTRUCTIONS, TOOLS, Tool
+from mnemo.models import model_of
 
 Request = ServerRequestContext[Any, Any]
 Prepare = Callable[[Request, types.CallToolRequestParams], Awaitable[types.InputRequiredResult | None]]
 
-_PROJECT = {"project": (Annotated[str, Field(description="Only if asked for")], "")}
+_PROJECT = {"project": Argument(str, "Only if asked for", default="")}
 _ALWAYS_LOADED = {"anthropic/alwaysLoad": True}
 
 logger = logging.getLogger(__name__)
@@ -49,9 +52,13 @@ def build_server(
     With `remote`, the tools that read this machine's disk are left out. `prepare` runs before each call,
     and may ask the client for something first. `answer` runs a tool with its checked arguments.
     """
-    tools = {tool.run.__name__: tool for tool in TOOLS if not (remote and tool.local)}
-    arguments = {name: Arguments(tool.run, _PROJECT) for name, tool in tools.items()}
-    listed = [_described(name, tool, arguments[name]) for name, tool in tools.items()]
+    tools = {
+        name: replace(tool, arguments={**tool.arguments, **_PROJECT})
+        for name, tool in TOOLS.items()
+        if not (remote and tool.local)
+    }
+    models = {name: model_of(name, tool.arguments) for name, tool in tools.items()}
+    listed = list(map(_described, tools.values()))
 
     async def list_tools(_request: Request, _params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listed)
@@ -73,8 +80,8 @@ def build_server(
         return _result(text)
 
     def run(name: str, given: dict[str, Any], request: Any) -> str:
-        values = arguments[name].check(given)
-        memory = open_memory(Call(values.pop("project"), tools[name].effect != "reads", request))
+        values = _values(tools[name], models[name], given)
+        memory = open_memory(Call(values.pop("project", ""), tools[name].effect != "reads", request))
         return answer(memory, tools[name], values)
 
     return Server(
@@ -86,12 +93,46 @@ def build_server(
     )
 
 
-def _described(name: str, tool: Tool, arguments: Arguments) -> types.Tool:
+def _values(tool: Tool, model: type[BaseModel], given: dict[str, Any]) -> dict[str, Any]:
+    """Models send null or "" for "not given", and a list as one string, in JSON or not. All are taken."""
+    values = {}
+    for name, value in given.items():
+        argument = tool.arguments.get(name)
+        if argument and argument.many and isinstance(value, str) and value:
+            values[name] = [value]
+            with suppress(ValueError):
+                values[name] = orjson.loads(value) if value.lstrip().startswith("[") else [value]
+        elif value is not None and (value != "" or not argument or argument.default is MISSING):
+            values[name] = value
+    try:
+        values = model.model_validate(values).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        faults = (f"{str(fault['loc'][0])[:40]}: {fault['msg']}." for fault in error.errors()[:5])
+        raise UsageError(" ".join(faults), f"Its arguments are {', '.join(tool.arguments)}.") from None
+    for name, value in values.items():
+        tool.arguments[name].checked(name, value)  # A tool may allow less than the verb does.
+    return values
+
+
+def _schema(tool: Tool) -> dict[str, Any]:
+    """No type admits null, which would double the schema's size, and which some hosts refuse."""
+    properties = {}
+    for name, argument in tool.arguments.items():
+        extras = {
+            "description": argument.help,
+            "default": argument.default is not MISSING and argument.default,
+        }
+        properties[name] = argument.schema() | {key: value for key, value in extras.items() if value}
+    required = [name for name, argument in tool.arguments.items() if argument.default is MISSING]
+    return {"type": "object", "properties": properties} | ({"required": required} if required else {})
+
+
+def _described(tool: Tool) -> types.Tool:
     reads = tool.effect == "reads"
     return types.Tool(
-        name=name,
-        description=" ".join((tool.run.__doc__ or "").split()),
-        input_schema=arguments.schema,
+        name=tool.name,
+        description=tool.description,
+        input_schema=_schema(tool),
         annotations=types.ToolAnnotations(
             read_only_hint=reads,
             destructive_hint=None if reads else tool.effect == "removes",

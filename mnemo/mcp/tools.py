@@ -1,18 +1,13 @@
-"""The tools. Every word of a docstring or description here is paid for in each conversation's context.
+"""The tools. Every word of a description here is paid for in each conversation's context."""
 
-A tool's first parameter is the caller's `Mnemo`; the others make its schema. An empty default means "not
-given", because `X | None` doubles a schema's size and some hosts refuse it.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import Field
-
+from mnemo import requests
+from mnemo.arguments import Argument, arguments_of
 from mnemo.engine import Mnemo
-from mnemo.records import Level, MemoryType
-from mnemo.results import Kind, as_data
+from mnemo.results import as_data
 
 INSTRUCTIONS = (
     "mnemo is long-term memory that the user's coding agents share. Call `remember` before choosing a design "
@@ -24,15 +19,17 @@ MAX_LIMIT = 50
 MAX_BUDGET = 40_000
 """Characters. Claude Code refuses a result of more than 25,000 tokens."""
 
-Name = Annotated[str, Field(description="Its id or name")]
-Where = Annotated[Level, Field(description="global: true in every project")]
-NONE: Any = ()
-UNSET: Any = None
+_NAME = "Its id or name"
+_LEVEL = "global: true in every project"
 
 
 @dataclass(frozen=True, slots=True)
 class Tool:
+    name: str
+    description: str
     run: Callable[..., Any]
+    """Called with the caller's `Mnemo` and the arguments that were given."""
+    arguments: Mapping[str, Argument]
     effect: Literal["reads", "adds", "removes"]
     idempotent: bool = True
     """Calling it twice leaves what calling it once does."""
@@ -42,63 +39,19 @@ class Tool:
     """It reads this machine's disk, so remote callers do not get it."""
 
 
-def remember(
-    memory: Mnemo,
-    cue: Annotated[str, Field(description="A question, topic or identifier")] = "",
-    file: Annotated[str, Field(description="Only memories about this file")] = "",
-    kinds: list[Kind] = NONE,
-    level: Literal["project", "global", "both"] = "both",
-    limit: Annotated[int, Field(ge=1, le=MAX_LIMIT)] = 10,
-    budget: Annotated[int, Field(ge=0, description="Characters in all")] = UNSET,
-    since: Annotated[str, Field(description="A date")] = "",
-) -> Any:
-    """Search memories, past conversations and indexed code, best first. Empty means nothing is known.
-    `later` names newer memories that may correct a result; a ref `changed` or `missing` means stale code."""
-    budget = budget if budget is None else min(budget or MAX_BUDGET, MAX_BUDGET)
+def _some(request: type, **descriptions: str) -> dict[str, Argument]:
+    """These of a request's arguments, each in fewer words than the command's help has."""
+    return {name: arguments_of(request)[name]._replace(help=words) for name, words in descriptions.items()}
+
+
+def _remember(memory: Mnemo, budget: int | None = None, **given: Any) -> Any:
     found = memory.remember(
-        cue, file=file or None, kinds=kinds, level=level, limit=limit, budget=budget, since=since or None
+        budget=budget if budget is None else min(budget or MAX_BUDGET, MAX_BUDGET), **given
     )
-    # The engine's hint speaks of the command line's flags.
-    return replace(found, hint=None)
+    return replace(found, hint=None)  # It speaks of the command line's flags.
 
 
-def memorize(
-    memory: Mnemo,
-    text: Annotated[str, Field(description="One fact that stands alone, with its reason")],
-    type: Annotated[MemoryType, Field(description="feedback: how to work; user: a preference")] = UNSET,
-    level: Where = "project",
-    refs: Annotated[list[str], Field(description="Code it is about: path or path::Symbol")] = NONE,
-    supersedes: Annotated[list[str], Field(description="Ids of memories it replaces")] = NONE,
-    tags: list[str] = NONE,
-    name: str = "",
-) -> Any:
-    """Store a lasting rule, decision or fact. If it replaces one of the `similar` in the reply, call again
-    with `supersedes`."""
-    options: dict[str, Any] = {
-        "type": type,
-        "level": level,
-        "refs": refs,
-        "supersedes": supersedes,
-        "tags": tags,
-    }
-    return memory.memorize(text, name=name or None, **options)
-
-
-def note(
-    memory: Mnemo,
-    text: str,
-    type: MemoryType = UNSET,
-    attention: Annotated[float, Field(ge=0, le=1)] = UNSET,
-    level: Where = "project",
-) -> Any:
-    """Jot a lead, a hunch or the state of unfinished work in the inbox. It fades unless it is used."""
-    return memory.note(text, type=type, attention=attention, level=level)
-
-
-def show(
-    memory: Mnemo, name: Name, offset: Annotated[int, Field(ge=0, description="From `next`")] = 0
-) -> Any:
-    """Read one memory or conversation in full, when a result was an excerpt."""
+def _show(memory: Mnemo, name: str, offset: int = 0) -> Any:
     record = as_data(memory.show(name))
     turns = (f"{turn['speaker']}: {turn['text']}" for turn in record.pop("turns", ()))
     text = "\n\n".join(filter(None, [record.pop("text", ""), record.pop("report", ""), *turns]))
@@ -106,29 +59,86 @@ def show(
     return {**record, "text": text[offset:end], "next": end if end < len(text) else None}
 
 
-def forget(memory: Mnemo, name: Name) -> Any:
-    """Archive a memory that is wrong or unwanted. The user can restore it."""
-    return memory.forget(name)
-
-
-def context(memory: Mnemo) -> Any:
-    """Standing rules, key facts, the inbox and where the last conversation stopped. Call it once, unless
-    [mnemo:recalled] text already opened this conversation."""
-    return {"text": memory.context().text}
-
-
-def learn(memory: Mnemo) -> Any:
-    """Index this checkout's code so that `remember` finds it. Only changed files are read again."""
+def _learn(memory: Mnemo) -> Any:
     learned = memory.learn()
     return {name: getattr(learned, name) for name in ("files", "chunks", "changed", "embedded", "pending")}
 
 
-TOOLS = (
-    Tool(remember, "reads", always_loaded=True),
-    Tool(memorize, "adds", always_loaded=True),
-    Tool(note, "adds", idempotent=False),
-    Tool(show, "reads"),
-    Tool(forget, "removes"),
-    Tool(context, "reads"),
-    Tool(learn, "adds", local=True),
+_SEARCH = _some(
+    requests.Remember,
+    cue="A question, topic or identifier",
+    file="Only memories about this file",
+    kinds="",
+    level="",
+    limit="",
+    budget="Characters in all",
+    since="A date",
 )
+_ALL = (
+    Tool(
+        "remember",
+        "Search memories, past conversations and indexed code, best first. Empty means nothing is known. "
+        "`later` names newer memories that may correct a result; a ref `changed` or `missing` means stale code.",
+        _remember,
+        _SEARCH | {"limit": _SEARCH["limit"]._replace(high=MAX_LIMIT)},
+        "reads",
+        always_loaded=True,
+    ),
+    Tool(
+        "memorize",
+        "Store a lasting rule, decision or fact. If it replaces one of the `similar` in the reply, call again "
+        "with `supersedes`.",
+        Mnemo.memorize,
+        _some(
+            requests.Memorize,
+            text="One fact that stands alone, with its reason",
+            type="feedback: how to work; user: a preference",
+            level=_LEVEL,
+            refs="Code it is about: path or path::Symbol",
+            supersedes="Ids of memories it replaces",
+            tags="",
+            name="",
+        ),
+        "adds",
+        always_loaded=True,
+    ),
+    Tool(
+        "note",
+        "Jot a lead, a hunch or the state of unfinished work in the inbox. It fades unless it is used.",
+        Mnemo.note,
+        _some(requests.Note, text="", type="", attention="", level=_LEVEL),
+        "adds",
+        idempotent=False,
+    ),
+    Tool(
+        "show",
+        "Read one memory or conversation in full, when a result was an excerpt.",
+        _show,
+        _some(requests.Show, name=_NAME) | {"offset": Argument(int, "From `next`", default=0)},
+        "reads",
+    ),
+    Tool(
+        "forget",
+        "Archive a memory that is wrong or unwanted. The user can restore it.",
+        Mnemo.forget,
+        _some(requests.Forget, name=_NAME),
+        "removes",
+    ),
+    Tool(
+        "context",
+        "Standing rules, key facts, the inbox and where the last conversation stopped. Call it once, unless "
+        "[mnemo:recalled] text already opened this conversation.",
+        lambda memory: {"text": memory.context().text},
+        {},
+        "reads",
+    ),
+    Tool(
+        "learn",
+        "Index this checkout's code so that `remember` finds it. Only changed files are read again.",
+        _learn,
+        {},
+        "adds",
+        local=True,
+    ),
+)
+TOOLS = {tool.name: tool for tool in _ALL}

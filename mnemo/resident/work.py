@@ -40,7 +40,7 @@ def _run_tool(_call: Call, request: Mapping[str, Any]) -> tuple[str, ...]:
     from mnemo.mcp.tools import TOOLS
     from mnemo.replies import explained
 
-    tool = next(tool for tool in TOOLS if tool.run.__name__ == request["name"])
+    tool = TOOLS[request["name"]]
     memory = Mnemo(request["home"], request["folder"], env=request["env"], via="mcp")
     try:
         return (answer_here(memory, tool, request["values"]),)

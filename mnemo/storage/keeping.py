@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from mnemo.records import Episode, Memory, Ref, derived_id
+from mnemo.records import Episode, Memory, Ref, derived_id, tags_in
 from mnemo.redact import redact
 
 NameHolders = Callable[[str], Sequence[str]]
@@ -88,7 +88,7 @@ def with_free_names(
 
 def labels(memory: Memory) -> set[tuple[str, str]]:
     """What it can be looked up by: its tags, and the targets of its refs by kind."""
-    tags = {("tag", tag.casefold()) for tag in memory.tags}
+    tags = {("tag", tag.casefold()) for tag in tags_in(memory.tags)}
     conflicts = {("conflicts", ref.target) for ref in memory.refs if ref.relation == "conflicts"}
     symbols = {("symbol", ref.symbol) for ref in memory.refs if ref.symbol}
     return tags | conflicts | symbols | {(ref.kind, ref.target) for ref in memory.refs}

@@ -10,7 +10,17 @@ from typing import Any, get_args
 
 from mnemo import dates
 from mnemo.errors import InvalidInput, UsageError
-from mnemo.records import GLOBAL, MAX_TEXT_BYTES, MEMORY_TYPES, Memory, Ref, Source, Status, derived_id
+from mnemo.records import (
+    GLOBAL,
+    MAX_TEXT_BYTES,
+    MEMORY_TYPES,
+    Memory,
+    Ref,
+    Source,
+    Status,
+    derived_id,
+    tags_in,
+)
 from mnemo.redact import redact
 from mnemo.storage import frontmatter
 
@@ -189,7 +199,8 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "superseded_by": _id,
     "archived_for": _one_of("forgotten", "superseded", "merged", "faded"),
     **dict.fromkeys(("name", "description", "branch", "author"), _line),
-    **dict.fromkeys(("tags", "triggers", "consolidated_from", "supersedes"), _list),
+    "tags": lambda value: tuple(tags_in([value] if isinstance(value, str) else value)),
+    **dict.fromkeys(("triggers", "consolidated_from", "supersedes"), _list),
     **dict.fromkeys(("strength", "importance", "novelty"), _SHARE),
     **dict.fromkeys(("access_count", "repeats"), _count),
     **dict.fromkeys(

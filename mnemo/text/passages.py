@@ -8,7 +8,7 @@ from datetime import datetime
 from mnemo.records import Episode, Memory
 from mnemo.text.terms import terms
 
-VERSION = 2
+VERSION = 3
 """Raised whenever the same record would give other passages or terms, so that indexes are rebuilt."""
 
 PASSAGE_BYTES = 720

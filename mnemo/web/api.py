@@ -1,15 +1,18 @@
 """`/api/v1`: one route for each verb, from one table."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass
 from typing import Annotated, Any, Literal
 
 from fastapi import Body, Depends, FastAPI, Query, Request, Response
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel
 
+from mnemo import requests
 from mnemo.agents.context import Context
 from mnemo.agents.review import Pending
+from mnemo.arguments import Argument, arguments_of
 from mnemo.cognition.consolidation import Consolidated
 from mnemo.cognition.editing import Changed
 from mnemo.cognition.episodes import Reported
@@ -18,9 +21,11 @@ from mnemo.cognition.inbox import Noted
 from mnemo.cognition.reflection import Conversation, Conversations, Record, Reflected
 from mnemo.cognition.status import HomeStatus
 from mnemo.cognition.writing import Memorized
+from mnemo.engine import Mnemo
 from mnemo.exchange.projects import Projects
+from mnemo.models import model_of
 from mnemo.recall.remember import Remembered
-from mnemo.web import atlas, checkout, requests, views
+from mnemo.web import atlas, checkout, views
 from mnemo.web.access import Access, Visit
 from mnemo.web.replies import Failure, Success, success
 
@@ -41,7 +46,7 @@ _FAILURES = {
 class Route:
     method: Literal["GET", "POST"]
     name: str
-    takes: type[requests.Request]
+    takes: Mapping[str, Argument]
     gives: Any
     call: Callable[..., Any]
     """Given the request's `Visit`, then its fields as keywords."""
@@ -51,57 +56,68 @@ class Route:
 
 
 def _verb(
-    method: Literal["GET", "POST"], name: str, takes: Any, gives: Any, *, writes: bool = False
+    method: Literal["GET", "POST"], verb: Any, gives: Any, *without: str, writes: bool = False
 ) -> Route:
-    """The `Mnemo` method of this name."""
-    call = getattr(Visit, name)
-    summary = inspect.getdoc(call) or name.capitalize()
-    return Route(method, name.replace("_", "-"), takes, gives, call, summary, writes)
-
-
-def _change(name: str, takes: Any, gives: Any = Changed) -> Route:
-    return _verb("POST", name, takes, gives, writes=True)
-
-
-def _view(name: str, takes: Any, verb: Callable[..., Any], method: Any = "GET", **needs: bool) -> Route:
-    """A verb of the web view's own, which takes a workspace."""
+    """A method of `Mnemo`, with the arguments of its request but for those that are `without` a route."""
+    declared = arguments_of(verb.request) if hasattr(verb, "request") else {}
+    takes = {name: argument for name, argument in declared.items() if name not in without}
 
     def call(visit: Visit, **arguments: Any) -> Any:
-        return visit.run(verb, **arguments)
+        return getattr(visit, verb.__name__)(**arguments)
 
     return Route(
-        method, name, takes, inspect.signature(verb).return_annotation, call, str(verb.__doc__), **needs
+        method, verb.__name__.replace("_", "-"), takes, gives, call, str(inspect.getdoc(verb)), writes
     )
 
 
+def _change(verb: Any, gives: Any = Changed, *without: str) -> Route:
+    return _verb("POST", verb, gives, *without, writes=True)
+
+
+def _view(
+    name: str, verb: Callable[..., Any], takes: Any = None, method: Any = "GET", **needs: bool
+) -> Route:
+    """A verb of the web view's own, which takes a workspace and at most one argument of a request."""
+
+    def call(visit: Visit, **arguments: Any) -> Any:
+        return visit.run(verb, *(takes[key].checked(key, value) for key, value in arguments.items()))
+
+    gives = inspect.signature(verb).return_annotation
+    return Route(method, name, takes or {}, gives, call, str(verb.__doc__), **needs)
+
+
+_NAME = arguments_of(requests.Named)
+_CUE = {"cue": arguments_of(requests.Remember)["cue"]._replace(default=MISSING)}
+_PROJECT = {"project": Argument(str, "A project's id or name; the served one by default.", default=None)}
+
 ROUTES = (
-    _change("memorize", requests.Memorize, Memorized),
-    _change("note", requests.Note, Noted),
-    _change("report", requests.Report, Reported),
-    _change("revise", requests.Revise),
-    _change("settle", requests.Settle),
-    _change("forget", requests.Named),
-    _change("forget_many", requests.ForgetMany, ForgottenMany),
-    _change("restore", requests.Named),
-    _change("approve", requests.Approve),
-    _change("discard", requests.Named),
-    _change("consolidate", requests.Consolidate, Consolidated),
-    _verb("POST", "remember", requests.Remember, Remembered),
-    _verb("GET", "reflect", requests.Reflect, Reflected),
-    _verb("GET", "show", requests.Show, Record | Conversation),
-    _verb("GET", "episodes", requests.Paged, Conversations),
-    _verb("GET", "review", requests.Request, Pending),
-    _verb("GET", "context", requests.Context, Context),
-    _verb("GET", "projects", requests.Request, Projects),
-    Route("GET", "status", requests.Request, HomeStatus, views.status, str(views.status.__doc__)),
-    Route("GET", "overview", requests.Request, views.Overview, views.overview, str(views.overview.__doc__)),
-    _view("curve", requests.Named, views.curve),
-    _view("conflicts", requests.Request, views.conflicts),
-    _view("map", requests.Request, atlas.atlas),
-    _view("code", requests.Named, checkout.linked_code, checkout=True),
-    _view("stale", requests.Request, checkout.stale, checkout=True),
-    _view("search-code", requests.Cue, checkout.search_code, "POST", checkout=True),
-    _view("confirm", requests.Named, checkout.confirm, "POST", checkout=True, writes=True),
+    _change(Mnemo.memorize, Memorized),
+    _change(Mnemo.note, Noted),
+    _change(Mnemo.report, Reported),
+    _change(Mnemo.revise),
+    _change(Mnemo.settle),
+    _change(Mnemo.forget, Changed, "purge", "level"),
+    _change(Mnemo.forget_many, ForgottenMany, "project"),
+    _change(Mnemo.restore),
+    _change(Mnemo.approve),
+    _change(Mnemo.discard),
+    _change(Mnemo.consolidate, Consolidated),
+    _verb("POST", Mnemo.remember, Remembered, "paths", "languages"),
+    _verb("GET", Mnemo.reflect, Reflected, "stale"),
+    _verb("GET", Mnemo.show, Record | Conversation),
+    _verb("GET", Mnemo.episodes, Conversations),
+    _verb("GET", Mnemo.review, Pending),
+    _verb("GET", Mnemo.context, Context),
+    _verb("GET", Mnemo.projects, Projects),
+    Route("GET", "status", {}, HomeStatus, views.status, str(views.status.__doc__)),
+    Route("GET", "overview", {}, views.Overview, views.overview, str(views.overview.__doc__)),
+    _view("curve", views.curve, _NAME),
+    _view("conflicts", views.conflicts),
+    _view("map", atlas.atlas),
+    _view("code", checkout.linked_code, _NAME, checkout=True),
+    _view("stale", checkout.stale, checkout=True),
+    _view("search-code", checkout.search_code, _CUE, "POST", checkout=True),
+    _view("confirm", checkout.confirm, _NAME, "POST", checkout=True, writes=True),
 )
 
 
@@ -126,10 +142,12 @@ def add_routes(app: FastAPI, access: Access) -> None:
 
 
 def _endpoint(route: Route, access: Access) -> Callable[..., Response]:
-    def endpoint(request: Request, given: requests.Request) -> Response:
-        visit = access.open(request.state.caller, given.project, writes=route.writes, checkout=route.checkout)
-        reply = route.call(visit, **given.model_dump(exclude={"project"}))
-        return success(reply, visit.warnings)
+    def endpoint(request: Request, given: BaseModel) -> Response:
+        arguments = given.model_dump(exclude_unset=True)
+        project = _PROJECT["project"].checked("project", arguments.pop("project", None))
+        visit = access.open(request.state.caller, project, writes=route.writes, checkout=route.checkout)
+        return success(route.call(visit, **arguments), visit.warnings)
 
-    endpoint.__annotations__["given"] = Annotated[route.takes, Query() if route.method == "GET" else Body()]
+    model = model_of(f"{route.name.title().replace('-', '')}Request", {**route.takes, **_PROJECT})
+    endpoint.__annotations__["given"] = Annotated[model, Query() if route.method == "GET" else Body()]
     return endpoint

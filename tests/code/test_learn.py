@@ -307,3 +307,12 @@ class TestWithoutModel:
             path.write_text(" ".join(words)) if words else path.unlink(missing_ok=True)
             holders = [file.name for file in repo.glob("*.txt") if "bee" in file.read_text()]
             assert sorted(paths(memory, "bee")) == sorted(holders)
+
+
+def test_refresh_honours_its_path_and_no_vectors(cli, memory, repo):
+    write(repo, {"a/one.py": "def one():\n    return 1\n", "b/two.py": "def two():\n    return 2\n"})
+    memory.learn(vectors=False)
+    write(repo, {"a/one.py": "def one():\n    return 'uno'\n", "b/two.py": "def two():\n    return 'dos'\n"})
+    refreshed = cli("learn", "--refresh", "a", "--no-vectors")
+    assert (refreshed["changed"], refreshed["files"], refreshed["embedded"]) == (1, 1, 0)
+    assert memory.learn(refresh=True, vectors=False).changed == 1

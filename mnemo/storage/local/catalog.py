@@ -253,9 +253,9 @@ def _memory_conditions(where: Filter) -> tuple[str, list[Any]]:
         values += where.types
     if where.confirmed is not None:
         conditions.append(f"confirmed = {where.confirmed:d}")
-    for tag in where.tags:
+    for tag in where.wanted_tags:
         conditions.append("number IN (SELECT number FROM labels WHERE kind = 'tag' AND label = ?)")
-        values.append(tag.casefold())
+        values.append(tag)
     return " AND ".join(conditions), values
 
 

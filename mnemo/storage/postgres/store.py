@@ -335,10 +335,14 @@ class PostgresStore(PostgresHistory):
             given["%s"] = not (where.types or where.tags)
         else:
             given["type = ANY(%s)"] = list(where.types) or None
-            given["labels @> %s"] = [f"tag {tag.casefold()}" for tag in where.tags] or None
             given["confirmed = %s"] = where.confirmed
         given = {condition: value for condition, value in given.items() if value is not None}
-        return " AND ".join([VISIBLE, *given]), [*self._visible, *given.values()]
+        conditions, values = [VISIBLE, *given], [*self._visible, *given.values()]
+        if where.tags and not episodes:
+            # A row that the first release wrote is labelled with its tags as they were typed.
+            conditions.append("(labels @> %s OR labels @> %s)")
+            values += [[f"tag {tag.casefold()}" for tag in tags] for tags in (where.wanted_tags, where.tags)]
+        return " AND ".join(conditions), values
 
 
 def _columns(memory: Memory, owner: str) -> list[Any]:

@@ -1,0 +1,118 @@
+"""What one argument of a verb may be. The command line, MCP and HTTP are all built from these."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import MISSING, dataclass, fields
+from functools import cache
+from typing import Any, NamedTuple, TypeVar, cast, dataclass_transform
+
+from mnemo.errors import InvalidInput, UsageError
+
+MAX_VALUES = 100
+"""Of an argument that takes several."""
+MAX_COUNT = 1_000_000_000
+
+Class = TypeVar("Class", bound=type)
+
+
+class Argument(NamedTuple):
+    """Stands in a request field's `Annotated` type."""
+
+    kind: type
+    """`str`, `int`, `float`, `bool`, or `os.PathLike` for a path, whose bytes need not be text."""
+    help: str
+    many: bool = False
+    """It takes several values, and one by itself counts as a list of one."""
+    choices: tuple[str, ...] = ()
+    low: float = 0
+    high: float = MAX_COUNT
+    read: Callable[[Any], Any] | None = None
+    """Turns what was given, or the list of it, into the field's value. It comes before `choices`."""
+    sought: bool = False
+    """It is only looked for, so bytes that are not text are no error: they match nothing."""
+    flags: tuple[str, ...] = ()
+    """On the command line, where that is not the field's name."""
+    sets: Any = None
+    """The flag takes no value there, and gives this one."""
+    metavar: str | None = None
+    stdin: bool = False
+    """On the command line, `-` reads it from standard input."""
+    default: Any = MISSING
+    positional: bool = False
+    """Like `default`, filled in from the field."""
+
+    def checked(self, name: str, given: Any) -> Any:
+        """The field's value. None stands for the default."""
+        if given is None and self.default is not MISSING:
+            return self.default
+        if not self.many:
+            value = self.read(given) if self.read else self._one(name, given)
+            return self._chosen(name, value) if self.choices else value
+        is_list = isinstance(given, Iterable) and not isinstance(given, str)
+        values = [self._one(name, value) for value in (given if is_list else [given])]
+        values = self.read(values) if self.read else values
+        if len(values) > MAX_VALUES:
+            raise InvalidInput(f"There are too many {name}.", f"Give at most {MAX_VALUES}.")
+        return tuple(self._chosen(name, value) if self.choices else value for value in values)
+
+    def schema(self) -> dict[str, Any]:
+        """As JSON Schema."""
+        one: dict[str, Any] = {
+            "type": {int: "integer", float: "number", bool: "boolean"}.get(self.kind, "string")
+        }
+        if self.choices:
+            one["enum"] = list(self.choices)
+        if self.kind in (int, float):
+            one |= {"minimum": self.low} | ({"maximum": self.high} if self.high < MAX_COUNT else {})
+        return {"type": "array", "items": one} if self.many else one
+
+    def _one(self, name: str, value: Any) -> Any:
+        if self.kind is bool:
+            return bool(value)
+        if self.kind in (int, float):
+            if isinstance(value, int | self.kind) and self.low <= value <= self.high:
+                return value
+            wanted = "a whole number" if self.kind is int else "a number"
+            raise _refused(name, value, f"Give {wanted} from {self.low:,} to {self.high:,}.")
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        if not isinstance(value, str):
+            raise _refused(name, value, "Give text.")
+        is_text = self.kind is not str or value.encode(errors="replace").decode() == value
+        if not self.sought and ("\0" in value or not is_text):
+            raise InvalidInput(f"The {name} is not UTF-8 text.", "Convert it to UTF-8, without NUL bytes.")
+        return value
+
+    def _chosen(self, name: str, value: str) -> str:
+        if (choice := value.strip().lower()) not in self.choices:
+            raise _refused(name.removesuffix("s"), value, f"Use one of: {', '.join(self.choices)}.")
+        return choice
+
+
+class Request:
+    """The arguments of one call of a verb. Making one checks them, so a verb can trust what it is given."""
+
+    def __post_init__(self) -> None:
+        for name, argument in arguments_of(cast(Any, type(self))).items():
+            if (given := getattr(self, name)) is not argument.default:
+                object.__setattr__(self, name, argument.checked(name, given))
+
+
+@dataclass_transform()
+def request(declared: Class) -> Class:
+    """Makes a `Request` a frozen dataclass, without the methods that every command would pay to generate."""
+    dataclass(frozen=True, eq=False, repr=False, match_args=False)(declared)
+    return declared
+
+
+@cache
+def arguments_of(declared: Any) -> dict[str, Argument]:
+    """By name, those that are given by position first."""
+    return {
+        field.name: field.type.__metadata__[0]._replace(default=field.default, positional=not field.kw_only)  # type: ignore[union-attr]
+        for field in sorted(fields(declared), key=lambda field: bool(field.kw_only))
+    }
+
+
+def _refused(name: str, value: Any, hint: str) -> UsageError:
+    return UsageError(f"The {name.replace('_', ' ')} cannot be {repr(value)[:40]}.", hint)

@@ -1,0 +1,303 @@
+"""Each verb's arguments, declared once. `Mnemo`, the commands, the MCP tools and the HTTP routes take these."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from functools import partial
+from typing import Annotated, cast, get_args
+
+from mnemo.arguments import Argument, Request, request
+from mnemo.dates import DateLike, parse_date
+from mnemo.errors import UsageError
+from mnemo.records import MEMORY_TYPES, Filter, Level, MemoryType, tags_in
+from mnemo.results import Kind
+
+PathLike = str | os.PathLike[str]
+
+_LEVELS = ("project", "global", "both")
+_TYPE = partial(Argument, str, choices=MEMORY_TYPES, flags=("--type", "-t"))
+_TAGS = partial(Argument, str, many=True, flags=("--tag",))
+_DATE = partial(Argument, str, read=parse_date, metavar="DATE")
+_GLOBAL = partial(
+    Argument, str, "The global level, shared by all projects.", flags=("--global",), sets="global"
+)
+
+Text = Annotated[str, Argument(str, "The text, or - to read it from stdin.", stdin=True)]
+Name = Annotated[str, Argument(str, "A memory's name, id, or a unique part of either.", sought=True)]
+Type = Annotated[str | None, _TYPE("user, feedback, project or reference.")]
+Tags = Annotated[Sequence[str], _TAGS("A tag. Repeat it for more.", read=tags_in)]
+Refs = Annotated[
+    Sequence[str],
+    Argument(
+        str,
+        "A memory, a session, PATH, PATH:START:END or PATH::Symbol. Repeat it for more.",
+        many=True,
+        flags=("--ref",),
+    ),
+]
+OneLevel = Annotated[Level, _GLOBAL(choices=_LEVELS[:2])]
+OrGlobal = Annotated[str, _GLOBAL(choices=_LEVELS)]
+Levels = Annotated[str, Argument(str, "project, global or both.", choices=_LEVELS)]
+Since = Annotated[DateLike | None, _DATE("Only from this date on.")]
+Archived = Annotated[bool, Argument(bool, "List what is archived instead.")]
+Page = Annotated[int | None, Argument(int, "At most this many; 50 by default, 0 for all.")]
+Offset = Annotated[int, Argument(int, "Skip this many first.")]
+DryRun = Annotated[bool, Argument(bool, "Report what would be done, and change nothing.")]
+
+
+def _kinds(given: list[str]) -> list[str]:
+    plurals = {"memories": "memory", "notes": "note", "episodes": "episode"}
+    return [plurals.get(word, word) for word in " ".join(given).lower().replace(",", " ").split()]
+
+
+@request
+class Dated(Request):
+    """For the verbs that choose by branch and date."""
+
+    _: KW_ONLY
+    branch: Annotated[str | None, Argument(str, "Only what was written on this git branch.")] = None
+    since: Since = None
+    until: Annotated[
+        DateLike | None,
+        _DATE("Only up to and including this date.", read=partial(parse_date, end_of_day=True)),
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.since and self.until and parse_date(self.since) > parse_date(self.until):
+            raise UsageError("--since is later than --until.", "Swap the two dates.")
+
+    @property
+    def where(self) -> Filter:
+        since, until = (parse_date(day) if day else None for day in (self.since, self.until))
+        types = cast(tuple[MemoryType, ...], getattr(self, "types", ()))
+        return Filter(
+            types=types, tags=getattr(self, "tags", ()), branch=self.branch, since=since, until=until
+        )
+
+
+@request
+class Filtered(Dated):
+    """For those that also choose by type and tag."""
+
+    _: KW_ONLY
+    types: Annotated[Sequence[str], _TYPE("Only this type. Repeat it for more.", many=True)] = ()
+    tags: Annotated[Sequence[str], _TAGS("Only with this tag. Repeat it to require more.")] = ()
+
+
+# Writing
+
+
+@request
+class Memorize(Request):
+    text: Text
+    _: KW_ONLY
+    type: Type = None
+    name: Annotated[str | None, Argument(str, "Its name; else its first words.", flags=("--name", "-n"))] = (
+        None
+    )
+    level: OneLevel = "project"
+    tags: Tags = ()
+    refs: Refs = ()
+    supersedes: Annotated[
+        Sequence[str],
+        Argument(str, "Retire this memory, which the text replaces.", many=True, metavar="NAME"),
+    ] = ()
+    at: Annotated[DateLike | None, _DATE("When it became true; else now.")] = None
+
+
+@request
+class Note(Request):
+    text: Text
+    _: KW_ONLY
+    type: Type = None
+    attention: Annotated[float | None, Argument(float, "How much it matters, from 0 to 1.", high=1)] = None
+    level: OneLevel = "project"
+    tags: Tags = ()
+
+
+@request
+class Report(Request):
+    session: Annotated[str, Argument(str, "The conversation's session, or a name for a new one.")]
+    text: Text
+    _: KW_ONLY
+    title: Annotated[str | None, Argument(str, "The conversation's title.")] = None
+    branch: Annotated[str | None, Argument(str, "Its git branch; else the current one.")] = None
+
+
+@request
+class Learn(Request):
+    path: Annotated[PathLike | None, Argument(os.PathLike, "A folder or file; else the whole checkout.")] = (
+        None
+    )
+    _: KW_ONLY
+    attend: Annotated[
+        Sequence[str], Argument(str, "Favour these files' cues in the inbox.", many=True, metavar="GLOB")
+    ] = ()
+    capacity: Annotated[int | None, Argument(int, "Offer the inbox at most this many cues.")] = None
+    vectors: Annotated[
+        bool, Argument(bool, "Stop once keywords can be searched.", flags=("--no-vectors",), sets=False)
+    ] = True
+    refresh: Annotated[bool, Argument(bool, "Only update what was learned before.")] = False
+
+
+@request
+class Consolidate(Request):
+    _: KW_ONLY
+    dry_run: DryRun = False
+    at: Annotated[DateLike | None, _DATE("As though it were this date.")] = None
+    index_only: Annotated[bool, Argument(bool, "Only bring the indexes up to date.")] = False
+
+
+# Reading
+
+
+@request
+class Remember(Filtered):
+    cue: Annotated[str, Argument(str, "What to look for, or - to read stdin.", sought=True, stdin=True)] = ""
+    _: KW_ONLY
+    limit: Annotated[int, Argument(int, "At most this many results.", low=1)] = 10
+    offset: Offset = 0
+    budget: Annotated[
+        int | None, Argument(int, "Characters of text in all; 0 for no limit.", metavar="CHARS")
+    ] = None
+    level: Levels = "both"
+    kinds: Annotated[
+        Sequence[str],
+        Argument(
+            str,
+            "Only memory, note, episode or code. Repeat it for more.",
+            many=True,
+            choices=get_args(Kind),
+            read=_kinds,
+            flags=("--in",),
+            metavar="KIND",
+        ),
+    ] = ()
+    min_score: Annotated[float | None, Argument(float, "The floor, from 0 to 1; 0 lifts it.", high=1)] = None
+    paths: Annotated[
+        Sequence[str],
+        Argument(os.PathLike, "Only code in these files.", many=True, flags=("--path",), metavar="GLOB"),
+    ] = ()
+    languages: Annotated[
+        Sequence[str], Argument(str, "Only code in this language.", many=True, flags=("--language",))
+    ] = ()
+    file: Annotated[str | None, Argument(os.PathLike, "What is known about this file.", metavar="PATH")] = (
+        None
+    )
+    all_projects: Annotated[bool, Argument(bool, "Search other projects too.")] = False
+    explain: Annotated[bool, Argument(bool, "Show each signal's share of the score.")] = False
+    deep: Annotated[bool, Argument(bool, "Reorder conversation turns with a slower model.")] = False
+    reinforce: Annotated[bool, Argument(bool, "Count this as a use of the memories found.")] = True
+
+
+@request
+class Reflect(Filtered):
+    _: KW_ONLY
+    all: Annotated[bool, Argument(bool, "Every memory of both levels, unpaged.")] = False
+    level: OrGlobal = "project"
+    archived: Archived = False
+    stale: Annotated[bool, Argument(bool, "Only those whose code changed or is gone.")] = False
+    topics: Annotated[bool, Argument(bool, "Group them into named themes.")] = False
+    limit: Page = None
+    offset: Offset = 0
+
+
+@request
+class Show(Request):
+    name: Name
+    _: KW_ONLY
+    history: Annotated[bool, Argument(bool, "With earlier versions and the journal.")] = False
+
+
+@request
+class ListEpisodes(Dated):
+    _: KW_ONLY
+    archived: Archived = False
+    limit: Page = None
+    offset: Offset = 0
+
+
+@request
+class ShowContext(Request):
+    budget: Annotated[
+        int | None,
+        Argument(
+            int, "The most to show; 8,000 by default, 0 for no limit.", metavar="CHARS", flags=("--budget",)
+        ),
+    ] = None
+
+
+# Changing
+
+
+@request
+class Named(Request):
+    name: Name
+
+
+@request
+class Revise(Named):
+    text: Annotated[str | None, Argument(str, "The new text, or - to read it from stdin.", stdin=True)] = None
+    _: KW_ONLY
+    append: Annotated[
+        str | None, Argument(str, "Add this as a new paragraph.", metavar="TEXT", stdin=True)
+    ] = None
+    type: Type = None
+    tags: Annotated[Sequence[str] | None, _TAGS("Its tags from now on; '' for none.", read=tags_in)] = None
+    refs: Refs = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.text, self.append, self.type, self.tags, self.refs) == (None, None, None, None, ()):
+            raise UsageError(
+                "There is nothing to revise.", "Give new text, --append, --type, --tag or --ref."
+            )
+
+
+@request
+class Approve(Named):
+    text: Annotated[str | None, Argument(str, "The text, or - to read it from stdin.", stdin=True)] = None
+
+
+@request
+class Settle(Request):
+    keep: Annotated[str, Argument(str, "The memory that is true.", sought=True)]
+    other: Annotated[str, Argument(str, "The memory that it supersedes.", sought=True)]
+    _: KW_ONLY
+    both: Annotated[bool, Argument(bool, "Both are true; stop flagging them.")] = False
+
+
+@request
+class Forget(Request):
+    name: Annotated[str, Argument(str, "A memory, or a conversation's session.", sought=True)]
+    _: KW_ONLY
+    purge: Annotated[bool, Argument(bool, "Destroy it. Needs its exact name or id.")] = False
+    level: OrGlobal = "both"
+
+
+@request
+class ForgetMany(Filtered):
+    _: KW_ONLY
+    level: OrGlobal = "project"
+    project: Annotated[str | None, Argument(str, "Only in this project, by name or id.")] = None
+    yes: Annotated[bool, Argument(bool, "Forget what the filter matches; else preview.")] = False
+
+
+# Moving
+
+
+@request
+class Export(Filtered):
+    path: Annotated[PathLike, Argument(os.PathLike, "Such as backup.tar.gz or memories.jsonl.")]
+    _: KW_ONLY
+    format: Annotated[
+        str | None,
+        Argument(
+            str,
+            "archive, memories or turns; by default, as PATH suggests.",
+            choices=("archive", "memories", "turns"),
+        ),
+    ] = None
+    level: Levels = "both"
+    archived: Annotated[bool, Argument(bool, "Also what is archived.")] = False
