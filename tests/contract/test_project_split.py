@@ -198,3 +198,30 @@ def test_a_split_that_was_cut_short_is_finished(joined, monkeypatch):
         with pytest.raises(ZeroDivisionError):
             at(joined[1]).split_project()
     assert tuple(map(texts, joined)) == (OF_A, OF_B)
+
+
+def test_a_folder_reused_for_the_next_client_starts_empty(clone):
+    for origin in (A, B):
+        at(folder := clone("work")).memorize(f"For {origin}.")
+        point(folder, origin)
+        assert texts(folder) == {f"For {origin}."}
+        shutil.rmtree(folder)
+
+
+def test_worktrees_and_local_clones_go_where_their_checkout_goes(clone, tmp_path):
+    a, b = clone("a"), clone("b")
+    git(a, "worktree", "add", "-q", tmp_path / "tree")
+    git(tmp_path, "clone", "-q", a, "copy")
+    for name in ("a", "b", "tree", "copy"):
+        at(tmp_path / name).memorize(f"In {name}.")
+    point(a, A)
+    assert texts(tmp_path / "tree") == texts(tmp_path / "copy") == {"In a.", "In tree.", "In copy."}
+    assert texts(b) == {"In b."}
+
+
+def test_settings_for_an_origin_outlast_its_renaming(clone, home):
+    at(folder := clone("a", A)).memorize("First.")
+    home.mkdir(exist_ok=True)
+    (home / "mnemo.toml").write_text(f'[projects."{A}".agents]\ncapture = false\n')
+    point(folder, A + "2")
+    assert at(folder).run(lambda ws: ws.config.agents.capture) is False
