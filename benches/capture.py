@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mnemo import Mnemo
-from mnemo.agents import queue
-from mnemo.agents.rules.find import statements
-from mnemo.agents.transcripts.read import read
+from mnemo.capture import queue
+from mnemo.capture.rules.find import statements
+from mnemo.capture.transcripts import read
 
 SETS = sorted((Path(__file__).parent / "data").glob("capture-*.jsonl"))
 

@@ -22,7 +22,7 @@ from unittest.mock import patch
 
 from benches.fault_injection import FAULTS, Disk, WordVectors
 from mnemo import Mnemo
-from mnemo.agents import queue
+from mnemo.capture import queue
 from mnemo.errors import MnemoError, NotFound
 from mnemo.health import checks
 from mnemo.records import Filter

@@ -145,7 +145,7 @@ def _hook_here(host: str, payload: bytes, folder: str) -> bytes:
     env = _tune(short=True)
     from pathlib import Path
 
-    from mnemo import hooks
+    from mnemo.agents import hooks
 
     return hooks.run(host, payload, env, Path(folder)).encode()
 

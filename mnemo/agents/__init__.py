@@ -1,1 +1,1 @@
-"""Coding agents' hosts: installers, transcripts, capture and curation."""
+"""What coding agents meet of mnemo: its installer, its hooks, and what those inject."""

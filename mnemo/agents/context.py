@@ -8,14 +8,15 @@ from datetime import datetime
 from itertools import chain, islice
 
 from mnemo import dates
-from mnemo.agents import frame, queue
 from mnemo.agents.lines import ENTRY_BYTES, clipped, entry, size
 from mnemo.agents.updates import Updates
+from mnemo.capture import queue
 from mnemo.cognition.inbox import INBOX, by_attention
 from mnemo.cognition.strength import with_uses
 from mnemo.errors import UsageError
 from mnemo.records import MEMORY_TYPES, Filter, Memory, MemoryType
 from mnemo.storage.backend import Found, Store
+from mnemo.text import frame
 from mnemo.text.passages import REPORT
 from mnemo.workspace import Workspace
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from mnemo.agents.frame import quoted
 from mnemo.records import Memory, Ref
+from mnemo.text.frame import quoted
 from mnemo.workspace import Workspace
 
 ENTRY_BYTES = 700

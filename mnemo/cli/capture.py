@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from mnemo.agents.review import Pending
-from mnemo.agents.usage import DailyUsage, Spent, Usage
-from mnemo.agents.worker import Drained
+from mnemo.capture.review import Pending
+from mnemo.capture.usage import DailyUsage, Spent, Usage
+from mnemo.capture.worker import Drained
 from mnemo.cli import options
 from mnemo.cli.changed import Changed
 from mnemo.cli.invocation import call

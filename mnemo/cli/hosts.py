@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from mnemo.agents.context import Context
-from mnemo.agents.hosts import HOSTS
 from mnemo.agents.install import Installation
 from mnemo.cli import options
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, view
+from mnemo.hosts import HOSTS
 
 app = typer.Typer()
 
@@ -61,7 +61,7 @@ def mcp(
 @app.command()
 def hook(ctx: typer.Context, host: Annotated[str, typer.Argument(help=", ".join(HOSTS))]) -> None:
     """Answer one of a host's events, given as JSON on standard input. It always exits with 0."""
-    from mnemo import hooks
+    from mnemo.agents import hooks
 
     invocation = call(ctx)
     invocation.stdout.write(

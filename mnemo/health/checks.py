@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from mnemo.agents.install import installed
-from mnemo.agents.queue import backlog
+from mnemo.capture.queue import backlog
 from mnemo.code import indexing
 from mnemo.embedding.local import choose_device
 from mnemo.errors import CacheDamaged

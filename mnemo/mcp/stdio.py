@@ -12,9 +12,9 @@ import anyio
 from mcp import MCPError, stdio_server, types
 from pydantic import ValidationError
 
-from mnemo.agents.hosts import HOSTS
 from mnemo.engine import Mnemo
 from mnemo.errors import NotFound, UsageError
+from mnemo.hosts import HOSTS
 from mnemo.mcp.answers import answer_shared
 from mnemo.mcp.server import Call, Request, build_server
 from mnemo.mcp.surrogates import mended

@@ -10,8 +10,15 @@ from mnemo.config.load import load_config
 from mnemo.embedding.choose import open_embedder
 from mnemo.errors import MnemoError
 
-_PACKAGES = ("hooks", "cognition", "recall", "storage.local", "storage.vectors")
-_MODULES = ("mnemo.code.search", "mnemo.storage.code.postings", "filelock", "yaml", "numpy.ma")
+_PACKAGES = ("cognition", "recall", "storage.local", "storage.vectors")
+_MODULES = (
+    "mnemo.agents.hooks",
+    "mnemo.code.search",
+    "mnemo.storage.code.postings",
+    "filelock",
+    "yaml",
+    "numpy.ma",
+)
 
 
 def load_everything(home: Path, env: Mapping[str, str]) -> None:

@@ -1,7 +1,7 @@
 import pytest
 
 from mnemo import background
-from mnemo.agents import queue
+from mnemo.capture import queue
 from tests.capture.transcripts import exchange, save
 
 

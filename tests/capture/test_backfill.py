@@ -4,7 +4,7 @@ import pytest
 import zstandard
 
 from mnemo import Mnemo
-from mnemo.agents import queue
+from mnemo.capture import queue
 from mnemo.errors import InvalidInput, NotFound
 from tests.capture.transcripts import claude, exchange, lines, save
 from tests.helpers import make_repo, snapshot, write

@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from mnemo import dates
-from mnemo.agents import worker
-from mnemo.agents.curator import curate
-from mnemo.agents.curator.findings import SCHEMA
+from mnemo.capture import curator as curate
+from mnemo.capture import worker
+from mnemo.capture.findings import SCHEMA
 from tests.capture.transcripts import codex, exchange, save
 from tests.helpers import MNEMO, files_holding, write
 

@@ -7,9 +7,11 @@ import pytest
 import zstandard
 
 from mnemo import Mnemo, dates
-from mnemo.agents import capture, frame, queue, worker
-from mnemo.agents.transcripts.formats import FORMATS
+from mnemo.capture import notes as capture
+from mnemo.capture import queue, worker
+from mnemo.capture.formats import FORMATS
 from mnemo.records import Turn
+from mnemo.text import frame
 from tests.capture.transcripts import claude, exchange, lines, save
 from tests.helpers import files_holding, git, make_repo, write
 

@@ -6,12 +6,12 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mnemo.agents import frame
-from mnemo.agents.transcripts import read as reading
-from mnemo.agents.transcripts.formats import FORMATS
-from mnemo.agents.transcripts.read import START, read
-from mnemo.agents.transcripts.spoken import spoken
+from mnemo.capture import transcripts as reading
+from mnemo.capture.formats import FORMATS
+from mnemo.capture.spoken import spoken
+from mnemo.capture.transcripts import START, read
 from mnemo.errors import InvalidInput
+from mnemo.text import frame
 from tests.capture.transcripts import (
     claude,
     codex,

@@ -9,7 +9,8 @@ import anyio
 import pytest
 from mcp import Client
 
-from mnemo import Mnemo, hooks
+from mnemo import Mnemo
+from mnemo.agents import hooks
 from mnemo.errors import MnemoError
 from mnemo.mcp.server import build_server
 from mnemo.mcp.stdio import ProjectFinder

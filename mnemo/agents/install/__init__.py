@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mnemo.agents.hosts import HOSTS, Host
+from mnemo.agents.install.edits import Action, Plan
 from mnemo.agents.install.entries import (
     SERVER_NAME,
     Launcher,
@@ -18,9 +18,9 @@ from mnemo.agents.install.entries import (
     is_our_server,
     server_entry,
 )
-from mnemo.agents.install.plan import Action, Plan
 from mnemo.agents.install.settings import JsonSettings, TomlSettings
 from mnemo.errors import Forbidden, MnemoError, NotFound, UsageError
+from mnemo.hosts import HOSTS, Host
 from mnemo.workspace import Workspace
 
 _OUR_SKILL = re.compile(r"^ +installed-by: mnemo\s*$", re.MULTILINE)

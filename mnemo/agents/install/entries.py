@@ -11,7 +11,7 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
-from mnemo.agents.hosts import Hook, Host
+from mnemo.hosts import Hook, Host
 
 SERVER_NAME = "mnemo"
 # -P keeps a folder named mnemo in the agent's repository from being imported instead.

@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from mnemo.agents.capture import Gate
-from mnemo.agents.curator.findings import INSTRUCTIONS, SCHEMA, Finding, Findings, validated
-from mnemo.agents.curator.providers import Answer, Question, ask
-from mnemo.agents.queue import HOOK_BYTES, Origin, locate
-from mnemo.agents.review import PROPOSED
-from mnemo.agents.rules.find import statements
-from mnemo.agents.transcripts.read import read as read_transcript
-from mnemo.agents.transcripts.spoken import USER
-from mnemo.agents.usage import record_call
+from mnemo.capture.findings import INSTRUCTIONS, SCHEMA, Finding, Findings, validated
+from mnemo.capture.notes import Gate
+from mnemo.capture.providers import Answer, Question, ask
+from mnemo.capture.queue import HOOK_BYTES, Origin, locate
+from mnemo.capture.review import PROPOSED
+from mnemo.capture.rules.find import statements
+from mnemo.capture.spoken import USER
+from mnemo.capture.transcripts import read as read_transcript
+from mnemo.capture.usage import record_call
 from mnemo.cognition import episodes, writing
 from mnemo.cognition.drafting import MAX_LABEL_CHARACTERS, draft
 from mnemo.errors import ConfigError

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 import pytest
 
 from mnemo import background
-from mnemo.agents.queue import enqueue
+from mnemo.capture.queue import enqueue
+from tests.agents.players import PLAYERS, Claude, Codex, Cursor
 from tests.capture.transcripts import exchange, lines, save
 from tests.helpers import files_holding, make_repo, write
-from tests.hosts.players import PLAYERS, Claude, Codex, Cursor
 
 SECRET = "Never tell Quentin about the merger."
 ANSWER = "Quentin will not hear of it."

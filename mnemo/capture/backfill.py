@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mnemo.agents.capture import capture, without_twins
-from mnemo.agents.off_record import OffRecord, capturing
-from mnemo.agents.queue import HOOK_BYTES
-from mnemo.agents.transcripts.conversation import Conversation, mapping
-from mnemo.agents.transcripts.formats import FORMATS
-from mnemo.agents.transcripts.read import read
+from mnemo.capture.conversation import Conversation, mapping
+from mnemo.capture.formats import FORMATS
+from mnemo.capture.notes import capture, without_twins
+from mnemo.capture.off_record import OffRecord, capturing
+from mnemo.capture.queue import HOOK_BYTES
+from mnemo.capture.transcripts import read
 from mnemo.cognition import episodes
 from mnemo.errors import ConfigError, Forbidden, InvalidInput, NotFound, UsageError
 from mnemo.workspace import Workspace

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mnemo.agents.transcripts.conversation import Conversation, Row, label, mapping, mappings, string, text_of
-from mnemo.agents.transcripts.spoken import ASSISTANT, USER
+from mnemo.capture.conversation import Conversation, Row, label, mapping, mappings, string, text_of
+from mnemo.capture.spoken import ASSISTANT, USER
 
 _CLAUDE_NOT_SAID = (
     "isMeta",

@@ -1,6 +1,6 @@
 """Each host as its own documents describe it: where its settings are, what it sends and what it accepts.
 
-Nothing here reads `mnemo.agents.hosts`, so that a mistake there cannot hide.
+Nothing here reads `mnemo.hosts`, so that a mistake there cannot hide.
 """
 
 import json
@@ -11,7 +11,7 @@ import tomllib
 from datetime import UTC, datetime
 from pathlib import Path
 
-from mnemo import hooks
+from mnemo.agents import hooks
 from mnemo.agents.install.jsonc import JsonDocument
 
 HOOK_FILES = {

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
-from mnemo.agents.rules.find import statements
-from mnemo.agents.transcripts.spoken import USER
+from mnemo.capture.rules.find import statements
+from mnemo.capture.spoken import USER
 from mnemo.cognition import episodes, inbox
 from mnemo.cognition.drafting import draft, with_named_code
 from mnemo.records import Episode, Memory, Ref, Turn, derived_id, episode_id, text_digest

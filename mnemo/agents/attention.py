@@ -6,14 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from mnemo import dates
-from mnemo.agents import frame
 from mnemo.agents.lines import entry, size
-from mnemo.agents.transcripts.spoken import spoken
+from mnemo.capture.spoken import spoken
 from mnemo.errors import InvalidInput
 from mnemo.records import Filter, Memory, Use
 from mnemo.results import MemoryResult
 from mnemo.storage.backend import Store
 from mnemo.storage.conversations import Marks
+from mnemo.text import frame
 from mnemo.workspace import Workspace
 
 PER_PROMPT = 5

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from mnemo.agents.rules import phrases as say
-from mnemo.agents.rules.prose import Sentence, own_sentences
+from mnemo.capture.rules import phrases as say
+from mnemo.capture.rules.prose import Sentence, own_sentences
 from mnemo.records import MemoryType
 
 MAX_PROMPT_CHARS = 100_000

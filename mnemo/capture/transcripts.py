@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from mnemo.agents.transcripts.conversation import Conversation
-from mnemo.agents.transcripts.formats import FORMATS, Format
+from mnemo.capture.conversation import Conversation
+from mnemo.capture.formats import FORMATS, Format
 from mnemo.errors import InvalidInput
 
 MAX_LINE_BYTES = 64 << 20

@@ -10,10 +10,11 @@ import pytest
 import yaml
 
 from mnemo import Mnemo
-from mnemo.agents.install import installed, plan
+from mnemo.agents.install import edits as plan
+from mnemo.agents.install import installed
 from mnemo.errors import Busy, InvalidInput, NotFound, StorageError
+from tests.agents.players import HOOK_FILES, PLAYERS, Claude, commands_of, read_settings, server_of
 from tests.helpers import files_holding, write
-from tests.hosts.players import HOOK_FILES, PLAYERS, Claude, commands_of, read_settings, server_of
 
 ALL = list(HOOK_FILES)
 THEIRS = {

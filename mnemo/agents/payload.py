@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mnemo.agents.hosts import HOSTS, Hook, Host
+from mnemo.hosts import HOSTS, Hook, Host
 
 MAX_FILES = 20
 _COMMAND_CHARS = 4000

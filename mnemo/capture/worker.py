@@ -9,10 +9,10 @@ from datetime import timedelta
 from pathlib import Path
 
 from mnemo import background
-from mnemo.agents import queue
-from mnemo.agents.capture import capture
-from mnemo.agents.off_record import OffRecord, capturing, off_periods
-from mnemo.agents.queue import Backlog, Origin
+from mnemo.capture import queue
+from mnemo.capture.notes import capture
+from mnemo.capture.off_record import OffRecord, capturing, off_periods
+from mnemo.capture.queue import Backlog, Origin
 from mnemo.cognition.writing import consolidate_if_due
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import CacheDamaged, MnemoError, NotFound
@@ -173,7 +173,7 @@ class _Worker:
 
     def curate(self, key: str, *, patient: bool) -> bool:
         """Returns whether it was tried."""
-        from mnemo.agents.curator.curate import curate
+        from mnemo.capture.curator import curate
 
         with self.files.exclusive("curate"):
             if key not in self.files.curations.names() or (patient and not self._due(key)):

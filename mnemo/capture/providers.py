@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mnemo.agents.queue import CURATING
-from mnemo.agents.transcripts.conversation import Row, mapping, mappings, string, text_of
+from mnemo.capture.conversation import Row, mapping, mappings, string, text_of
+from mnemo.capture.queue import CURATING
 from mnemo.config.keys import Curator
 from mnemo.embedding.http import post_json
 from mnemo.errors import ConfigError, MnemoError

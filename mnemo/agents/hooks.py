@@ -9,17 +9,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from mnemo import background, dates
-from mnemo.agents import frame, queue
-from mnemo.agents.hosts import HOSTS
-from mnemo.agents.injection import Injector
+from mnemo.agents.attention import Injector
 from mnemo.agents.lines import clipped
+from mnemo.agents.payload import Event, answer, parse
+from mnemo.capture import queue
 from mnemo.engine import Mnemo
 from mnemo.errors import MnemoError, NotFound
-from mnemo.hooks.payload import Event, answer, parse
+from mnemo.hosts import HOSTS
 from mnemo.records import Turn, derived_id
 from mnemo.redact import redact
 from mnemo.storage.conversations import Marks
 from mnemo.storage.home import Home
+from mnemo.text import frame
 from mnemo.workspace import Workspace
 
 _SPEAKERS = {"prompt": "user", "reply": "assistant"}

@@ -2,7 +2,7 @@
 
 import re
 
-from mnemo.agents import frame
+from mnemo.text import frame
 
 USER = "user"
 ASSISTANT = "assistant"

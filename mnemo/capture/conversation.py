@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from mnemo.agents.transcripts.spoken import spoken
+from mnemo.capture.spoken import spoken
 from mnemo.dates import parse_date
 from mnemo.errors import UsageError
 from mnemo.records import MAX_TEXT_BYTES, Turn

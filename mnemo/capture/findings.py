@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mnemo.agents.curator.providers import CuratorFailed
-from mnemo.agents.transcripts.spoken import spoken
+from mnemo.capture.providers import CuratorFailed
+from mnemo.capture.spoken import spoken
 from mnemo.records import MEMORY_TYPES, MemoryType
 
 MAX_FINDINGS = 20

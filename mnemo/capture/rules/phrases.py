@@ -2,7 +2,7 @@
 
 import re
 
-from mnemo.agents.rules.words import DETERMINER, NOT_AN_ORDER, PLACE, PRACTICE, SCREEN, VERB
+from mnemo.capture.rules.words import DETERMINER, NOT_AN_ORDER, PLACE, PRACTICE, SCREEN, VERB
 
 
 def _pattern(source: str) -> re.Pattern[str]:

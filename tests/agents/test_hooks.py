@@ -10,10 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mnemo import background, hooks
-from mnemo.agents.hosts import HOSTS
+from mnemo import background
+from mnemo.agents import hooks
+from mnemo.hosts import HOSTS
+from tests.agents.players import PLAYERS, Claude, Codex, Copilot, Cursor, Gemini
 from tests.helpers import commit, files_holding, make_repo, write
-from tests.hosts.players import PLAYERS, Claude, Codex, Copilot, Cursor, Gemini
 
 every_host = pytest.mark.parametrize("player", PLAYERS, ids=lambda player: player.name)
 RULE = "Always use pnpm instead of npm in this repo."

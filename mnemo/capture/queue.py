@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mnemo import background
-from mnemo.agents.off_record import OffRecord, capturing
-from mnemo.agents.transcripts.conversation import Conversation
-from mnemo.agents.transcripts.formats import FORMATS
-from mnemo.agents.transcripts.read import START, Place, appendable, read
-from mnemo.agents.transcripts.spoken import spoken
+from mnemo.capture.conversation import Conversation
+from mnemo.capture.formats import FORMATS
+from mnemo.capture.off_record import OffRecord, capturing
+from mnemo.capture.spoken import spoken
+from mnemo.capture.transcripts import START, Place, appendable, read
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import InvalidInput
 from mnemo.records import Turn, derived_id
@@ -28,7 +28,7 @@ from mnemo.storage.queue import Document, QueueFiles
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
-    from mnemo.agents.worker import Drained
+    from mnemo.capture.worker import Drained
 
 CURATING = "MNEMO_CURATING"
 """Set for the curator's own agent, whose conversation must not be captured in its turn."""
@@ -199,7 +199,7 @@ def backlog(ws: Workspace) -> Backlog:
 
 
 def drain(ws: Workspace, *, background: bool = False, curate: bool = True) -> "Drained":
-    """Work off the queue. See `mnemo.agents.worker`, which hooks never import."""
-    from mnemo.agents.worker import work
+    """Work off the queue. See `mnemo.capture.worker`, which hooks never import."""
+    from mnemo.capture.worker import work
 
     return work(ws, background=background, curate=curate)

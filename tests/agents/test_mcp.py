@@ -12,8 +12,8 @@ from mnemo import Mnemo
 from mnemo.errors import Forbidden
 from mnemo.mcp.server import Call, build_server
 from mnemo.mcp.stdio import ProjectFinder
+from tests.agents.players import bare_environment, server_of
 from tests.helpers import MNEMO, commit, make_repo, write
-from tests.hosts.players import bare_environment, server_of
 
 pytestmark = pytest.mark.anyio
 both_styles = pytest.mark.parametrize("mode", ["legacy", "auto"])

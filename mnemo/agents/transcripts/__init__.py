@@ -1,1 +1,0 @@
-"""Reads what was said out of the agents' own transcripts."""
