@@ -15,7 +15,8 @@ from pathlib import Path
 
 from mnemo import Mnemo
 from mnemo.capture import queue
-from mnemo.capture.rules.find import statements
+from mnemo.capture.off_record import OffRecord
+from mnemo.capture.rules import statements
 from mnemo.capture.transcripts import read
 
 SETS = sorted((Path(__file__).parent / "data").glob("capture-*.jsonl"))
@@ -110,7 +111,7 @@ def queueing() -> None:
             with path.open("ab") as file:
                 file.write(exchange(number))
             start = time.perf_counter()
-            queue.add_job(ws, origin, budget=queue.HOOK_BYTES)
+            queue.add_job(ws, origin, OffRecord(ws, origin.session), budget=queue.HOOK_BYTES)
             times.append(time.perf_counter() - start)
         print(f"| Read, redact and durably queue it (wall time) | {sorted(times)[100] * 1000:.2f} ms |")
 

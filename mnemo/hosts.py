@@ -1,7 +1,9 @@
 """How the coding agents differ, as data. `docs/agents.md` has the same facts as a table."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 Moment = Literal["start", "prompt", "tool", "reply", "compact", "end"]
@@ -56,8 +58,12 @@ class Host:
     edits: tuple[str, ...] = ()
     shells: tuple[str, ...] = ()
     """Tools whose command line names the files, for a host that has no tool for reading."""
-    transcripts: bool = True
-    """Whether its transcripts can be relied on. If not, turns are also taken from the payloads."""
+    transcripts: tuple[str, ...]
+    """Where they lie under its folder."""
+    reliable_transcripts: bool = True
+    """If not, turns are also taken from the payloads."""
+    gateway_variables: tuple[str, ...] = ()
+    """Those that choose where it sends a conversation."""
     starts_after_compaction: bool = False
 
     servers_file: str
@@ -69,6 +75,19 @@ class Host:
     """Or the key that lists such variables."""
     skills: str = "{user}/.agents/skills"
     next_step: str = ""
+
+    def path(self, template: str, env: Mapping[str, str], cwd: Path) -> Path:
+        user = user_folder(env)
+        if moved := env.get(self.folder_variable or ""):
+            base = folder = cwd / moved
+        else:
+            base = cwd / (env.get(self.base_variable or "") or user)
+            folder = base / self.folder
+        return Path(template.format(user=user, base=base, folder=folder))
+
+
+def user_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("USERPROFILE" if os.name == "nt" else "HOME") or Path.home())
 
 
 _NESTED: Output = "hookSpecificOutput"
@@ -92,6 +111,14 @@ _CLAUDE = Host(
     reads=("Read",),
     edits=("Edit", "MultiEdit", "Write", "NotebookEdit"),
     starts_after_compaction=True,
+    transcripts=("projects/*/*.jsonl",),
+    gateway_variables=(
+        "ANTHROPIC_BASE_URL",
+        "CLAUDE_CONFIG_DIR",
+        "CLAUDE_CODE_USE_BEDROCK",
+        "CLAUDE_CODE_USE_VERTEX",
+        "CLAUDE_CODE_USE_FOUNDRY",
+    ),
     servers_file="{base}/.claude.json",
     server_extras={"type": "stdio"},
     skills="{folder}/skills",
@@ -115,6 +142,8 @@ _CODEX = Host(
     edits=("apply_patch",),
     shells=("Bash",),
     starts_after_compaction=True,
+    transcripts=("sessions/**/rollout-*.jsonl*", "archived_sessions/**/rollout-*.jsonl*"),
+    gateway_variables=("OPENAI_BASE_URL", "CODEX_HOME"),
     servers_file="{folder}/config.toml",
     servers_key="mcp_servers",
     variables_key="env_vars",
@@ -143,6 +172,7 @@ _GEMINI = Host(
     quiet={},
     reads=("read_file",),
     edits=("replace", "write_file"),
+    transcripts=("tmp/*/chats/session-*.json*", "../.cache/.gemini/tmp/*/chats/session-*.json*"),
     servers_file="{folder}/settings.json",
     variable_reference="${NAME}",
     skills="{base}/.agents/skills",
@@ -171,7 +201,8 @@ _CURSOR = Host(
     signature="cursor_version",
     reads=("Read",),
     edits=("Write", "Edit", "StrReplace"),
-    transcripts=False,
+    transcripts=("projects/*/agent-transcripts/*.jsonl", "projects/*/agent-transcripts/*/*.jsonl"),
+    reliable_transcripts=False,
     servers_file="{folder}/mcp.json",
     variable_reference="${env:NAME}",
 )
@@ -198,7 +229,8 @@ _COPILOT = Host(
     quiet={},
     reads=("view",),
     edits=("create", "edit", "apply_patch"),
-    transcripts=False,
+    transcripts=("session-state/*/events.jsonl",),
+    reliable_transcripts=False,
     servers_file="{folder}/mcp-config.json",
     server_extras={"type": "local", "tools": ["*"]},
     variable_reference="${NAME}",

@@ -6,14 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from mnemo import dates
-from mnemo.agents.lines import entry, size
-from mnemo.capture.spoken import spoken
+from mnemo.agents.context import context, entry
+from mnemo.capture.conversation import spoken
 from mnemo.errors import InvalidInput
 from mnemo.records import Filter, Memory, Use
 from mnemo.results import MemoryResult
 from mnemo.storage.backend import Store
 from mnemo.storage.conversations import Marks
 from mnemo.text import frame
+from mnemo.text.frame import size
 from mnemo.workspace import Workspace
 
 PER_PROMPT = 5
@@ -51,8 +52,6 @@ class Injector:
 
     def start(self, *, resumed: bool = False, hold: bool = False) -> None:
         """Add the start-up context, or with `hold` leave it for `catch_up`."""
-        from mnemo.agents.context import context
-
         if not resumed:
             self._marks.clear()
         if hold:

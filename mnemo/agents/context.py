@@ -2,24 +2,28 @@
 
 import heapq
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, islice
 
 from mnemo import dates
-from mnemo.agents.lines import ENTRY_BYTES, clipped, entry, size
 from mnemo.agents.updates import Updates
 from mnemo.capture import queue
 from mnemo.cognition.inbox import INBOX, by_attention
 from mnemo.cognition.strength import with_uses
 from mnemo.errors import UsageError
-from mnemo.records import MEMORY_TYPES, Filter, Memory, MemoryType
+from mnemo.records import MEMORY_TYPES, Filter, Memory, MemoryType, Ref
 from mnemo.storage.backend import Found, Store
 from mnemo.text import frame
+from mnemo.text.frame import clipped, quoted, size
 from mnemo.text.passages import REPORT
 from mnemo.workspace import Workspace
 
+ENTRY_BYTES = 700
+_SHORT_ID = 8
+_REFS_NAMED = 3
+_LABEL_BYTES = 120
 BUDGET = 8000
 """Below every host's cap, of which the lowest is 10,000."""
 INBOX_SHARE = 0.25
@@ -204,3 +208,36 @@ def _ago(moment: datetime) -> str:
         if (number := int(seconds // length)) >= 1:
             return f"{number} {unit}{'s' * (number > 1)} ago"
     return "under a minute ago"
+
+
+def entry(
+    ws: Workspace,
+    memory: Memory,
+    *,
+    later: Sequence[str] = (),
+    text: str | None = None,
+    limit: int = ENTRY_BYTES,
+    typed: bool = True,
+) -> str:
+    """Its date, id and marks, then its text or the part of it that is given."""
+    marks = [memory.id[:_SHORT_ID]]
+    marks += [memory.type] if typed else []
+    marks += [] if memory.confirmed else ["unconfirmed"]
+    marks += _code(ws, [ref for ref in memory.refs if ref.kind == "code"])
+    marks += [f"see later {id[:_SHORT_ID]}" for id in later]
+    label = " ".join(quoted(", ".join(marks)).split())
+    shown = clipped(ws.redact((text or memory.text)[: 4 * limit]), limit)
+    return f"- {memory.created_at.date()} ({label}): {shown}"
+
+
+def _code(ws: Workspace, refs: Sequence[Ref]) -> list[str]:
+    """Where its code is today, with whatever has gone stale first."""
+    if not refs:
+        return []
+    from mnemo.code.anchors import locate
+
+    places = sorted((locate(ws, ref) for ref in refs), key=lambda place: place.state in ("current", "moved"))
+    return [
+        f"{clipped('::'.join(filter(None, (place.path, place.symbol))), _LABEL_BYTES)} {place.state}"
+        for place in places[:_REFS_NAMED]
+    ]

@@ -4,20 +4,19 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mnemo.capture.conversation import Conversation, mapping
-from mnemo.capture.formats import FORMATS
 from mnemo.capture.notes import capture, without_twins
 from mnemo.capture.off_record import OffRecord, capturing
 from mnemo.capture.queue import HOOK_BYTES
 from mnemo.capture.transcripts import read
 from mnemo.cognition import episodes
 from mnemo.errors import ConfigError, Forbidden, InvalidInput, NotFound, UsageError
+from mnemo.hosts import HOSTS
 from mnemo.workspace import Workspace
 
-HOSTS = tuple(FORMATS)
 _ENDINGS = (".jsonl", ".jsonl.zst")
 
 
@@ -47,7 +46,7 @@ def backfill(
     Each conversation goes to the project in which it was held. If that folder is gone, it goes to this
     project, unless `path` holds conversations from several folders.
     """
-    if host not in FORMATS:
+    if host not in HOSTS:
         raise UsageError(f"{host!r} is not a host.", f"Choose from {', '.join(HOSTS)}.")
     if ws.remote:
         raise Forbidden(
@@ -111,11 +110,14 @@ class _Run:
 
     def _store(self, ws: Workspace, file: Path, conversation: Conversation) -> None:
         session = conversation.session or file.name.partition(".")[0]
-        turns = OffRecord(ws, session, dry_run=self._dry_run).allowed(conversation, copies=True)
+        allowed = OffRecord(ws, session, dry_run=self._dry_run).allowed(conversation, copies=True)
+        turns = [replace(turn, text=ws.redact(turn.text)) for turn in allowed]
         if hidden := len(conversation.turns) - len(turns):
             self.skipped.append(Skipped(str(file), f"capture was off for {hidden} of its turns"))
         if self._dry_run:
-            unstored = episodes.add_turns(ws, {session: without_twins(ws, session, turns)}, dry_run=True)
+            unstored = episodes.add_turns(
+                ws, {session: without_twins(ws, session, turns)}, dry_run=True, redacted=True
+            )
             new = len(unstored.get(session, ()))
         else:
             captured = capture(ws, self._host, session, turns, conversation.branch)
@@ -136,13 +138,11 @@ class _Run:
 
 
 def _transcripts(ws: Workspace, host: str, source: Path | None) -> list[Path]:
-    form = FORMATS[host]
     if source and source.is_file():
         return [source]
-    user = Path(ws.env.get("HOME") or Path.home())
-    root = source or Path(ws.env.get(form.root_variable) or user / form.root)
+    root = source or HOSTS[host].path("{folder}", ws.env, ws.folder)
     # A folder may be the host's own, which also holds histories and settings, or any folder of transcripts.
-    found = list(_matching(root, host, form.patterns))
+    found = list(_matching(root, host, HOSTS[host].transcripts))
     if source and not found:
         found = list(_matching(root, host, ("**/*",)))
     if not found:

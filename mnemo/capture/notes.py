@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
-from mnemo.capture.rules.find import statements
-from mnemo.capture.spoken import USER
+from mnemo.capture.conversation import USER
+from mnemo.capture.rules import statements
 from mnemo.cognition import episodes, inbox
 from mnemo.cognition.drafting import draft, with_named_code
 from mnemo.records import Episode, Memory, Ref, Turn, derived_id, episode_id, text_digest
@@ -24,23 +24,28 @@ class Captured:
 
 
 def capture(ws: Workspace, host: str, session: str, turns: Sequence[Turn], branch: str | None) -> Captured:
-    """Safe to repeat, and to interrupt: what is already there, or was thrown out, is not added again."""
+    """The turns are redacted already.
+
+    Safe to repeat, and to interrupt: what is already there, or was thrown out, is not added again.
+    """
     if not turns:
         return Captured(0, [])
     store, id = ws.store_to_write("project"), episode_id(session)
-    added = episodes.add_turns(ws, {session: without_twins(ws, session, turns)}, host=host, branch=branch)
+    added = episodes.add_turns(
+        ws, {session: without_twins(ws, session, turns)}, host=host, branch=branch, redacted=True
+    )
     episode = store.episode(id)
     if not episode or episode.archived:
         return Captured(0, [])
     # Rules come from the turns as stored: redacted, and without what has been purged.
     offered = {turn.id for turn in turns}
-    gate = Gate(ws, episode)
+    note_filter = NoteFilter(ws, episode)
     notes = [
         note
         for turn in episode.turns
         if turn.speaker == USER and turn.id in offered
         for found in statements(turn.text)
-        if (note := gate.admit(draft(ws, found.text, type=found.type, source="capture"), turn))
+        if (note := note_filter.admit(draft(ws, found.text, type=found.type, source="capture"), turn))
     ]
     return Captured(len(added.get(session, ())), notes)
 
@@ -64,7 +69,7 @@ def without_twins(ws: Workspace, session: str, turns: Sequence[Turn]) -> list[Tu
     return kept
 
 
-class Gate:
+class NoteFilter:
     """The one way into the inbox for what nobody asked mnemo to keep."""
 
     def __init__(self, ws: Workspace, episode: Episode) -> None:

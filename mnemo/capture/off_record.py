@@ -10,8 +10,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
-from mnemo.capture.conversation import Conversation
-from mnemo.capture.spoken import USER
+from mnemo.capture.conversation import USER, Conversation
 from mnemo.config.load import FILE_NAME, Layer, read_layers
 from mnemo.dates import now, parse_date, stamp
 from mnemo.records import Turn, derived_id, text_digest

@@ -16,6 +16,7 @@ from mnemo.capture.queue import CURATING
 from mnemo.config.keys import Curator
 from mnemo.embedding.http import post_json
 from mnemo.errors import ConfigError, MnemoError
+from mnemo.hosts import HOSTS
 
 TIMEOUT_SECONDS = 300
 _MAX_OUTPUT_TOKENS = 8192
@@ -77,8 +78,8 @@ def _claude(settings: Curator, env: Env, question: Question) -> Answer:
 
 def _codex(settings: Curator, env: Env, question: Question) -> Answer:
     arguments = ["exec", "--json", "--ephemeral", "--skip-git-repo-check", "--sandbox", "read-only"]
-    arguments += _codex_settings(env, question.codex_provider)
     with tempfile.TemporaryDirectory() as folder:
+        arguments += _codex_settings(env, Path(folder), question.codex_provider)
         schema = Path(folder) / "schema.json"
         schema.write_text(json.dumps(question.schema), encoding="utf-8")
         arguments += ["--output-schema", str(schema), *_model(settings), "-"]
@@ -94,9 +95,9 @@ def _codex(settings: Curator, env: Env, question: Question) -> Answer:
     return Answer(said[-1], _tokens(usage, "input_tokens"), _tokens(usage, "output_tokens"))
 
 
-def _codex_settings(env: Env, held_with: str | None) -> list[str]:
+def _codex_settings(env: Env, cwd: Path, held_with: str | None) -> list[str]:
     """The user's settings name the provider, so they stay in force, with whatever runs a program turned off."""
-    folder = Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+    folder = HOSTS["codex"].path("{folder}", env, cwd)
     own = _toml(folder / "config.toml")
     profiles = {**mapping(own.get("profiles"))}
     arguments, chosen = [], mapping(profiles.get(string(own.get("profile"))))

@@ -13,22 +13,17 @@ from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mnemo import background
-from mnemo.capture.conversation import Conversation
-from mnemo.capture.formats import FORMATS
+from mnemo.capture.conversation import Conversation, spoken
 from mnemo.capture.off_record import OffRecord, capturing
-from mnemo.capture.spoken import spoken
-from mnemo.capture.transcripts import START, Place, appendable, read
+from mnemo.capture.transcripts import START, Position, appendable, read
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import InvalidInput
+from mnemo.hosts import HOSTS
 from mnemo.records import Turn, derived_id
 from mnemo.storage.queue import Document, QueueFiles
 from mnemo.workspace import Workspace
-
-if TYPE_CHECKING:
-    from mnemo.capture.worker import Drained
 
 CURATING = "MNEMO_CURATING"
 """Set for the curator's own agent, whose conversation must not be captured in its turn."""
@@ -46,6 +41,7 @@ class Origin:
     project: str
     folder: str
     transcript: str | None
+    gateway: str | None = None
 
     @property
     def key(self) -> str:
@@ -53,7 +49,7 @@ class Origin:
 
     @classmethod
     def of(cls, document: Document) -> "Origin":
-        return cls(*(document[field.name] for field in fields(cls)))
+        return cls(**{field.name: document[field.name] for field in fields(cls) if field.name in document})
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,8 +110,14 @@ def watch(ws: Workspace, host: str, session: str, transcript_path: str | None, p
 
 
 def _origin(ws: Workspace, host: str, session: str, transcript: Path | str | None) -> Origin:
-    path = str(ws.folder / transcript) if transcript and host in FORMATS else None
-    return Origin(host, session, ws.project.id, str(ws.folder), path)
+    path = str(ws.folder / transcript) if transcript else None
+    return Origin(host, session, ws.project.id, str(ws.folder), path, gateway(ws, host))
+
+
+def gateway(ws: Workspace, host: str) -> str:
+    """A hash of the variables that choose where this host sends a conversation. Empty if none is set."""
+    values = [ws.env.get(name, "") for name in HOSTS[host].gateway_variables]
+    return derived_id(*values) if any(values) else ""
 
 
 def add_job(
@@ -135,16 +137,18 @@ def add_job(
     files, on = QueueFiles(ws.home.root), capturing(ws)
     bookmark = files.bookmarks.get(origin.key)
     origin = replace(origin, transcript=origin.transcript or bookmark.get("transcript"))
-    place = (
-        Place(*bookmark["place"]) if bookmark.get("transcript") == origin.transcript and bookmark else START
+    position = (
+        Position(*bookmark["place"])
+        if bookmark.get("transcript") == origin.transcript and bookmark
+        else START
     )
     path, hurried = locate(origin), budget != sys.maxsize
-    conversation, version = Conversation(now(), from_start=not place.offset), None
+    conversation, version = Conversation(now(), from_start=not position.offset), None
     if path and (appendable(path) or not hurried):
         with suppress(*((OSError, InvalidInput) if hurried else ())):
             before = version_of(path)
-            conversation, place = read(origin.host, path, place, budget)
-            version = None if hurried and place.offset < before[0] else before
+            conversation, position = read(origin.host, path, position, budget)
+            version = None if hurried and position.offset < before[0] else before
 
     if not on:
         record.pause()
@@ -162,7 +166,7 @@ def add_job(
         job = {**asdict(origin), "branch": branch, "final": final, "turns": said}
         files.jobs.put(f"{time.time_ns():020}-{os.urandom(2).hex()}-{origin.key}", job)
     if origin.transcript:
-        marked = {"place": astuple(place), "version": version, "copies": copies and not version}
+        marked = {"place": astuple(position), "version": version, "copies": copies and not version}
         files.bookmarks.jot(origin.key, {**asdict(origin), **marked})
     return bool(version or not path)
 
@@ -196,10 +200,3 @@ def backlog(ws: Workspace) -> Backlog:
         since[failure["key"]] = min(since.get(failure["key"], now()), parse_date(failure["since"]))
     last = max(failures, key=lambda failure: parse_date(failure["at"]), default={})
     return Backlog(len(since), stamp(min(since.values())) if since else None, last.get("error"))
-
-
-def drain(ws: Workspace, *, background: bool = False, curate: bool = True) -> "Drained":
-    """Work off the queue. See `mnemo.capture.worker`, which hooks never import."""
-    from mnemo.capture.worker import work
-
-    return work(ws, background=background, curate=curate)

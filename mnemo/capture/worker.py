@@ -20,7 +20,7 @@ from mnemo.records import Turn, derived_id
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
-SETTLE_SECONDS = 2
+SECOND_LOOK_SECONDS = 2
 """How long after a hook the background worker looks again, as a transcript may trail its turn."""
 IDLE = timedelta(minutes=30)
 """Some hosts never announce a conversation's end. After this long without a turn it counts as ended."""
@@ -41,7 +41,7 @@ class Drained:
     waiting: Backlog
 
 
-def work(ws: Workspace, *, background: bool, curate: bool) -> Drained:
+def drain(ws: Workspace, *, background: bool = False, curate: bool = True) -> Drained:
     """One conversation's failure is recorded and warned of, and holds up no other.
 
     In the `background`, the curator takes only conversations that have ended, and backs off after failing.
@@ -51,7 +51,7 @@ def work(ws: Workspace, *, background: bool, curate: bool) -> Drained:
     newest = worker.store_all()
     while background and newest is not None:
         worker.index()
-        time.sleep(min(SETTLE_SECONDS, max(0, newest + SETTLE_SECONDS - time.time())))
+        time.sleep(min(SECOND_LOOK_SECONDS, max(0, newest + SECOND_LOOK_SECONDS - time.time())))
         newest = worker.store_all()
     if curate:
         for key in worker.files.curations.names():
@@ -178,6 +178,8 @@ class _Worker:
         with self.files.exclusive("curate"):
             if key not in self.files.curations.names() or (patient and not self._due(key)):
                 return False
+            if self._held_elsewhere(key, patient):
+                return False
             with self._attempt("curate", key):
                 waiting = self.files.curations.require(key)
                 origin = Origin.of(waiting)
@@ -190,6 +192,22 @@ class _Worker:
                     if self.files.curations.get(key) == waiting:
                         self.files.curations.remove([key])
         return True
+
+    def _held_elsewhere(self, key: str, patient: bool) -> bool:
+        """A worker has the variables of the hook that started it, which may be another project's."""
+        waiting = self.files.curations.get(key)
+        if waiting.get("gateway") is None or not (waiting["gateway"] or patient):
+            return False
+        origin = Origin.of(waiting)
+        if origin.gateway == queue.gateway(self._ws, origin.host):
+            return False
+        with suppress(MnemoError):
+            if self._workspace(origin).config.curator.provider == origin.host:
+                self._ws.warn(
+                    "A conversation held through another gateway is curated when that is next used."
+                )
+                return True
+        return False
 
     def _due(self, key: str) -> bool:
         waiting, failure = self.files.curations.get(key), self.files.failures.get(f"curate-{key}")

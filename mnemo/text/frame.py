@@ -66,6 +66,21 @@ def _defused(bracket: re.Match[str]) -> str:
     return bracket[0] + "\\" * bool(_FRAMING.match("".join(islice(seen, _LOOKED_AT))))
 
 
+def size(text: str) -> int:
+    """In UTF-8 bytes, which no host's count of characters exceeds. Codex's cap is in bytes."""
+    return len(text.encode(errors="replace"))
+
+
+def clipped(text: str, limit: int) -> str:
+    """Stored text, quoted for the frame and marked where it was cut."""
+    whole = quoted(text[: 2 * limit])
+    if size(whole) <= limit and len(text) <= 2 * limit:
+        return whole
+    head = whole.encode(errors="replace")[: max(0, limit - size("…"))].decode(errors="ignore")
+    word = head.rfind(" ")
+    return (head[:word] if word > len(head) * 0.8 else head).rstrip() + "…"
+
+
 def framed(lines: Iterable[str]) -> str:
     """The lines in a frame, or nothing when there are none. Stored text in them is already `quoted`."""
     body = "\n".join(lines)

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mnemo import dates
-from mnemo.agents.lines import clipped, size
 from mnemo.cognition.drafting import draft
 from mnemo.cognition.episodes import add_turns
 from mnemo.records import Turn
 from mnemo.text import frame
+from mnemo.text.frame import clipped, size
 from tests.helpers import commit, snapshot, write
 
 THINGS = ["invoice", "parcel", "refund", "coupon", "basket", "review", "supplier", "courier"]

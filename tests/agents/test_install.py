@@ -10,8 +10,7 @@ import pytest
 import yaml
 
 from mnemo import Mnemo
-from mnemo.agents.install import edits as plan
-from mnemo.agents.install import installed
+from mnemo.agents.install import edits, installed
 from mnemo.errors import Busy, InvalidInput, NotFound, StorageError
 from tests.agents.players import HOOK_FILES, PLAYERS, Claude, commands_of, read_settings, server_of
 from tests.helpers import files_holding, write
@@ -183,7 +182,7 @@ def test_a_read_only_file_stops_every_change(memory):
 
 
 def test_a_host_s_own_write_during_install_is_not_undone(memory, monkeypatch):
-    monkeypatch.setattr(plan, "save_receipts", lambda *_: write(Path.home(), {".claude.json": '{"new": 1}'}))
+    monkeypatch.setattr(edits, "save_receipts", lambda *_: write(Path.home(), {".claude.json": '{"new": 1}'}))
     with pytest.raises(Busy):
         memory.install(["claude"])
     assert read_settings(".claude.json") == {"new": 1}

@@ -1,12 +1,11 @@
 import json
 
 import pytest
-import zstandard
 
 from mnemo import Mnemo
 from mnemo.capture import queue
 from mnemo.errors import InvalidInput, NotFound
-from tests.capture.transcripts import claude, exchange, lines, save
+from tests.capture.transcripts import claude, compress, exchange, lines, save
 from tests.helpers import make_repo, snapshot, write
 
 RULE = "Always rebase before merging."
@@ -30,13 +29,22 @@ def notes(memory):
 def test_a_hosts_own_folder_is_imported_once(host, place, cli, memory, repo, tmp_path):
     data = lines(exchange(host, RULE, "The walrus agrees.", cwd=repo))
     registry = json.dumps({"projects": {str(repo): "shop"}})
-    packed = zstandard.compress(data) if place.endswith(".zst") else data
+    packed = compress(data) if place.endswith(".zst") else data
     write(tmp_path / "user", {place: packed, ".gemini/projects.json": registry})
     reply = cli("import", "--from", host)
     assert reply == {"imported": 2, "conversations": 1, "notes": 1, "projects": ["shop"], "skipped": []}
     assert memory.remember("walrus").results[0].session == "s1"
     assert memory.import_(format=host).imported == 0
     assert notes(memory) == [RULE]
+
+
+def test_gemini_is_imported_from_where_it_is_installed(cli, repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("GEMINI_CLI_HOME", str(tmp_path / "moved"))
+    project = tmp_path / "moved/.gemini/tmp/shop"
+    save(project / "chats/session-1.jsonl", exchange("gemini", RULE, "Ok."))
+    write(project, {".project_root": str(repo)})
+    assert "gemini" in cli("install", "--dry-run")["hosts"]
+    assert cli("import", "--from", "gemini")["imported"] == 2
 
 
 def test_conversations_go_to_the_projects_they_were_held_in(memory, home, repo, tmp_path, monkeypatch):

@@ -8,9 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from mnemo import dates
-from mnemo.capture import curator as curate
-from mnemo.capture import worker
-from mnemo.capture.findings import SCHEMA
+from mnemo.capture import curator, worker
+from mnemo.capture.curator import SCHEMA
 from tests.capture.transcripts import codex, exchange, save
 from tests.helpers import MNEMO, files_holding, write
 
@@ -61,7 +60,7 @@ def endpoint(monkeypatch):
         monkeypatch.setenv("MNEMO_CURATOR_PROVIDER", "openai")
         monkeypatch.setenv("MNEMO_CURATOR_MODEL", "small")
         monkeypatch.setenv("MNEMO_CURATOR_URL", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setattr(worker, "SETTLE_SECONDS", 0)
+        monkeypatch.setattr(worker, "SECOND_LOOK_SECONDS", 0)
         yield server
         server.shutdown()
 
@@ -157,7 +156,7 @@ def test_each_turn_is_read_once_in_calls_of_bounded_size(endpoint, talk, memory)
         talk(f"Question {number}", "long " * 2000)
     memory.capture()
     sizes = [len(body["messages"][-1]["content"]) for _, _, body in endpoint.requests]
-    assert len(sizes) == 2 and max(sizes) < curate.CALL_CHARS + 1000
+    assert len(sizes) == 2 and max(sizes) < curator.CALL_CHARS + 1000
     talk("One more question", final=True)
     memory.capture()
     assert [turn["text"] for turn in endpoint.shown()["turns"]] == ["One more question", "Done."]
@@ -314,3 +313,13 @@ def test_it_is_not_sent_what_was_said_off_the_record(endpoint, talk, memory):
     talk("Why is it slow?", final=True)
     memory.capture()
     assert [turn["text"] for turn in endpoint.shown()["turns"]] == ["Why is it slow?", "Done."]
+
+
+def test_a_conversation_waits_for_the_gateway_that_it_was_held_through(stand_in, talk, memory, monkeypatch):
+    calls = stand_in("claude", json.dumps({"structured_output": json.loads(answer())}))
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+    talk("Why is it slow?", final=True)
+    monkeypatch.delenv("ANTHROPIC_BASE_URL")
+    assert memory.capture().curated == 0 and not calls.exists()
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+    assert memory.capture().curated == 1

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benches.capture import SETS, score
-from mnemo.capture.rules.find import MAX_PROMPT_CHARS, Statement, statements
+from mnemo.capture.rules import MAX_PROMPT_CHARS, Statement, statements
 
 RULE = "Never push directly to main."
 

@@ -2,20 +2,20 @@ import codecs
 import json
 
 import pytest
-import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mnemo.capture import transcripts as reading
-from mnemo.capture.formats import FORMATS
-from mnemo.capture.spoken import spoken
+from mnemo.capture.conversation import spoken
 from mnemo.capture.transcripts import START, read
 from mnemo.errors import InvalidInput
+from mnemo.hosts import HOSTS
 from mnemo.text import frame
 from tests.capture.transcripts import (
     claude,
     codex,
     codex_item,
+    compress,
     copilot,
     exchange,
     gemini,
@@ -24,7 +24,7 @@ from tests.capture.transcripts import (
     save,
 )
 
-every_host = pytest.mark.parametrize("host", FORMATS)
+every_host = pytest.mark.parametrize("host", HOSTS)
 
 
 @pytest.fixture
@@ -146,7 +146,7 @@ def test_an_older_gemini_document(tmp_path):
 def test_a_compressed_rollout_has_the_same_turns(path):
     data = save(path, exchange("codex", "Question", "Answer")).read_bytes()
     packed = path.with_suffix(".jsonl.zst")
-    packed.write_bytes(zstandard.compress(data[:100]) + zstandard.compress(data[100:]))
+    packed.write_bytes(compress(data[:100]) + compress(data[100:]))
     assert read("codex", packed)[0].turns == read("codex", path)[0].turns
     packed.write_bytes(b"not zstd at all")
     assert "damaged" in read("codex", packed)[0].problems[0][1]

@@ -1,8 +1,15 @@
 """Transcripts in each host's shape, written for tests."""
 
 import json
+import sys
 from itertools import count
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+compress = zstd.compress
 WHEN = "2026-03-01T10:00:00.000Z"
 _ids = count(1)
 

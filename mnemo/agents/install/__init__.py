@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mnemo.agents.install.edits import Action, Plan
+from mnemo.agents.install.edits import Action, Edits
 from mnemo.agents.install.entries import (
     SERVER_NAME,
     Launcher,
@@ -20,7 +20,7 @@ from mnemo.agents.install.entries import (
 )
 from mnemo.agents.install.settings import JsonSettings, TomlSettings
 from mnemo.errors import Forbidden, MnemoError, NotFound, UsageError
-from mnemo.hosts import HOSTS, Host
+from mnemo.hosts import HOSTS, Host, user_folder
 from mnemo.workspace import Workspace
 
 _OUR_SKILL = re.compile(r"^ +installed-by: mnemo\s*$", re.MULTILINE)
@@ -51,11 +51,11 @@ def install(ws: Workspace, targets: Sequence[str] = (), dry_run: bool = False) -
     hosts = _named(ws, targets) or [host for host in HOSTS.values() if _is_present(ws, host)]
     if not hosts:
         raise NotFound("No coding agent was found on this machine.", _CHOICES)
-    plan, launcher = Plan(ws.home), Launcher.find(_variables(ws), _secrets(ws))
+    edits, launcher = Edits(ws.home), Launcher.find(_variables(ws), _secrets(ws))
     for host in hosts:
-        _connect(ws, plan, host, launcher)
+        _connect(ws, edits, host, launcher)
     steps = [host.next_step for host in hosts if host.next_step]
-    return _finish(ws, plan, hosts, [*_what_is_recorded(ws), "Restart running agents.", *steps], dry_run)
+    return _finish(ws, edits, hosts, [*_what_is_recorded(ws), "Restart running agents.", *steps], dry_run)
 
 
 def uninstall(ws: Workspace, targets: Sequence[str] = (), dry_run: bool = False) -> Installation:
@@ -63,33 +63,33 @@ def uninstall(ws: Workspace, targets: Sequence[str] = (), dry_run: bool = False)
     hosts = _named(ws, targets) or [host for host in HOSTS.values() if _may_be_connected(ws, host)]
     staying = [HOSTS[name] for name in installed(ws) if HOSTS[name] not in hosts]
     skills_in_use = {_files(ws, host)["skill"] for host in staying}
-    plan = Plan(ws.home)
+    edits = Edits(ws.home)
     for host in hosts:
-        _disconnect(ws, plan, host)
+        _disconnect(ws, edits, host)
         skill = _files(ws, host)["skill"]
-        if _OUR_SKILL.search(plan.read(skill) or "") and skill not in skills_in_use:
-            plan.write(skill, None)
-    return _finish(ws, plan, hosts, [f"Your memories stay in {ws.home.root}."], dry_run)
+        if _OUR_SKILL.search(edits.read(skill) or "") and skill not in skills_in_use:
+            edits.write(skill, None)
+    return _finish(ws, edits, hosts, [f"Your memories stay in {ws.home.root}."], dry_run)
 
 
 def installed(ws: Workspace) -> list[str]:
     """The names of the hosts whose settings hold mnemo's hooks."""
-    plan, names = Plan(ws.home), []
+    edits, names = Edits(ws.home), []
     for host in HOSTS.values():
-        with suppress(MnemoError), plan.editing(_files(ws, host)["hooks"], JsonSettings) as settings:
+        with suppress(MnemoError), edits.editing(_files(ws, host)["hooks"], JsonSettings) as settings:
             if settings.handlers(partial(is_our_handler, host)):
                 names.append(host.name)
     return names
 
 
-def _connect(ws: Workspace, plan: Plan, host: Host, launcher: Launcher) -> None:
+def _connect(ws: Workspace, edits: Edits, host: Host, launcher: Launcher) -> None:
     files = _files(ws, host)
-    with plan.editing(files["hooks"], JsonSettings) as settings:
+    with edits.editing(files["hooks"], JsonSettings) as settings:
         for key, value in host.hooks_preamble.items():
             settings.set_default(key, value)
         settings.set_hooks(hook_entries(host, launcher), partial(is_our_handler, host))
 
-    with _editing_servers(plan, files["mcp"]) as servers:
+    with _editing_servers(edits, files["mcp"]) as servers:
         found = servers.server(host.servers_key, SERVER_NAME)
         if found is not None and not is_our_server(found):
             ws.warn(
@@ -98,37 +98,37 @@ def _connect(ws: Workspace, plan: Plan, host: Host, launcher: Launcher) -> None:
         elif (entry := server_entry(host, launcher, found or {})) != found:
             servers.set_server(host.servers_key, SERVER_NAME, entry)
 
-    if (skill := plan.read(files["skill"])) is None or _OUR_SKILL.search(skill):
-        plan.write(files["skill"], Path(__file__).with_name("SKILL.md").read_text(encoding="utf-8"))
+    if (skill := edits.read(files["skill"])) is None or _OUR_SKILL.search(skill):
+        edits.write(files["skill"], Path(__file__).with_name("SKILL.md").read_text(encoding="utf-8"))
     else:
         ws.warn(f"{files['skill']} was not written by mnemo, and was left as it is.")
 
 
-def _disconnect(ws: Workspace, plan: Plan, host: Host) -> None:
+def _disconnect(ws: Workspace, edits: Edits, host: Host) -> None:
     files = _files(ws, host)
-    with _editing_servers(plan, files["mcp"]) as servers:
+    with _editing_servers(edits, files["mcp"]) as servers:
         if is_our_server(servers.server(host.servers_key, SERVER_NAME)):
             servers.remove_server(host.servers_key, SERVER_NAME)
-    with plan.editing(files["hooks"], JsonSettings) as settings:
+    with edits.editing(files["hooks"], JsonSettings) as settings:
         settings.set_hooks({}, partial(is_our_handler, host))
         for key in host.hooks_preamble:
             settings.remove_default(key)
-    plan.drop_receipt(files["mcp"])
-    plan.drop_receipt(files["hooks"])
+    edits.drop_receipt(files["mcp"])
+    edits.drop_receipt(files["hooks"])
 
 
-def _editing_servers(plan: Plan, path: Path) -> AbstractContextManager[JsonSettings | TomlSettings]:
-    return plan.editing(path, TomlSettings) if path.suffix == ".toml" else plan.editing(path, JsonSettings)
+def _editing_servers(edits: Edits, path: Path) -> AbstractContextManager[JsonSettings | TomlSettings]:
+    return edits.editing(path, TomlSettings) if path.suffix == ".toml" else edits.editing(path, JsonSettings)
 
 
-def _finish(ws: Workspace, plan: Plan, hosts: list[Host], notes: list[str], dry_run: bool) -> Installation:
+def _finish(ws: Workspace, edits: Edits, hosts: list[Host], notes: list[str], dry_run: bool) -> Installation:
     changes = [
-        FileChange(host.name, part, str(path), plan.action(path))
+        FileChange(host.name, part, str(path), edits.action(path))
         for host in hosts
         for part, path in _files(ws, host).items()
     ]
     if not dry_run:
-        plan.apply()
+        edits.apply()
     return Installation([host.name for host in hosts], changes, notes, dry_run)
 
 
@@ -142,41 +142,29 @@ def _named(ws: Workspace, targets: Sequence[str]) -> list[Host]:
     return [HOSTS[name] for name in names]
 
 
-def _user_folder(ws: Workspace) -> Path:
-    return Path(ws.env.get("USERPROFILE" if os.name == "nt" else "HOME") or Path.home())
-
-
-def _places(ws: Workspace, host: Host) -> dict[str, Path]:
-    user = _user_folder(ws)
-    if moved := ws.env.get(host.folder_variable or ""):
-        return {"user": user, "base": ws.folder / moved, "folder": ws.folder / moved}
-    base = ws.folder / (ws.env.get(host.base_variable or "") or user)
-    return {"user": user, "base": base, "folder": base / host.folder}
-
-
 def _files(ws: Workspace, host: Host) -> dict[str, Path]:
     templates = {"hooks": host.hooks_file, "mcp": host.servers_file, "skill": f"{host.skills}/mnemo/SKILL.md"}
-    return {part: Path(template.format(**_places(ws, host))) for part, template in templates.items()}
+    return {part: host.path(template, ws.env, ws.folder) for part, template in templates.items()}
 
 
 def _is_present(ws: Workspace, host: Host) -> bool:
     on_path = (shutil.which(program, path=ws.env.get("PATH", "")) for program in host.programs)
-    return _places(ws, host)["folder"].is_dir() or any(on_path)
+    return host.path("{folder}", ws.env, ws.folder).is_dir() or any(on_path)
 
 
 def _may_be_connected(ws: Workspace, host: Host) -> bool:
     """By text alone, so that a broken file of a host that was never connected stands in nobody's way."""
-    files, plan = _files(ws, host), Plan(ws.home)
+    files, edits = _files(ws, host), Edits(ws.home)
     signs = {"hooks": f" hook {host.name}", "mcp": SERVER_NAME}
     with suppress(MnemoError):
-        return any(sign in (plan.read(files[part]) or "") for part, sign in signs.items())
+        return any(sign in (edits.read(files[part]) or "") for part, sign in signs.items())
     return False
 
 
 def _variables(ws: Workspace) -> dict[str, str]:
     """What mnemo needs to find its home and its model: some hosts pass on almost no variables."""
     variables = {name: str(ws.folder / ws.env[name]) for name in _MODEL_FOLDERS if ws.env.get(name)}
-    if ws.home.path != _user_folder(ws) / ".mnemo":
+    if ws.home.path != user_folder(ws.env) / ".mnemo":
         variables["MNEMO_HOME"] = str(ws.home.path)
     return variables
 

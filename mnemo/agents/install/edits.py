@@ -19,7 +19,7 @@ Settings = TypeVar("Settings", JsonSettings, TomlSettings)
 _NOTHING_CHANGED = "Nothing was changed."
 
 
-class Plan:
+class Edits:
     """A file's text is None where there is no file. A symlink stays one: its target is what changes."""
 
     def __init__(self, home: Home) -> None:
