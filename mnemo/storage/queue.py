@@ -13,7 +13,7 @@ from mnemo.storage.durable import TEMPORARY_SUFFIX, append_lines, make_folder, r
 Document = Mapping[str, Any]
 
 
-class Shelf:
+class Documents:
     """A folder of small JSON documents, each replaced whole."""
 
     def __init__(self, folder: Path) -> None:
@@ -84,14 +84,14 @@ class Log:
 class QueueFiles:
     def __init__(self, root: Path) -> None:
         self._folder = root / "queue"
-        self.jobs = Shelf(self._folder / "jobs")
-        self.bookmarks = Shelf(self._folder / "bookmarks")
-        self.curations = Shelf(self._folder / "curations")
-        self.curated = Shelf(self._folder / "curated")
-        self.failures = Shelf(self._folder / "failures")
+        self.jobs = Documents(self._folder / "jobs")
+        self.bookmarks = Documents(self._folder / "bookmarks")
+        self.curations = Documents(self._folder / "curations")
+        self.curated = Documents(self._folder / "curated")
+        self.failures = Documents(self._folder / "failures")
         self.switches = Log(root / "off-record" / "switches.jsonl")
         self.fingerprints = Log(root / "off-record" / "fingerprints.jsonl")
-        self.off_record = Shelf(root / "off-record" / "conversations")
+        self.off_record = Documents(root / "off-record" / "conversations")
         self.usage = Log(root / "usage.jsonl")
 
     def writable(self) -> bool:

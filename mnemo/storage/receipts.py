@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 
 from mnemo.storage.home import Home
-from mnemo.storage.queue import Shelf
+from mnemo.storage.queue import Documents
 
 
 @dataclass(slots=True)
@@ -15,10 +15,10 @@ class Receipts:
 
 
 def load_receipts(home: Home) -> Receipts:
-    document = Shelf(home.path).get("installed")
+    document = Documents(home.path).get("installed")
     return Receipts(document.get("files", {}), document.get("folders", []))
 
 
 def save_receipts(home: Home, receipts: Receipts) -> None:
     home.create()
-    Shelf(home.path).put("installed", asdict(receipts))
+    Documents(home.path).put("installed", asdict(receipts))

@@ -1,6 +1,5 @@
 """`install` and `uninstall`: mnemo's hooks, MCP server and skill in each coding agent's settings."""
 
-import os
 import re
 import shutil
 from collections.abc import Sequence
