@@ -16,6 +16,7 @@ from typing import Any
 from mnemo import background, dates
 from mnemo.agents.attention import Injector
 from mnemo.capture import queue
+from mnemo.capture.off_record import off_by_variable
 from mnemo.engine import Mnemo
 from mnemo.errors import MnemoError, NotFound
 from mnemo.hosts import HOSTS, Hook, Host
@@ -96,7 +97,7 @@ def _handle(ws: Workspace, event: _Event) -> str:
         return ""
     if event.hook.moment in ("start", "end") and ws.config.sync.auto:
         background.start(ws, "sync")
-    if event.hook.moment == "start" and queue.backlog(ws).count:
+    if event.hook.moment == "start" and not off_by_variable(ws) and queue.backlog(ws).count:
         _store_queued(ws)
     if event.edited and event.files:
         _refresh_code(ws)

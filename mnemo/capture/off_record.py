@@ -28,6 +28,10 @@ def capturing(ws: Workspace) -> bool:
     return ws.config.agents.enabled and ws.config.agents.capture
 
 
+def off_by_variable(ws: Workspace) -> bool:
+    return not all(_switches_in_variables(ws).values())
+
+
 def off_periods(ws: Workspace, *, save: bool = True) -> list[tuple[datetime, datetime]]:
     """When the settings files had capture off here. A change is logged, dated by its file, when first seen."""
     log = QueueFiles(ws.home.root).switches
@@ -44,7 +48,7 @@ def off_periods(ws: Workspace, *, save: bool = True) -> list[tuple[datetime, dat
         log.append(new)
 
     # A variable that switches capture on holds against every file. One that switches it off is seen by hooks.
-    forced = {key: True for key, on in _switches(read_layers(ws.home.path, None, ws.env)[1:]).items() if on}
+    forced = {key: True for key, on in _switches_in_variables(ws).items() if on}
     state: dict[str, dict[str, bool]] = {where: {} for where in places}
     periods, since = [], None
     for change in sorted([*changes, *new], key=lambda change: parse_date(change["at"])):
@@ -66,6 +70,10 @@ def _switches_in_files(ws: Workspace) -> dict[str, tuple[str, dict[str, bool]]]:
         str(ws.checkout.root): (file, _switches([layer for layer in others if layer.source == file])),
         ws.project.id: (own.source, _switches([layer for layer in others if layer.source != file])),
     }
+
+
+def _switches_in_variables(ws: Workspace) -> dict[str, bool]:
+    return _switches(read_layers(ws.home.path, None, ws.env)[1:])
 
 
 def _switches(layers: Sequence[Layer]) -> dict[str, bool]:

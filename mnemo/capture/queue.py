@@ -16,7 +16,7 @@ from pathlib import Path
 
 from mnemo import background
 from mnemo.capture.conversation import Conversation, spoken
-from mnemo.capture.off_record import OffRecord, capturing
+from mnemo.capture.off_record import OffRecord, capturing, off_by_variable
 from mnemo.capture.transcripts import START, Position, appendable, read
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import InvalidInput
@@ -86,8 +86,10 @@ def enqueue(
     if capturing(ws):
         ws.register_project()
     said = [Turn(turn.id, turn.speaker, text, turn.time) for turn in turns if (text := spoken(turn.text))]
-    # Before capture resumes, all that was said meanwhile has to be read.
-    budget = sys.maxsize if record.off and capturing(ws) else HOOK_BYTES
+    # All that was said off the record is read before capture resumes. No worker can be left to do it where a
+    # variable is the switch: it would inherit the variable, and apply it to every other conversation.
+    whole = off_by_variable(ws) or (record.off and capturing(ws))
+    budget = sys.maxsize if whole else HOOK_BYTES
     done = add_job(ws, origin, record, final=final, turns=said, budget=budget, just_said=True)
     if capturing(ws) or not done:
         background.start(ws, "capture", "--background")

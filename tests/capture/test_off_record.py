@@ -182,3 +182,13 @@ def test_other_projects_are_recorded_meanwhile(off, memory, repo, tmp_path, monk
         talk(Claude(repo, "two"), "forced on")
         monkeypatch.delenv("MNEMO_AGENTS_CAPTURE")
         assert memory.capture().turns == 2
+
+
+def test_one_agents_variable_does_not_pause_another(off, stored, repo):
+    agent = Claude(repo)
+    talk(agent, "first")
+    agent.say("second")
+    with off("variable"):
+        Claude(repo, "shy").start()
+    agent.reply("Done.")
+    assert stored() == ["first", "Done.", "second", "Done."]
