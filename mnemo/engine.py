@@ -18,12 +18,12 @@ from mnemo.runner import Arguments, PathLike, Reply, Runner, Verb
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
-    from mnemo.agents.backfill import Backfilled
     from mnemo.agents.context import Context
     from mnemo.agents.install import Installation
-    from mnemo.agents.review import Pending
-    from mnemo.agents.usage import Usage
-    from mnemo.agents.worker import Drained
+    from mnemo.capture.backfill import Backfilled
+    from mnemo.capture.review import Pending
+    from mnemo.capture.usage import Usage
+    from mnemo.capture.worker import Drained
     from mnemo.code.learn import Learned
     from mnemo.cognition.consolidation import Consolidated
     from mnemo.cognition.editing import Changed
@@ -46,8 +46,6 @@ if TYPE_CHECKING:
     from mnemo.settings import Settings
 
 Strings = str | Iterable[str] | None
-
-TRANSCRIPT_FORMATS = ("claude", "codex", "gemini", "cursor", "copilot")
 
 
 Checked = TypeVar("Checked", bound=Request)
@@ -230,33 +228,33 @@ class Mnemo(Runner):
 
     def capture(self, *, background: bool = False) -> Drained:
         """Work off the queue of conversations."""
-        from mnemo.agents.queue import drain
+        from mnemo.capture.worker import drain
 
         return self.run(drain, background=background)
 
     def review(self) -> Pending:
         """What was captured automatically and is not yet confirmed."""
-        from mnemo.agents.review import pending
+        from mnemo.capture.review import pending
 
         return self.run(pending)
 
     @_takes(requests.Approve)
     def approve(self, asked: requests.Approve) -> Changed:
         """Keep what was captured in long-term memory, as it is or with new text, and retire what it supersedes."""
-        from mnemo.agents.review import approve
+        from mnemo.capture.review import approve
 
         return self.run(approve, asked.name, asked.text)
 
     @_takes(requests.Named)
     def discard(self, asked: requests.Named) -> Changed:
         """Archive what was captured. It is not captured again."""
-        from mnemo.agents.review import discard
+        from mnemo.capture.review import discard
 
         return self.run(discard, asked.name)
 
     def usage(self, since: DateLike | None = None) -> Usage:
         """The curator's calls, tokens and cost."""
-        from mnemo.agents.usage import usage
+        from mnemo.capture.usage import usage
 
         return self.run(usage, since)
 
@@ -271,8 +269,10 @@ class Mnemo(Runner):
         dry_run: bool = False,
         of: str | None = None,
     ) -> Imported | Backfilled:
-        if format in TRANSCRIPT_FORMATS:
-            from mnemo.agents.backfill import backfill
+        from mnemo.hosts import HOSTS
+
+        if format in HOSTS:
+            from mnemo.capture.backfill import backfill
 
             return self.run(backfill, format, Path(path) if path else None, dry_run=dry_run)
         from mnemo.exchange.importing import import_
@@ -356,7 +356,7 @@ class Mnemo(Runner):
         from mnemo.settings import Settings
 
         def switching() -> AbstractContextManager[None]:
-            from mnemo.agents.worker import switching
+            from mnemo.capture.worker import switching
 
             return switching(self.workspace)
 
@@ -365,7 +365,7 @@ class Mnemo(Runner):
 
 def _after_queue(verb: Verb[Arguments, Reply]) -> Verb[Arguments, Reply]:
     """For a verb that must see every conversation, those still queued included."""
-    from mnemo.agents.queue import drain
+    from mnemo.capture.worker import drain
 
     def drained(ws: Workspace, /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Reply:
         drain(ws, curate=False)

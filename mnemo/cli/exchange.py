@@ -14,6 +14,7 @@ from mnemo.exchange.importing import Imported
 from mnemo.exchange.projects import Merged, Projects, ProjectSummary
 from mnemo.exchange.splitting import Split
 from mnemo.exchange.sync import Synced, SyncStatus
+from mnemo.hosts import HOSTS
 
 app = typer.Typer()
 sync = typer.Typer(help="Merge this home with a git remote, both ways.")
@@ -25,7 +26,7 @@ Project = Annotated[str, typer.Argument(help="A project's name or id, or . for t
 _SKIPS_SHOWN = 20
 _FORMATS = (
     "memories or turns (JSON Lines), archive, markdown, rules, claude-memory; another tool's: mnemonist, "
-    "claudemem, remem, subcog; an agent's transcripts: claude, codex, gemini, cursor, copilot."
+    f"claudemem, remem, subcog; an agent's transcripts: {', '.join(HOSTS)}."
 )
 
 

@@ -32,17 +32,24 @@ def add_turns(
     host: str | None = None,
     branch: str | None = None,
     dry_run: bool = False,
+    redacted: bool = False,
 ) -> dict[str, list[Turn]]:
     """Append to each session's episode the turns that it lacks, and return those, redacted.
 
     A turn is known by its id, and is replaced only if its text has grown. What was purged stays
     out. Vectors are left pending.
+    Turns that are `redacted` already are not searched for secrets again.
     """
     store = ws.stores("project")[0] if dry_run else ws.store_to_write("project")
     purged = Deletions.of(*ws.stores())
     added: dict[str, list[Turn]] = {}
     for batch in _batches({s: t for s, t in conversations.items() if t and episode_id(s) not in purged.ids}):
-        clean = {session: [_clean(ws, turn, purged) for turn in conversations[session]] for session in batch}
+        clean = {
+            session: [
+                purged.blanked(turn if redacted else _redacted(ws, turn)) for turn in conversations[session]
+            ]
+            for session in batch
+        }
         if dry_run:
             added |= {s: _extend(_opened(store, s, turns), turns)[1] for s, turns in clean.items()}
             continue
@@ -106,9 +113,8 @@ def _batches(conversations: Mapping[str, Sequence[Turn]]) -> list[list[str]]:
     return batches
 
 
-def _clean(ws: Workspace, turn: Turn, purged: Deletions) -> Turn:
-    text = ws.redact(turn.text.replace("\0", "").encode(errors="replace").decode())
-    return purged.blanked(replace(turn, text=text))
+def _redacted(ws: Workspace, turn: Turn) -> Turn:
+    return replace(turn, text=ws.redact(turn.text.replace("\0", "").encode(errors="replace").decode()))
 
 
 def _opened(store: Store, session: str, turns: Sequence[Turn]) -> Episode:

@@ -29,7 +29,7 @@ def _run_command(call: Call, request: Mapping[str, Any]) -> int:
 
 
 def _run_hook(_call: Call, request: Mapping[str, Any]) -> bytes:
-    from mnemo import hooks
+    from mnemo.agents import hooks
 
     return hooks.run(request["host"], request["payload"], request["env"], Path(request["folder"])).encode()
 

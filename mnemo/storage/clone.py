@@ -14,7 +14,7 @@ from mnemo import git
 from mnemo.errors import MnemoError
 from mnemo.storage.durable import make_folder, remove_files, write_file
 from mnemo.storage.home import Home
-from mnemo.storage.queue import Shelf
+from mnemo.storage.queue import Documents
 
 BRANCH = "main"
 MAX_BLOB_BYTES = 256 << 20
@@ -46,7 +46,7 @@ class Clone:
         self._git_folder = home.root / "sync" / "history.git"
         self._state = home.root / "sync" / "remote.json"
         self._marks = home.root / "sync" / "marks"
-        self._agreed = Shelf(home.root / "sync")
+        self._agreed = Documents(home.root / "sync")
         self._blob_ids = home.cache / "sync.json"
         self._env = env
 

@@ -9,7 +9,7 @@ from typing import Any
 from mnemo.records import derived_id
 from mnemo.storage.erased import Erased
 from mnemo.storage.home import Home
-from mnemo.storage.queue import QueueFiles, Shelf
+from mnemo.storage.queue import Documents, QueueFiles
 
 _WORDS = ("turns", "title", "branch", "error", "message")
 """The keys of jobs and failures that hold text. The others say where a conversation is, and must stay."""
@@ -38,7 +38,7 @@ def rewrite_queue(home: Home, change: Callable[[str], str]) -> None:
 
     files = QueueFiles(home.root)
     with files.exclusive("store") if files.jobs.names() else nullcontext():
-        for shelf in (files.jobs, files.failures, Shelf(home.root / "failures")):
+        for shelf in (files.jobs, files.failures, Documents(home.root / "failures")):
             for name in shelf.names():
                 old = shelf.get(name)
                 if (new := {**old, **{key: changed(old[key]) for key in _WORDS if key in old}}) != old:

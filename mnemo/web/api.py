@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from mnemo import requests
 from mnemo.agents.context import Context
-from mnemo.agents.review import Pending
 from mnemo.arguments import Argument, arguments_of
+from mnemo.capture.review import Pending
 from mnemo.cognition.consolidation import Consolidated
 from mnemo.cognition.editing import Changed
 from mnemo.cognition.episodes import Reported
