@@ -218,7 +218,13 @@ class _Worker:
 
     def _workspace(self, origin: Origin) -> Workspace:
         """By the project's id, since a worktree is often gone by the time its conversation is stored."""
-        for project in self._ws.backend.projects():
+        known = self._ws.backend.projects()
+        if any(origin.project in it.known_as("split") for it in known) and Path(origin.folder).is_dir():
+            # The folder may have left that project since the conversation began.
+            current = self._ws.elsewhere(Path(origin.folder))
+            if origin.project in current.project.known_as("split"):
+                return current
+        for project in known:
             if project.id == origin.project:
                 return self._ws.elsewhere(Path(origin.folder), project)
         if Path(origin.folder).is_dir():

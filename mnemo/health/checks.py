@@ -12,6 +12,7 @@ from mnemo.capture.queue import backlog
 from mnemo.code import indexing
 from mnemo.embedding.local import choose_device
 from mnemo.errors import CacheDamaged
+from mnemo.project import checkouts_of, repository_of, strays
 from mnemo.records import Filter
 from mnemo.storage.backend import Store
 from mnemo.storage.code.rebuild import is_sound
@@ -54,6 +55,20 @@ def device(ws: Workspace) -> Check:
     return Check(
         "device", "ok", f"Bulk embedding runs on {choose_device(ws.config.embedding.device, ws.env)}."
     )
+
+
+def projects(ws: Workspace) -> Check:
+    known = ws.backend.projects()
+    remedy = "If they are different projects, run `mnemo projects split` in one of the checkouts."
+    for project in known:
+        checkouts = checkouts_of(project, ws.checkout)
+        if len({repository_of(it.origin) for it in checkouts}) > 1 and strays(project, checkouts, known):
+            places = ", ".join(f"{it.place} ({it.origin or 'no origin'})" for it in checkouts)
+            return Check("projects", "failed", f"{project.name} joins {places}.", remedy)
+    if several := [it for it in known if it.acquired and len(it.repositories) > 1]:
+        detail = " ".join(f"{it.name} answers for {', '.join(it.known_as('origin'))}." for it in several)
+        return Check("projects", "notice", detail, remedy)
+    return Check("projects", "ok", "None is known to join different repositories.")
 
 
 def files(ws: Workspace) -> Check:

@@ -15,7 +15,15 @@ from mnemo.storage.home import Home
 from mnemo.workspace import Workspace
 
 _OF_MODEL = (checks.model, checks.device)
-_OF_PROJECT = (checks.files, checks.index, checks.vectors, checks.code, checks.hooks, checks.queue)
+_OF_PROJECT = (
+    checks.projects,
+    checks.files,
+    checks.index,
+    checks.vectors,
+    checks.code,
+    checks.hooks,
+    checks.queue,
+)
 _OF_HOME = (checks.background, checks.permissions, checks.disk)
 
 

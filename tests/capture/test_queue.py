@@ -209,3 +209,13 @@ def test_a_superseded_rule_returns_only_when_stated_anew(talk, memory, tmp_path)
     queue.enqueue(memory.workspace(), "claude", "later", path, final=True)
     memory.capture()
     assert notes(memory) == [RULE]
+
+
+def test_a_queued_conversation_follows_its_checkout_out_of_a_project(talk, memory, repo, tmp_path):
+    memory.memorize("The template needs Python 3.12.")
+    client = Mnemo(project=shutil.copytree(repo, tmp_path / "client"))
+    talk(RULE, memory=client)
+    git(client.folder, "remote", "add", "origin", "https://example.com/client/site")
+    client.capture()
+    assert (notes(client), notes(memory)) == ([RULE], [])
+    assert turns(client)[0] == RULE
