@@ -15,6 +15,7 @@ from mnemo.records import Filter, Memory, Use, text_digest
 from mnemo.requests import Note
 from mnemo.results import Brief
 from mnemo.storage.backend import Store
+from mnemo.storage.deletions import Deletions
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
@@ -81,7 +82,8 @@ def offer(ws: Workspace, cues: "Sequence[Cue]") -> None:
         lapsing = {text_digest(m.text): m for m in items if m.source == "learn" and not m.access_count}
         free = ws.config.inbox.capacity - len(items) + len(lapsing)
         taken: dict[str, Memory] = {}
-        for cue in cues:
+        purged = Deletions.of(store)
+        for cue in (it for it in cues if not purged.has_text(it.text)):
             digest = text_digest(cue.text)
             if len(taken) < free and (digest in lapsing or not store.with_text(digest)):
                 taken[digest] = _cue_item(ws, cue, lapsing.get(digest))

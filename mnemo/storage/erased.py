@@ -77,7 +77,8 @@ class Erased:
                 name = slug(self.text(text)) + name.removeprefix(slug(text))
                 break
         extra = {self.text(key): self.data(value) for key, value in memory.extra.items()}
-        return replace(self._record(replace(memory, extra={})), name=self.name(name), extra=extra)
+        memory = self._record(memory)
+        return replace(memory, name=self.name(name), extra=extra)
 
     def episode(self, episode: Episode) -> Episode:
         return self._record(episode) if self else episode

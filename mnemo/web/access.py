@@ -135,6 +135,9 @@ class _Limited:
             raise Forbidden("This token does not reach that project.", "Ask for one that does.")
         return self._backend.store(scope, config)
 
+    def views_of_others(self, store: Store) -> list[Store]:
+        return self._backend.views_of_others(store)
+
     def projects(self) -> list[Project]:
         return [project for project in self._backend.projects() if project.id in self._allowed]
 

@@ -1,5 +1,6 @@
 """A purge reaches what came of the thing purged, here, on other homes and for other users."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,10 +8,10 @@ import pytest
 
 from mnemo import Mnemo
 from mnemo.errors import NotFound
-from mnemo.records import derived_id
+from mnemo.records import Filter, derived_id
 from mnemo.storage.clone import SyncFailed
 from mnemo.storage.queue import QueueFiles
-from tests.helpers import git, write
+from tests.helpers import commit, git, write
 from tests.purge.conftest import held_in, rows_of
 
 RULE = "From now on, never deploy to xylophonix on a Friday."
@@ -177,3 +178,23 @@ def test_an_older_archive_does_not_bring_a_purged_text_back_in_a_report(stored, 
     memory.import_(tmp_path / "before.tar.gz")
     assert "xylophonix" not in stored()
     assert memory.show("s1").report == "We agreed. [purged]"
+
+
+def test_a_remote_that_is_replaced_after_a_purge_is_filled_without_the_text(pair, tmp_path):
+    a, b = pair
+    a.memorize(RULE, name="rule"), a.memorize("Kept"), a.sync(), b.sync()
+    a.forget("rule", purge=True), a.sync(), b.sync()
+    shutil.rmtree(tmp_path / "remote.git"), git(tmp_path, "init", "-q", "--bare", "remote.git")
+    a.sync(), b.memorize("New"), b.sync(), a.sync()
+    assert texts(a) == texts(b) == ["Kept", "New"]
+    assert "xylophonix" not in git(tmp_path / "remote.git", "log", "-p", "main")
+
+
+def test_a_purged_cue_is_not_offered_again(memory, repo):
+    commit(repo, {"door.py": 'def open_door():\n    """Knock three times."""\n    return 3\n'})
+    memory.learn()
+    store = memory.workspace().stores("project")[0]
+    cue = store.memories(Filter(statuses=("inbox",)))[0]
+    memory.forget(cue.id, purge=True)
+    memory.learn()
+    assert cue.text not in [it.text for it in store.memories(Filter())]
