@@ -215,7 +215,7 @@ def test_a_terminal_gets_a_readable_view_with_stored_text_as_text(cli, no_model)
         assert "[bold]Loud[/bold]" in shown
         assert "\x1b[2J" not in shown
     assert "Strengthened: 1" in on_a_terminal(cli, "consolidate")
-    assert "1 strengthened" in on_a_terminal(cli, "status")
+    assert "1 strengthened" in " ".join(on_a_terminal(cli, "status").split())
     assert "Undo with: mnemo restore" in on_a_terminal(cli, "forget", "loud")
     assert "error: " in on_a_terminal(cli, "show", "nothing")
     assert json.loads(on_a_terminal(cli, "status", "--json"))["ok"]
