@@ -73,3 +73,9 @@ def test_an_absent_device_is_an_error_with_a_remedy_that_works(cli, home):
     assert not files_holding(home, FACT)
     cli(*error["hint"].removeprefix("Run: mnemo ").split())
     cli("memorize", FACT)
+
+
+def test_an_agent_is_told_to_pass_on_the_providers_usual_key(memory, tmp_path):
+    memory.config.set("embedding.provider", "voyage")
+    memory.install(["codex"])
+    assert '"VOYAGE_API_KEY"' in (tmp_path / "user/.codex/config.toml").read_text()

@@ -18,6 +18,7 @@ from mnemo.agents.install.entries import (
     server_entry,
 )
 from mnemo.agents.install.settings import JsonSettings, TomlSettings
+from mnemo.embedding.remote import key_variable
 from mnemo.errors import Forbidden, MnemoError, NotFound, UsageError
 from mnemo.hosts import HOSTS, Host, user_folder
 from mnemo.workspace import Workspace
@@ -170,7 +171,7 @@ def _variables(ws: Workspace) -> dict[str, str]:
 
 def _secrets(ws: Workspace) -> list[str]:
     storage = ws.config.storage
-    names = [ws.config.embedding.api_key_env, storage.url_env if storage.backend == "postgres" else ""]
+    names = [key_variable(ws.config.embedding), storage.url_env if storage.backend == "postgres" else ""]
     return [name for name in names if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name)]
 
 
