@@ -1,29 +1,37 @@
 """How many made-up secrets redaction catches, what else it touches, and how fast it is.
 
-python -m benches.secrets [--seed N] [--facts facts.json] [--locomo locomo10.zip] [--peer] [REPOSITORY...]
+python -m benches.secrets [--seed N] [--peer] [--show] [REPOSITORY_OR_FOLDER...]
 """
 
 import argparse
 import base64
+import io
 import json
 import random
+import re
 import string
+import subprocess
 import tempfile
 import time
 import uuid
-import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from mnemo.redact import redact
+from mnemo.redact import MARK, redact
 
+TRANSCRIPTS = "entire/checkpoints/v1"
+DOCUMENT = re.compile(r"(?i)\.(?:mdx?|rst|txt|adoc)$|^(?:README|NEWS|METADATA)$")
+FORMS = Path(__file__).with_name("secret_forms")
+LARGEST = 1 << 20
 ALPHABETS = {
     "a": string.ascii_letters + string.digits,
     "A": string.ascii_uppercase + string.digits,
     "u": string.ascii_letters + string.digits + "-_",
     "b": string.ascii_letters + string.digits + "+/",
     "h": "0123456789abcdef",
+    "l": string.ascii_lowercase + string.digits,
     "d": string.digits,
     "p": string.ascii_letters + string.digits + "!#%*-_",
 }
@@ -122,6 +130,45 @@ def made_up_secrets(chance: random.Random, rounds: int) -> Iterator[tuple[str, s
         yield "Random strings with no name or prefix", f"try {bare} instead", bare
 
 
+def password(chance: random.Random) -> str:
+    """Half are generated, two fifths a word with digits or symbols, and a tenth plain words."""
+    one, two, three, four = chance.sample(WORDS, 4)
+    number, symbol = chance.choice([chance.randint(1, 99), chance.randint(1990, 2030)]), chance.choice("!#@*")
+    generated = [draw(chance, (alphabet, chance.randint(10, 24))) for alphabet in "aappp"]
+    chosen = [
+        f"{one}{number}",
+        f"{one.title()}{number}{symbol}",
+        f"{one.title()}{symbol}{two.title()}{number}",
+        one.title().translate(str.maketrans("aeio", "4310")) + two,
+    ]
+    return chance.choice([*generated, *chosen, chance.choice([one + two, f"{one}-{two}-{three}-{four}"])])
+
+
+def made_up(slot: str, chance: random.Random) -> str:
+    """A value for the slot of a form."""
+    identifier = str(uuid.UUID(int=chance.getrandbits(128), version=4))
+    keys = [("a", 20), ("a", 32), ("a", 48), ("h", 32), ("h", 40), ("h", 64), ("b", 40), ("u", 43), ("l", 30)]
+    return {
+        "key": chance.choice([identifier, *(draw(chance, it) for it in keys)]),
+        "password": password(chance),
+        "base64": base64.b64encode(f"deploy:{password(chance)}".encode()).decode(),
+        "base32": base64.b32encode(chance.randbytes(20)).decode(),
+        "licence": "-".join(draw(chance, ("A", 5)) for _ in range(5)),
+        "hex": draw(chance, ("h", 32)),
+        "sha": draw(chance, ("h", 40)),
+        "uuid": identifier,
+    }[slot]
+
+
+def filled_forms(name: str, chance: random.Random, rounds: int) -> Iterator[tuple[str, str, str]]:
+    """Each form of a file in `secret_forms/`, a text made from it, and the value put in its slot."""
+    for form in (FORMS / f"{name}.txt").read_text().splitlines():
+        slot = re.search(r"‹(\w+)›", form)
+        for _ in range(rounds if slot else 1):
+            value = made_up(slot[1], chance) if slot else ""
+            yield form, (form.replace(slot[0], value) if slot else form).replace("⏎", "\n"), value
+
+
 def look_alikes(chance: random.Random, rounds: int) -> Iterator[str]:
     for _ in range(rounds):
         for value in (
@@ -155,53 +202,111 @@ def flagged_by_peer(texts: list[str]) -> list[bool]:
         return [bool(file.write_text(text)) and any(scan_file(str(file))) for text in texts]
 
 
-def ordinary_texts(options: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
-    yield "Hashes and UUIDs", list(look_alikes(random.Random(options.seed), 100))
-    if options.facts:
-        yield options.facts.name, [it["text"] for it in json.loads(options.facts.read_bytes())["memories"]]
-    if options.locomo:
-        with zipfile.ZipFile(options.locomo) as archive:
-            talks = [json.loads(archive.read(name)) for name in archive.namelist() if name.endswith(".json")]
-        lists = [value for talk in talks for value in talk.values() if isinstance(value, list)]
-        yield (
-            "LoCoMo",
-            [it["text"] for turns in lists for it in turns if isinstance(it, dict) and "text" in it],
-        )
-    for folder in options.repositories:
-        files = (it for it in folder.rglob("*") if it.is_file() and ".git" not in it.parts)
-        contents = (file.read_bytes() for file in files if file.stat().st_size < 1 << 20)
-        yield folder.name, [it.decode(errors="replace") for it in contents if b"\0" not in it]
+def git(repository: Path, *arguments: str, given: bytes = b"") -> bytes:
+    return subprocess.run(
+        ["git", "-C", repository, *arguments], input=given, capture_output=True, check=True
+    ).stdout
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("repositories", nargs="*", type=Path)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--facts", type=Path)
-    parser.add_argument("--locomo", type=Path)
-    parser.add_argument(
-        "--peer", action="store_true", help="also run detect-secrets, which must be installed"
-    )
-    options = parser.parse_args()
+def files_at(repository: Path, revision: str) -> Iterator[tuple[str, str, int]]:
+    """The path, blob and size of each file."""
+    for line in git(repository, "ls-tree", "-rl", revision).decode().splitlines():
+        _, _, blob, size, path = line.split(None, 4)
+        if size.isdigit():
+            yield path, blob, int(size)
 
+
+def contents(repository: Path, blobs: list[str]) -> Iterator[str]:
+    stream = io.BytesIO(git(repository, "cat-file", "--batch", given="\n".join(blobs).encode()))
+    while header := stream.readline():
+        content = stream.read(int(header.split()[2]) + 1)[:-1]
+        if b"\0" not in content:
+            yield content.decode(errors="replace")
+
+
+def turns(repository: Path) -> Iterator[str]:
+    """What users typed and agents answered, from the longest transcript of each conversation."""
+    files = {path: (size, blob) for path, blob, size in files_at(repository, TRANSCRIPTS)}
+    longest: dict[str, tuple[int, str]] = {}
+    for path, file in files.items():
+        if path.endswith("/full.jsonl") and (about := files.get(path.replace("full.jsonl", "metadata.json"))):
+            session = json.loads(git(repository, "cat-file", "blob", about[1])).get("session_id", "")
+            longest[session] = max(longest.get(session, file), file)
+    for _, blob in longest.values():
+        for line in git(repository, "cat-file", "blob", blob).splitlines():
+            with suppress(ValueError, KeyError, TypeError):
+                said = json.loads(line)["message"]["content"]
+                yield from [said] if isinstance(said, str) else [it["text"] for it in said if "text" in it]
+
+
+def ordinary_texts(path: Path) -> Iterator[tuple[str, Iterable[str]]]:
+    """Each sort of text in a git repository, or the documents in a plain folder."""
+    if not (path / "HEAD").exists() and not (path / ".git").exists():
+        files = (it for it in sorted(path.rglob("*")) if it.is_file() and DOCUMENT.search(it.name))
+        yield "docs", (it.read_text(errors="replace") for it in files if it.stat().st_size < LARGEST)
+        return
+    tracked = [(name, blob) for name, blob, size in files_at(path, "HEAD") if size < LARGEST]
+    yield "docs", contents(path, [blob for name, blob in tracked if DOCUMENT.search(name)])
+    yield "commit messages", git(path, "log", "-z", "--format=%B").decode(errors="replace").split("\0")
+    if git(path, "branch", "--list", TRANSCRIPTS):
+        yield "transcripts", turns(path)
+    yield "code", contents(path, [blob for name, blob in tracked if not DOCUMENT.search(name)])
+
+
+def report_secrets(seed: int, *, peer: bool) -> None:
+    chance = random.Random(seed)
+    cases = list(made_up_secrets(chance, 100))
+    for name in ("tuning", "fresh"):
+        for form, text, secret in filled_forms(name, chance, 50):
+            sort = "passwords" if "‹password›" in form else "keys and tokens"
+            cases.append((f"{name}.txt: {sort}", text, secret))
     total, caught, flagged = Counter[str](), Counter[str](), Counter[str]()
-    cases = list(made_up_secrets(random.Random(options.seed), 100))
-    flags = flagged_by_peer([text for _, text, _ in cases]) if options.peer else [False] * len(cases)
+    flags = flagged_by_peer([text for _, text, _ in cases]) if peer else [False] * len(cases)
     for (group, text, secret), flag in zip(cases, flags, strict=True):
         total[group] += 1
         caught[group] += not survives(secret, redact(text)[0])
         flagged[group] += flag
     print("| Made-up secrets | Cases | Removed | Flagged by detect-secrets |\n|---|---|---|---|")
     for group, count in total.items():
-        theirs = f"{flagged[group] / count:.1%}" if options.peer else "not run"
+        theirs = f"{flagged[group] / count:.1%}" if peer else "not run"
         print(f"| {group} | {count:,} | {caught[group] / count:.1%} | {theirs} |")
 
-    print("\n| Ordinary text | Lines | Redactions | CPU seconds |\n|---|---|---|---|")
-    for name, texts in ordinary_texts(options):
-        started = time.process_time()
-        marks = sum(redact(text)[0].count("[REDACTED:") for text in texts)
-        seconds = time.process_time() - started
-        print(f"| {name} | {sum(text.count(chr(10)) or 1 for text in texts):,} | {marks} | {seconds:.2f} |")
+
+def report_changes(name: str, texts: Iterable[str], *, show: bool) -> None:
+    distinct = dict.fromkeys(texts)
+    started = time.process_time()
+    cleaned = [redact(text)[0] for text in distinct]
+    seconds = time.process_time() - started
+    lines = [
+        pair
+        for text, clean in zip(distinct, cleaned, strict=True)
+        for pair in zip(text.split("\n"), clean.split("\n"), strict=True)
+        if pair[0].strip()
+    ]
+    changed = [clean for line, clean in lines if line != clean]
+    print(f"| {name} | {len(lines):,} | {len(changed)} | {seconds:.2f} |")
+    for line in changed if show else ():
+        print("   ", line[max(0, line.find(MARK) - 80) :][:160].strip())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpora", nargs="*", type=Path, help="git repositories, or folders of documents")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--peer", action="store_true", help="also run detect-secrets, which must be installed"
+    )
+    parser.add_argument("--show", action="store_true", help="print each changed line, as redacted")
+    options = parser.parse_args()
+
+    report_secrets(options.seed, peer=options.peer)
+    print("\n| Ordinary text | Lines | Changed | CPU seconds |\n|---|---|---|---|")
+    for name in ("ordinary", "fresh_ordinary"):
+        forms = filled_forms(name, random.Random(options.seed), 1)
+        report_changes(f"{name}.txt", (text for _, text, _ in forms), show=options.show)
+    for path in options.corpora:
+        for sort, texts in ordinary_texts(path):
+            report_changes(f"{'/'.join(path.parts[-2:])}: {sort}", texts, show=options.show)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,19 @@
 import json
 import random
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benches.secrets import draw, look_alikes, made_up_secrets, survives
+from benches.secrets import draw, filled_forms, look_alikes, made_up_secrets, survives
 from mnemo.redact import redact
 from tests.helpers import files_holding
 
 SECRETS = list(made_up_secrets(random.Random(7), 5))
+FORMS = list(filled_forms("tuning", random.Random(7), 10))
+KEY = draw(random.Random(7), ("a", 32))
+HEX = draw(random.Random(7), ("h", 64))
 TOKEN = draw(random.Random(7), "ghp_", ("a", 36))
 
 
@@ -63,6 +67,48 @@ def test_code_and_prose_stay(text):
     assert redact(text) == (text, [])
 
 
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("API_KEY_BACKUP=§", KEY),
+        ("DB_PASSWORD_READONLY=§", "Winter2025"),
+        ("JWT_SECRET_REFRESH=§", HEX),
+        ("DB_PASSWORD='§'", f"(k{KEY[:10]}"),
+        ("define( 'DB_PASSWORD', '§' );", "marblefalcon"),
+        ('{"name": "DB_PASSWORD", "value": "§"}', "Winter2025"),
+        ("curl \\\n  -u a:§ \\\n  localhost", "Winter2025"),
+        ("docker login -u ci -p § registry.example", "marblefalcon"),
+        ("redis-cli -a § ping", "Winter2025"),
+        ("get(url, auth=('admin', '§'))", "marblefalcon"),
+        ("Cookie: theme=dark; sid=§; lang=en", KEY),
+        ("Here is the API key:\n\n```text\n§\n```", HEX),
+        ("| User | Password |\n|---|---|\n| deploy01 | § |", "Winter2025"),
+        ("machine db.example login sam password §", "marblefalcon"),
+        ("Log in as sam with § on staging.", "Winter2025!"),
+    ],
+)
+def test_a_secret_beside_a_telling_word_or_in_a_login_goes_and_nothing_else(form, secret):
+    assert re.sub(r"\[REDACTED:\w+\]", "§", redact(form.replace("§", secret))[0]) == form
+
+
+def test_nearly_all_of_many_forms_lose_their_secret():
+    kept = [text for _, text, secret in FORMS if survives(secret, redact(text)[0])]
+    assert len(kept) < 0.05 * len(FORMS), kept
+
+
+def test_names_regions_versions_and_hashes_beside_a_telling_word_stay():
+    texts = [text for _, text, _ in filled_forms("ordinary", random.Random(7), 10)]
+    assert "We moved the secret to us-east-1" in texts
+    assert [text for text in texts if redact(text) != (text, [])] == []
+
+
+def test_what_is_stored_loses_its_secret_and_keeps_its_words(cli, home, no_model):
+    words = "We moved the secret to us-east-1; see kubectl get secret my-app-db-credentials."
+    cli("memorize", f"{words}\nAPI_KEY_BACKUP={KEY}")
+    assert files_holding(home, KEY) == []
+    assert files_holding(home, words)
+
+
 def test_hashes_and_uuids_stay():
     assert [text for text in look_alikes(random.Random(7), 20) if redact(text)[1]] == []
 
@@ -101,7 +147,11 @@ PIECES = [
 
 
 @given(
-    st.lists(st.sampled_from(PIECES) | st.sampled_from([it[1] for it in SECRETS]) | st.text(max_size=6)),
+    st.lists(
+        st.sampled_from(PIECES)
+        | st.sampled_from([it[1] for it in SECRETS + FORMS[::10]])
+        | st.text(max_size=6)
+    ),
     st.booleans(),
 )
 def test_redacting_twice_changes_nothing_and_lines_keep_their_numbers(pieces, personal):

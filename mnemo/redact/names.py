@@ -1,0 +1,164 @@
+"""Find the names that tell of a secret, in any case style and with the telling word anywhere in them."""
+
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from mnemo.redact.scanning import pattern, places, vocabulary
+from mnemo.redact.values import words_of
+
+
+class Tells(IntEnum):
+    """What a name says of its value."""
+
+    NOTHING = 0
+    LITTLE = 1
+    """`key`, `auth` or `session` alone, which mostly name something else."""
+    KEY = 2
+    """A key or token, which is seldom words."""
+    SECRET = 3
+    """A secret, which may be words, but so is the name of a stored one."""
+    PASSWORD = 4
+
+
+class Name(NamedTuple):
+    start: int
+    end: int
+    text: str
+    tells: Tells
+
+
+_FOREIGN = ("kennwort", "wachtwoord", "contraseña", "senha", "mot de passe", "hasło", "lösenord", "пароль",
+            "密码", "密碼", "口令", "パスワード", "비밀번호")  # fmt: skip
+_FOREIGN_KEYS = ("schlüssel", "clave", "ключ", "токен", "密钥", "令牌", "トークン", "apiキー")
+# Every telling word holds one of these.
+_LITERALS = ("pass", "pw", "psk", "secret", "token", "key", "auth", "cred", "bearer", "cookie", "sess", "salt",
+             "pepper", "seed", "hmac", "jwt", "otp", "licen", "mnemonic", "signature", "sig=", "_pat", " pat ", " pat:",
+             "login", "log in", "sign in", "logged in", "_pin", "pin:", "pin=", "pin is",
+             "account", "wifi", "ss code", "ry code", "up code", "on code", "in code", "ck code")  # fmt: skip
+_PASSWORD = (
+    r"(?:\w*(?:passw(?:or)?d|passwort|passphrase|passcode)s?|pwd|pw|psk|mnemonic"
+    r"|(?:db|pg|user|admin|root|ssh|store|key|require|smtp|ftp|sql|mysql|mail|proxy|bind|wifi|redis)(?:pass|pwd?)"
+    r"|masterauth)$"
+)
+_KEY = (
+    r"(?:\w*token|tokens|\w*(?:api|access|secret|private|priv|auth|app|license|master|preshared)keys?"
+    r"|credentials?|creds?|bearer|authorization|pepper|jwt|hmac|(?:php|j)?sess(?:ion)?id)$"
+)
+_HINTS = vocabulary(
+    "key keys auth cookie session salt seed otp totp license licence signature sig login pass pin secrets account wifi"
+)
+_BEFORE_A_SECRET_KEY = vocabulary(
+    """api access secret private priv auth account app application client signing sign encryption encrypt crypto
+    master license licence service subscription admin shared session deploy hmac aes jwt root server webhook
+    write ingest integration consumer product activation recovery unseal role storage security live developer"""
+)
+_BEFORE_A_PLAIN_KEY = vocabulary(
+    """public pub publishable primary foreign cache sort partition idempotency unique index row object map lookup
+    recv ssh host page next continuation cursor design cancellation lock dedup routing site gpg pgp input output"""
+)
+_BEFORE_A_SWITCH = vocabulary(
+    "max min num total has is use no show hide enable forgot pull tls existing first second single"
+)
+# After the telling word, these make the name one of something about the secret.
+_OPAQUE = vocabulary(
+    "id ids hash hashed sha digest checksum fingerprint address arn cid ref version chars pattern"
+)
+_ABOUT = _OPAQUE | vocabulary(
+    """file files filename path dir name names url uri endpoint type kind length len size count limit ttl expiry
+    expires expiration timeout lifetime age label field prompt hint header prefix suffix format regex policy
+    algorithm alg method mode provider store manager env var enabled required error message usage index scope
+    issuer audience domain host port user username email region bucket table column param cmd command helper class
+    input placeholder stdin epoch"""
+)
+_IDS = vocabulary("sub commit revision uuid public pub pubkey etag nonce session branch checkpoint integrity")
+_QUALIFIERS = vocabulary(
+    """prod production staging stage dev test live local old new backup readonly ro rw admin root primary secondary
+    replica value plain plaintext default previous current key base confirmation db"""
+)
+_DETERMINERS = vocabulary("the a an this that each every no one any if use add fix")
+_REACH = 64
+
+
+def telling_names(text: str, lower: str) -> Iterator[Name]:
+    done = 0
+    for at in sorted(at + _start_of_word(it) for it in _LITERALS if it in lower for at in places(lower, it)):
+        if at < done:
+            continue
+        behind = text[max(0, at - _REACH) : at][::-1]
+        start = at - _length(r"(?a)[\w.-]*", behind)
+        done = at + _length(r"(?ai)(?:log|sign|logged) in\b|\w+(?:[.-]\w+)*", text[at : at + _REACH])
+        if behind[at - start : at - start + 1] == "\\" and text[start] in "nrt":
+            start += 1
+        before = pattern(r"([A-Za-z]+) $").search(text, max(0, start - 14), start)
+        if tells := _tells(text[start:done], before[1] if before else ""):
+            yield Name(start, done, text[start:done], tells)
+    for words, tells in ((_FOREIGN, Tells.PASSWORD), (_FOREIGN_KEYS, Tells.KEY)):
+        for word in words:
+            yield from (Name(at, at + len(word), word, tells) for at in places(lower, word))
+
+
+def _start_of_word(literal: str) -> int:
+    """A literal may begin with the end of the word before, so that it is found less often."""
+    return literal.index(" ") + 1 if literal.startswith(" ") or literal.endswith(" code") else 0
+
+
+def _length(source: str, text: str) -> int:
+    found = pattern(source).match(text)
+    return found.end() if found else 0
+
+
+@lru_cache(maxsize=4096)
+def _tells(name: str, word_before: str) -> Tells:
+    if " " in name:
+        return Tells.LITTLE
+    words = words_of(name)
+    best = Tells.NOTHING
+    is_products = word_before[:1].isupper() and word_before.lower() not in _BEFORE_A_PLAIN_KEY | _DETERMINERS
+    if name == "key" and (is_products or word_before in ("my", "our")):
+        return Tells.KEY
+    word_before = word_before.lower()
+    for at, word in enumerate(words):
+        before = words[at - 1] if at else word_before
+        tells = _word_tells(word, before, joined=at > 0, shouted=name.isupper())
+        after = [it for it in words[at + 1 :] if not it.isdigit()]
+        ends = {*after[:1], *after[-1:]}
+        if (word, *after) == ("secret", "id"):  # Vault's name for a password.
+            tells = Tells.LITTLE
+        elif ends & _OPAQUE:
+            continue
+        elif not _QUALIFIERS.issuperset(after):
+            is_about = word in ("auth", "salt", "cookie", "jwt") or not _ABOUT.isdisjoint(ends - {"user"})
+            tells = min(tells, Tells.LITTLE if is_about else Tells.KEY)
+        best = max(best, tells)
+    return best
+
+
+def _word_tells(word: str, before: str, *, joined: bool, shouted: bool) -> Tells:
+    if pattern(_PASSWORD).match(word) or (word == "pass" and joined):
+        return Tells.KEY if joined and before in _BEFORE_A_SWITCH else Tells.PASSWORD
+    if (joined and before in _BEFORE_A_SWITCH) or (
+        before in _BEFORE_A_PLAIN_KEY and word.startswith(("key", "token"))
+    ):
+        return Tells.NOTHING
+    if word == "code":
+        return (
+            Tells.SECRET
+            if before in ("access", "recovery", "backup", "activation", "unlock", "pin")
+            else Tells.NOTHING
+        )
+    if word.endswith("secret"):
+        return Tells.SECRET
+    if word in ("key", "keys") and before in _BEFORE_A_SECRET_KEY:
+        return Tells.KEY
+    if word == "pat":  # A personal access token, or in a name more often a pattern.
+        return Tells.LITTLE if joined else Tells.KEY
+    if pattern(_KEY).match(word) or (word in ("auth", "salt", "cookie") and joined and shouted):
+        return Tells.KEY
+    return Tells.LITTLE if word in _HINTS else Tells.NOTHING
+
+
+def names_something_else(word: str) -> bool:
+    """Whether a word says that the value after it is an id, a hash, a user or the like."""
+    return word in _ABOUT or word in _IDS
