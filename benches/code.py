@@ -16,7 +16,7 @@ from unittest.mock import patch
 
 from mnemo import Mnemo
 from mnemo.code import ranking
-from mnemo.recall.weights import FLOOR
+from mnemo.recall.hits import FLOOR
 
 UNRELATED = Path(__file__).parent / "data" / "code-unrelated.txt"
 

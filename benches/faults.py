@@ -29,7 +29,7 @@ from mnemo.results import as_data
 
 WAYS = ("cli", "cli", "cli", "mcp", "mcp", "library", "library", "library", "consolidate")
 WRITES_PER_KILL = 2
-_PRELOADED = "cli.app cli.writing cli.changing cli.hosts mcp.stdio cognition.consolidation recall.similar"
+_PRELOADED = "cli.app cli.writing cli.changing cli.hosts mcp.stdio cognition.consolidation recall.corrections"
 _GREETING = {
     "protocolVersion": "2025-06-18",
     "capabilities": {},

@@ -19,14 +19,14 @@ from mnemo import Mnemo
 HALVES = {"tuning": (26, 30, 41, 42, 43), "test": (44, 47, 48, 49, 50)}
 ADVERSARIAL = 5
 ABLATIONS: dict[str, dict[str, object]] = {
-    "words": {"TURN_WORDS": 0},
-    "neighbours' words": {"WINDOW": {0: 1.0}},
-    "the question before": {"ANSWER": 0},
-    "the conversation": {"CONVERSATION": 0},
-    "the speaker": {"SPEAKER": 0},
-    "the period": {"TURN_IN_PERIOD": 0},
-    "dated turns for 'when'": {"DATED": 0},
-    "length and asking": {"SUBSTANCE": 0, "ASKING": 0},
+    "words": {"turns.TURN_WORDS": 0},
+    "neighbours' words": {"turns.WINDOW": {0: 1.0}},
+    "the question before": {"turns.ANSWER": 0},
+    "the conversation": {"turns.CONVERSATION": 0},
+    "the speaker": {"turns.SPEAKER": 0},
+    "the period": {"turns.TURN_IN_PERIOD": 0},
+    "dated turns for 'when'": {"turns.DATED": 0},
+    "length and asking": {"turns.SUBSTANCE": 0, "turns.ASKING": 0},
 }
 
 

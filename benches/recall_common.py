@@ -5,7 +5,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -15,7 +15,6 @@ import numpy as np
 from mnemo import Mnemo
 from mnemo.config.keys import Embedding
 from mnemo.embedding.choose import open_embedder
-from mnemo.recall import weights
 from mnemo.text.terms import terms
 
 Ranking = Callable[[str], list[int]]
@@ -75,8 +74,10 @@ def plain_cosine(texts: Sequence[str]) -> Ranking:
 
 @contextmanager
 def without(names: dict[str, object]) -> Iterator[None]:
-    """Rank with some weights replaced."""
-    with patch.multiple(weights, **names):
+    """Rank with some weights replaced, each named with its module."""
+    with ExitStack() as patches:
+        for name, value in names.items():
+            patches.enter_context(patch(f"mnemo.recall.{name}", value))
         yield
 
 

@@ -25,13 +25,12 @@ TURNS = 5000
 REAL_VECTORS = 20_000
 """A larger crowd has stand-in vectors."""
 ABLATIONS: dict[str, dict[str, object]] = {
-    "everyday prompts": {"BACKGROUND": 0, "ORDINARY": 0.075},
-    "coverage": {"COVERAGE": 0},
-    "agreement": {"AGREEMENT": 0},
-    "identifiers": {"IDENTIFIER": 0},
-    "tasks": {"TASK": 0, "TASK_WORDS": 0},
-    "'we' and 'this'": {"OURS": 0, "AT_HAND": 0},
-    "small talk": {"SMALL_TALK": 1},
+    "sample prompts": {"calibration.BACKGROUND": 0, "calibration.ORDINARY": 0.075},
+    "coverage": {"scoring.COVERAGE": 0},
+    "agreement": {"scoring.AGREEMENT": 0},
+    "identifiers": {"scoring.IDENTIFIER": 0},
+    "tasks": {"memories.TASK": 0, "scoring.TASK_WORDS": 0},
+    "small talk": {"scoring.SMALL_TALK": 1},
 }
 # An identifier amid a prompt that is about something else.
 _AMID = "I was going through the list from our call and somebody brought up {} so tell me what I should know first"

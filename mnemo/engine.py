@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from mnemo.exchange.sync import Synced, SyncStatus
     from mnemo.exchange.tokens import ListedToken, ListedTokens
     from mnemo.health.doctor import Diagnosis
-    from mnemo.recall.remember import Remembered
+    from mnemo.recall.reply import Remembered
     from mnemo.records import Level
     from mnemo.settings import Settings
 
@@ -117,12 +117,9 @@ class Mnemo(Runner):
     @_takes(requests.Remember)
     def remember(self, asked: requests.Remember) -> Remembered:
         """Search notes, memories, conversations and code. This only reads: `memorize` writes."""
-        from mnemo.recall.remember import remember
+        from mnemo.recall.search import remember
 
-        given = {
-            k: v for k, v in vars(asked).items() if k not in ("types", "tags", "branch", "since", "until")
-        }
-        return self.run(remember, where=asked.where, **given)
+        return self.run(remember, asked)
 
     recall = remember
 

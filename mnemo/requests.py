@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY
-from functools import partial
+from dataclasses import KW_ONLY, replace
+from functools import cached_property, partial
 from typing import Annotated, cast, get_args
 
 from mnemo.arguments import Argument, Request, request
 from mnemo.dates import DateLike, parse_date
-from mnemo.errors import UsageError
-from mnemo.records import MEMORY_TYPES, Filter, Level, MemoryType, tags_in
+from mnemo.errors import InvalidInput, UsageError
+from mnemo.records import MAX_TEXT_BYTES, MEMORY_TYPES, Filter, Level, MemoryType, tags_in
 from mnemo.results import Kind
 
 PathLike = str | os.PathLike[str]
+
+READS_ONLY = "`remember` only reads; to store something, use `memorize`."
 
 _LEVELS = ("project", "global", "both")
 _TYPE = partial(Argument, str, choices=MEMORY_TYPES, flags=("--type", "-t"))
@@ -189,6 +191,34 @@ class Remember(Filtered):
     explain: Annotated[bool, Argument(bool, "Show each signal's share of the score.")] = False
     deep: Annotated[bool, Argument(bool, "Reorder conversation turns with a slower model.")] = False
     reinforce: Annotated[bool, Argument(bool, "Count this as a use of the memories found.")] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.cue.encode(errors="replace")) > MAX_TEXT_BYTES:
+            raise InvalidInput("The cue is over the limit of 1 MiB.", "Ask with a sentence or a few words.")
+        if not self.cue.strip() and self.file is None:
+            raise InvalidInput("The cue is empty.", f"Say what to look for, or give --file. {READS_ONLY}")
+        if not self.wanted:
+            raise UsageError(
+                "These filters leave nothing to search.",
+                "--type and --tag apply to memories, --branch and dates also to episodes, and --path to code.",
+            )
+
+    @cached_property
+    def wanted(self) -> frozenset[str]:
+        """The kinds that may be returned. A filter leaves out the kinds that it cannot apply to."""
+        kinds = frozenset(self.kinds or (["code"] if self.paths or self.languages else get_args(Kind)))
+        if self.types or self.tags:
+            kinds -= {"episode", "code"}
+        if self.branch or self.since or self.until:
+            kinds -= {"code"}
+        return kinds
+
+    @cached_property
+    def memory_filter(self) -> Filter:
+        """`where`, narrowed to notes or to long-term memories if only one of the two is wanted."""
+        kinds = {"inbox": "note", "active": "memory"}
+        return replace(self.where, statuses=tuple(s for s in Filter().statuses if kinds[s] in self.wanted))
 
 
 @request

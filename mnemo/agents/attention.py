@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from mnemo import dates
-from mnemo.agents.context import context, entry
+from mnemo.agents.context import ENTRY_BYTES, context, entry
 from mnemo.capture.conversation import spoken
 from mnemo.errors import InvalidInput
+from mnemo.recall.hits import MemoryHit
 from mnemo.records import Filter, Memory, Use
-from mnemo.results import MemoryResult
 from mnemo.storage.backend import Store
 from mnemo.storage.conversations import Marks
 from mnemo.text import frame
@@ -23,7 +23,6 @@ CAP = 9900
 """Bytes of one injection. The hosts cut at 10,000."""
 _LAST_LINE = 900
 """Kept free for the line that counts what was left out."""
-_PROMPT_BUDGET = 3000
 _PROMPT_CHARACTERS = 20_000
 
 # A conversation's marks. A memory's id alone says that it was shown, whether at the start or later.
@@ -72,14 +71,13 @@ class Injector:
 
     def prompt(self, prompt: str, *, hold: bool = False) -> None:
         """Add the memories that clear the floor, or with `hold` keep them for `catch_up`."""
-        results = {result.id: result for result in self._matches(prompt)}
-        memories = self._get(results)
-        self._record_matches(memory for memory in memories if not results[memory.id].via)
+        hits = self._matches(prompt)
+        memories = [hit.memory for hit in hits]
+        self._record_matches(hit.memory for hit in hits if not hit.via)
         if hold:
             self._marks.claim([":".join([_HELD + os.urandom(4).hex(), *(memory.id for memory in memories)])])
         else:
-            later = {id: result.later for id, result in results.items()}
-            self._show(memories, later, {id: result.text for id, result in results.items()})
+            self._show(memories, {hit.id: hit.later for hit in hits}, {hit.id: _excerpt(hit) for hit in hits})
 
     def files(self, paths: Sequence[Path]) -> None:
         """Add the memories anchored to these files. One that stood in the start-up context is added too."""
@@ -98,11 +96,11 @@ class Injector:
         known = set(self._marks.all())
         if not (new := [memory for memory in memories if _POINTED + memory.id not in known]):
             return
-        from mnemo.agents.updates import Updates
+        from mnemo.recall.corrections import later_memories
 
         closest = new[:PER_FILE]
         self._record_matches(closest)
-        later = Updates(self._ws).of(closest)
+        later = later_memories(self._ws, closest)
         # A later memory goes first, so that running out of room never leaves the outdated one alone.
         ordered = {it.id: it for memory in closest for it in (*later[memory.id], memory)}
         later_ids = {id: [memory.id for memory in found] for id, found in later.items()}
@@ -131,25 +129,17 @@ class Injector:
         self._lines += [line for id, line in lines.items() if prefix + id in won]
         return bool(won)
 
-    def _matches(self, prompt: str) -> list[MemoryResult]:
+    def _matches(self, prompt: str) -> list[MemoryHit]:
         """The direct hits and their later memories. What only a ref would bring has not cleared the floor."""
         cue = spoken(prompt[:_PROMPT_CHARACTERS])
         if not cue or not any(map(_holds_any, self._ws.stores())):
             return []
-        from mnemo.recall.remember import remember
+        from mnemo.recall.search import search
+        from mnemo.requests import Remember
 
-        found = remember(
-            self._ws,
-            cue,
-            limit=PER_PROMPT,
-            budget=_PROMPT_BUDGET,
-            kinds=["memory", "note"],
-            reinforce=False,
-            hurried=True,
-        )
-        results = [result for result in found.results if isinstance(result, MemoryResult)]
-        later = {id for result in results for id in result.later}
-        return [result for result in results if not result.via or result.id in later]
+        request = Remember(cue, limit=PER_PROMPT, kinds=["memory", "note"])
+        hits = search(self._ws, request, hurried=True, follow_refs=False)
+        return [hit for hit in hits if isinstance(hit, MemoryHit) and hit.memory.source != "learn"]
 
     def _get(self, ids: Iterable[str]) -> list[Memory]:
         ids = list(ids)
@@ -163,6 +153,11 @@ class Injector:
             by_scope.setdefault(memory.scope, []).append(memory.id)
         for scope, ids in by_scope.items():
             self._ws.store(scope).record_use(Use(dates.now(), tuple(ids), "matched"))
+
+
+def _excerpt(hit: MemoryHit) -> str:
+    """The whole memory if it fits an entry, and otherwise the passage that matched."""
+    return hit.memory.text if size(hit.memory.text) <= ENTRY_BYTES else hit.text
 
 
 def _holds_any(store: Store) -> bool:

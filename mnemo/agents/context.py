@@ -8,11 +8,11 @@ from datetime import datetime
 from itertools import chain, islice
 
 from mnemo import dates
-from mnemo.agents.updates import Updates
 from mnemo.capture import queue
 from mnemo.cognition.inbox import INBOX, by_attention
 from mnemo.cognition.strength import with_uses
 from mnemo.errors import UsageError
+from mnemo.recall.corrections import later_memories
 from mnemo.records import MEMORY_TYPES, Filter, Memory, MemoryType, Ref
 from mnemo.storage.backend import Found, Store
 from mnemo.text import frame
@@ -92,7 +92,8 @@ class _Page:
         self._ws = ws
         self._room = room
         self._limit = limit
-        self._updates = Updates(ws)
+        newest = (m for store in ws.stores() for m in store.memories(Filter(("active",)), limit=NEWEST_FIRST))
+        self._newest = heapq.nlargest(NEWEST_FIRST, newest, key=lambda memory: memory.created_at)
         self._types = list(dict.fromkeys([*ws.config.recall.priority, *MEMORY_TYPES]))
         self._sections: dict[str, list[str]] = {name: [] for name in [*self._types, "inbox"]}
 
@@ -133,13 +134,12 @@ class _Page:
     def _groups(self, memories: Iterable[Memory]) -> Iterator[list[Memory]]:
         rest = iter(memories)
         while batch := list(islice(rest, _PAGE)):
-            later = self._updates.of(batch)
+            later = later_memories(self._ws, batch)
             yield from ([memory, *later[memory.id]] for memory in batch)
 
     def _ranked(self, type: MemoryType, recalled: list[Memory]) -> Iterator[Memory]:
         """May name a memory twice."""
-        newest = islice((m for m in self._updates.newest if m.status == "active"), NEWEST_FIRST)
-        yield from (memory for memory in newest if memory.type == type)
+        yield from (memory for memory in self._newest if memory.type == type)
         used = sorted((memory for memory in recalled if memory.type == type), key=_standing, reverse=True)
         stored = (_strongest(store, type) for store in self._ws.stores())
         yield from heapq.merge(used, *stored, key=_standing, reverse=True)

@@ -19,7 +19,7 @@ from mnemo.capture.usage import record_call
 from mnemo.cognition import episodes, writing
 from mnemo.cognition.drafting import MAX_LABEL_CHARACTERS, draft
 from mnemo.errors import ConfigError
-from mnemo.recall.similar import similar
+from mnemo.recall.corrections import similar
 from mnemo.records import Episode, Filter, Memory, MemoryType, Turn, episode_id
 from mnemo.storage.deletions import PURGED
 from mnemo.storage.queue import QueueFiles

@@ -5,7 +5,7 @@ import typer
 from mnemo.cli.commands import add_command
 from mnemo.cli.screen import Part, Screen, view
 from mnemo.engine import Mnemo
-from mnemo.recall.remember import Remembered
+from mnemo.recall.reply import Remembered
 from mnemo.results import CodeRef, CodeResult, EpisodeResult, MemoryResult, Result
 
 app = typer.Typer()

@@ -16,7 +16,7 @@ from mnemo.selection import top
 from mnemo.storage.code.index import CodeIndex
 from mnemo.storage.code.rows import Symbol
 from mnemo.storage.vectors.layer import VectorLayer
-from mnemo.text.terms import idf
+from mnemo.text.bm25 import idf, length_norm, saturation
 
 MAX_TERMS = 96
 MAX_PHRASES = 400
@@ -60,8 +60,8 @@ class _Words:
         self.file, self.path = np.zeros(files), np.zeros(files)
         self.weights: dict[int, float] = {}
         self.total = 1e-9
-        chunk_norm = 1 - B + B * layout.lengths / layout.lengths.mean()
-        file_norm = 1 - FILE_B + FILE_B * layout.file_lengths / layout.file_lengths.mean()
+        chunk_norm = length_norm(layout.lengths, layout.lengths.mean(), B)
+        file_norm = length_norm(layout.file_lengths, layout.file_lengths.mean(), FILE_B)
         asked = _asked(cue)
         for (term, stress), entries in zip(asked.items(), index.postings.of(asked), strict=True):
             at, entries = layout.live(entries)
@@ -70,11 +70,11 @@ class _Words:
             if not len(at):
                 continue
             count = entries["body"] / chunk_norm[at] + NAME_WEIGHT * entries["name"]
-            self.chunk[at] += weight * count / (count + K1)
+            self.chunk[at] += weight * saturation(count, K1)
             self.held[at] += weight * (count > 0)
             owners = layout.file_of[at]
             count = np.bincount(owners, entries["body"], files) / file_norm
-            self.file += stress * idf(int(np.count_nonzero(count)), files) * count / (count + FILE_K1)
+            self.file += stress * idf(int(np.count_nonzero(count)), files) * saturation(count, FILE_K1)
             count = np.minimum(np.bincount(owners, entries["path"], files) / keywords.OWN, 1)
             self.path += stress * idf(int(np.count_nonzero(count)), files) * count
 

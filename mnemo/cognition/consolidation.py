@@ -91,10 +91,13 @@ def _plan(
 ) -> tuple[Plan, int, dict[str, str]]:
     """The plan, the number of vectors computed, and how far the store will have been dealt with."""
     from mnemo.code import learn
+    from mnemo.recall.corrections import LIKELY, NEAR, WEIGHTS
 
     settings, last = ws.settings(store.scope).consolidation, store.state("consolidation")
     near = neighbours.Neighbourhood(ws, store.index("memories"))
-    linking = derived_id(ws.embedder.model if ws.embedder else "", str(settings.merge_threshold))
+    linking = derived_id(
+        ws.embedder.model if ws.embedder else "", f"{settings.merge_threshold} {WEIGHTS} {LIKELY}"
+    )
     changed, mark = store.changed_since(last.get("mark") if last.get("linking") == linking else None)
     # Every memory is looked at only when the day, the settings or the code have changed since the last time.
     code = "" if ws.remote else f"{ws.checkout.commit} {learn.summary(ws)}"
@@ -110,9 +113,9 @@ def _plan(
     plan.fold(uses)
     plan.merge_duplicates()
     plan.promote()
-    pairs = near.pairs(changed, min(neighbours.FLOOR, settings.merge_threshold))
+    pairs = near.pairs(changed, min(NEAR, settings.merge_threshold))
     plan.merge(pairs)
-    plan.link(pairs)
+    plan.link(pairs, near.unsaved)
     plan.anchor()
     plan.decay()
     if everything:

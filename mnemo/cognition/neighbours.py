@@ -8,8 +8,6 @@ from mnemo.storage.backend import POSITION_BITS, Keys, SearchIndex
 from mnemo.workspace import EMBED_BATCH, Workspace
 
 NEIGHBOURS = 5
-FLOOR = 0.4
-"""Below this cosine, two memories are not looked at together, unless `merge_threshold` is lower."""
 
 # Only closing punctuation ends a sentence. A line break may be a wrap, and "e.g." goes on.
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b\w\.\w\.)\s+|(?<=[。！？])\s*")
@@ -54,6 +52,11 @@ class Neighbourhood:
                     first, second = sorted((owners[key], owners[other]))
                     found[first, second] = max(cosine, found.get((first, second), 0))
         return found
+
+    @property
+    def unsaved(self) -> dict[int, Vectors]:
+        """The vectors that are held aside, by key."""
+        return {} if self._vectors is None else dict(zip(self._pending_rows, self._vectors, strict=True))
 
     def save(self) -> None:
         if self._vectors is not None and self._ws.embedder:

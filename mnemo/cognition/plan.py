@@ -10,7 +10,7 @@ from mnemo.cognition import inbox, strength
 from mnemo.cognition.drafting import with_named_code
 from mnemo.cognition.merge import duplicates, merged
 from mnemo.cognition.neighbours import is_contained
-from mnemo.recall.corrections import likely_conflict
+from mnemo.embedding.protocol import Vectors
 from mnemo.records import Memory, Ref, Use
 from mnemo.storage.backend import Store
 from mnemo.text.passages import PASSAGE_BYTES
@@ -90,11 +90,17 @@ class Plan:
             if (both := self._active((shorter.id, longer.id))) and _may_merge(*both):
                 self._merge(both[1], [both[0]])
 
-    def link(self, pairs: Mapping[tuple[str, str], float]) -> None:
+    def link(self, pairs: Mapping[tuple[str, str], float], unsaved: Mapping[int, Vectors]) -> None:
+        """Record conflicts, and link memories that are close. `unsaved` has vectors that the index lacks."""
+        from mnemo.recall.corrections import conflicting
+
+        ordered = []
         for pair, cosine in sorted(pairs.items(), key=lambda item: -item[1]):
-            if both := self._active(pair):
-                earlier, later = sorted(both, key=lambda memory: memory.created_at)
-                self._link(earlier, later, cosine)
+            if both := sorted(self._active(pair), key=lambda memory: memory.created_at):
+                ordered.append((both[0], both[1], cosine))
+        conflicts = conflicting(self._ws, self._store, ordered, unsaved)
+        for (earlier, later, cosine), conflict in zip(ordered, conflicts, strict=True):
+            self._link(self.after[earlier.id], self.after[later.id], cosine, conflict=conflict)
 
     def anchor(self) -> None:
         """Point refs at where their code is now, and link memories to the code that they name."""
@@ -145,27 +151,27 @@ class Plan:
             Entry(it.id, it.name, other=keeper.id, other_name=keeper.name) for it in others
         )
 
-    def _link(self, earlier: Memory, later: Memory, cosine: float) -> None:
+    def _link(self, earlier: Memory, later: Memory, cosine: float, *, conflict: bool) -> None:
         known = {
             ref.relation
             for a, b in ((earlier, later), (later, earlier))
             for ref in a.refs
             if ref.target == b.id
         }
-        if known & {"similar", "conflicts", "siblings"}:
+        if known & {"conflicts", "siblings"}:
             return
         close = cosine >= self._settings.merge_threshold
-        conflict = likely_conflict(later, earlier, cosine)
         if conflict:
             self._add(later, Ref("memory", earlier.id, "conflicts"))
-        if close and None not in known and max(map(_links, (earlier, later))) < MAX_LINKS:
+        if close and not known & {None, "similar"} and max(map(_links, (earlier, later))) < MAX_LINKS:
             self._add(earlier, Ref("memory", later.id, "similar", round(cosine, 3)))
             if not conflict:
                 self._add(later, Ref("memory", earlier.id, "similar", round(cosine, 3)))
             self.outcome.linked.append(Entry(later.id, later.name, other=earlier.id, other_name=earlier.name))
 
     def _add(self, memory: Memory, ref: Ref) -> None:
-        others = (old for old in memory.refs if (old.target, old.relation) != (ref.target, "associated"))
+        replaced = (ref.target, "associated"), (ref.target, "similar")
+        others = (old for old in memory.refs if (old.target, old.relation) not in replaced)
         self.after[memory.id] = replace(memory, refs=(*others, ref))
 
     def _may_fade(self, memory: Memory) -> bool:

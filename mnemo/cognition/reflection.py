@@ -11,7 +11,7 @@ from mnemo.cognition.naming import resolve
 from mnemo.cognition.strength import with_uses
 from mnemo.cognition.topics import Topic
 from mnemo.cognition.topics import topics as find_topics
-from mnemo.recall.refs import describe
+from mnemo.recall.reply import describe_refs
 from mnemo.records import Episode, Filter, Level, Memory, MemoryType, Source, Status
 from mnemo.requests import ListEpisodes, Reflect, Show
 from mnemo.results import CodeRef, RecordRef
@@ -113,7 +113,7 @@ def show(ws: Workspace, asked: Show) -> Record | Conversation:
     store = ws.store(memory.scope)
     [memory] = with_uses([memory], store.uses())
     shown = replace(
-        record(memory), description=memory.description or summary(memory.text), refs=describe(ws, memory)
+        record(memory), description=memory.description or summary(memory.text), refs=describe_refs(ws, memory)
     )
     if not asked.history:
         return shown
@@ -191,7 +191,7 @@ def _stale(ws: Workspace, stores: Sequence[Store], where: Filter) -> list[Record
     wanted = (m for m in anchored if m.source != "learn" or m.status == "active")
     passing = (memory for memory in wanted if replace(where, statuses=("inbox", "active")).passes(memory))
     found = ((memory, changes(ws, memory)) for memory in passing)
-    return [replace(record(m), refs=describe(ws, m), changes=what) for m, what in found if what]
+    return [replace(record(m), refs=describe_refs(ws, m), changes=what) for m, what in found if what]
 
 
 def _conversation(episode: Episode) -> Conversation:

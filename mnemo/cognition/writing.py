@@ -147,7 +147,7 @@ def _repeated(known: Memory, drafted: Memory) -> Memory:
 
 def _similar(ws: Workspace, store: Store, memory: Memory) -> list[Memory]:
     """Its nearest neighbours, led by whatever once superseded this very text."""
-    from mnemo.recall.similar import similar
+    from mnemo.recall.corrections import similar
 
     index_text(ws, store, memory.text)
     vector = None

@@ -1,1 +1,1 @@
-"""From a cue to a reply. `remember.py` is the pipeline, and `spec/ranking.md` gives its formulas."""
+"""From a cue to a reply. Start at `search.py`; `spec/ranking.md` gives the formulas."""

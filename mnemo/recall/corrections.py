@@ -1,22 +1,48 @@
-"""Whether a later memory corrects an earlier one, as far as their words can tell."""
+"""Whether a newer memory corrects an older one. Recall, injection and `consolidate` all ask here.
 
+`features` describes a pair, `relation` turns that into a likelihood, and `LIKELY` is the one threshold.
+`benches/recall_corrections.py` fits the weights.
+"""
+
+import math
 import re
-from collections.abc import Collection
-from functools import lru_cache
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
-from mnemo.records import Memory
-from mnemo.text.passages import FRAMES
-from mnemo.text.terms import terms, tokens
+import numpy as np
 
-SAME_SUBJECT = 0.38
-"""The closeness from which two memories may be about the same thing."""
-_SHARED_PART = 0.15
-_ONE_WORD_ENOUGH = 0.5
-_RESTATED = 0.6
-_REWORDED = 0.68
-_PATTERN_SHARE = 0.4
+from mnemo.embedding.protocol import Vectors
+from mnemo.recall.calibration import Scale, scale_for, scales_for
+from mnemo.recall.cue import READ_CHARACTERS, search_terms
+from mnemo.recall.scoring import Keywords
+from mnemo.records import Filter, Memory
+from mnemo.storage.backend import POSITION_BITS, IndexSize, SearchIndex, Store
+from mnemo.text.passages import FRAMES, PASSAGE_BYTES
+from mnemo.text.terms import terms
+from mnemo.workspace import Workspace
+
+WEIGHTS = {
+    "bias": -0.8,
+    "closeness": 5.9,
+    "shared words": 8.1,
+    "announces a change": 3.1,
+    "earlier length": -2.6,
+    "same type": 0.9,
+}
+LIKELY = 0.07
+"""The likelihood from which a memory counts as a correction. It is low, since a miss costs more than a look."""
+NEAR = 0.35
+"""Memories that are less close are not compared."""
+SIMILAR = 0.33
+"""The closeness from which `similar` lists a memory."""
+MAX_LATER = 3
+
+_NEIGHBOURS = 5
+_SPARE = 8
 _FRAME_CLOSENESS = 0.25
-_READ_CHARACTERS = 2000
+_SHORTEST = 12
+"""Texts with fewer terms count as having this many."""
 
 # "Is moved" and "when changed" say how something works. "Was moved" and "we changed" say that it is new.
 _HABITUAL = "".join(
@@ -37,149 +63,254 @@ _CHANGE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _INSTEAD = re.compile(r"\b(?:instead of|rather than|in place of)(?: the| an?)? (\w+)|, not (\w+)")
-# Two memories that name different members of one of these are about different things.
-_COUNTERPARTS = [
-    frozenset(terms(names))
-    for names in (
-        "staging production prod development dev local sandbox",
-        "frontend backend",
-        "ios android",
-        "linux windows macos",
-    )
-]
-_ARTICLES = ("", "a", "an", "the")
 _CHANGE_TERMS = frozenset(terms("now longer switch move migrate change replace drop remove stop"))
-_NUMBER = re.compile(r"v?\d|(?:one|two|three|four|five|six|seven|eight|nine|ten|twelv|twenti|thirti)$")
+_ANY = Filter()
 
 
-def may_conflict(later_text: str, cosine: float) -> bool:
-    """A quick test that every likely conflict passes."""
-    if cosine >= _RESTATED or cosine < SAME_SUBJECT:
-        return cosine >= _RESTATED
-    return any(pattern.search(later_text, 0, _READ_CHARACTERS) for pattern in (_CHANGE, _INSTEAD))
+@dataclass(frozen=True, slots=True)
+class Neighbour:
+    """A newer memory near an older one."""
+
+    memory: Memory
+    likelihood: float
+    """That it makes the older one false."""
+    corrects: bool
+    """The likelihood reaches the threshold, or the pair is on record as a conflict."""
 
 
-def announces_change(later: Memory, earlier: Memory) -> bool:
-    """Whether `later` says in so many words that something in `earlier` has changed."""
-    displaced = terms(" ".join(map("".join, _INSTEAD.findall(later.text, 0, _READ_CHARACTERS))))
-    if not _CHANGE.search(later.text, 0, _READ_CHARACTERS) and _words(earlier).isdisjoint(displaced):
-        return False
-    return bool(_words(later) & _words(earlier)) and not are_siblings(later, earlier)
+def relation(earlier: Memory, later: Memory, closeness: float) -> float:
+    """The likelihood that `later` makes `earlier` false. `closeness` is what `closeness_of` gives."""
+    if not is_comparable(earlier, later, closeness):
+        return 0.0
+    logit = sum(WEIGHTS[name] * value for name, value in features(earlier, later, closeness).items())
+    return 1 / (1 + math.exp(-logit))
 
 
-def likely_conflict(later: Memory, earlier: Memory, cosine: float) -> bool:
-    """Whether only one of the two is likely to stand. Siblings, such as staging and production, both do."""
-    if not may_conflict(later.text, cosine) or are_siblings(later, earlier):
-        return False
-    if announces_change(later, earlier):
-        shared = len(_words(later) & _words(earlier))
-        is_much = shared >= _SHARED_PART * min(len(_words(later)), len(_words(earlier)))
-        return is_much and (shared > 1 or cosine >= _ONE_WORD_ENOUGH)
-    if _restates(later, earlier):
-        return True
-    return cosine >= _REWORDED and (_negates(later, earlier) or _rewords_figure(later, earlier))
-
-
-def answers_anew(later: Memory, earlier: Memory, cosine: float) -> bool:
-    """Whether the two open alike and end differently: "The CDN is ...". Both may be true all the same."""
-    if cosine < _RESTATED:
-        return False
-    new, old = _terms(later), _terms(earlier)
-    opening = next((at for at, (a, b) in enumerate(zip(new, old, strict=False)) if a != b), 0)
-    return 2 * opening >= max(len(new), len(old), 4) and not are_siblings(later, earlier)
-
-
-def leads(later: Memory, earlier: Memory, asked: Collection[str]) -> bool:
-    """Of two on one subject, whether `later` should be read first by someone who asked with these terms.
-
-    Not if the cue has a word of the earlier one in whose place the later one has another.
-    """
-    only_earlier = set(_terms(earlier)).difference(_terms(later)).intersection(asked)
-    if not only_earlier:
-        return True
-    if announces_change(later, earlier):
-        return not (_share_a_pattern(later, earlier) and _swaps(later, earlier, only_earlier))
-    is_reworded = _rewords_figure(later, earlier) and only_earlier <= _words(earlier)
-    return is_reworded and not _swaps(later, earlier, only_earlier)
-
-
-def are_siblings(one: Memory, other: Memory) -> bool:
-    """Whether a person said that both stand, or they name counterparts."""
-    for memory, target in ((one, other), (other, one)):
-        if any(ref.relation == "siblings" and ref.target == target.id for ref in memory.refs):
-            return True
-    first, second = _words(one), _words(other)
-    return any(first & group and second & group and not first & second & group for group in _COUNTERPARTS)
-
-
-def unframed(closeness: float, one: Memory, other: Memory) -> float:
-    """The closeness of two memories' vectors, without what the same frame before both adds to it."""
-    if one.type == other.type and one.type in FRAMES:
-        return (closeness - _FRAME_CLOSENESS) / (1 - _FRAME_CLOSENESS)
-    return closeness
-
-
-def shared_words(one: str, other: str) -> float:
-    """Stands in for closeness where there are no vectors: the cosine of their sets of terms, bent to fit."""
-    first, second = set(terms(one[:_READ_CHARACTERS])), set(terms(other[:_READ_CHARACTERS]))
-    return float((len(first & second) / (len(first) * len(second) or 1) ** 0.5) ** 0.65)
-
-
-def are_parallel(later: Memory, earlier: Memory) -> bool:
-    """Whether the two follow one pattern, with another word in some place: "mail queue", "report queue"."""
-    return _share_a_pattern(later, earlier) and _swaps(later, earlier, _words(earlier) - _words(later))
-
-
-def _share_a_pattern(later: Memory, earlier: Memory) -> bool:
-    new, old = _words(later) - _CHANGE_TERMS, _words(earlier)
-    return len(new & old) >= _PATTERN_SHARE * max(len(new), len(old))
-
-
-def _swaps(later: Memory, earlier: Memory, words: Collection[str]) -> bool:
-    """Whether a word that only `later` has stands beside the same neighbour as one of these does."""
-
-    def places(memory: Memory, wanted: Collection[str]) -> set[tuple[int, str]]:
-        said = ["", *tokens(memory.text[:_READ_CHARACTERS].lower()), ""]
-        own = (at for at, word in enumerate(said) if any(term in wanted for term in terms(word)))
-        return {(side, said[at + side]) for at in own for side in (-1, 1) if said[at + side] not in _ARTICLES}
-
-    return bool(places(earlier, words) & places(later, _words(later) - _words(earlier) - _CHANGE_TERMS))
-
-
-def _restates(later: Memory, earlier: Memory) -> bool:
-    """Whether the two are the same statement but for one figure."""
-    new, old = _terms(later), _terms(earlier)
-    differing = [(a, b) for a, b in zip(new, old, strict=False) if a != b]
-    return len(new) == len(old) and len(differing) == 1 and all(map(_NUMBER.match, differing[0]))
-
-
-def _negates(later: Memory, earlier: Memory) -> bool:
-    differing = _words(later) ^ _words(earlier)
-    return bool(differing & {"never", "not", "don't", "no"}) and len(differing) <= 2
-
-
-def _rewords_figure(later: Memory, earlier: Memory) -> bool:
-    """Other figures in other words. Siblings have other figures too, but are written to one pattern."""
-    new, old = ({term for term in _terms(memory) if _NUMBER.match(term)} for memory in (later, earlier))
-    if not new or not old or new & old:
-        return False
-    first, second = (
-        [term for term in _terms(memory) if term not in new | old] for memory in (later, earlier)
+def is_comparable(earlier: Memory, later: Memory, closeness: float) -> bool:
+    """Siblings never are: two of which a person has said that both stand, or that follow one pattern."""
+    pair = (earlier, later), (later, earlier)
+    return (
+        closeness >= NEAR
+        and later.created_at > earlier.created_at
+        and "learn" not in (earlier.source, later.source)
+        and not any(ref.relation == "siblings" and ref.target == b.id for a, b in pair for ref in a.refs)
+        and not _are_parallel(_statement(earlier), _statement(later))
     )
-    in_place = max(sum(map(str.__eq__, first[::step], second[::step])) for step in (1, -1))
-    one_adds = set(first) <= set(second) or set(second) <= set(first)
-    return (one_adds and first != second) or 2 * in_place < min(len(first), len(second))
 
 
-def _terms(memory: Memory) -> tuple[str, ...]:
-    return _read(memory.text[:_READ_CHARACTERS])[0]
+def features(earlier: Memory, later: Memory, closeness: float) -> dict[str, float]:
+    """They depend on the pair alone, so the answer is the same whoever asks, and whatever else is stored."""
+    old, new = set(_terms(earlier.text)), set(_terms(later.text))
+    size = math.sqrt(len(old) * len(new) or 1)
+    return {
+        "bias": 1,
+        "closeness": closeness,
+        # One shared word is usually chance.
+        "shared words": max(0, len(old & new) - 1) / size,
+        # It counts as far as the change is one of the same subject.
+        "announces a change": announces_change(earlier, later) * len(old & new) / size,
+        "earlier length": math.log(max(len(old), _SHORTEST)),
+        "same type": earlier.type == later.type,
+    }
 
 
-def _words(memory: Memory) -> frozenset[str]:
-    return _read(memory.text[:_READ_CHARACTERS])[1]
+def announces_change(earlier: Memory, later: Memory) -> bool:
+    """Whether `later` says in so many words that something has changed, and has a word of `earlier`."""
+    said = later.text[:PASSAGE_BYTES]
+    named = said if _CHANGE.search(said) else " ".join(map("".join, _INSTEAD.findall(said)))
+    return bool(named) and not set(terms(named)).isdisjoint(_terms(earlier.text))
 
 
-@lru_cache(maxsize=64)
-def _read(text: str) -> tuple[tuple[str, ...], frozenset[str]]:
-    found = tuple(terms(text))
-    return found, frozenset(term for term in found if not _NUMBER.match(term))
+def restates(earlier: Memory, later: Memory) -> bool:
+    """Whether the two say the same but for one word or figure."""
+    old, new = set(_statement(earlier)), set(_statement(later))
+    return len(old & new) > 1 and len(old - new) <= 1 and len(new - old) <= 1
+
+
+def closeness_of(one: Memory, other: Memory, cosine: float | None) -> float:
+    """From a cosine on the default model's scale, or from their words where either has no vector."""
+    if cosine is None:
+        return _closeness_by_words(one.text, other.text)
+    if one.type == other.type and one.type in FRAMES:  # The same frame before both adds to their cosine.
+        return (cosine - _FRAME_CLOSENESS) / (1 - _FRAME_CLOSENESS)
+    return cosine
+
+
+def later_memories(ws: Workspace, memories: Sequence[Memory]) -> dict[str, list[Memory]]:
+    """By id, the corrections that each memory must not be shown without."""
+    newer = newer_neighbours(ws, memories)
+    return {id: [it.memory for it in own if it.corrects] for id, own in newer.items()}
+
+
+def newer_neighbours(
+    ws: Workspace, memories: Sequence[Memory], where: Filter = _ANY
+) -> dict[str, list[Neighbour]]:
+    """By id, a few newer memories near each one in its own store, the likeliest corrections first."""
+    found: dict[str, list[Neighbour]] = {}
+    for scope in dict.fromkeys(memory.scope for memory in memories):
+        store, own = ws.store(scope), [memory for memory in memories if memory.scope == scope]
+        recorded = store.referring_to("conflicts", [memory.id for memory in own])
+        for memory, near in zip(own, nearest_newer(ws, store, own), strict=True):
+            judged = {other.id: (other, relation(memory, other, closeness)) for other, closeness in near}
+            listed = {other.id: other for other in recorded if _is_recorded(memory, other)}
+            newer = (
+                Neighbour(other, likelihood, likelihood >= LIKELY or id in listed)
+                for id, (other, likelihood) in (
+                    {id: (it, LIKELY) for id, it in listed.items()} | judged
+                ).items()
+                if (likelihood or id in listed) and where.passes(other)
+            )
+            found[memory.id] = sorted(newer, key=lambda it: (not it.corrects, -it.likelihood))[:MAX_LATER]
+    return found
+
+
+def nearest_newer(
+    ws: Workspace, store: Store, memories: Sequence[Memory]
+) -> list[list[tuple[Memory, float]]]:
+    """For each memory, those of its nearest others that are newer, with their closeness."""
+    index = store.index("memories")
+    scaled = _scaled_vectors(ws, index, memories, {})
+    size = index.size()
+    near = [
+        _near(
+            index,
+            size,
+            memory.text,
+            scaled.get(memory.id),
+            _reach(memory),
+            NEAR,
+        )
+        for memory in memories
+    ]
+    passages = {
+        it.key: it for it in index.passages(np.array(sorted({k for own in near for k in own}), np.int64))
+    }
+    cosines: list[dict[str, float | None]] = [{} for _ in memories]
+    for memory, own, by_owner in zip(memories, near, cosines, strict=True):
+        for key, cosine in own.items():
+            if key in passages and passages[key].time > memory.created_at:
+                by_owner.setdefault(passages[key].owner, cosine)
+    known = {memory.id: memory for memory in memories}
+    known |= {memory.id: memory for memory in store.get({id for own in cosines for id in own} - known.keys())}
+    return [
+        [(known[id], closeness_of(memory, known[id], cosine)) for id, cosine in own.items() if id in known]
+        for memory, own in zip(memories, cosines, strict=True)
+    ]
+
+
+def conflicting(
+    ws: Workspace, store: Store, pairs: Sequence[tuple[Memory, Memory, float]], unsaved: Mapping[int, Vectors]
+) -> list[bool]:
+    """For each earlier memory, later one and the cosine of their vectors, whether it is a correction.
+
+    `unsaved` has, by key, the vectors that are not in the index yet.
+    """
+    earlier = list({memory.id: memory for memory, _, _ in pairs}.values())
+    scaled = _scaled_vectors(ws, store.index("memories"), earlier, unsaved) if pairs else {}
+
+    def likelihood(old: Memory, new: Memory, cosine: float) -> float:
+        fitted = float(scaled[old.id][1].closeness(np.array(cosine))) if old.id in scaled else None
+        return relation(old, new, closeness_of(old, new, fitted))
+
+    return [likelihood(*pair) >= LIKELY for pair in pairs]
+
+
+def similar(
+    ws: Workspace,
+    store: Store,
+    text: str,
+    vector: "Vectors | None",
+    *,
+    exclude: Collection[str] = (),
+    limit: int = 3,
+) -> list[tuple[Memory, float]]:
+    """The notes and active memories nearest to a new text, so that its writer can say what it replaces."""
+    index = store.index("memories")
+    size = index.size()
+    if not size.passages or limit < 1:
+        return []
+    reach = limit + _SPARE + (len(index.keys_of(list(exclude))) if exclude else 0)
+    scaled = None if vector is None else (vector, scale_for(ws, text, vector))
+    near = _near(index, size, text, scaled, reach, SIMILAR)
+    closeness: dict[str, float] = {}
+    for passage in index.passages(np.array(list(near), np.int64)):
+        own = min(1.0, near[passage.key] or _closeness_by_words(text, passage.text))
+        if own >= SIMILAR and passage.owner not in exclude:
+            closeness[passage.owner] = max(closeness.get(passage.owner, 0), own)
+    nearest = store.get(sorted(closeness, key=lambda id: -closeness[id]))
+    kept = (memory for memory in nearest if memory.status != "archived" and memory.source != "learn")
+    return [(memory, closeness[memory.id]) for memory in kept][:limit]
+
+
+def _reach(memory: Memory) -> int:
+    """A memory's own passages are among those nearest to it."""
+    return _NEIGHBOURS + 1 + len(memory.text) // PASSAGE_BYTES + len(memory.triggers)
+
+
+def _near(
+    index: SearchIndex,
+    size: IndexSize,
+    text: str,
+    scaled: "tuple[Vectors, Scale] | None",
+    count: int,
+    least: float,
+) -> dict[int, float | None]:
+    """The keys of the nearest passages with their scaled cosines, and None where only words can tell."""
+    near: dict[int, float | None] = {}
+    if scaled:
+        keys, cosines = index.nearest(scaled[0], count)
+        pairs = zip(keys.tolist(), scaled[1].closeness(cosines).tolist(), strict=True)
+        near = {key: cosine for key, cosine in pairs if cosine >= least}
+    if not scaled or size.pending:
+        keys = Keywords(index, size, search_terms(text[:READ_CHARACTERS])).best(count, None)
+        near |= dict.fromkeys((keys[~index.vectors(keys).any(axis=1)] if scaled else keys).tolist())
+    return near
+
+
+def _scaled_vectors(
+    ws: Workspace, index: SearchIndex, memories: Sequence[Memory], unsaved: Mapping[int, Vectors]
+) -> dict[str, tuple[Vectors, Scale]]:
+    """By id, the vector of each one's first passage, where it has one, and how to read its cosines."""
+    if not ws.embedder:
+        return {}
+    index.use_model(ws.embedder.model)
+    keys = index.keys_of([memory.id for memory in memories])
+    passages = index.passages(keys[keys % (1 << POSITION_BITS) == 0])
+    stored = index.vectors(np.array([passage.key for passage in passages], np.int64))
+    rows = ((it, unsaved.get(it.key, vector)) for it, vector in zip(passages, stored, strict=True))
+    if not (embedded := [(passage, vector) for passage, vector in rows if vector.any()]):
+        return {}
+    scales = scales_for(ws, [it.text for it, _ in embedded], np.array([vector for _, vector in embedded]))
+    return {it.owner: (vector, scale) for (it, vector), scale in zip(embedded, scales, strict=True)}
+
+
+def _is_recorded(earlier: Memory, later: Memory) -> bool:
+    """Sync marks both sides of a conflict, and they may be of one age."""
+    is_marked = any(ref.relation == "conflicts" and ref.target == earlier.id for ref in later.refs)
+    return is_marked and (later.created_at, later.id) > (earlier.created_at, earlier.id)
+
+
+def _are_parallel(old: Sequence[str], new: Sequence[str]) -> bool:
+    """Whether two texts follow one pattern and differ in several places, as in both a subject and its value.
+
+    "The mail queue has 4 workers" and "The report queue has 2 workers" are both true.
+    """
+    if abs(len(old) - len(new)) > 1 or min(len(set(old) - set(new)), len(set(new) - set(old))) < 2:
+        return False
+    return 3 * max(sum(map(str.__eq__, old[::step], new[::step])) for step in (1, -1)) >= len(old)
+
+
+def _statement(memory: Memory) -> list[str]:
+    """Its terms but for words of change. A run of figures, such as a time of day, is one."""
+    runs = groupby((term for term in _terms(memory.text) if term not in _CHANGE_TERMS), key=str.isdigit)
+    return [term for is_figure, run in runs for term in ([" ".join(run)] if is_figure else run)]
+
+
+def _closeness_by_words(one: str, other: str) -> float:
+    """The cosine of their sets of terms, bent to fit the scale of vectors."""
+    first, second = set(_terms(one)), set(_terms(other))
+    return float((len(first & second) / math.sqrt(len(first) * len(second) or 1)) ** 0.65)
+
+
+def _terms(text: str) -> list[str]:
+    return terms(text[:PASSAGE_BYTES])

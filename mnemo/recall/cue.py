@@ -5,10 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
+from mnemo import dates
 from mnemo.embedding.protocol import Vectors
-from mnemo.recall import weights
-from mnemo.recall.period import Period
-from mnemo.recall.scale import Scale, scale_for
+from mnemo.recall.calibration import Scale, scale_for
+from mnemo.recall.period import Period, period_of
 from mnemo.text.english import FILLERS, INTERJECTIONS, SHORT_FORMS
 from mnemo.text.terms import is_unspaced, terms, token_terms, tokens
 from mnemo.workspace import Workspace
@@ -18,10 +18,6 @@ MAX_TERMS = 64
 
 _QUESTION = re.compile(r"[?？]|^\W*(?:wh[aeioy]|how\b)", re.IGNORECASE)
 _WHEN = re.compile(r"\b(?:when|how long|what (?:date|day|month|year)|which (?:month|year))\b", re.IGNORECASE)
-_OURS = re.compile(r"\b(?:[Ww]e|[Oo]ur|us)\b")
-_AT_HAND = re.compile(
-    r"\b(?:this|these) (?!project|repo|code ?base|app|team|service|week|month|year|morning)", re.IGNORECASE
-)
 _ROLES = {
     "assistant": re.compile(r"\b(?:did you|you (?:said|told|gave|wrote|\w+ed))\b", re.IGNORECASE),
     "user": re.compile(r"\b(?:(?:did|have|had|was) i|i (?:said|told|asked|mentioned)|my)\b", re.IGNORECASE),
@@ -72,19 +68,15 @@ class Cue:
         """Whose words it asks for, in a chat between "user" and "assistant"."""
         return next((role for role, pattern in _ROLES.items() if pattern.search(self.text)), None)
 
-    @cached_property
-    def leaning(self) -> float:
-        """How much likelier its wording makes it that something stored is wanted."""
-        return weights.OURS * bool(_OURS.search(self.text)) - weights.AT_HAND * bool(
-            _AT_HAND.search(self.text)
-        )
+
+def read_cue(ws: Workspace, text: str) -> Cue:
+    # A remote model is sent the cue, and bytes that were not UTF-8 stop any tokenizer.
+    text = ws.redact(text.strip()[: 4 * READ_CHARACTERS].encode(errors="replace").decode())[:READ_CHARACTERS]
+    return _analysed(ws, text, period_of(text, dates.now(), ws.env.get("TZ")))
 
 
-def read_cue(ws: Workspace, text: str, period: Period | None = None) -> Cue:
-    text = text[:READ_CHARACTERS]
-    if period and period.is_event:
-        text = text.replace(period.phrase, "") if terms(text.replace(period.phrase, "")) else text
-    vector = ws.embed_cue(text)
+def _analysed(ws: Workspace, text: str, period: Period | None) -> Cue:
+    vector = ws.embed_cue(text) if text else None
     scale = None if vector is None else scale_for(ws, text, vector)
     said = search_terms(text)
     spelled = [_SPELLED_OUT[term] for term in said if term in _SPELLED_OUT and _SPELLED_OUT[term] not in said]
@@ -97,7 +89,7 @@ def without_names(ws: Workspace, cue: Cue, names: Collection[str]) -> Cue:
     text = re.sub(
         r"\w+(?:['’]s)? ?", lambda word: "" if set(terms(word[0])) & set(names) else word[0], cue.text
     )
-    return read_cue(ws, text, cue.period) if terms(text) else cue
+    return _analysed(ws, text, cue.period) if terms(text) else cue
 
 
 def names_no_subject(text: str) -> bool:

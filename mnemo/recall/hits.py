@@ -1,93 +1,112 @@
-"""What the steps of the pipeline hand to each other."""
+"""What a search finds, and how well each find matches the cue.
 
-from dataclasses import dataclass, field
+A hit's score says only that. Its rank is its position in a list, which `order.py` decides.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TypeAlias, TypeVar
 
-from mnemo.recall import weights
-from mnemo.recall.scale import as_score
-from mnemo.records import Filter, Memory
+from mnemo.embedding.protocol import Vectors
+from mnemo.records import Memory
 from mnemo.results import CodeResult, Kind
-from mnemo.storage.backend import Found, Keys, Store
+from mnemo.storage.backend import Found, Store
 
-if TYPE_CHECKING:
-    from mnemo.embedding.protocol import Vectors
-
-
-@dataclass(frozen=True, slots=True)
-class Search:
-    """What is asked of one collection."""
-
-    count: int
-    floor: float
-    where: Filter
-    within: "Keys | None" = None
-    """The keys that pass `where`; None for all of them."""
-    trims: bool = False
-    """Whether the floor rises with the best hit: beside a clear answer, a faint match is noise."""
-
-    def floor_below(self, best: float, benefit: float = 0.0) -> float:
-        """`benefit` is what every hit gained by the doubt. All but the best have to earn half of it back."""
-        if not self.trims:
-            return self.floor
-        return max(self.floor, min(best, self.floor + benefit / 2), weights.RELATIVE_FLOOR * as_score(best))
+FLOOR = 0.35
+"""By default, a hit that scores less is not returned."""
+_KNEE = 0.7
 
 
-@dataclass(slots=True, eq=False)
-class Hit:
-    """A result in the making. One of `memory`, `code` and a turn's `passage` says what it is."""
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class _Hit:
+    signals: Mapping[str, float]
+    """What each signal adds to the evidence, in units of the default model's cosine."""
+    via: str | None = None
+    """The id of the hit that brought this one along."""
 
-    signals: dict[str, float]
-    """What each signal adds to the evidence."""
-    store: Store | None = None
-    passage: Found | None = None
-    memory: Memory | None = None
-    code: CodeResult | None = None
+    @property
+    def evidence(self) -> float:
+        return sum(self.signals.values())
+
+    @property
+    def score(self) -> float:
+        return as_score(self.evidence)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class MemoryHit(_Hit):
+    """A memory or a note."""
+
+    memory: Memory
+    text: str
+    """The passage that matches best."""
     vector: "Vectors | None" = None
-    is_answer: bool = False
-    """It reached the default floor, whichever floor was asked for."""
-    via: "Hit | None" = None
-    later: "list[Hit]" = field(default_factory=list)
-    evidence: float = field(init=False)
-    """The sum of the signals. Change them with `add` and `move_to`."""
-
-    def __post_init__(self) -> None:
-        self.evidence = sum(self.signals.values())
-
-    def add(self, signal: str, amount: float) -> None:
-        self.signals[signal] = self.signals.get(signal, 0.0) + amount
-        self.evidence += amount
-
-    def move_to(self, evidence: float, reason: str) -> None:
-        self.add(reason, evidence - self.evidence)
-        self.evidence = evidence
+    """That passage's."""
+    relevance: float
+    """The evidence before ties were broken. Floors apply to this."""
+    later: tuple[str, ...] = ()
+    """The ids of the newer memories that probably replace it."""
 
     @property
     def id(self) -> str:
-        if record := self.memory or self.code:
-            return record.id
-        assert self.passage
-        return f"{self.passage.owner}:{self.passage.turn}"
+        return self.memory.id
 
     @property
     def kind(self) -> Kind:
-        if self.memory:
-            return "note" if self.memory.status == "inbox" else "memory"
-        return "code" if self.code else "episode"
+        return "note" if self.memory.status == "inbox" else "memory"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class TurnHit(_Hit):
+    store: Store
+    passage: Found
+
+    @property
+    def id(self) -> str:
+        return f"{self.passage.owner}:{self.passage.turn}"
 
     @property
     def text(self) -> str:
-        """The part that matched."""
-        source = self.passage or self.memory or self.code
-        assert source
-        return source.text
+        return self.passage.text
 
 
-def signals_at(signals: "dict[str, Vectors]", places: Keys) -> list[dict[str, float]]:
-    """One dictionary for each of these places in the signals' arrays."""
-    columns = [values[places].tolist() for values in signals.values()]
-    return [dict(zip(signals, row, strict=True)) for row in zip(*columns, strict=True)]
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class CodeHit(_Hit):
+    code: CodeResult
+
+    @property
+    def id(self) -> str:
+        return self.code.id
+
+    @property
+    def text(self) -> str:
+        return self.code.text
 
 
-def ranked(hits: list[Hit]) -> list[Hit]:
+Hit: TypeAlias = MemoryHit | TurnHit | CodeHit
+SomeHit = TypeVar("SomeHit", bound=_Hit)
+
+
+def best_first(hits: Iterable[SomeHit]) -> list[SomeHit]:
     return sorted(hits, key=attrgetter("evidence"), reverse=True)
+
+
+def later_of(hit: Hit) -> tuple[str, ...]:
+    return hit.later if isinstance(hit, MemoryHit) else ()
+
+
+def as_score(evidence: float) -> float:
+    """Evidence as a score in 0..1: unchanged up to the knee, and then ever closer to 1."""
+    if evidence > _KNEE:
+        over = evidence - _KNEE
+        evidence = _KNEE + (1 - _KNEE) * over / (over + 1 - _KNEE)
+    return round(max(0.0, evidence), 4)
+
+
+def as_evidence(score: float) -> float:
+    """The least evidence that has this score."""
+    if score <= _KNEE:
+        return score if score > 0 else -math.inf
+    return _KNEE + (1 - _KNEE) * (score - _KNEE) / (1 - score) if score < 1 else math.inf

@@ -1,20 +1,49 @@
 """Rank one store's memories and notes against a cue."""
 
-from dataclasses import dataclass
-from functools import reduce
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, reduce
 
 import numpy as np
 
 from mnemo import dates
-from mnemo.config.keys import Recall
 from mnemo.embedding.protocol import Vectors
-from mnemo.recall import weights
-from mnemo.recall.candidates import candidates, identifiers_of, meaning_of, period_gain, words_of
 from mnemo.recall.cue import Cue
-from mnemo.recall.hits import Hit, Search, signals_at
-from mnemo.recall.keywords import Keywords
-from mnemo.recall.shelf import Shelf
+from mnemo.recall.hits import MemoryHit, as_evidence, best_first
+from mnemo.recall.limits import (
+    count_of,
+    evidence_needed,
+)
+from mnemo.recall.scoring import (
+    Corpus,
+    Keywords,
+    candidates,
+    identifiers_of,
+    meaning_of,
+    period_gain,
+    signals_at,
+    words_of,
+)
+from mnemo.records import Memory
+from mnemo.requests import Remember
 from mnemo.storage.backend import POSITION_BITS, Keys
+from mnemo.text.passages import PASSAGE_BYTES
+from mnemo.workspace import Workspace
+
+TASK = 0.05
+"""A task rather than a question: feedback gains this much, and all other memories need this much more."""
+ABOUT_THE_FILE = 0.9
+"""The score of a memory about the file that is asked for, when there is no cue to compare it with."""
+
+# Near-ties, which never lift anything over the floor
+PROJECT = 0.02
+STRENGTH = 0.01
+PRIORITY = 0.002
+"""For each place in `recall.priority`."""
+TENTATIVE = 0.03
+"""Taken off what was captured or learned and that nobody has approved."""
+HALF_LIFE_DAYS = 90
+"""Of the recency that `recall.temporal_weight` multiplies."""
 
 _SPARE = 2
 """Records read beyond those asked for, since what they hold can still reorder them."""
@@ -22,100 +51,128 @@ _CANDIDATES = 8
 _WIDEST = 4096
 
 
-@dataclass(frozen=True, slots=True)
-class Pool:
-    """Every passage that was weighed: where later memories on the same subjects are looked for."""
+class MemoryRanking:
+    def __init__(self, ws: Workspace, corpus: Corpus, cue: Cue, request: Remember) -> None:
+        self.corpus = corpus
+        self._ws, self._cue, self._request = ws, cue, request
 
-    keys: Keys
-    vectors: Vectors
+    def best(self) -> list[MemoryHit]:
+        """Each memory once, by its best passage, if that reaches the floor. Best first."""
+        corpus, request = self.corpus, self._request
+        if request.file is not None:
+            about = self._about(request.file)
+            if not about or not self._cue.text:
+                return [_about_the_file(memory) for memory in about]
+            corpus = replace(corpus, within=corpus.index.keys_of([memory.id for memory in about]))
+        hits = self._matches(corpus)
+        # Reading a record notices an edit of its file, and the passages that were weighed are then outdated.
+        if any(hit.text not in hit.memory.text for hit in hits):
+            hits = self._matches(corpus)
+        floor = evidence_needed(
+            request, max((hit.relevance for hit in hits), default=0), -min(0, corpus.crowding)
+        )
+        return best_first(hit for hit in hits if hit.relevance >= floor)[: count_of(request)]
 
+    def score(self, memories: Sequence[Memory]) -> list[MemoryHit]:
+        """These memories as hits, in their order and however weakly they match."""
+        if not memories:
+            return []
+        keys = self.corpus.index.keys_of([memory.id for memory in memories])
+        vectors, signals = self._weigh(self._keywords, keys)
+        places, _ = _best_passages(keys, signals)
+        hits = {hit.id: hit for hit in self._hits(keys[places], vectors[places], signals_at(signals, places))}
+        return [hits[memory.id] for memory in memories if memory.id in hits]
 
-def rank_memories(shelf: Shelf, cue: Cue, search: Search) -> tuple[list[Hit], Pool]:
-    """Each memory once, by its best passage, if that reaches the floor."""
-    hits, pool = _matches(shelf, cue, search)
-    # Reading a record notices an edit of its file, and the passages that were weighed are then outdated.
-    if any(hit.memory and hit.text not in hit.memory.text for hit in hits):
-        hits, pool = _matches(shelf, cue, search)
-    for hit in hits:
-        _weigh_record(hit, cue)
-    floor = search.floor_below(
-        max((hit.evidence for hit in hits), default=0), max(0, cue.leaning) + max(0, -shelf.crowding)
-    )
-    return [hit for hit in hits if hit.evidence >= floor], pool
+    @cached_property
+    def _keywords(self) -> Keywords:
+        return self.corpus.keywords(self._cue)
 
+    def _about(self, file: str) -> list[Memory]:
+        """The memories with a ref to a file, the closest refs first."""
+        from mnemo.code.anchors import about, checkout_path
 
-def break_ties(hits: list[Hit], config: Recall) -> None:
-    """Lower each hit a little for each way in which another as relevant would be preferred."""
-    now = dates.now()
-    places = {type: place for place, type in enumerate(config.priority)}
-    for hit in hits:
-        memory = hit.memory
-        assert memory
+        found = about(self._ws, self.corpus.store, checkout_path(self._ws, file))
+        return [memory for memory in found if self.corpus.where.passes(memory)]
+
+    def _matches(self, corpus: Corpus) -> list[MemoryHit]:
+        cue, keywords = self._cue, corpus.keywords(self._cue)
+        wanted = count_of(self._request) + _SPARE
+        reach = wanted + _CANDIDATES
+        while True:
+            keys = candidates(corpus, cue, keywords, reach)
+            vectors, signals = self._weigh(keywords, keys)
+            places, evidence = _best_passages(keys, signals)
+            # A few long memories can fill every candidate place.
+            if len(places) >= wanted or len(keys) < reach or reach > _WIDEST:
+                break
+            reach *= 4
+        if len(places) and not cue.period:
+            floor = evidence_needed(self._request, float(evidence[0])) - TASK * cue.is_task
+            places = places[evidence >= floor][:wanted]
+        return self._hits(keys[places], vectors[places], signals_at(signals, places)) if len(places) else []
+
+    def _weigh(self, keywords: Keywords, keys: Keys) -> tuple[Vectors, dict[str, Vectors]]:
+        """The passages' vectors, and the signals that need no record."""
+        cue, vectors, table = self._cue, self.corpus.index.vectors(keys), keywords.table(keys)
+        return vectors, {
+            "meaning": np.maximum(
+                0, meaning_of(cue, vectors, keywords.coverage(table), self.corpus.crowding)
+            ),
+            "words": words_of(cue, keywords, table),
+            "identifiers": identifiers_of(cue, keywords, table),
+            "wording": np.full(len(keys), -TASK * cue.is_task, np.float32),
+        }
+
+    def _hits(self, keys: Keys, vectors: Vectors, signals: list[dict[str, float]]) -> list[MemoryHit]:
+        passages = {passage.key: passage for passage in self.corpus.index.passages(keys)}
+        records = {m.id: m for m in self.corpus.store.get(found.owner for found in passages.values())}
+        hits = []
+        for key, own, vector in zip(keys.tolist(), signals, vectors, strict=True):
+            memory = records.get(passages[key].owner) if key in passages else None
+            if memory and memory.status in self.corpus.where.statuses:
+                own = self._with_record(own, memory)
+                hit = MemoryHit(
+                    signals=own | self._tie_breakers(memory),
+                    relevance=sum(own.values()),
+                    memory=memory,
+                    text=passages[key].text,
+                    vector=vector if vector.any() else None,
+                )
+                hits.append(hit)
+        return hits
+
+    def _with_record(self, signals: dict[str, float], memory: Memory) -> dict[str, float]:
+        cue = self._cue
+        if memory.type == "feedback":
+            signals = signals | {"wording": 0.0}
+        if cue.period and cue.period.holds(memory.created_at):
+            signals = signals | {"time": period_gain(cue, sum(signals.values()))}
+        return signals
+
+    def _tie_breakers(self, memory: Memory) -> dict[str, float]:
+        """A little is taken off for each way in which another memory as relevant would be preferred."""
+        config = self._ws.config.recall
+        place = [*config.priority, memory.type].index(memory.type)
         is_tentative = not memory.confirmed or memory.source == "learn"
-        staleness = 1 - 0.5 ** (dates.days_between(memory.created_at, now) / weights.HALF_LIFE_DAYS)
-        place = places.get(memory.type, len(places))
-        hit.add("priority", -weights.PRIORITY * place - weights.PROJECT * (memory.level == "global"))
-        hit.add("strength", -weights.STRENGTH * (1 - memory.strength) - weights.TENTATIVE * is_tentative)
-        hit.add("recency", -config.temporal_weight * staleness)
+        staleness = 1 - 0.5 ** (dates.days_between(memory.created_at, dates.now()) / HALF_LIFE_DAYS)
+        return {
+            "priority": -PRIORITY * place - PROJECT * (memory.level == "global"),
+            "strength": -STRENGTH * (1 - memory.strength) - TENTATIVE * is_tentative,
+            "recency": -config.temporal_weight * staleness,
+        }
 
 
-def _matches(shelf: Shelf, cue: Cue, search: Search) -> tuple[list[Hit], Pool]:
-    keywords = Keywords(shelf.index, shelf.size, cue.terms, cue.optional, thorough=search.within is not None)
-    wanted = search.count + _SPARE
-    reach = wanted + _CANDIDATES
-    while True:
-        keys = candidates(shelf, cue, keywords, reach, search)
-        vectors = shelf.index.vectors(keys)
-        signals = _signals(cue, keywords, keys, vectors, shelf.crowding)
-        evidence: Vectors = reduce(np.add, signals.values())
-        order = np.argsort(-evidence, kind="stable")
-        best: dict[int, int] = {}
-        for place, owner in zip(order.tolist(), (keys[order] >> POSITION_BITS).tolist(), strict=True):
-            best.setdefault(owner, place)
-        # A few long memories can fill every candidate place.
-        if len(best) >= wanted or len(keys) < reach or reach > _WIDEST:
-            break
-        reach *= 4
-    order = np.array(list(best.values()), np.int64)
-    if best and not cue.period:
-        floor = search.floor_below(float(evidence[order[0]])) - weights.TASK * cue.is_task
-        order = order[evidence[order] >= floor][:wanted]
-    pool = Pool(keys, vectors)
-    return _read(shelf, pool, order, signals_at(signals, order), search) if len(order) else [], pool
+def _best_passages(keys: Keys, signals: dict[str, Vectors]) -> tuple[Keys, Vectors]:
+    """The place of each memory's best passage among `keys`, and its evidence. Best first."""
+    evidence: Vectors = reduce(np.add, signals.values())
+    ranked = np.argsort(-evidence, kind="stable")
+    firsts = np.unique(keys[ranked] >> POSITION_BITS, return_index=True)[1]
+    places = ranked[np.sort(firsts)]
+    return places, evidence[places]
 
 
-def _read(
-    shelf: Shelf, pool: Pool, places: Keys, signals: list[dict[str, float]], search: Search
-) -> list[Hit]:
-    keys, vectors = pool.keys[places], pool.vectors[places]
-    passages = {passage.key: passage for passage in shelf.index.passages(keys)}
-    records = {memory.id: memory for memory in shelf.store.get(found.owner for found in passages.values())}
-    hits = []
-    for key, own, vector, has_vector in zip(
-        keys.tolist(), signals, vectors, np.count_nonzero(vectors, axis=1), strict=True
-    ):
-        memory = records.get(passages[key].owner) if key in passages else None
-        if memory and memory.status in search.where.statuses:
-            hits.append(Hit(own, shelf.store, passages[key], memory, vector=vector if has_vector else None))
-    return hits
-
-
-def _signals(
-    cue: Cue, keywords: Keywords, keys: Keys, vectors: Vectors, crowding: float
-) -> dict[str, Vectors]:
-    table = keywords.table(keys)
-    return {
-        "meaning": np.maximum(0, meaning_of(cue, vectors, keywords.coverage(table), crowding)),
-        "words": words_of(cue, keywords, table),
-        "identifiers": identifiers_of(cue, keywords, table),
-        "wording": np.full(len(keys), cue.leaning - weights.TASK * cue.is_task, np.float32),
-    }
-
-
-def _weigh_record(hit: Hit, cue: Cue) -> None:
-    assert hit.memory
-    if cue.is_task and hit.memory.type == "feedback":
-        hit.add("wording", weights.TASK)
-    if cue.period and cue.period.holds(hit.memory.created_at):
-        hit.add("time", period_gain(cue, hit.evidence))
-    hit.is_answer = hit.evidence >= weights.FLOOR
+def _about_the_file(memory: Memory) -> MemoryHit:
+    evidence = as_evidence(ABOUT_THE_FILE)
+    return MemoryHit(
+        signals={"file": evidence}, relevance=evidence, memory=memory, text=memory.text[:PASSAGE_BYTES]
+    )

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
+from mnemo.text.english import STOP_WORDS
+
 EARLIEST = datetime(1900, 1, 1, tzinfo=UTC)
 LATEST = datetime(2200, 1, 1, tzinfo=UTC)
 Span = tuple[datetime, datetime]
@@ -30,7 +32,10 @@ _UNIT = r"(?P<unit>day|week|month|year)s?\b"
 _LEADS = "in|of|from|during|before|until|after|since"
 # "The week before 9 June" is near that day, not all time up to it.
 _SIDE = re.compile(r"(?<!day )(?<!week )(?<!end )\b(before|until|after|since) ")
-_HINTS = re.compile(rf"\d|day|night|week|month|year|morning|noon|\b(?:{'|'.join(_MONTHS)})")
+_HINTS = re.compile(rf"\d|day|night|week|month|year|morning|noon|lately|recently|\b(?:{'|'.join(_MONTHS)})")
+_MAY = re.compile(r"\bmay(?= +([a-z]+))", re.IGNORECASE)
+_AFTER_THE_VERB = frozenset(("be", "have", "do", "not", "also", "just", "very", "or", "as"))
+_LATELY_DAYS = 14
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +43,6 @@ class Period:
     spans: tuple[Span, ...]
     """More than one where the cue leaves the year open."""
     phrase: str
-    is_event: bool = False
-    """The phrase names an event, whose words would only lead to the memory that dates it."""
 
     def holds(self, moment: datetime) -> bool:
         return any(start <= moment < end for start, end in self.spans)
@@ -49,21 +52,40 @@ class Period:
         return max(_nearness(moment, *span) for span in self.spans)
 
 
-def period_of(cue: str, now: datetime) -> Period | None:
-    """The first period named, with any "before", "after" or "since" in front of it. Days are UTC's."""
-    text = cue.lower()
+def period_of(cue: str, now: datetime, zone: str | None = None) -> Period | None:
+    """The first period named, with any "before", "after" or "since" in front of it.
+
+    "Yesterday" and the like are counted in `zone`, a value of `TZ`, or else in the machine's. A calendar
+    date is UTC's, like the dates that mnemo shows.
+    """
+    text = _MAY.sub(lambda found: "might" + found[0][3:] if _is_verb(found) else found[0], cue).lower()
     if not _HINTS.search(text):
         return None
-    today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     for pattern, read in _readers():
-        if (found := pattern.search(text)) and (spans := read(found, today)):
+        if (found := pattern.search(text)) and (spans := read(found, _today(now, zone))):
             sides = (side[1] for side in _SIDE.finditer(text) if found.start() in side.span())
             side = next(sides, None)
-            return Period((beside(spans[0], side),) if side else tuple(spans), found[0])
+            return Period((_beside(spans[0], side),) if side else tuple(spans), found[0])
     return None
 
 
-def beside(span: Span, side: str) -> Span:
+def _is_verb(may: re.Match[str]) -> bool:
+    """The verb is followed by another verb. The month is capitalised, or followed by a word like "and"."""
+    following = may[1].lower()
+    return following in _AFTER_THE_VERB or (not may[0].startswith("May") and following not in STOP_WORDS)
+
+
+def _today(now: datetime, zone: str | None) -> datetime:
+    from dateutil import tz
+
+    local = None
+    with suppress(ValueError, OSError):  # The C library also takes a zone that it cannot read for UTC.
+        # Not this process's own zone, which is that of whichever caller started it.
+        local = tz.gettz(zone or "/etc/localtime")
+    return now.astimezone(local or UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+def _beside(span: Span, side: str) -> Span:
     start, end = span
     return {"before": (EARLIEST, start), "until": (EARLIEST, end), "after": (end, LATEST)}.get(
         side, (start, LATEST)
@@ -94,6 +116,7 @@ def _readers() -> list[tuple[re.Pattern[str], Callable[[re.Match[str], datetime]
         r"\b(?P<which>last|this) (?P<unit>weekend|week|month|year)\b(?! of)": _named,
         rf"\b(?:last|on) (?P<weekday>{'|'.join(_WEEKDAYS)})\b": _weekday,
         r"\b(?:(?P<before>day before )?(?P<back>yesterday|last night)|today|this morning)\b": _day,
+        r"\b(?:lately|recently)\b": _lately,
     }
     return [(re.compile(pattern), read) for pattern, read in readers.items()]
 
@@ -144,6 +167,10 @@ def _weekday(found: re.Match[str], today: datetime) -> list[Span]:
 def _day(found: re.Match[str], today: datetime) -> list[Span]:
     start = today - (bool(found["back"]) + bool(found["before"])) * _DAY
     return [(start, start + _DAY)]
+
+
+def _lately(_found: re.Match[str], today: datetime) -> list[Span]:
+    return [(today - _LATELY_DAYS * _DAY, today + _DAY)]
 
 
 def _month(name: str) -> int:

@@ -1,76 +1,164 @@
-"""Hits as the results of a reply."""
+"""Hits as a reply: their texts cut to the budget, and their fields filled in."""
 
-from collections.abc import Collection
-from dataclasses import replace
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from mnemo import dates
-from mnemo.recall.budget import fit
-from mnemo.recall.hits import Hit
-from mnemo.recall.refs import describe, is_about_this_checkout
-from mnemo.recall.scale import as_score
-from mnemo.records import Episode
+from mnemo.recall.hits import CodeHit, Hit, MemoryHit, TurnHit, as_score, later_of
+from mnemo.recall.limits import (
+    floor_of,
+)
+from mnemo.records import GLOBAL, Episode, Memory, Ref
 from mnemo.redact import redact
-from mnemo.results import AnyResult, EpisodeResult, MemoryResult
+from mnemo.requests import READS_ONLY, Remember
+from mnemo.results import AnyResult, CodeRef, EpisodeResult, MemoryResult, RecordRef
 from mnemo.text.passages import PASSAGE_BYTES, REPORT
+from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
+DELIBERATE = (None, "named")
+"""The relations of refs that the writer made. mnemo draws the others by likeness or by use."""
 
-def texts_of(hits: list[Hit], budget: int, asked: Collection[str]) -> dict[Hit, str]:
-    """What is shown of each hit that fits. Without a budget, memories are whole."""
-    if not budget:
-        return {hit: hit.memory.text if hit.memory else hit.text for hit in hits}
-    return fit({hit: _matched(hit) for hit in hits}, budget, asked)
+_SHORTEST_EXCERPT = 160
+_SHOWN_WHOLE = 2 * PASSAGE_BYTES
+"""Under a budget, a memory longer than this is shown by the passage that matched."""
+_CUT = "…"
 
 
-def results_of(
-    ws: Workspace, texts: dict[Hit, str], floor: float, *, explain: bool, whole: bool
-) -> list[AnyResult]:
-    """One result a hit, in order."""
-    turns = [hit for hit in texts if hit.kind == "episode"]
+@dataclass(frozen=True, slots=True)
+class Remembered:
+    results: list[AnyResult]
+    over_budget: int | None = None
+    """How many more results a larger budget would have shown."""
+    hint: str | None = None
+
+
+def reply(ws: Workspace, request: Remember, hits: Sequence[Hit]) -> Remembered:
+    """One result for each hit that fits the budget, in the same order."""
+    from mnemo.recall.order import by_claim
+
+    budget = ws.config.recall.budget if request.budget is None else request.budget
+    if budget:
+        texts = _fit(by_claim(hits), budget, request.cue)
+    else:
+        texts = {hit: hit.memory.text if isinstance(hit, MemoryHit) else hit.text for hit in hits}
+    turns = [hit for hit in texts if isinstance(hit, TurnHit)]
     episodes, split = _episodes(turns), _split_turns(turns)
+
     results: list[AnyResult] = []
-    for (hit, text), score in zip(texts.items(), _scores(list(texts), floor), strict=True):
-        shared: dict[str, Any] = {
-            "score": score,
-            "via": hit.via.id if hit.via else None,
-            "explain": _shares(hit, score) if explain else None,
-        }
-        if hit.code:
+    for hit, text in ((hit, texts[hit]) for hit in hits if hit in texts):
+        score = _score(hit, floor_of(request))
+        shared: dict[str, Any] = {"score": score, "via": hit.via}
+        shared["explain"] = _shares(hit, score) if request.explain else None
+        if isinstance(hit, CodeHit):
+            shared["explain"] = hit.code.explain or shared["explain"]
             excerpt = hit.code.excerpt or text != hit.text or None
-            shared["explain"] = (hit.code.explain if not hit.via else None) or shared["explain"]
             results.append(replace(hit.code, text=text, excerpt=excerpt, **shared))
-        elif hit.memory:
+        elif isinstance(hit, MemoryHit):
             results.append(_memory(ws, hit, text, shared))
-        elif hit.passage and (episode := episodes.get(hit.passage.owner)):
+        elif episode := episodes.get(hit.passage.owner):
             is_part = hit in split or text != hit.text
-            if whole and is_part and (said := _whole_turn(hit)):
-                text, is_part = said, False
-            results.append(_turn(ws, hit, episode, text, {**shared, "excerpt": is_part or None}))
-    return _masked(ws, results)
+            whole = _whole_turn(hit) if is_part and not budget else None
+            shared["excerpt"] = (is_part and not whole) or None
+            results.append(_turn(ws, hit, episode, whole or text, shared))
+    return Remembered(
+        _masked(ws, results), len(hits) - len(texts) or None, None if results else _hint(request)
+    )
 
 
-def _scores(hits: list[Hit], floor: float) -> list[float]:
-    """A hit that was brought along has no score of its own, and takes the lowest that keeps the order."""
-    scores, lowest = [], floor
-    for hit in reversed(hits):
-        lowest = max(lowest, 0 if hit.via else as_score(hit.evidence))
-        scores.append(lowest)
-    return scores[::-1]
+def describe_refs(ws: Workspace, memory: Memory, *, briefly: bool = False) -> list[CodeRef | RecordRef]:
+    """Code refs with where their code is today, and memory refs with their names, in the order stored.
+
+    `briefly` looks up only the names of deliberate refs.
+    """
+    if not memory.refs:
+        return []
+    wanted = [
+        r.target for r in memory.refs if r.kind == "memory" and (not briefly or r.relation in DELIBERATE)
+    ]
+    names: dict[str, str] = {}
+    for scope in dict.fromkeys((memory.scope, ws.project.id, GLOBAL)):
+        if missing := [id for id in wanted if id not in names]:
+            names |= {found.id: found.name for found in ws.store(scope).get(missing)}
+    return [
+        _code_ref(ws, memory, ref)
+        if ref.kind == "code"
+        else RecordRef(
+            kind=ref.kind, id=ref.target, name=names.get(ref.target), relation=ref.relation, turn=ref.turn
+        )
+        for ref in memory.refs
+    ]
 
 
-def _matched(hit: Hit) -> str:
-    """A memory that was brought along has no passage that matched, so its opening stands for it."""
-    if hit.memory and (not hit.passage or hit.passage.text not in hit.memory.text):
-        return hit.memory.text[:PASSAGE_BYTES]
-    return hit.text
+def _fit(hits: list[Hit], budget: int, cue: str) -> dict[Hit, str]:
+    """The texts of as many hits as fit, from the first on. The first always does, if only as an excerpt.
+
+    A memory is never kept where there is no room for its corrections.
+    """
+    kept: dict[Hit, str] = {}
+    room, waiting = budget, {hit.id: hit for hit in hits}
+    for hit in hits:
+        del waiting[hit.id]
+        corrections = [waiting[id] for id in later_of(hit) if id in waiting]
+        share = room - sum(min(len(later.text), _SHORTEST_EXCERPT) for later in corrections)
+        if share < min(len(hit.text), _SHORTEST_EXCERPT):
+            is_owed = not kept or any(hit.id in later_of(earlier) for earlier in kept)
+            if not is_owed or not room:
+                break
+            share = max(share, room // (2 if corrections else 1), 1)
+        asked = "" if isinstance(hit, CodeHit) else cue[: 4 * PASSAGE_BYTES]
+        kept[hit] = hit.text if len(hit.text) <= share else _excerpt(hit.text, share, terms(asked))
+        room -= len(kept[hit])
+    for hit, text in kept.items():
+        whole = hit.memory.text if isinstance(hit, MemoryHit) else text
+        if len(whole) <= min(_SHOWN_WHOLE, room + len(text)):
+            room -= len(whole) - len(text)
+            kept[hit] = whole
+    return kept
 
 
-def _memory(ws: Workspace, hit: Hit, text: str, shared: dict[str, Any]) -> MemoryResult:
+def _excerpt(text: str, size: int, asked: Collection[str]) -> str:
+    """At most `size` characters, from the sentence that holds the most of the cue, with the cuts marked."""
+    if size < 8:
+        return text[:size]
+    sentences = list(re.finditer(r".+?(?:[.!?]\s+|[。！？]|\n+|$)", text[: 4 * PASSAGE_BYTES]))
+    best = max(sentences, key=lambda found: len(set(terms(found[0])).intersection(asked)), default=None)
+    start = best.start() if best and best.end() >= size else 0
+    rest = _CUT + text[start:] if start else text
+    if len(rest) <= size:
+        return rest
+    head = rest[: size - len(_CUT)]
+    space = max(head.rfind(" "), head.rfind("\n"))
+    return (head[:space] if space > size * 0.7 else head).rstrip() + _CUT
+
+
+def _score(hit: Hit, floor: float) -> float:
+    """Breaking a tie never takes a score under the floor that it passed."""
+    has_passed = isinstance(hit, MemoryHit) and as_score(hit.relevance) >= floor
+    return max(hit.score, floor) if has_passed else hit.score
+
+
+def _shares(hit: Hit, score: float) -> dict[str, float]:
+    """Each signal's part of the score. They add up to it."""
+    if hit.evidence <= 0:
+        return {"meaning": score}
+    shares = ((name, round(value * score / hit.evidence, 4)) for name, value in hit.signals.items())
+    return {name: share for name, share in shares if share}
+
+
+def _hint(request: Remember) -> str:
+    if request.offset:
+        return "There are no more results."
+    if request.file is not None:
+        return f"No memory refers to that file. {READS_ONLY}"
+    weak = " well enough (--min-score 0 shows weak matches)" if floor_of(request) else ""
+    return f"Nothing matches{weak}. {READS_ONLY}"
+
+
+def _memory(ws: Workspace, hit: MemoryHit, text: str, shared: dict[str, Any]) -> MemoryResult:
     memory = hit.memory
-    assert memory
     return MemoryResult(
         id=memory.id,
         kind=hit.kind,
@@ -80,18 +168,17 @@ def _memory(ws: Workspace, hit: Hit, text: str, shared: dict[str, Any]) -> Memor
         level=memory.level,
         type=memory.type,
         created_at=dates.stamp(memory.created_at),
-        refs=describe(ws, memory, briefly=True),
-        later=[later.id for later in hit.later],
+        refs=describe_refs(ws, memory, briefly=True),
+        later=list(hit.later),
         unconfirmed=not memory.confirmed or None,
         author=memory.author,
-        project=None if is_about_this_checkout(ws, memory) else _project(ws, memory.scope),
+        project=None if _is_of_this_checkout(ws, memory) else _project(ws, memory.scope),
         **shared,
     )
 
 
-def _turn(ws: Workspace, hit: Hit, episode: Episode, text: str, shared: dict[str, Any]) -> EpisodeResult:
+def _turn(ws: Workspace, hit: TurnHit, episode: Episode, text: str, shared: dict[str, Any]) -> EpisodeResult:
     passage = hit.passage
-    assert passage
     return EpisodeResult(
         id=hit.id,
         kind="episode",
@@ -118,37 +205,46 @@ def _project(ws: Workspace, scope: str) -> str:
     return next((project.name for project in ws.backend.projects() if project.id == scope), scope)
 
 
-def _shares(hit: Hit, score: float) -> dict[str, float]:
-    """Each signal's part of the score. They add up to it."""
-    if hit.via or hit.evidence <= 0:
-        return {"via" if hit.via else "meaning": score}
-    shares = ((name, round(value * score / hit.evidence, 4)) for name, value in hit.signals.items())
-    return {name: share for name, share in shares if share}
+def _is_of_this_checkout(ws: Workspace, memory: Memory) -> bool:
+    return memory.scope in (ws.project.id, GLOBAL)
 
 
-def _episodes(turns: list[Hit]) -> dict[str, Episode]:
+def _code_ref(ws: Workspace, memory: Memory, ref: Ref) -> CodeRef:
+    if not _is_of_this_checkout(ws, memory):
+        return CodeRef(
+            path=ref.target,
+            start_line=ref.start_line,
+            end_line=ref.end_line,
+            symbol=ref.symbol,
+            state="unchecked",
+        )
+    from mnemo.code.anchors import locate
+
+    return locate(ws, ref)
+
+
+def _episodes(turns: list[TurnHit]) -> dict[str, Episode]:
     found: dict[str, Episode] = {}
-    for store in {hit.store for hit in turns if hit.store}:
-        owners = {hit.passage.owner for hit in turns if hit.passage and hit.store is store}
+    for store in {hit.store for hit in turns}:
+        owners = {hit.passage.owner for hit in turns if hit.store is store}
         found |= {episode.id: episode for episode in store.episode_headers(owners)}
     return found
 
 
-def _split_turns(turns: list[Hit]) -> set[Hit]:
+def _split_turns(turns: list[TurnHit]) -> set[TurnHit]:
     """The hits whose turn has more passages than the one that matched."""
+    import numpy as np
+
     split = set()
-    for store in {hit.store for hit in turns if hit.store}:
-        own = {hit.passage.key: hit for hit in turns if hit.passage and hit.store is store}
-        beside = store.index("episodes").passages(np.add.outer(list(own), (-1, 1)).ravel())
-        for found in beside:
-            for hit in filter(None, (own.get(found.key - 1), own.get(found.key + 1))):
-                if hit.passage and hit.passage.turn == found.turn:
-                    split.add(hit)
+    for store in {hit.store for hit in turns}:
+        own = {hit.passage.key: hit for hit in turns if hit.store is store}
+        for found in store.index("episodes").passages(np.add.outer(list(own), (-1, 1)).ravel()):
+            beside = (own.get(found.key - 1), own.get(found.key + 1))
+            split |= {hit for hit in beside if hit and hit.passage.turn == found.turn}
     return split
 
 
-def _whole_turn(hit: Hit) -> str | None:
-    assert hit.store and hit.passage
+def _whole_turn(hit: TurnHit) -> str | None:
     episode = hit.store.episode(hit.passage.owner)
     if not episode:
         return None

@@ -11,16 +11,59 @@ from functools import reduce
 import numpy as np
 
 from mnemo.embedding.protocol import Vectors
-from mnemo.recall import weights
-from mnemo.recall.candidates import candidates, identifiers_of, meaning_of, period_gain, words_of
+from mnemo.errors import ModelUnavailable
+from mnemo.recall.calibration import ORDINARY
 from mnemo.recall.cue import Cue, names_no_subject, without_names
-from mnemo.recall.hits import Hit, Search, ranked, signals_at
-from mnemo.recall.keywords import Keywords, among, highest
-from mnemo.recall.shelf import Shelf
+from mnemo.recall.hits import TurnHit
+from mnemo.recall.limits import (
+    DEEP_TURNS,
+    count_of,
+    evidence_needed,
+    floor_of,
+)
+from mnemo.recall.scoring import (
+    SMALL_TALK,
+    Corpus,
+    Keywords,
+    among,
+    candidates,
+    identifiers_of,
+    meaning_of,
+    period_gain,
+    signals_at,
+    words_of,
+)
+from mnemo.requests import Remember
+from mnemo.selection import top
 from mnemo.storage.backend import POSITION_BITS, Found, Keys, SearchIndex
 from mnemo.text.passages import speaker_terms
 from mnemo.workspace import Workspace
 
+TURN_WORDS = 0.45
+WINDOW = {-2: 0.6, -1: 0.8, 0: 1.0, 1: 0.5, 2: 0.4}
+"""How much a word counts for a turn, by how many turns away it was said."""
+ANSWER = 0.8
+"""How much of a question's closeness passes to the turn that answers it."""
+CONVERSATION = 0.3
+"""The share of a turn's meaning that comes from the best turn of its conversation."""
+TURN_DISCOUNT = 0.06
+"""Talk matches by chance more often than a memory does."""
+OWN_PART = 0.26
+"""What a turn needs apart from its neighbours, its conversation and its form, to pass any floor."""
+KNOWN_SPEAKER = 0.2
+"""The cue names someone who speaks in these conversations."""
+SPEAKER = 0.18
+TURN_IN_PERIOD = 1.2
+DATED = 0.25
+"""The cue asks when, and the turn says when."""
+SUBSTANCE = 0.04
+"""Times the logarithm of the turn's length."""
+ASKING = 0.08
+"""Taken off a turn that ends by asking."""
+DEEP = 0.015
+"""For each unit of the cross-encoder's logit, under `--deep`."""
+
+_CONTEXT_CHARACTERS = 160
 _SEEDS = 14
 _READ = 30
 """Beyond those asked for: passages that bring in their neighbours, and passages whose text is read."""
@@ -33,44 +76,63 @@ _SAYS_WHEN = re.compile(
 )
 
 
-def rank_turns(ws: Workspace, shelf: Shelf, cue: Cue, search: Search) -> list[Hit]:
-    """Each turn once, by its best passage, if that reaches the floor."""
-    speakers = _named_speakers(shelf.index, cue)
+_Weighed = tuple[Found, dict[str, float]]
+"""A passage and its signals."""
+
+
+def rank_turns(ws: Workspace, corpus: Corpus, cue: Cue, request: Remember) -> list[TurnHit]:
+    """Each turn once, by its best passage, if that reaches the floor. Best first."""
+    speakers = _named_speakers(corpus.index, cue)
     if speakers:
         cue = without_names(ws, cue, [mark.removeprefix("@") for mark in speakers])
-    keywords = Keywords(shelf.index, shelf.size, cue.terms, cue.optional, thorough=search.within is not None)
-    seeds = candidates(shelf, cue, keywords, search.count + _SEEDS, search)
+    keywords = corpus.keywords(cue)
+    seeds = candidates(corpus, cue, keywords, count_of(request) + _SEEDS)
     keys = np.unique(seeds[:, None] + np.arange(-1, 3))
-    if search.within is not None:
-        keys = keys[among(keys, search.within)]
+    if corpus.within is not None:
+        keys = keys[among(keys, corpus.within)]
     if not len(keys):
         return []
 
-    signals, answering, proofs = _signals(cue, keywords, keys, shelf.index.vectors(keys), shelf.crowding)
-    proofs += cue.leaning - weights.TURN_DISCOUNT + weights.KNOWN_SPEAKER * bool(speakers)
-    if proofs.max() < search.floor and not cue.period:
+    signals, answering, proofs = _signals(cue, keywords, keys, corpus.index.vectors(keys), corpus.crowding)
+    proofs += KNOWN_SPEAKER * bool(speakers) - TURN_DISCOUNT
+    if proofs.max() < evidence_needed(request) and not cue.period:
         return []
     promise = reduce(np.add, signals.values()) + answering / 2
-    places = highest(promise, (search.count + _READ) * (3 if cue.period else 1))
-    hits = _read(shelf, keys[places], signals_at(signals, places), answering[places])
-    if not hits:
+    places = top(promise, (count_of(request) + _READ) * (3 if cue.period else 1))
+    read = _read(corpus.index, keys[places], signals_at(signals, places), answering[places])
+    if not read:
         return []
-    _prefer(hits, cue, speakers)
-    hits = ranked(hits)
-    leading = [hit.passage.key for hit in hits[:_PROVING] if hit.passage]
-    proof = float(proofs[among(keys, np.sort(np.add.outer(leading, (-1, 0)), axis=None))].max())
-    _scale(hits, _with_period(proof, hits[0], cue))
+    turns = sorted(_preferred(read, cue, speakers), key=lambda turn: sum(turn[1].values()), reverse=True)
 
-    floor = search.floor_below(hits[0].evidence)
-    best: dict[str, Hit] = {}
-    for hit in hits:
-        if (
-            hit.evidence >= floor
-            and not (search.floor > 0 and _is_bystander(hit))
-            and len(best) < search.count
-        ):
+    leading = [passage.key for passage, _ in turns[:_PROVING]]
+    proof = float(proofs[among(keys, np.sort(np.add.outer(leading, (-1, 0)), axis=None))].max())
+    if cue.period and cue.period.holds(turns[0][0].time):
+        proof += period_gain(cue, proof)
+    highest, floor = sum(turns[0][1].values()), evidence_needed(request, proof)
+    best: dict[str, TurnHit] = {}
+    for passage, own in turns:
+        total = sum(own.values())
+        evidence = proof * (total / highest) if highest > 0 and proof > 0 else total + proof - highest
+        if evidence < floor or len(best) == count_of(request):
+            break
+        if not (floor_of(request) and _is_bystander(passage, own)):
+            hit = TurnHit(signals={**own, "proof": evidence - total}, store=corpus.store, passage=passage)
             best.setdefault(hit.id, hit)
     return list(best.values())
+
+
+def reread(ws: Workspace, turns: list[TurnHit], cue: Cue) -> list[TurnHit]:
+    """The turns in a new order, after a cross-encoder has read the cue beside each of the first ones."""
+    from mnemo.embedding.rerank import rerank
+
+    read = turns[:DEEP_TURNS]
+    try:
+        logits = rerank(cue.text, [_in_context(hit) for hit in read], ws.env, ws.progress)
+    except ModelUnavailable as error:
+        ws.warn(f"--deep had no effect. {error}")
+        return turns
+    merit = {hit: hit.evidence + DEEP * logit for hit, logit in zip(read, logits, strict=True)}
+    return [*sorted(read, key=lambda hit: -merit[hit]), *turns[DEEP_TURNS:]]
 
 
 def _named_speakers(index: SearchIndex, cue: Cue) -> list[str]:
@@ -82,90 +144,80 @@ def _signals(
     cue: Cue, keywords: Keywords, keys: Keys, vectors: Vectors, crowding: float
 ) -> tuple[dict[str, Vectors], Vectors, Vectors]:
     """What speaks for each key, what it would gain as an answer to the passage before, and what is proved."""
-    offsets, shares = (np.array(column) for column in zip(*weights.WINDOW.items(), strict=True))
+    offsets, shares = (np.array(column) for column in zip(*WINDOW.items(), strict=True))
     around = keywords.table(keys[:, None] + offsets)
-    own = around[:, :, list(weights.WINDOW).index(0)]
+    own = around[:, :, list(WINDOW).index(0)]
     meaning = meaning_of(cue, vectors, keywords.coverage(own), crowding)
     identifiers = identifiers_of(cue, keywords, own)
-    shared = words_of(cue, keywords, own) * (weights.SMALL_TALK if cue.is_small_talk else 1)
+    shared = words_of(cue, keywords, own) * (SMALL_TALK if cue.is_small_talk else 1)
 
     _, starts, conversations = np.unique(keys >> POSITION_BITS, return_index=True, return_inverse=True)
     before = np.where(np.diff(keys, prepend=-2) == 1, np.roll(meaning, 1), 0)
     # Between the root and the whole of the cue's weight: more shared words say more, but not without end.
-    worth = weights.TURN_WORDS / max(1.0, keywords.wanted**0.5, keywords.wanted / 2)
+    worth = TURN_WORDS / max(1.0, keywords.wanted**0.5, keywords.wanted / 2)
     words = worth * (keywords.rarities @ own)
     signals = {
-        "meaning": (1 - weights.CONVERSATION) * meaning,
-        "conversation": weights.CONVERSATION * np.maximum.reduceat(meaning, starts)[conversations],
+        "meaning": (1 - CONVERSATION) * meaning,
+        "conversation": CONVERSATION * np.maximum.reduceat(meaning, starts)[conversations],
         "words": words,
         "neighbours": worth * (keywords.rarities @ (around * shares).max(axis=2)) - words,
         "identifiers": identifiers,
     }
-    answering = (1 - weights.CONVERSATION) * weights.ANSWER * np.maximum(0, before - meaning)
+    answering = (1 - CONVERSATION) * ANSWER * np.maximum(0, before - meaning)
     return signals, answering.astype(np.float32), meaning + shared + identifiers
 
 
-def _read(shelf: Shelf, keys: Keys, signals: list[dict[str, float]], answering: Vectors) -> list[Hit]:
-    passages = {found.key: found for found in shelf.index.passages(np.append(keys, keys[answering > 0] - 1))}
-    hits = []
+def _read(
+    index: SearchIndex, keys: Keys, signals: list[dict[str, float]], answering: Vectors
+) -> list[_Weighed]:
+    passages = {found.key: found for found in index.passages(np.append(keys, keys[answering > 0] - 1))}
+    turns = []
     for key, own, gain in zip(keys.tolist(), signals, answering.tolist(), strict=True):
         if passage := passages.get(key):
             before = passages.get(key - 1) if gain else None
-            if before and before.turn != passage.turn and _invites_answer(before):
-                own["answer"] = gain
-            hits.append(Hit(own, shelf.store, passage))
-    return hits
+            is_answer = before and before.turn != passage.turn and ("?" in before.text or "？" in before.text)
+            turns.append((passage, {**own, "answer": gain} if is_answer else own))
+    return turns
 
 
-def _invites_answer(passage: Found) -> bool:
-    return "?" in passage.text or "？" in passage.text
-
-
-def _prefer(hits: list[Hit], cue: Cue, speakers: list[str]) -> None:
-    """Add what the right time, speaker and form are worth."""
+def _preferred(turns: list[_Weighed], cue: Cue, speakers: list[str]) -> list[_Weighed]:
+    """With what the right time, speaker and form are worth."""
     wanted = speakers[0] if len(speakers) == 1 else None
     role = None if speakers else cue.role
-    voices = {hit.passage.speaker or "" for hit in hits if hit.passage}
+    voices = {passage.speaker or "" for passage, _ in turns}
     named = {voice for voice in voices if voice.lower() == role or wanted in speaker_terms(voice)}
-    for hit in hits:
-        passage = hit.passage
-        assert passage
-        if cue.period:
-            gain = weights.TURN_IN_PERIOD * max(0.0, hit.evidence - weights.ORDINARY) + cue.is_period_alone
-            hit.add("time", gain * cue.period.nearness(passage.time))
-        if passage.speaker in named:
-            hit.add("speaker", weights.SPEAKER * (0.5 if role else 1))
-        hit.add("form", _form(passage, cue.asks_when))
+
+    def extras(passage: Found, evidence: float) -> dict[str, float]:
+        gain = TURN_IN_PERIOD * max(0.0, evidence - ORDINARY) + cue.is_period_alone if cue.period else 0
+        return {
+            "time": gain * cue.period.nearness(passage.time) if cue.period else 0,
+            "speaker": SPEAKER * (0.5 if role else 1) * (passage.speaker in named),
+            "form": _form(passage, cue.asks_when),
+        }
+
+    return [(passage, own | extras(passage, sum(own.values()))) for passage, own in turns]
 
 
-def _is_bystander(hit: Hit) -> bool:
+def _is_bystander(passage: Found, signals: dict[str, float]) -> bool:
     """Whether a turn has nothing of its own to do with the cue, as "thanks" after the one that does."""
-    own = sum(
-        hit.signals.get(name, 0) for name in ("meaning", "words", "identifiers", "answer", "time", "speaker")
-    )
-    if own < weights.OWN_PART:
+    own = sum(value for name, value in signals.items() if name not in ("conversation", "neighbours", "form"))
+    if own < OWN_PART:
         return True
-    return not (hit.signals["words"] or "answer" in hit.signals) and names_no_subject(hit.text[:200])
-
-
-def _with_period(proof: float, best: Hit, cue: Cue) -> float:
-    if not (cue.period and best.passage and cue.period.holds(best.passage.time)):
-        return proof
-    return proof + period_gain(cue, proof)
-
-
-def _scale(hits: list[Hit], proof: float) -> None:
-    """Give the first hit this much evidence, and the others their share of it."""
-    top = hits[0].evidence
-    for hit in hits:
-        share = hit.evidence / top if top > 0 and proof > 0 else None
-        hit.move_to(hit.evidence + proof - top if share is None else proof * share, "proof")
+    return not (signals["words"] or "answer" in signals) and names_no_subject(passage.text[:200])
 
 
 def _form(passage: Found, asks_when: bool) -> float:
     text = passage.text
     return (
-        weights.SUBSTANCE * math.log(min(len(text) + 12, 2 * _USUAL_CHARACTERS) / _USUAL_CHARACTERS)
-        - weights.ASKING * text.endswith("?")
-        + weights.DATED * (asks_when and bool(_SAYS_WHEN.search(text.lower())))
+        SUBSTANCE * math.log(min(len(text) + 12, 2 * _USUAL_CHARACTERS) / _USUAL_CHARACTERS)
+        - ASKING * text.endswith("?")
+        + DATED * (asks_when and bool(_SAYS_WHEN.search(text.lower())))
+    )
+
+
+def _in_context(hit: TurnHit) -> str:
+    """A turn after the end of the one before it, which often holds the question."""
+    before = hit.store.index("episodes").passages(np.array([hit.passage.key - 1]))
+    return " ".join(
+        [*(found.text[-_CONTEXT_CHARACTERS:] for found in before), f"{hit.passage.speaker}: {hit.text}"]
     )

@@ -1,6 +1,5 @@
 """Text as search terms: stemmed words, identifiers whole and in parts, and character pairs for CJK."""
 
-import math
 import re
 import threading
 import unicodedata
@@ -97,8 +96,3 @@ def _fold(word: str) -> str:
 def _stem(word: str) -> str:
     with _stemming:
         return str(_stemmer.stemWord(word[:MAX_TERM]))
-
-
-def idf(holders: int, among: int) -> float:
-    """BM25's weight for a term that `holders` of `among` texts have, in the form that is always positive."""
-    return math.log(1 + (among - holders + 0.5) / (holders + 0.5))

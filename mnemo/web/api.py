@@ -24,7 +24,7 @@ from mnemo.cognition.writing import Memorized
 from mnemo.engine import Mnemo
 from mnemo.exchange.projects import Projects
 from mnemo.models import model_of
-from mnemo.recall.remember import Remembered
+from mnemo.recall.reply import Remembered
 from mnemo.web import atlas, checkout, views
 from mnemo.web.access import Access, Visit
 from mnemo.web.replies import Failure, Success, success

@@ -13,8 +13,10 @@ from mnemo.code.tracking import track
 from mnemo.cognition import editing
 from mnemo.cognition.naming import resolve
 from mnemo.cognition.reflection import Record, record
-from mnemo.recall.remember import Remembered, remember
+from mnemo.recall.reply import Remembered
+from mnemo.recall.search import remember
 from mnemo.records import Memory, Ref
+from mnemo.requests import Remember
 from mnemo.results import CodeRef
 from mnemo.workspace import Workspace
 
@@ -71,7 +73,7 @@ def confirm(ws: Workspace, name: str) -> editing.Changed:
 
 def search_code(ws: Workspace, cue: str) -> Remembered:
     """Search the code that `mnemo learn` has indexed."""
-    return remember(ws, cue, kinds=["code"], limit=CODE_RESULTS, explain=True, reinforce=False)
+    return remember(ws, Remember(cue, kinds=["code"], limit=CODE_RESULTS, explain=True, reinforce=False))
 
 
 def _pinned(memory: Memory) -> Memory:

@@ -3,6 +3,9 @@ from itertools import count
 
 import pytest
 
+from tests.helpers import commit
+from tests.recall.common import FACTS, RETRY
+
 
 @pytest.fixture
 def load(memory, tmp_path):
@@ -30,3 +33,19 @@ def talk(load):
         load(turns, "turns")
 
     return talk
+
+
+@pytest.fixture
+def facts(memory):
+    return [memory.memorize(text).id for text in FACTS]
+
+
+@pytest.fixture(params=["model", "no model"])
+def either(request):
+    if request.param == "no model":
+        request.getfixturevalue("no_model")
+
+
+@pytest.fixture
+def code(repo):
+    commit(repo, {"retry.py": RETRY})

@@ -1,17 +1,17 @@
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from mnemo.recall.corrections import announces_change, likely_conflict
+from mnemo.recall.corrections import LIKELY, announces_change, relation
 from mnemo.records import Memory, Ref
 
 NOW = datetime(2026, 3, 14, tzinfo=UTC)
 
 
 def pair(earlier, later, refs=()):
-    return Memory("b", "b", later, "project", "p", NOW, refs=refs), Memory(
-        "a", "a", earlier, "project", "p", NOW
-    )
+    old = Memory("a", "a", earlier, "project", "p", NOW - timedelta(days=1))
+    return old, Memory("b", "b", later, "project", "p", NOW, refs=refs)
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,49 @@ def test_announced_changes(earlier, later):
     ],
 )
 def test_conflicts_and_siblings(earlier, later, conflict):
-    assert likely_conflict(*pair(earlier, later), 0.85) is conflict
+    assert (relation(*pair(earlier, later), 0.85) >= LIKELY) is conflict
 
 
 def test_a_person_may_say_that_both_stand():
     both = pair("The rate limit is 100", "The rate limit is 500", (Ref("memory", "a", "siblings"),))
-    assert not likely_conflict(*both, 0.95)
+    assert relation(*both, 0.95) == 0
+
+
+def test_an_older_memory_corrects_nothing():
+    assert relation(*pair("The rate limit is 100", "The rate limit is 500")[::-1], 0.95) == 0
+
+
+CHANGES = [
+    ("Deploys go out on Tuesdays", "Deploys go out on Fridays"),
+    ("Indent Python code with tabs", "Indent Python code with spaces"),
+    ("Install packages with npm", "Install packages with pnpm"),
+    ("The standup is at 9:30 every day", "The standup is at 10:15 every day"),
+    ("Frontend unit tests run on Jest", "Jest has been removed; frontend unit tests now run under Vitest"),
+]
+BOTH_TRUE = [
+    ("Max line length is 120", "iter_lines keeps the trailing newline"),
+    ("The mail queue has 4 workers", "The report queue has 2 workers"),
+]
+
+
+def test_recall_the_context_and_consolidate_name_the_same_pairs(memory):
+    saved = [[memory.memorize(text).id for text in both] for both in CHANGES + BOTH_TRUE]
+    true = {(old, new) for old, new in saved[: len(CHANGES)]}
+
+    def named_later():
+        found = memory.remember("anything", min_score=0, limit=50, budget=0, reinforce=False).results
+        return {(result.id, later) for result in found for later in result.later}
+
+    assert named_later() == true
+    marked = re.findall(r"\((\w{8}), see later (\w{8})\)", memory.context(0).text)
+    assert set(marked) == {(old[:8], new[:8]) for old, new in true}
+    for dry_run in (True, False):
+        assert {(it.other, it.id) for it in memory.consolidate(dry_run=dry_run).conflicts} == true
+    assert named_later() == true
+
+
+def test_a_note_that_has_no_vector_yet_corrects_a_memory(memory):
+    old = memory.memorize("The upload limit is 10 MB").id
+    new = memory.note("The upload limit is 25 MB").id
+    assert f"see later {new[:8]}" in memory.context().text
+    assert [(it.other, it.id) for it in memory.consolidate(dry_run=True).conflicts] == [(old, new)]

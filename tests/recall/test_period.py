@@ -1,4 +1,5 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
@@ -23,6 +24,10 @@ NOW = datetime(2026, 6, 17, 15, tzinfo=UTC)  # A Wednesday.
         ("last 3 days", "2026-06-14", "2026-06-18"),
         ("three days ago", "2026-06-14", "2026-06-15"),
         ("last Friday", "2026-06-12", "2026-06-13"),
+        ("what changed lately", "2026-06-03", "2026-06-18"),
+        ("what did we ship this May", "2026-05-01", "2026-06-01"),
+        ("what did we decide in may about caching", "2026-05-01", "2026-06-01"),
+        ("in May deploys were frozen", "2026-05-01", "2026-06-01"),
         ("in March", "2026-03-01", "2026-04-01"),
         ("in December", "2025-12-01", "2026-01-01"),
         ("on 7 May, 2023", "2023-05-07", "2023-05-08"),
@@ -38,14 +43,54 @@ NOW = datetime(2026, 6, 17, 15, tzinfo=UTC)  # A Wednesday.
     ],
 )
 def test_periods(cue, start, end):
-    assert [f"{edge:%F}" for edge in period_of(cue, NOW).spans[0]] == [start, end]
+    assert [f"{edge:%F}" for edge in period_of(cue, NOW, "UTC").spans[0]] == [start, end]
 
 
 @pytest.mark.parametrize(
-    "cue", ["may I deploy", "ADR-2024-01", "deploys on Fridays", "port 2023", "2026-13-45", "the last step"]
+    "cue",
+    [
+        "may I deploy",
+        "ADR-2024-01",
+        "deploys on Fridays",
+        "port 2023",
+        "2026-13-45",
+        "the last step",
+        "this may be wrong",
+        "This May Be Wrong",
+        "step 3 may fail",
+        "this may or may not work",
+        "the last may break it",
+    ],
 )
 def test_no_period(cue):
     assert period_of(cue, NOW) is None
+
+
+def test_yesterday_is_the_callers_day():
+    evening = datetime(2026, 6, 18, 3, tzinfo=UTC)  # Still the 17th in Los Angeles.
+    [span] = period_of("yesterday", evening, "America/Los_Angeles").spans
+    assert span == (datetime(2026, 6, 16, 7, tzinfo=UTC), datetime(2026, 6, 17, 7, tzinfo=UTC))
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Tokyo"])
+def test_the_zone_comes_from_the_callers_environment(no_model, memory, monkeypatch, zone):
+    monkeypatch.setenv("TZ", zone)
+    monkeypatch.setattr("mnemo.dates.now", lambda: NOW)
+    midnight = NOW.astimezone(ZoneInfo(zone)).replace(hour=0)
+    wanted = memory.memorize("Renamed the billing module", at=midnight - timedelta(minutes=1)).id
+    memory.memorize("Upgraded the charting library", at=midnight)
+    memory.memorize("Dropped the old importer", at=midnight - timedelta(days=1, minutes=1))
+    assert [result.id for result in memory.remember("what did we do yesterday?").results] == [wanted]
+
+
+def test_the_verb_may_brings_nothing_from_the_month(memory):
+    memory.memorize("Invoices come from ledgerd", at="2026-05-10")
+    assert not memory.remember("this may be wrong").results
+
+
+@pytest.mark.parametrize("zone", ["No/Where", __file__, "/", ":", "\udcff"])
+def test_a_zone_that_cannot_be_read_is_utc(zone):
+    assert period_of("today", NOW, zone).holds(NOW)
 
 
 _WORDS = [

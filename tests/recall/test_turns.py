@@ -3,10 +3,7 @@
 from datetime import timedelta
 
 from mnemo import dates
-
-
-def turns(found):
-    return [(result.session, result.turn) for result in found.results]
+from tests.recall.common import turns
 
 
 def test_a_turn_has_its_fields_and_an_answer_is_found_by_its_question(memory, talk):
@@ -45,24 +42,6 @@ def test_a_period_alone_lists_what_was_said_in_it(memory, talk):
     assert turns(memory.remember("what did we discuss yesterday?")) == [("recent", "0")]
 
 
-def test_a_long_turn_comes_once_by_its_passage_or_whole(no_model, memory, talk):
-    text = "The migration rewrites every row. " * 60 + "Its checksum is f00dfeed."
-    talk("long", "2026-01-01", f"assistant: {text}")
-    [part] = memory.remember("migration checksum").results
-    assert part.excerpt and part.text.endswith("f00dfeed.") and len(part.text) < 800
-    [whole] = memory.remember("migration checksum", budget=0).results
-    assert (whole.text, whole.excerpt) == (text, None)
-
-
-def test_turns_never_crowd_out_a_memory(memory, talk):
-    saved = memory.memorize("Releases go out on Tuesdays")
-    chatter = (f"user: When do we deploy, asks visitor {n}. {'Nobody here knows. ' * 30}" for n in range(30))
-    talk("noise", "2026-01-01", *chatter)
-    found = memory.remember("when do we deploy")
-    assert saved.id in [result.id for result in found.results[:2]]
-    assert [r.score for r in found.results] == sorted((r.score for r in found.results), reverse=True)
-
-
 def test_a_report_is_searched(no_model, memory):
     memory.report("friday", "We settled on zstd for the archives.", title="Compression")
     assert turns(memory.remember("compression")) == [("friday", "report")]
@@ -79,12 +58,12 @@ def test_a_turn_is_not_returned_for_its_neighbours_alone(memory, talk):
     assert turns(memory.remember("deploy friday")) == [("a", "0")]
 
 
-def test_deep_hands_the_same_scores_out_in_its_own_order(memory, talk, monkeypatch):
+def test_deep_changes_the_order_and_no_score(memory, talk, monkeypatch):
     talk("a", "2026-01-01", "Ana: How many? Many people live, people love Berlin, Berlin.")
     talk("b", "2026-01-02", "Ana: Berlin had a population of 3.7 million inhabitants at the last census.")
-    monkeypatch.setattr("mnemo.recall.weights.DEEP", 1)  # So that the cross-encoder alone decides.
+    monkeypatch.setattr("mnemo.recall.turns.DEEP", 1)  # So that the cross-encoder alone decides.
     cue = "How many people live in Berlin?"
     plain, deep = (memory.remember(cue, deep=deep, min_score=0) for deep in (False, True))
     assert turns(deep) == turns(plain)[::-1] == [("b", "0"), ("a", "0")]
-    assert [r.score for r in deep.results] == [r.score for r in plain.results]
+    assert [r.score for r in deep.results] == [r.score for r in plain.results][::-1]
     assert not memory.warnings

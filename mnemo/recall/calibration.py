@@ -1,20 +1,30 @@
-"""One scale for every model and every cue, so that a score and the floor keep their meaning.
+"""One scale for every model, cue and size of store, so that a score and the floor keep their meaning.
 
-A cosine is first taken relative to its vector's mean cosine with everyday prompts, since some texts are near
+A cosine is first taken relative to its vector's mean cosine with sample prompts, since some texts are near
 everything. It is then stretched so that unrelated texts have the default model's mean and spread.
 """
 
 import math
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mnemo.embedding.protocol import Vectors
-from mnemo.recall import weights
-from mnemo.recall.everyday import LATIN, QUESTIONS, STATEMENTS, prompts_like
+from mnemo.storage.backend import Collection, IndexSize, SearchIndex, Store
 from mnemo.storage.derived import derived
+from mnemo.text.samples import LATIN, QUESTIONS, STATEMENTS, TRIVIA, prompts_like
 from mnemo.workspace import Workspace
+
+ORDINARY = 0.125
+"""The score of a text that is as close to the cue as the sample prompts are."""
+BACKGROUND = 1.0
+"""How much of the cue's closeness to the sample prompts is discounted."""
+CROWDING = 0.8
+"""How much is discounted of what a large collection matches by chance, beyond what a small one does."""
+SPARSENESS = 0.04
+"""Added for each tenfold by which the store is smaller than usual."""
 
 _CHATTER = LATIN[::4]
 _FROM_CHATTER = (-0.0846, 0.0699)
@@ -22,7 +32,15 @@ _FROM_QUESTIONS = (0.0667, 0.1105)
 _FROM_TEXTS = (0.1022, 0.0935)
 """The mean and deviation of unrelated statements' relative cosines, under the default model."""
 _USUAL_CHANCE = 0.04
-_KNEE = 0.7
+
+_SPARSEST = 20
+_USUAL_SIZE = 150
+_CROWDED_FROM = 300
+_REMEASURED_AT = 1.3
+"""The growth at which a collection's crowding is measured again."""
+_USUAL_BEST_BY_CHANCE = 0.11
+"""The best chance match, above the ordinary level, among the few hundred texts that the floor is set for."""
+_MOST_A_TENFOLD = 0.06
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,14 +48,14 @@ class Scale:
     """How to read the cosines of one vector."""
 
     chance: float
-    """Its mean cosine with everyday prompts."""
+    """Its mean cosine with the sample prompts."""
     stretches: Sequence[float] = (1.0, 0.0, 1.0, 0.0)
     """The model's gain and offset for a cue's cosines, and then for a stored text's."""
 
     def meaning(self, cosines: Vectors) -> Vectors:
         """What a cue's cosines add to a score."""
         gain, offset = self.stretches[:2]
-        return _line(cosines, gain, offset + weights.ORDINARY - weights.BACKGROUND * self.chance * gain)
+        return _line(cosines, gain, offset + ORDINARY - BACKGROUND * self.chance * gain)
 
     def closeness(self, cosines: Vectors) -> Vectors:
         """A stored text's cosines as the default model would give them."""
@@ -61,19 +79,33 @@ def scales_for(ws: Workspace, texts: Sequence[str], vectors: Vectors) -> list[Sc
     return [Scale(chance, stretches) for chance in chances]
 
 
-def as_score(evidence: float) -> float:
-    """Evidence as a score in 0..1: unchanged up to the knee, and then ever closer to 1."""
-    if evidence > _KNEE:
-        over = evidence - _KNEE
-        evidence = _KNEE + (1 - _KNEE) * over / (over + 1 - _KNEE)
-    return round(max(0.0, evidence), 4)
+def crowding_of(ws: Workspace, store: Store, name: Collection, size: IndexSize, total: int) -> float:
+    """What is taken off every meaning in one collection, when `total` passages are searched in all.
+
+    Among a few texts a chance match is weaker than the floor assumes, and among very many stronger. Size
+    alone would not tell by how much: texts on few subjects hold fewer accidents than as many on all kinds.
+    So a large collection is asked some trivia.
+    """
+    if total < _USUAL_SIZE:
+        return -SPARSENESS * math.log10(_USUAL_SIZE / max(total, _SPARSEST))
+    embedded = size.passages - size.pending
+    if embedded <= _CROWDED_FROM or not ws.embedder:
+        return 0.0
+    step = round(math.log(embedded, _REMEASURED_AT))
+    key = (ws.embedder.model, store.scope, name, str(step), *TRIVIA)
+    if not (kept := derived(ws.home, key, lambda: _best_by_chance(ws, store.index(name)))):
+        return 0.0
+    excess: float = struct.unpack("d", kept)[0] - _USUAL_BEST_BY_CHANCE
+    return min(_MOST_A_TENFOLD * math.log10(embedded / _CROWDED_FROM), max(0.0, CROWDING * excess))
 
 
-def as_evidence(score: float) -> float:
-    """The least evidence that has this score."""
-    if score <= _KNEE:
-        return score if score > 0 else -math.inf
-    return _KNEE + (1 - _KNEE) * (score - _KNEE) / (1 - score) if score < 1 else math.inf
+def _best_by_chance(ws: Workspace, index: SearchIndex) -> bytes | None:
+    vectors = [vector for prompt in TRIVIA if (vector := ws.embed_cue(prompt)) is not None]
+    if len(vectors) < len(TRIVIA):
+        return None
+    best = [scale_for(ws, "", vector).meaning(index.nearest(vector, 1)[1]) for vector in vectors]
+    found = np.concatenate(best)
+    return struct.pack("d", np.median(found) - ORDINARY) if len(found) else None
 
 
 def _line(cosines: Vectors, gain: float, offset: float) -> Vectors:

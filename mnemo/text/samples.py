@@ -126,7 +126,7 @@ _BY_SCRIPT = {
 
 
 def prompts_like(text: str) -> list[str]:
-    """Everyday prompts in the script that a third or more of the text is written in."""
+    """The sample prompts in the script that a third or more of the text is written in."""
     if not text.isascii():
         opening = text[:300]
         for script, prompts in _BY_SCRIPT.items():

@@ -1,0 +1,205 @@
+"""Which hit stands where. Each function takes a list and returns another, and none changes a score."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from mnemo.recall.corrections import Neighbour, announces_change, closeness_of, restates
+from mnemo.recall.cue import Cue
+from mnemo.recall.hits import FLOOR, CodeHit, Hit, MemoryHit, TurnHit, later_of
+from mnemo.recall.limits import (
+    FIRST_HITS,
+)
+from mnemo.text.terms import terms
+
+HEAD_START = 0.3
+"""By how much a turn, code or a global memory must beat a project's memory to stand before it."""
+_PROTECTED = 3
+"""This many memories are never crowded out by turns or code."""
+_CODE_BESIDE_MEMORIES = 3
+_SOLID = 0.5
+"""No code stands before a memory with this much evidence."""
+_SAME_SUBJECT = 0.6
+_SAME_SUBJECT_AND_WORDS = 0.38
+"""The closeness of two memories on one subject; and if the second holds as much of the cue as the first."""
+_ASKED_FOR = 0.65
+_AHEAD = 0.15
+"""The best memory is what the cue is about if it has that much evidence, and this much more than the next."""
+
+Newer = Mapping[str, Sequence[Neighbour]]
+"""By a memory's id."""
+
+
+def named_later(newer: Sequence[Neighbour]) -> tuple[str, ...]:
+    return tuple(it.memory.id for it in newer if it.corrects)
+
+
+def corrections_to_bring(memories: Sequence[MemoryHit], newer: Newer) -> Newer:
+    """What each memory is never returned without.
+
+    A correction may share no word with the old fact. So a memory that the cue plainly asks for also brings
+    the likeliest of its newer neighbours that do not seem to correct it, unless one does.
+    """
+    along = {hit.id: [it for it in newer[hit.id] if it.corrects] for hit in memories}
+    if asked := _asked_for(memories):
+        along[asked.id] = along[asked.id] or list(newer[asked.id][:1])
+    return along
+
+
+def turns_as(hits: list[Hit], turns: Sequence[TurnHit]) -> list[Hit]:
+    """The places that turns hold, filled with these in their order."""
+    rest = iter(turns)
+    return [next(rest) if isinstance(hit, TurnHit) else hit for hit in hits]
+
+
+def project_first(hits: list[Hit], cue: Cue) -> list[Hit]:
+    """Of two memories on one subject, the project's stands before the global one."""
+    memories = [hit for hit in hits if isinstance(hit, MemoryHit)]
+    own = [hit for hit in memories if hit.memory.level == "project"]
+    for hit in reversed([hit for hit in memories if hit.memory.level == "global"] if own else []):
+        asked = set(cue.terms).intersection(terms(hit.text))
+        if rivals := [it for it in own if it.evidence <= hit.evidence and _overrides(it, hit, asked)]:
+            hits = _moved_after(hits, hit, rivals[-1])
+    return hits
+
+
+def corrections_first(hits: list[Hit], along: Newer, known: Mapping[str, MemoryHit], cue: Cue) -> list[Hit]:
+    """A plain correction stands before what it corrects, even if it was not found by itself.
+
+    Only the first memories are looked at, so that a later page is cut from the same list.
+    """
+    memories = [hit for hit in hits if isinstance(hit, MemoryHit)][:FIRST_HITS]
+    if asked := _asked_for(memories):
+        for later in reversed([known[it.memory.id] for it in along[asked.id]]):
+            hits = _moved_after(hits, later, asked) if later in memories else hits
+    pairs = [(hit, known[id]) for hit in memories for id in hit.later]
+    # Oldest first, so that the last of a chain of corrections ends up in front.
+    for earlier, later in sorted(pairs, key=lambda pair: pair[1].memory.created_at):
+        if later not in hits[: (place := hits.index(earlier))] and _leads(later, earlier, cue):
+            hits = [*hits[:place], later, *(hit for hit in hits[place:] if hit is not later)]
+    return hits
+
+
+def memories_first(hits: list[Hit], *, few_code: bool) -> list[Hit]:
+    """Only the best turn or code may stand before one of the best memories, and only if it is far better."""
+    if not (protected := _protected(hits)):
+        return hits
+    said = {" ".join(hit.text.split()) for hit in hits if isinstance(hit, MemoryHit)}
+    others = [
+        hit for hit in hits if not isinstance(hit, MemoryHit) and " ".join(hit.text.split()) not in said
+    ]
+    surplus = [hit for hit in others if isinstance(hit, CodeHit)][_CODE_BESIDE_MEMORIES:] if few_code else []
+    others = [hit for hit in others if hit not in surplus]
+    position = {hit: (place, 0) for place, hit in enumerate(hits)}
+    for number, hit in enumerate(others):
+        if ahead := [memory for memory in protected if number or not _may_precede(hit, memory)]:
+            position[hit] = max(position[hit], (position[ahead[-1]][0], number + 1))
+    return sorted([*(hit for hit in hits if isinstance(hit, MemoryHit)), *others], key=position.__getitem__)
+
+
+def with_companions(
+    hits: list[Hit],
+    corrections: Callable[[Hit], Iterable[Hit]],
+    referred_to: Callable[[Hit], Iterator[Hit]],
+    *,
+    most_refs: int,
+    count: int,
+) -> list[Hit]:
+    """Each hit, followed by its corrections and by what its refs lead to, up to `most_refs` in all.
+
+    One that is among the first hits in its own right keeps its own place.
+    """
+    first = hits[:FIRST_HITS]
+    placed: dict[str, Hit] = {}
+
+    def bring(companion: Hit, hit: Hit) -> bool:
+        if is_new := companion.id not in placed and not any(_shows(it, companion) for it in first):
+            placed[companion.id] = replace(companion, via=hit.id)
+        return is_new
+
+    for hit in hits:
+        placed.setdefault(hit.id, hit)
+        for correction in corrections(hit):
+            bring(correction, hit)
+        reached = referred_to(hit)
+        while most_refs and len(placed) < count + _PROTECTED and (companion := next(reached, None)):
+            most_refs -= bring(companion, hit)
+    return list(placed.values())
+
+
+def page(hits: list[Hit], offset: int, end: int) -> list[Hit]:
+    """Where a page would end between a memory and its correction, the correction takes the last place."""
+    claims = by_claim(hits)
+    for edge in (offset, end):
+        if 1 < edge < len(claims) and claims[edge].id in later_of(claims[edge - 1]):
+            claims[edge - 1], claims[edge] = claims[edge], claims[edge - 1]
+    chosen = {hit.id for hit in claims[offset:end]}
+    return [hit for hit in hits if hit.id in chosen]
+
+
+def by_claim(hits: Sequence[Hit]) -> list[Hit]:
+    """The order in which places and characters are handed out. A memory's corrections go with it."""
+    waiting = {hit.id: hit for hit in hits}
+
+    def with_later(id: str) -> Iterator[Hit]:
+        if hit := waiting.pop(id, None):
+            yield hit
+            for later in later_of(hit):
+                yield from with_later(later)
+
+    first = [*hits[:1], *_protected([hit for hit in hits if not hit.via])]
+    return [claim for hit in [*first, *hits] for claim in with_later(hit.id)]
+
+
+def _asked_for(memories: Sequence[MemoryHit]) -> MemoryHit | None:
+    second = max((hit.evidence for hit in memories[1:]), default=0)
+    return memories[0] if memories and memories[0].evidence >= max(_ASKED_FOR, second + _AHEAD) else None
+
+
+def _moved_after(hits: list[Hit], hit: Hit, other: Hit) -> list[Hit]:
+    rest = [it for it in hits if it is not hit]
+    place = rest.index(other) + 1
+    return [*rest[:place], hit, *rest[place:]]
+
+
+def _overrides(own: MemoryHit, shared: MemoryHit, asked: set[str]) -> bool:
+    holds_as_much = asked <= set(terms(own.text))
+    if shared.evidence - own.evidence >= (HEAD_START if holds_as_much else HEAD_START / 2):
+        return False
+    cosine = None if own.vector is None or shared.vector is None else float(own.vector @ shared.vector)
+    closeness = closeness_of(own.memory, shared.memory, cosine)
+    return closeness >= (_SAME_SUBJECT_AND_WORDS if holds_as_much else _SAME_SUBJECT)
+
+
+def _leads(later: MemoryHit, earlier: MemoryHit, cue: Cue) -> bool:
+    """Not when the cue asks for the earlier one: by its time, an identifier, or the very word that differs."""
+    if cue.period and not cue.period.holds(later.memory.created_at):
+        return False
+    if earlier.signals.get("identifiers", 0) > later.signals.get("identifiers", 0):
+        return False
+    if announces_change(earlier.memory, later.memory):
+        return True
+    only_earlier = set(cue.terms).intersection(terms(earlier.text)).difference(terms(later.text))
+    return not only_earlier and restates(earlier.memory, later.memory)
+
+
+def _protected(hits: Sequence[Hit]) -> list[MemoryHit]:
+    """The first memories that reach the default floor, or that correct one which does."""
+    memories = [hit for hit in hits if isinstance(hit, MemoryHit) and hit.memory.source != "learn"]
+    answers = {id for hit in memories if hit.relevance >= FLOOR for id in (hit.id, *hit.later)}
+    return [hit for hit in memories if hit.id in answers][:_PROTECTED]
+
+
+def _may_precede(hit: Hit, memory: MemoryHit) -> bool:
+    """Code does so only before a weak memory, and never before one that is about its file."""
+    if isinstance(hit, CodeHit) and (
+        memory.evidence >= _SOLID or any(ref.target == hit.code.path for ref in memory.memory.refs)
+    ):
+        return False
+    return hit.evidence > memory.evidence + HEAD_START
+
+
+def _shows(hit: Hit, companion: Hit) -> bool:
+    if isinstance(hit, CodeHit) and isinstance(companion, CodeHit):
+        old, new = hit.code, companion.code
+        return old.path == new.path and old.start_line <= new.end_line and new.start_line <= old.end_line
+    return hit.id == companion.id

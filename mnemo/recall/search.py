@@ -1,0 +1,210 @@
+"""From a request to its hits, in order. `search` reads top to bottom; `remember` also renders them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from mnemo import dates
+from mnemo.code.learned import is_learned
+from mnemo.recall import order
+from mnemo.recall.calibration import crowding_of
+from mnemo.recall.corrections import newer_neighbours
+from mnemo.recall.cue import Cue, read_cue
+from mnemo.recall.hits import CodeHit, Hit, MemoryHit, as_evidence, best_first
+from mnemo.recall.limits import (
+    count_of,
+    end_of,
+    evidence_needed,
+    has_default_floor,
+)
+from mnemo.recall.memories import MemoryRanking
+from mnemo.recall.reply import DELIBERATE, Remembered, reply
+from mnemo.recall.scoring import SMALL_TALK, Corpus, meaning_by_words
+from mnemo.recall.turns import rank_turns, reread
+from mnemo.records import GLOBAL, Memory, Use
+from mnemo.requests import Remember
+from mnemo.storage.backend import Collection, SearchIndex, Store
+from mnemo.workspace import Workspace
+
+EMBEDDED_AT_ONCE = 2500
+"""A backlog up to this size is embedded before the search. A larger one is left to the background."""
+_EMBEDDED_OF_BACKLOG = 16
+
+Rankings = Mapping[str, MemoryRanking]
+"""By the scope of their store."""
+
+
+def remember(ws: Workspace, request: Remember) -> Remembered:
+    """What is known about a cue, best first, and nothing where nothing matches well."""
+    hits = search(ws, request)
+    remembered = reply(ws, request, hits)
+    if request.reinforce:
+        shown = {result.id for result in remembered.results}
+        used = [hit.memory for hit in hits if isinstance(hit, MemoryHit) and hit.id in shown and not hit.via]
+        for scope in {memory.scope for memory in used}:
+            ws.store(scope).record_use(Use(dates.now(), tuple(m.id for m in used if m.scope == scope)))
+    return remembered
+
+
+def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_refs: bool = True) -> list[Hit]:
+    """The page of hits that was asked for, in order. No use is recorded, and no budget applies.
+
+    A `hurried` caller has a deadline, and waits for few pending vectors.
+    """
+    cue = read_cue(ws, request.cue)
+    corpora = _corpora(ws, request, hurried=hurried)
+    rankings = {c.store.scope: MemoryRanking(ws, c, cue, request) for c in corpora if c.name == "memories"}
+
+    memories = [hit for ranking in rankings.values() for hit in ranking.best()]
+    turns = [hit for c in corpora if c.name == "episodes" for hit in rank_turns(ws, c, cue, request)]
+    code = _rank_code(ws, cue, request)
+
+    memories = best_first(memories)[: count_of(request)]
+    newer = _newer(ws, request, memories)
+    memories = [replace(hit, later=order.named_later(newer[hit.id])) for hit in memories]
+    along = order.corrections_to_bring(memories, newer)
+    known = {hit.id: hit for hit in memories}
+    unscored = {it.memory.id: it.memory for own in along.values() for it in own if it.memory.id not in known}
+    known |= {hit.id: hit for hit in _scored(rankings, list(unscored.values()))}
+
+    hits: list[Hit] = best_first([*memories, *turns, *code])
+    if request.deep and turns:
+        hits = order.turns_as(hits, reread(ws, best_first(turns), cue))
+    hits = order.project_first(hits, cue)
+    hits = order.corrections_first(hits, along, known, cue)
+    hits = order.memories_first(hits, few_code=has_default_floor(request))
+
+    settings = ws.config.recall
+    hits = order.with_companions(
+        hits[: count_of(request)],
+        lambda hit: [known[it.memory.id] for it in along.get(hit.id, ())],
+        lambda hit: _referred_to(ws, request, cue, rankings, hit),
+        most_refs=settings.max_ref_expansions if settings.expand_refs and follow_refs and cue.text else 0,
+        count=count_of(request),
+    )
+    hits = order.page(hits, request.offset, end_of(request))
+
+    brought = _newer(ws, request, [h for h in hits if isinstance(h, MemoryHit) and h.id not in newer])
+    return [
+        replace(hit, later=order.named_later(brought[hit.id]))
+        if isinstance(hit, MemoryHit) and hit.id in brought
+        else hit
+        for hit in hits
+    ]
+
+
+def _corpora(ws: Workspace, request: Remember, *, hurried: bool) -> list[Corpus]:
+    """The collections that are asked for and hold anything, with their vectors brought up to date."""
+    stores = ws.stores(request.level)
+    if request.all_projects and request.level != "global" and request.file is None:
+        stores += [ws.store(project.id) for project in ws.backend.projects() if project.id != ws.project.id]
+    names: list[Collection] = ["memories"] if request.wanted & {"memory", "note"} else []
+    names += ["episodes"] if "episode" in request.wanted and request.file is None else []
+    places = [
+        (store, name) for store in stores for name in names if (store.scope, name) != (GLOBAL, "episodes")
+    ]
+    places = [(store, name) for store, name in places if store.index(name).size().passages]
+    by_meaning = bool(request.cue.strip() and ws.embedder)
+    if by_meaning:
+        _embed_backlog(ws, [store.index(name) for store, name in places], hurried=hurried)
+    sizes = [store.index(name).size() for store, name in places]
+    total = sum(size.passages for size in sizes)
+    return [
+        Corpus.of(store, name, size, request, crowding_of(ws, store, name, size, total) if by_meaning else 0)
+        for (store, name), size in zip(places, sizes, strict=True)
+    ]
+
+
+def _embed_backlog(ws: Workspace, indexes: Sequence[SearchIndex], *, hurried: bool) -> None:
+    """Give vectors to the passages that lack them, or say that some still do."""
+    assert ws.embedder
+    for index in indexes:
+        index.use_model(ws.embedder.model)
+    pending = sum(index.size().pending for index in indexes)
+    if pending > (2 * _EMBEDDED_OF_BACKLOG if hurried else EMBEDDED_AT_ONCE):
+        pending -= ws.embed_pending(indexes, _EMBEDDED_OF_BACKLOG)
+        if ws.embedder:
+            from mnemo import background
+
+            background.start(ws, "consolidate", "--index-only")
+            ws.warn(
+                f"{pending:,} passages have vectors pending and are found by keyword only. "
+                "`mnemo consolidate --index-only` computes them."
+            )
+    elif pending:
+        ws.embed_pending(indexes, pending)
+
+
+def _wants_code(ws: Workspace, request: Remember) -> bool:
+    return "code" in request.wanted and not ws.remote and request.level != "global" and request.file is None
+
+
+def _rank_code(ws: Workspace, cue: Cue, request: Remember) -> list[CodeHit]:
+    """Code has a ranking of its own, and arrives with a score."""
+    if not _wants_code(ws, request):
+        return []
+    if not is_learned(ws):
+        if request.wanted == {"code"}:
+            ws.warn("This checkout has not been learned. Run `mnemo learn`.")
+        if not request.languages:  # The search would refuse an unknown one.
+            return []
+    from mnemo.code.search import search as search_code
+
+    found = search_code(
+        ws,
+        cue.text,
+        cue.vector,
+        limit=count_of(request),
+        paths=request.paths,
+        languages=request.languages,
+        explain=request.explain,
+    )
+    damping = SMALL_TALK if cue.is_small_talk and len(cue.terms) != 1 else 1
+    hits = (
+        CodeHit(signals={"code": as_evidence(min(max(code.score * damping, 1e-4), 0.9999))}, code=code)
+        for code in found
+    )
+    return [hit for hit in hits if hit.evidence >= evidence_needed(request)]
+
+
+def _newer(ws: Workspace, request: Remember, hits: Sequence[MemoryHit]) -> order.Newer:
+    return newer_neighbours(ws, [hit.memory for hit in hits], request.memory_filter)
+
+
+def _scored(rankings: Rankings, memories: Sequence[Memory]) -> list[MemoryHit]:
+    """Memories that the search did not find, each with the score that it has for the cue all the same."""
+    return [
+        hit
+        for scope, ranking in rankings.items()
+        for hit in ranking.score([memory for memory in memories if memory.scope == scope])
+    ]
+
+
+def _referred_to(ws: Workspace, request: Remember, cue: Cue, rankings: Rankings, hit: Hit) -> Iterator[Hit]:
+    """What a hit's refs lead to, for two hops, or the memories about its code. Each is read on demand."""
+    stores: list[Store] = [ranking.corpus.store for ranking in rankings.values()]
+
+    def wanted(memories: Sequence[Memory]) -> list[MemoryHit]:
+        return _scored(rankings, [memory for memory in memories if request.memory_filter.passes(memory)])
+
+    def neighbours(memory: Memory) -> list[MemoryHit]:
+        ids = [ref.target for ref in memory.refs if ref.kind == "memory" and ref.relation in DELIBERATE]
+        return wanted([found for store in stores for found in store.get(ids)]) if ids else []
+
+    if isinstance(hit, CodeHit) and (own := rankings.get(ws.project.id)):
+        from mnemo.code.anchors import about
+
+        yield from wanted(
+            about(ws, own.corpus.store, hit.code.path, (hit.code.start_line, hit.code.end_line))
+        )
+    elif isinstance(hit, MemoryHit):
+        refs = [ref for ref in hit.memory.refs if ref.kind == "code"]
+        if refs and _wants_code(ws, request) and hit.memory.scope in (ws.project.id, GLOBAL):
+            from mnemo.code.anchors import excerpt
+
+            for ref in sorted(refs, key=lambda ref: ref.relation is not None):
+                if code := excerpt(ws, ref):
+                    yield CodeHit(signals={"words": meaning_by_words(cue, code.text)}, code=code)
+        first = neighbours(hit.memory)
+        yield from first
+        for near in first:
+            yield from neighbours(near.memory)
