@@ -52,11 +52,12 @@ class _Connector:
     """Makes connections that are ready for use, and keeps the latest failure, which a pool would only log."""
 
     def __init__(self) -> None:
-        self.failure: Exception | None = None
+        self.failure: tuple[float, Exception] | None = None
+        """With the time at which that attempt began."""
         self._migrated = False
 
     def connect(self, conninfo: str) -> Connection:
-        connection = None
+        connection, began = None, time.monotonic()
         try:
             connection = psycopg.connect(conninfo, autocommit=True)
             connection.execute(_SESSION)
@@ -67,7 +68,7 @@ class _Connector:
         except Exception as error:
             if connection:
                 connection.close()
-            self.failure = error
+            self.failure = began, error
             raise
         return connection
 
@@ -163,15 +164,15 @@ class Server:
                     pool.putconn(connection)
 
     def _take(self) -> tuple[ConnectionPool[Connection], Connection]:
-        """Waits for a free connection, but not past a failure to make one."""
-        earlier = self._connector.failure
+        """Waits for a free connection, but not past a failure to make one. An earlier attempt's may be outdated."""
+        asked = time.monotonic()
         while True:
             pool = self._open_pool()
             try:
                 connection = pool.getconn(_FAILURE_POLL_SECONDS)
             except (PoolTimeout, PoolClosed):
-                if (failure := self._connector.failure) and failure is not earlier:
-                    raise failure from None
+                if (failure := self._connector.failure) and failure[0] >= asked:
+                    raise failure[1] from None
             else:
                 if not pool.min_size:  # Opened with a minimum of one, it would have made two at once.
                     pool.resize(1, MOST_CONNECTIONS)
