@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from mnemo.cognition.consolidation import Consolidated
     from mnemo.cognition.editing import Changed
     from mnemo.cognition.episodes import Reported
+    from mnemo.cognition.erase import ErasedFrom
     from mnemo.cognition.forgetting import ForgottenMany
     from mnemo.cognition.inbox import Noted
     from mnemo.cognition.reflection import Conversation, Conversations, Record, Reflected
@@ -203,6 +204,13 @@ class Mnemo(Runner):
         from mnemo.cognition.forgetting import restore
 
         return self.run(restore, asked.name)
+
+    @_takes(requests.Erase)
+    def erase(self, asked: requests.Erase) -> ErasedFrom:
+        """Destroy one string, such as a password, wherever it stands in any project. It cannot be undone."""
+        from mnemo.cognition.erase import erase
+
+        return self.run(_after_queue(erase), asked.text, dry_run=asked.dry_run)
 
     # Agents
 

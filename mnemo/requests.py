@@ -314,6 +314,16 @@ class ForgetMany(Filtered):
     yes: Annotated[bool, Argument(bool, "Forget what the filter matches; else preview.")] = False
 
 
+@request
+class Erase(Request):
+    text: Annotated[
+        str,
+        Argument(str, "The string, or - to read it from stdin, unseen by the shell's history.", stdin=True),
+    ]
+    _: KW_ONLY
+    dry_run: DryRun = False
+
+
 # Moving
 
 

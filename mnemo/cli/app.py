@@ -18,7 +18,7 @@ from mnemo.errors import MnemoError, UsageError
 PANELS = {
     "Write": {"writing": "memorize note report"},
     "Read": {"recall": "remember recall", "reading": "reflect show episodes"},
-    "Change": {"changing": "revise settle forget restore consolidate"},
+    "Change": {"changing": "revise settle forget erase restore consolidate"},
     "Code": {"code": "learn confirm"},
     "Agents": {"hosts": "install uninstall context mcp hook", "capture": "review capture usage"},
     "Move and share": {"exchange": "import export sync projects", "serve": "serve token"},

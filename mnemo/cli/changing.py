@@ -1,4 +1,4 @@
-"""`revise`, `settle`, `forget`, `restore` and `consolidate`."""
+"""`revise`, `settle`, `forget`, `erase`, `restore` and `consolidate`."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from mnemo.cli.changed import Changed
 from mnemo.cli.commands import add_command
 from mnemo.cli.screen import Screen, one_line, view
 from mnemo.cognition.consolidation import Consolidated
+from mnemo.cognition.erase import ErasedFrom
 from mnemo.cognition.forgetting import ForgottenMany
 from mnemo.engine import Mnemo
 from mnemo.errors import UsageError
@@ -38,6 +39,7 @@ _FORGET["name"] = _FORGET["name"]._replace(default=None)
 add_command(app, Mnemo.revise, Changed)
 add_command(app, Mnemo.settle, Changed)
 add_command(app, forget, Changed | ForgottenMany, arguments=_FORGET)
+add_command(app, Mnemo.erase, ErasedFrom)
 add_command(app, Mnemo.restore, Changed)
 add_command(app, Mnemo.consolidate, Consolidated)
 
@@ -51,6 +53,13 @@ def _forgotten_many(reply: ForgottenMany, screen: Screen) -> None:
         screen.line(f"Archived {reply.forgotten} memories.")
     else:
         screen.line(f"{reply.matched} memories match. Add --yes to archive them.")
+
+
+@view.register
+def _erased(reply: ErasedFrom, screen: Screen) -> None:
+    screen.table(["", "", ""], [[it.kind, it.id, it.project or "global"] for it in reply.holders])
+    count = f"{len(reply.holders):,} record{'s' * (len(reply.holders) != 1)}"
+    screen.line(f"It stands in {count}." if reply.dry_run else f"Erased from {count}, and kept out for good.")
 
 
 @view.register
