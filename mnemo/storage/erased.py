@@ -77,8 +77,8 @@ class Erased:
                 name = slug(self.text(text)) + name.removeprefix(slug(text))
                 break
         extra = {self.text(key): self.data(value) for key, value in memory.extra.items()}
-        memory = self._record(memory)
-        return replace(memory, name=self.name(name), extra=extra)
+        clean: Memory = self._record(memory)
+        return replace(clean, name=self.name(name), extra=extra)
 
     def episode(self, episode: Episode) -> Episode:
         return self._record(episode) if self else episode
