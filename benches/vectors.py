@@ -18,7 +18,7 @@ from benches.standins import StandIns, default_embedder
 from mnemo.config.keys import Quantization
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.sqlite.database import Database
-from mnemo.storage.vectors import files, snapshot
+from mnemo.storage.vectors import snapshot
 from mnemo.storage.vectors.layer import WARM_AFTER, VectorLayer, schema
 from mnemo.storage.vectors.table import VectorTable
 
@@ -86,7 +86,7 @@ def build(path: Path, bits: int) -> list[str]:
     load, kind = (snapshot.load_codes, "codes") if bits else (snapshot.load_graph, "hnsw")
     loaded = []
     loading = seconds(lambda: loaded.append(load(table, state)))
-    saving = seconds(lambda: files.write(table, "copy", kind, loaded[0].save))
+    saving = seconds(lambda: table.write_file("copy", kind, loaded[0].save))
     return [f"{folding:.2f}", f"{1000 * saving:.0f}", f"{1000 * loading:.0f}", f"{disk / 1e6:.1f}"]
 
 

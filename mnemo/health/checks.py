@@ -15,7 +15,7 @@ from mnemo.errors import CacheDamaged
 from mnemo.project import checkouts_of, repository_of, strays
 from mnemo.records import Filter
 from mnemo.storage.backend import Store
-from mnemo.storage.code.rebuild import is_sound
+from mnemo.storage.code.checkouts import is_sound
 from mnemo.storage.home import Home
 from mnemo.storage.local.audit import disagreements
 from mnemo.storage.local.store import LocalStore

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mnemo.code import indexing
 from mnemo.code.learned import learned_tops
 from mnemo.health.checks import is_exposed
-from mnemo.storage.code.rebuild import rebuilding
+from mnemo.storage.code.checkouts import rebuilding
 from mnemo.storage.local.rebuild import rebuild
 from mnemo.storage.local.store import LocalStore
 from mnemo.workspace import Workspace

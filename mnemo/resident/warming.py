@@ -14,7 +14,6 @@ _PACKAGES = ("cognition", "recall", "storage.local", "storage.vectors")
 _MODULES = (
     "mnemo.agents.hooks",
     "mnemo.code.search",
-    "mnemo.storage.code.postings",
     "filelock",
     "yaml",
     "numpy.ma",

@@ -1,19 +1,20 @@
-"""Where each checkout's index lies, and the indexes that this process has open."""
+"""Where each checkout's index lies: finding it, making it, and building it again beside the one in use."""
 
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mnemo.errors import CacheDamaged
 from mnemo.records import derived_id
 from mnemo.storage.durable import make_folder, write_file
 from mnemo.storage.home import Home
 
 if TYPE_CHECKING:
-    from mnemo.storage.code.index import CodeIndex
-    from mnemo.storage.code.shared import SharedVectors
+    from mnemo.storage.code.index import CodeIndex, SharedVectors
 
 _INDEX = "index.db"
 _ROOT = "checkout"
@@ -38,6 +39,29 @@ def make_index(home: Home, root: Path) -> "CodeIndex":
     return _open(folder)
 
 
+def is_sound(index: "CodeIndex") -> bool:
+    return index.db.is_sound() and index.shared.db.is_sound()
+
+
+@contextmanager
+def rebuilding(home: Home, index: "CodeIndex") -> Iterator["CodeIndex"]:
+    """An empty index to fill, which takes the place of `index` if the block succeeds."""
+    from mnemo.storage.code.index import CodeIndex
+
+    with home.lock("code.rebuild"):
+        with suppress(CacheDamaged):
+            if not index.shared.db.is_sound():
+                index.shared.db.discard()
+        index.db.drop_spare()
+        fresh = CodeIndex(index.db.spare_path, index.shared)
+        try:
+            with closing(fresh.db):
+                yield fresh
+                index.db.replace_with(fresh.db)
+        finally:
+            index.db.drop_spare()
+
+
 def _folder(home: Home, root: Path) -> Path:
     return home.cache / "code" / derived_id(str(root))
 
@@ -58,6 +82,6 @@ def _opened(folder: Path) -> "CodeIndex":
 
 @lru_cache(maxsize=8)
 def _shared(folder: Path) -> "SharedVectors":
-    from mnemo.storage.code.shared import SharedVectors
+    from mnemo.storage.code.index import SharedVectors
 
     return SharedVectors(folder / "vectors.db")

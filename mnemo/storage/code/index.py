@@ -1,22 +1,21 @@
-"""One checkout's index: its files, chunks, symbols, keywords and vectors. All of it is derived."""
+"""One checkout's index: its files, chunks, symbols, keywords and vectors. All of it is derived.
 
+numpy is imported only by the methods that take or return arrays.
+"""
+
+import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from mnemo.embedding.protocol import Vectors
-from mnemo.storage.code.rows import Batch, Chunk, Counts, IndexedFile, ParsedFile, Symbol
-from mnemo.storage.code.shared import SharedVectors
+from mnemo.storage.code.rows import ENTRY, Batch, Chunk, Counts, Entries, IndexedFile, ParsedFile, Symbol
 from mnemo.storage.sqlite.connection import EACH, Connection, listed
 from mnemo.storage.sqlite.database import Database
 from mnemo.storage.vectors.layer import VectorLayer, schema
-
-if TYPE_CHECKING:
-    from mnemo.storage.code.postings import Postings
 
 T = TypeVar("T")
 
@@ -52,25 +51,29 @@ CREATE TABLE postings (id INTEGER PRIMARY KEY, entries BLOB NOT NULL);
 """
 _SYMBOL = "name, symbols.symbol, kind, symbols.start, symbols.end, chunk, path"
 
+_TERM_SHIFT = 21
+_BUCKETS = 1 << (32 - _TERM_SHIFT)
+_IN_BUCKET = "id BETWEEN ?1 << 32 AND (?1 + 1 << 32) - 1"
+
+MAX_SHARED = 250_000
+"""Past this the oldest go. Each checkout keeps its own copies, so no search loses them."""
+
+_SHARED_SCHEMA = "CREATE TABLE vectors (key INTEGER NOT NULL UNIQUE, vector BLOB NOT NULL)"
+
 
 class CodeIndex:
     """Safe across threads and processes. A file and all that derives from it change in one transaction."""
 
-    def __init__(self, path: Path, shared: SharedVectors) -> None:
+    def __init__(self, path: Path, shared: "SharedVectors") -> None:
         self.db = Database(path, _SCHEMA, _VERSION)
         self.layer = VectorLayer(self.db, "code")
         self.file_layer = VectorLayer(self.db, "file")
         """The mean of each file's vectors, by the key of its first chunk."""
+        self.postings = CodePostings(self.db)
         self.shared = shared
         self.next_sweep = 0.0
         """When this process should next compare the index with the disk, on the monotonic clock."""
         self._derived: dict[Callable[[CodeIndex], Any], tuple[object, Any]] = {}
-
-    @cached_property
-    def postings(self) -> "Postings":
-        from mnemo.storage.code.postings import Postings
-
-        return Postings(self.db)
 
     def derived(self, make: "Callable[[CodeIndex], T]") -> T:
         """`make(self)`, worked out again only once files or folders have changed."""
@@ -261,3 +264,96 @@ class CodeIndex:
 def _title(path: str) -> str:
     """What a file is called in its chunks' gists: its folder and its name."""
     return " ".join(os.path.splitext(path)[0].split("/")[-2:])
+
+
+class CodePostings:
+    """Keyword postings, packed as arrays so that a long cue is scored without a loop over rows.
+
+    A row holds the entries of one batch whose terms fall in one bucket. Entries of removed chunks stay until
+    `merge`; a chunk's key is never used twice, so readers just leave them out.
+    """
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, entries: Entries, first_chunk: int) -> None:
+        import numpy as np
+
+        entries = entries.copy()
+        entries["chunk"] += first_chunk
+        buckets, starts = np.unique(entries["term"] >> _TERM_SHIFT, return_index=True)
+        bounds = [*(starts * entries.itemsize).tolist(), entries.nbytes]
+        packed = entries.tobytes()
+        self._insert(
+            (bucket << 32 | first_chunk, packed[bounds[number] : bounds[number + 1]])
+            for number, bucket in enumerate(buckets.tolist())
+        )
+
+    def of(self, terms: Iterable[int]) -> list[Entries]:
+        """Each term's entries, in ascending order of chunk."""
+        import numpy as np
+
+        found = []
+        for term in terms:
+            entries = self._bucket(term >> _TERM_SHIFT)
+            found.append(entries.take(np.flatnonzero(entries["term"] == term)))
+        return found
+
+    def merge(self, live: Iterable[range]) -> None:
+        """Rewrite each bucket as one row that holds only these chunks."""
+        import numpy as np
+
+        spans = list(live)
+        is_live = np.zeros(max((span.stop for span in spans), default=0) + 1, bool)
+        for span in spans:
+            is_live[span.start : span.stop] = True
+        with self._db.transaction() as connection:
+            for bucket in range(_BUCKETS):
+                entries = self._bucket(bucket)
+                kept = entries.take(np.flatnonzero(is_live.take(entries["chunk"], mode="clip")))
+                connection.execute(f"DELETE FROM postings WHERE {_IN_BUCKET}", [bucket])
+                self._insert([(bucket << 32, kept.tobytes())] if len(kept) else [])
+
+    def _insert(self, rows: Iterable[tuple[int, bytes]]) -> None:
+        self._db.many("INSERT INTO postings VALUES (?, ?)", rows)
+
+    def _bucket(self, bucket: int) -> Entries:
+        import numpy as np
+
+        rows = self._db.query(f"SELECT entries FROM postings WHERE {_IN_BUCKET}", [bucket])
+        # A page of zeros passes its checksum, and SQLite takes one for the end of a long value.
+        zeros = bytes(np.dtype(ENTRY).itemsize)
+        if any(packed.endswith(zeros) for (packed,) in rows):
+            raise self._db.damaged()
+        return np.frombuffer(b"".join(packed for (packed,) in rows), ENTRY)
+
+
+class SharedVectors:
+    """Vectors by model and text, so that a second checkout, or a branch seen before, embeds nothing."""
+
+    def __init__(self, path: Path) -> None:
+        self.db = Database(path, _SHARED_SCHEMA, 1)
+
+    def get(self, model: str, texts: Sequence[str]) -> dict[str, Vectors]:
+        """The vectors of those texts that have one."""
+        import numpy as np
+
+        by_key = {_key(model, text): text for text in texts}
+        rows = self.db.query(f"SELECT key, vector FROM vectors WHERE key IN {EACH}", [listed(by_key)])
+        return {by_key[key]: np.frombuffer(packed, "<f2").astype(np.float32) for key, packed in rows}
+
+    def put(self, model: str, texts: Sequence[str], vectors: Vectors) -> None:
+        packed = [row.tobytes() for row in vectors.astype("<f2")]
+        with self.db.transaction() as connection:
+            connection.executemany(
+                "REPLACE INTO vectors VALUES (?, ?)",
+                ((_key(model, text), row) for text, row in zip(texts, packed, strict=True)),
+            )
+            connection.execute(
+                "DELETE FROM vectors WHERE rowid <= (SELECT max(rowid) FROM vectors) - ?", [MAX_SHARED]
+            )
+
+
+def _key(model: str, text: str) -> int:
+    digest = hashlib.blake2b(f"{model}\0{text}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)

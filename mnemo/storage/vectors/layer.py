@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING
 from mnemo.config.keys import Quantization
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.sqlite.database import Database
-from mnemo.storage.vectors import files
-from mnemo.storage.vectors.table import State, VectorTable, new_snapshot_name, no_snapshot
+from mnemo.storage.vectors.table import LayerState, VectorTable, new_snapshot_name, no_snapshot
 from mnemo.storage.vectors.table import schema as schema
 
 if TYPE_CHECKING:
@@ -76,7 +75,7 @@ class VectorLayer:
 
     def put(self, keys: Iterable[int], vectors: Vectors) -> None:
         """Add or replace. Vectors of a new dimension are another model's, so they drop all the others."""
-        from mnemo.storage.vectors.packing import pack
+        from mnemo.storage.vectors.snapshot import pack
 
         packed = dict(zip(map(int, keys), pack(vectors), strict=True))
         with self._db.transaction():
@@ -107,7 +106,7 @@ class VectorLayer:
         """One row a key, all zeros where there is no vector. No columns while the layer is empty."""
         import numpy as np
 
-        from mnemo.storage.vectors.packing import read
+        from mnemo.storage.vectors.snapshot import read
 
         state, wanted = self._table.state(), _array(keys)
         if not state.size or self._foreign(state):
@@ -122,13 +121,13 @@ class VectorLayer:
         """The keys and exact cosines of the `k` nearest vectors, best first. `within` applies before `k`."""
         import numpy as np
 
-        from mnemo.storage.vectors.searcher import Plan, Searcher
+        from mnemo.storage.vectors.searcher import Searcher, SearchPlan
 
         state = self._table.state()
         if k < 1 or not state.size or len(vector) != state.dimension or self._foreign(state):
             return np.zeros(0, np.int64), np.zeros(0, np.float32)
         self._searches += 1
-        plan = Plan(self._bits, graph=not self.quantization.enabled, warm=self._searches > WARM_AFTER)
+        plan = SearchPlan(self._bits, graph=not self.quantization.enabled, warm=self._searches > WARM_AFTER)
         searcher = self._searcher
         if not (searcher and searcher.serves(state, plan)):
             searcher = self._searcher = None  # Frees the old one's memory first.
@@ -148,7 +147,7 @@ class VectorLayer:
                 self._drop_snapshot()
             return False
         tail = self._table.count_after(state.covered) if state.held else state.size
-        has_graph = files.present(self._table, state, "hnsw")
+        has_graph = self._table.has_file(state, "hnsw")
         with_graph = not self.quantization.enabled and state.size >= GRAPH_FROM and bool(find_spec("hnswlib"))
         if quick:
             with_graph = with_graph and has_graph and tail <= state.held * _QUICK_GROWTH
@@ -156,7 +155,7 @@ class VectorLayer:
             tail >= max(FOLD_FROM, state.size * _TAIL_SHARE)
             or state.held + tail - state.size > state.held * _REMOVED_SHARE
             or state.bits != self._bits
-            or not (files.present(self._table, state, "keys") and files.present(self._table, state, "codes"))
+            or not (self._table.has_file(state, "keys") and self._table.has_file(state, "codes"))
             or has_graph != with_graph
         )
         if not (due and self._db.on_disk):
@@ -175,8 +174,8 @@ class VectorLayer:
                 name = new_snapshot_name()
                 self._table.update(snapshot=name)
                 if self._db.on_disk:
-                    files.rename(self._table, state.snapshot, name)
-                files.sweep(self._table, lambda snapshot: snapshot != name)
+                    self._table.rename_files(state.snapshot, name)
+                self._table.sweep_files(lambda snapshot: snapshot != name)
                 return
             self._drop_snapshot()
         self.fold(quick=True)
@@ -185,7 +184,7 @@ class VectorLayer:
     def _bits(self) -> int:
         return self.quantization.bits if self.quantization.enabled else _DEFAULT_BITS
 
-    def _foreign(self, state: State) -> bool:
+    def _foreign(self, state: LayerState) -> bool:
         return state.model is not None and getattr(self._caller, "model", state.model) != state.model
 
     def _clear(self) -> None:
@@ -195,7 +194,7 @@ class VectorLayer:
     def _drop_snapshot(self) -> None:
         with self._db.transaction():
             self._table.update(**no_snapshot())
-            files.sweep(self._table, lambda _snapshot: True)
+            self._table.sweep_files(lambda _snapshot: True)
         self._searcher = None
 
 

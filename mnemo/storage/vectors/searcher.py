@@ -13,10 +13,8 @@ from mnemo.embedding.protocol import Vectors
 from mnemo.selection import top
 from mnemo.storage.backend import Keys
 from mnemo.storage.vectors import snapshot
-from mnemo.storage.vectors.codes import Codes, Mask
-from mnemo.storage.vectors.graph import Graph
-from mnemo.storage.vectors.packing import Block, read, unpack
-from mnemo.storage.vectors.table import State, VectorTable
+from mnemo.storage.vectors.snapshot import Block, Codes, Graph, Mask, read, unpack
+from mnemo.storage.vectors.table import LayerState, VectorTable
 
 LONGEST_TAIL = 32_768
 """Past this, a tail that was never folded is quantized in memory."""
@@ -27,7 +25,7 @@ _WIDEN = 4
 _ROUNDING = 1e-5
 
 
-class Plan(NamedTuple):
+class SearchPlan(NamedTuple):
     bits: int
     graph: bool
     warm: bool
@@ -35,7 +33,7 @@ class Plan(NamedTuple):
 
 
 class Searcher:
-    def __init__(self, table: VectorTable, state: State, plan: Plan) -> None:
+    def __init__(self, table: VectorTable, state: LayerState, plan: SearchPlan) -> None:
         self._table = table
         self._built_for = (table.db.generation, state.snapshot, state.dimension, plan)
         self._codes = (
@@ -48,19 +46,21 @@ class Searcher:
             self._covered = state.last if self._codes else 0
         elif plan.warm and plan.graph and self._codes:
             self._graph = snapshot.load_graph(table, state)
-        self._loners: Block | None = None
+        self._outliers: Block | None = None
         if self._codes and (self._graph or self._codes.bits == 1):
-            self._loners = read(table, state, self._codes.loners)
+            self._outliers = read(table, state, self._codes.outliers)
         self._tail = _Tail(state.dimension, self._covered)
         self._tail.catch_up(table, state)
         self._first_tail = self._tail.length
 
-    def serves(self, state: State, plan: Plan) -> bool:
+    def serves(self, state: LayerState, plan: SearchPlan) -> bool:
         """False too once the tail has doubled, since much of it may be removed rows by then."""
         same = self._built_for == (self._table.db.generation, state.snapshot, state.dimension, plan)
         return same and self._tail.length <= 2 * self._first_tail + 1024
 
-    def nearest(self, state: State, vector: Vectors, k: int, within: "Keys | None") -> tuple[Keys, Vectors]:
+    def nearest(
+        self, state: LayerState, vector: Vectors, k: int, within: "Keys | None"
+    ) -> tuple[Keys, Vectors]:
         if within is not None and len(within) <= _READ_OUTRIGHT:
             blocks = [read(self._table, state, within)]
         else:
@@ -74,7 +74,7 @@ class Searcher:
                 blocks.append(self._from_snapshot(state, vector, k, self._codes, mask, graph))
                 if len(blocks[0].keys) >= k:
                     floor = np.sort(blocks[0].vectors @ vector)[-k] - _ROUNDING
-            for held in filter(None, (self._tail.block, self._loners)):
+            for held in filter(None, (self._tail.block, self._outliers)):
                 scores = held.vectors @ vector
                 allowed = scores >= floor
                 if within is not None:
@@ -92,7 +92,7 @@ class Searcher:
         best = np.argsort(-cosines, kind="stable")[:k]
         return keys[best], cosines[best]
 
-    def _best(self, state: State, serials: Keys, keys: Keys, scores: Vectors, k: int) -> Block:
+    def _best(self, state: LayerState, serials: Keys, keys: Keys, scores: Vectors, k: int) -> Block:
         """The rows of the best-scored keys, enough to hold `k` that are still as they were scored."""
         wanted = k
         while True:
@@ -104,7 +104,7 @@ class Searcher:
             wanted *= _WIDEN
 
     def _from_snapshot(
-        self, state: State, vector: Vectors, k: int, codes: Codes, mask: Mask | None, graph: Graph | None
+        self, state: LayerState, vector: Vectors, k: int, codes: Codes, mask: Mask | None, graph: Graph | None
     ) -> Block:
         available = len(codes.keys) if mask is None else int(np.count_nonzero(mask))
         wanted, needed = k, None
@@ -133,7 +133,7 @@ class _Tail:
     def length(self) -> int:
         return len(self.block.keys)
 
-    def catch_up(self, table: VectorTable, state: State) -> None:
+    def catch_up(self, table: VectorTable, state: LayerState) -> None:
         # The database is never waited for under the lock: its holder may be about to search.
         for page in table.pages(state, self._last):
             block = unpack(state, page)

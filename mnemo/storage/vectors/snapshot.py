@@ -1,45 +1,246 @@
-"""Building a snapshot from the rows, and loading one. Nothing is locked while either goes on."""
+"""A snapshot of a layer's rows: quantized codes and a graph, which propose the keys that a search scores.
 
+Nothing is locked while one is built or loaded. Rows hold unit vectors in 16-bit fixed point, which keeps a
+cosine to about 0.00001.
+"""
+
+import errno
 import math
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.selection import top
 from mnemo.storage.backend import Keys
-from mnemo.storage.vectors import files
-from mnemo.storage.vectors.codes import Codes
-from mnemo.storage.vectors.graph import Graph
-from mnemo.storage.vectors.packing import Block, read, unpack
-from mnemo.storage.vectors.table import State, VectorTable, no_snapshot
+from mnemo.storage.vectors.table import LayerState, Row, VectorTable, no_snapshot
+
+_ONE = 32767
+_COMPONENT = np.dtype("<i2")
+
+Mask = NDArray[np.bool_]
+
+_CANDIDATES = {1: (6, 140), 2: (2, 60), 3: (1.5, 30), 4: (1.2, 20)}
+"""By bits: candidates to rescore for each result wanted, and how many more."""
+_WORD = 64
+_SHORTLIST = 10
+_BYTE_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float32)
+
+_LINKS = 16
+_BUILD_BEAM = 200
+_NARROWEST_BEAM, _WIDEST_BEAM = 96, 400
+"""Between these, half the root of the size keeps recall@10 above 0.99."""
+_LEAST_SPREAD = 0.01
 
 _SAMPLE = 2048
 _BLOCK = 4096
-_MOST_LONERS = 2048
-_LONER_SHARE = 1 / 20
+_MOST_OUTLIERS = 2048
+_OUTLIER_SHARE = 1 / 20
 _COMPANY = 3
 _GRAPH_SLACK = 1.25
 """A graph is built afresh once it would hold this many nodes for each live vector."""
 
 
-def load_codes(table: VectorTable, state: State) -> Codes | None:
+class Block(NamedTuple):
+    serials: Keys
+    keys: Keys
+    vectors: Vectors
+
+
+def pack(vectors: Vectors) -> list[bytes]:
+    fixed = np.rint(np.nan_to_num(vectors).clip(-1, 1) * _ONE).astype(_COMPONENT)
+    return [row.tobytes() for row in fixed]
+
+
+def unpack(state: LayerState, rows: Sequence[Row]) -> Block:
+    serials, keys, packed = zip(*rows, strict=True) if rows else ((), (), ())
+    fixed = np.frombuffer(b"".join(packed), _COMPONENT).reshape(len(rows), state.dimension)
+    vectors = fixed.astype(np.float32)
+    vectors *= np.float32(1 / _ONE)
+    return Block(np.array(serials, np.int64), np.array(keys, np.int64), vectors)
+
+
+def read(table: VectorTable, state: LayerState, keys: Keys) -> Block:
+    """The rows of those of `keys` that exist, in no order."""
+    return unpack(state, table.rows(state, keys.tolist()))
+
+
+class Codes:
+    """Quantized vectors. 2 to 4 bits are TurboQuant (Zandieh et al., 2025); 1 bit is each component's sign.
+
+    Never changed once saved, so threads may share it.
+    """
+
+    def __init__(self, bits: int, keys: Keys, codes: Any) -> None:
+        self.bits = bits
+        self.keys = keys
+        """Ascending."""
+        self.outliers: Keys = keys[:0]
+        """The keys that a graph, or 1-bit codes, may fail to find. They are only saved here."""
+        self._codes = codes
+
+    @classmethod
+    def build(cls, bits: int, sample: Vectors, blocks: Iterable[Block]) -> "Codes":
+        """`blocks` come in ascending order of key, and `sample` is a uniform draw from them."""
+        # What all vectors share adds the same to every score, so no bits are spent on it.
+        mean = sample.mean(axis=0)
+        codes = _Signs([]) if bits == 1 else _turbo()(_padded(sample).shape[1], bits)
+        keys = []
+        for block in blocks:
+            keys.append(block.keys)
+            codes.add(_padded(block.vectors - mean))
+        return cls(bits, np.concatenate(keys), codes)
+
+    def save(self, path: Path) -> None:
+        path.write_bytes(self._codes.to_bytes())
+
+    def save_keys(self, path: Path) -> None:
+        with path.open("wb") as file:
+            np.save(file, self.keys)
+            np.save(file, self.outliers)
+
+    @classmethod
+    def load(cls, bits: int, keys_path: Path, path: Path) -> "Codes":
+        with keys_path.open("rb") as file:
+            keys, outliers = np.load(file), np.load(file)
+        if bits == 1:
+            codes = cls(bits, keys, _Signs([np.fromfile(path, np.uint64).reshape(-1, len(keys))]))
+        else:
+            codes = cls(bits, keys, _turbo().load(str(path)))
+        codes.outliers = outliers
+        return codes
+
+    def mask(self, within: Keys) -> Mask:
+        slots = np.searchsorted(self.keys, within).clip(max=len(self.keys) - 1)
+        mask = np.zeros(len(self.keys), np.bool_)
+        mask[slots[self.keys[slots] == within]] = True
+        return mask
+
+    def propose(self, vector: Vectors, k: int, mask: Mask | None) -> Keys:
+        """More than `k` keys, among which the `k` nearest very likely are."""
+        factor, extra = _CANDIDATES[self.bits]
+        wanted = min(int(k * factor) + extra, len(self.keys))
+        query = _padded(vector[None])
+        _, slots = self._codes.search(query, wanted, mask=mask)
+        return np.asarray(self.keys[slots[0]])
+
+
+class _Signs:
+    """One bit a component, with the methods of a turbovec index."""
+
+    def __init__(self, parts: list[NDArray[np.uint64]]) -> None:
+        self._parts = parts
+
+    def add(self, vectors: Vectors) -> None:
+        self._parts.append(_signs(vectors).T)
+
+    def to_bytes(self) -> bytes:
+        return self._words().tobytes()
+
+    def search(self, queries: Vectors, k: int, mask: Mask | None) -> tuple[None, list[Keys]]:
+        """Shortlists by Hamming distance, then scores those signs against the query's full components."""
+        words = self._words()
+        agreement = np.zeros(words.shape[1], np.int32)
+        for column, word in zip(words, _signs(queries)[0], strict=True):
+            agreement -= np.bitwise_count(column ^ word)
+        slots = np.arange(len(agreement)) if mask is None else np.flatnonzero(mask)
+        slots = slots[top(agreement[slots], _SHORTLIST * k)]
+        by_byte = queries.reshape(-1, 8) @ _BYTE_BITS.T
+        packed = np.ascontiguousarray(words[:, slots].T).view(np.uint8)
+        scores = by_byte.take(packed + 256 * np.arange(len(by_byte))).sum(axis=1)
+        return None, [slots[top(scores, k)]]
+
+    def _words(self) -> NDArray[np.uint64]:
+        """One row for each 64 components, so that every pass of a search reads contiguous memory."""
+        if len(self._parts) > 1 or not self._parts[0].flags.c_contiguous:
+            self._parts = [np.ascontiguousarray(np.concatenate(self._parts, axis=1))]
+        return self._parts[0]
+
+
+def _signs(vectors: Vectors) -> NDArray[np.uint64]:
+    return np.packbits(vectors > 0, axis=1).view(np.uint64)
+
+
+def _turbo() -> Any:
+    from turbovec import TurboQuantIndex
+
+    return TurboQuantIndex
+
+
+def _padded(vectors: Vectors) -> Vectors:
+    missing = -vectors.shape[1] % _WORD
+    return np.pad(vectors, ((0, 0), (0, missing))) if missing else np.ascontiguousarray(vectors)
+
+
+class Graph:
+    """An HNSW graph (Malkov and Yashunin, 2018), by hnswlib.
+
+    Nothing is ever deleted from it: a search checks what it proposes against the rows.
+    """
+
+    def __init__(self, dimension: int, path: Path | None = None) -> None:
+        """hnswlib trusts a file blindly, so check it first."""
+        import hnswlib
+
+        self._index = hnswlib.Index("ip", dimension)
+        if path:
+            self._index.load_index(str(path))
+        else:
+            self._index.init_index(1, M=_LINKS, ef_construction=_BUILD_BEAM)
+
+    def __len__(self) -> int:
+        return int(self._index.element_count)
+
+    def reserve(self, more: int) -> None:
+        if len(self) + more > self._index.max_elements:
+            self._index.resize_index(len(self) + more)
+
+    def add(self, block: Block) -> None:
+        """A key that is there already gets the new vector."""
+        self.reserve(len(block.keys))
+        self._index.add_items(block.vectors, block.keys.view(np.uint64))
+
+    def save(self, path: Path) -> None:
+        self._index.save_index(str(path))
+        if path.stat().st_size != self._index.index_file_size():  # hnswlib ignores write errors.
+            raise OSError(errno.ENOSPC, "The graph was not written whole", str(path))
+
+    def propose(self, vector: Vectors, k: int) -> "Keys | None":
+        """None where the graph is not to be trusted: too few nodes are reachable, or the search is trapped.
+
+        Hundreds of copies of one text, such as a turn that says "ok", fill the beam and hide what is nearer.
+        """
+        beam = min(max(k, _NARROWEST_BEAM, min(_WIDEST_BEAM, math.isqrt(len(self)) // 2)), len(self))
+        try:
+            labels, distances = self._index.knn_query(vector, beam, num_threads=1)
+        except RuntimeError:
+            return None
+        if distances[0, -1] - distances[0, beam // 4] < _LEAST_SPREAD:
+            return None
+        return np.asarray(labels[0, :k].view(np.int64))
+
+
+def load_codes(table: VectorTable, state: LayerState) -> Codes | None:
     # A newer snapshot may take the file away, and another turbovec may not read its format.
     with suppress(OSError, ValueError):
-        keys, codes = files.verified(table, state, "keys"), files.verified(table, state, "codes")
+        keys, codes = table.verified_file(state, "keys"), table.verified_file(state, "codes")
         if keys and codes:
             return Codes.load(state.bits, keys, codes)
     return None
 
 
-def load_graph(table: VectorTable, state: State) -> Graph | None:
+def load_graph(table: VectorTable, state: LayerState) -> Graph | None:
     with suppress(ImportError, RuntimeError):
-        if path := files.verified(table, state, "hnsw"):
+        if path := table.verified_file(state, "hnsw"):
             return Graph(state.dimension, path)
     return None
 
 
-def build_codes(table: VectorTable, state: State, bits: int) -> Codes | None:
+def build_codes(table: VectorTable, state: LayerState, bits: int) -> Codes | None:
     """None when there is no row."""
     keys = np.sort(np.array(table.keys(), np.int64))
     sample = _sample(table, state, keys, _SAMPLE)
@@ -50,7 +251,7 @@ def build_codes(table: VectorTable, state: State, bits: int) -> Codes | None:
     return codes if len(codes.keys) else None
 
 
-def save(table: VectorTable, state: State, bits: int, *, with_graph: bool) -> None:
+def save(table: VectorTable, state: LayerState, bits: int, *, with_graph: bool) -> None:
     """Make the rows up to `state.last` the layer's snapshot, unless another has come since `state`."""
     fields = no_snapshot()
     name = str(fields["snapshot"])
@@ -58,25 +259,25 @@ def save(table: VectorTable, state: State, bits: int, *, with_graph: bool) -> No
         if codes := build_codes(table, state, bits):
             fields.update(covered=state.last, held=len(codes.keys), bits=bits)
             if with_graph or bits == 1:
-                codes.loners = _loners(table, state, codes.keys)
+                codes.outliers = _outliers(table, state, codes.keys)
             if with_graph:
                 graph = _grown_graph(table, state)
                 fields["held"] = max(len(codes.keys), len(graph))
-                fields["hnsw_crc"] = files.write(table, name, "hnsw", graph.save)
-            fields["keys_crc"] = files.write(table, name, "keys", codes.save_keys)
-            fields["codes_crc"] = files.write(table, name, "codes", codes.save)
+                fields["hnsw_crc"] = table.write_file(name, "hnsw", graph.save)
+            fields["keys_crc"] = table.write_file(name, "keys", codes.save_keys)
+            fields["codes_crc"] = table.write_file(name, "codes", codes.save)
         with table.db.transaction():
             if table.state().snapshot == state.snapshot:
                 table.update(**fields)
-                files.sweep(table, lambda snapshot: snapshot != name)
+                table.sweep_files(lambda snapshot: snapshot != name)
     except OSError:
         pass  # A full disk, or a rival's sweep. The rows are whole, and the next fold tries again.
     finally:
         if table.state().snapshot != name:
-            files.sweep(table, lambda snapshot: snapshot == name)
+            table.sweep_files(lambda snapshot: snapshot == name)
 
 
-def _grown_graph(table: VectorTable, state: State) -> Graph:
+def _grown_graph(table: VectorTable, state: LayerState) -> Graph:
     graph, after = load_graph(table, state), state.covered
     if graph is None or len(graph) + table.count_after(after) > state.size * _GRAPH_SLACK:
         graph, after = Graph(state.dimension), 0
@@ -86,7 +287,7 @@ def _grown_graph(table: VectorTable, state: State) -> Graph:
     return graph
 
 
-def _loners(table: VectorTable, state: State, keys: Keys) -> Keys:
+def _outliers(table: VectorTable, state: LayerState, keys: Keys) -> Keys:
     """The keys of the vectors that have the least company in a sample of the layer.
 
     A graph is walked from neighbour to nearer neighbour, and no such walk leads to the one fact that
@@ -98,11 +299,11 @@ def _loners(table: VectorTable, state: State, keys: Keys) -> Keys:
         block = unpack(state, page)
         owners.append(block.keys)
         remoteness.append(-np.partition(block.vectors @ sample.T, -_COMPANY)[:, -_COMPANY])
-    count = min(_MOST_LONERS, math.ceil(len(keys) * _LONER_SHARE))
+    count = min(_MOST_OUTLIERS, math.ceil(len(keys) * _OUTLIER_SHARE))
     return np.concatenate(owners)[top(np.concatenate(remoteness), count)]
 
 
-def _sample(table: VectorTable, state: State, keys: Keys, count: int) -> Vectors:
+def _sample(table: VectorTable, state: LayerState, keys: Keys, count: int) -> Vectors:
     drawn = np.random.default_rng(0).choice(keys, min(count, len(keys)), replace=False)
     return read(table, state, drawn).vectors
 

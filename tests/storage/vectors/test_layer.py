@@ -12,8 +12,8 @@ from mnemo.errors import CacheDamaged
 from mnemo.storage.sqlite.database import Database
 from mnemo.storage.vectors import layer as layer_module
 from mnemo.storage.vectors import searcher
-from mnemo.storage.vectors.graph import Graph
 from mnemo.storage.vectors.layer import VectorLayer, schema
+from mnemo.storage.vectors.snapshot import Graph
 
 OFF = Quantization()
 MODES = [OFF, *(Quantization(True, bits) for bits in (1, 2, 3, 4))]
@@ -141,14 +141,14 @@ def test_thousands_of_near_copies_do_not_hide_the_rest(tmp_path, mode):
 def test_a_lone_vector_far_from_a_crowd_is_found(tmp_path, mode):
     _, layer = open_layer(tmp_path, mode)
     chance = np.random.default_rng(0)
-    loners = unit(chance.normal(size=(60, 128)))
+    outliers = unit(chance.normal(size=(60, 128)))
     crowd = unit(cloud(1) + cloud(3000, seed=1))
-    layer.put(range(-60, 0), loners)
+    layer.put(range(-60, 0), outliers)
     layer.put(range(3000), crowd)
     layer.fold()
     # Each cue is nearest to its loner, but leans to the crowd, where a walk of the graph ends.
-    cues = unit(loners + unit(chance.normal(size=loners.shape)) + 0.7 * crowd[:60])
-    best = (cues @ np.concatenate([loners, crowd]).T).argmax(axis=1) - 60
+    cues = unit(outliers + unit(chance.normal(size=outliers.shape)) + 0.7 * crowd[:60])
+    best = (cues @ np.concatenate([outliers, crowd]).T).argmax(axis=1) - 60
     assert (best < 0).sum() > 40
     assert [layer.nearest(cue, 1)[0][0] for cue in cues[best < 0]] == best[best < 0].tolist()
 
