@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 
 from benches.code import git
-from mnemo.code.roles import role_of
+from mnemo.code.ranking import role_of
 
 COMMITS = 400
 QUERIES = 40

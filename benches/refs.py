@@ -19,7 +19,7 @@ from pathlib import Path
 
 from benches.code import check_out, git
 from mnemo import Mnemo
-from mnemo.code import anchors
+from mnemo.code.refs import anchors
 from mnemo.records import Ref
 from mnemo.results import CodeRef
 

@@ -13,19 +13,16 @@ A project goes by aliases, each `kind:value`:
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mnemo.git import ask
+from mnemo.checkout import Checkout, git_folder_of
 from mnemo.records import derived_id
 
 PORTABLE = ("origin:", "root:")
 """The aliases that mean the same on every machine."""
 
-_MAX_CLONE_CHAIN = 4
 _MOVE = re.compile(r"(left|back):(\d{1,9}):(.+)", re.DOTALL)
-_REFTABLE_HEAD = "ref: refs/heads/.invalid"
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,88 +77,6 @@ class Project:
         return self.repositories - set(map(repository_of, [*founding, *self.known_as("merged")]))
 
 
-@dataclass(frozen=True)
-class Checkout:
-    """A git work tree, or a plain folder. Git's files are read when first needed."""
-
-    root: Path
-    git_folder: str | None = None
-    search_path: str = field(default=os.defpath, compare=False, repr=False)
-    """Where to look for git, on the rare paths that run it."""
-
-    @property
-    def is_git(self) -> bool:
-        return self.git_folder is not None
-
-    @cached_property
-    def branch(self) -> str | None:
-        """None outside git, and on a detached head."""
-        if self._head == _REFTABLE_HEAD:
-            return self.git("symbolic-ref", "--short", "-q", "HEAD") or None
-        return self._head.partition("ref: refs/heads/")[2] or None
-
-    @cached_property
-    def commit(self) -> str | None:
-        """None outside git, and before the first commit."""
-        found = self._head
-        if found == _REFTABLE_HEAD:
-            found = self.git("rev-parse", "-q", "--verify", "HEAD")
-        elif found.startswith("ref: "):
-            found = _read(f"{self.common_folder}/{found[5:]}") or self._packed(found[5:])
-        return found if len(found) in (40, 64) and not found.strip("0123456789abcdef") else None
-
-    @cached_property
-    def common_folder(self) -> str:
-        """The git folder that all of the repository's worktrees share."""
-        shared = _read(f"{self.git_folder}/commondir")
-        return (
-            os.path.realpath(os.path.join(self.git_folder or "", shared)) if shared else str(self.git_folder)
-        )
-
-    @cached_property
-    def clone(self) -> str | None:
-        """Its `clone:` alias, which its worktrees share."""
-        return next(iter(_clone_alias(self.common_folder)), None) if self.is_git else None
-
-    @cached_property
-    def lineage(self) -> tuple[list[str], str | None]:
-        """The `clone:` aliases of this repository and of the local ones it was cloned from, and their origin.
-
-        The origin is empty where there is none, and None where it is a folder that is gone.
-        """
-        return _lineage(self) if self.is_git else ([], None)
-
-    @property
-    def origin(self) -> str | None:
-        return self.lineage[1]
-
-    @property
-    def place(self) -> str:
-        """The folder of the main work tree."""
-        common = self.common_folder
-        return os.path.dirname(common) if os.path.basename(common) == ".git" else str(self.root)
-
-    @property
-    def first_commit(self) -> str | None:
-        """This walks the whole history."""
-        if not self.commit:
-            return None
-        return _ask_once(self, self.commit, "--max-parents=0", "--first-parent", self.commit) or None
-
-    def git(self, *arguments: str) -> str:
-        """What a git command prints here; empty if it fails."""
-        said = ask(self.root, {"PATH": self.search_path}, f"--git-dir={self.git_folder}", *arguments)
-        return os.fsdecode(said or b"").strip()
-
-    @cached_property
-    def _head(self) -> str:
-        return _read(f"{self.git_folder}/HEAD") if self.is_git else ""
-
-    def _packed(self, ref: str) -> str:
-        before, found, _ = f"{_read(f'{self.common_folder}/packed-refs')}\n".partition(f" {ref}\n")
-        return before.rpartition("\n")[2] if found else ""
-
-
 def find_checkout(folder: Path, known: Sequence[Project], env: Mapping[str, str]) -> Checkout:
     """The work tree around a folder; else the nearest enclosing project; else the folder itself.
 
@@ -173,7 +88,7 @@ def find_checkout(folder: Path, known: Sequence[Project], env: Mapping[str, str]
     above = (place for place in _above(start) if not inside_user.startswith(os.path.join(place, "")))
     places = [start, *above]
     for place in places:
-        if git_folder := _git_folder(place):
+        if git_folder := git_folder_of(place):
             return Checkout(Path(place), git_folder, env.get("PATH", os.defpath))
     aliases = {alias for project in known for alias in project.aliases}
     return Checkout(Path(next((place for place in places if f"path:{place}" in aliases), start)))
@@ -211,7 +126,7 @@ def with_first_commit(project: Project, checkout: Checkout) -> Project:
 
 def checkouts_of(project: Project, here: Checkout) -> list[Checkout]:
     """Its repositories that can be found on this machine, the oldest first."""
-    folders = ((path, _git_folder(path)) for path in project.known_as("path") if path != here.place)
+    folders = ((path, git_folder_of(path)) for path in project.known_as("path") if path != here.place)
     others = (Checkout(Path(path), folder, here.search_path) for path, folder in folders if folder)
     found = {it.clone: it for it in (*others, here) if it.clone in project.aliases}
     return sorted(found.values(), key=lambda it: made_at(it.clone or ""))
@@ -245,15 +160,6 @@ def made_at(clone: str) -> float:
     return int(found[1], 16) / 1e9 if (found := re.search(r"-([0-9a-f]+)$", clone)) else 0.0
 
 
-def normalise_url(url: str) -> str:
-    """`host/owner/name`, the same for every protocol, port, user and letter case."""
-    scheme, separator, rest = url.strip().partition("://")
-    address = (rest if separator else scheme).rpartition("@")[2]
-    address = re.sub(r"[?#].*", "", address)
-    address = re.sub(r"^([^/]*?):\d*(?=/)", r"\1", address) if separator else address.replace(":", "/", 1)
-    return "/".join(filter(None, address.lower().split("/"))).removesuffix(".git")
-
-
 def _holding(alias: str, known: Sequence[Project]) -> list[Project]:
     return [project for project in known if alias in project.aliases]
 
@@ -283,8 +189,7 @@ def _fits(project: Project, checkout: Checkout) -> bool:
         return checkout.origin is None or repository_of(checkout.origin) in project.repositories
     if project.known_as("root") or not project.repositories:
         return True
-    renamed = re.findall(r"(?im)^\s*url\s*=(.*)$", _read(f"{checkout.common_folder}/config"))
-    return any(normalise_url(url) in project.known_as("origin") for url in renamed)
+    return any(url in project.known_as("origin") for url in checkout.remotes)  # It was only renamed.
 
 
 def on_other_host(checkout: Checkout, known: Sequence[Project]) -> Project | None:
@@ -304,7 +209,7 @@ def _by_history(checkout: Checkout, portable: list[str], known: Sequence[Project
     roots = {root: it for it in known if not it.known_as("origin") for root in it.known_as("root")}
     if not roots or not checkout.commit:
         return None
-    present = _ask_once(checkout, checkout.commit, "--no-walk", "--ignore-missing", *roots)
+    present = checkout.commits("--no-walk", "--ignore-missing", *roots)
     return next((roots[root] for root in present.split() if root in roots), None)
 
 
@@ -316,66 +221,7 @@ def _by_path(path: str, portable: list[str], known: Sequence[Project]) -> Projec
     return None
 
 
-@lru_cache(maxsize=256)
-def _ask_once(checkout: Checkout, _at_commit: str, *arguments: str) -> str:
-    # `--missing` keeps a partial clone from fetching what it lacks.
-    return checkout.git("rev-list", "--missing=allow-any", *arguments, "--")
-
-
-def _lineage(checkout: Checkout) -> tuple[list[str], str | None]:
-    clones = []
-    for _ in range(_MAX_CLONE_CHAIN):
-        clones += _clone_alias(checkout.common_folder)
-        url = _origin_url(_read(f"{checkout.common_folder}/config")).removeprefix("file://")
-        if not url or re.match(r"[^/\\]{2,}:", url):
-            return clones, normalise_url(url)
-        source = os.path.realpath(checkout.root / url).removesuffix(f"{os.sep}.git")
-        if not (git_folder := _git_folder(source)):
-            is_bare = os.path.isfile(f"{source}/HEAD") or os.path.isfile(f"{source}.git/HEAD")
-            return clones, source.removesuffix(".git") if is_bare else None
-        checkout = Checkout(Path(source), git_folder)
-    return clones, None
-
-
-def _clone_alias(common_folder: str) -> list[str]:
-    # Git writes `description` once, when it makes the folder. An inode alone would be reused.
-    for name in ("description", "objects/info"):
-        try:
-            made = os.stat(f"{common_folder}/{name}")
-        except OSError:
-            continue
-        return [f"clone:{made.st_ino:x}-{made.st_mtime_ns:x}"]
-    return []
-
-
-def _origin_url(config: str) -> str:
-    in_origin = False
-    for line in map(str.strip, config.splitlines()):
-        if line.startswith("["):
-            in_origin = line.lower().startswith('[remote "origin"]')
-        elif in_origin and line.partition("=")[0].strip().lower() == "url":
-            return line.partition("=")[2].strip().strip('"').replace("\\\\", "\\").replace("\0", "")
-    return ""
-
-
-def _git_folder(place: str) -> str | None:
-    found = os.path.join(place, ".git")
-    if link := _read(found).partition("gitdir: ")[2]:
-        found = os.path.realpath(os.path.join(place, link.replace("\0", "")))
-    return found if os.path.isfile(f"{found}/HEAD") else None
-
-
 def _above(place: str) -> Iterator[str]:
     """The enclosing folders, nearest first, short of the file system's root."""
     while (place := os.path.dirname(place)) != os.path.dirname(place):
         yield place
-
-
-def _read(path: str) -> str:
-    if not os.path.isfile(path):
-        return ""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return os.fsdecode(file.read()).strip()
-    except OSError:
-        return ""

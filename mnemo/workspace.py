@@ -3,20 +3,24 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from mnemo import background, dates
+from mnemo.checkout import Checkout, NoCheckout
 from mnemo.config.keys import Config
 from mnemo.config.load import load_config
 from mnemo.embedding.choose import open_embedder
 from mnemo.embedding.protocol import Embedder, Progress, Vectors
-from mnemo.errors import Ambiguous, ModelUnavailable, NotFound, UsageError
-from mnemo.project import Checkout, Project, checkouts_of, find_checkout, identify, strays, with_first_commit
+from mnemo.errors import Ambiguous, Forbidden, ModelUnavailable, NotFound, UsageError
+from mnemo.project import Project, checkouts_of, find_checkout, identify, strays, with_first_commit
 from mnemo.records import GLOBAL, Change, Level, derived_id
 from mnemo.redact import redact
 from mnemo.storage.backend import Backend, SearchIndex, Store
 from mnemo.storage.choose import open_backend, user_in_store
 from mnemo.storage.erased import Erased
 from mnemo.storage.home import Home
+
+T = TypeVar("T")
 
 EMBED_BATCH = 2048
 _HURRIED_LIMIT = 256
@@ -50,12 +54,13 @@ class Workspace:
         self.folder = folder
         self.env = env
         self.remote = remote
-        """The caller is on another machine, and must not be able to make this one read its disk."""
+        """The caller is on another machine. They get a checkout with no files, and no word of this machine."""
         self.progress: Progress = progress or (lambda _task, _done, _total: None)
         self.warnings: list[str] = []
         self._via = via
         self._given_user = user
         self._stores: dict[str, Store] = {}
+        self._answers: dict[tuple[object, ...], Any] = {}
 
         self._machine, _ = load_config(home, None, env)
         self._open(home, self._machine, user, project)
@@ -69,14 +74,16 @@ class Workspace:
         self.user = user or user_in_store(config, self.env, self.warn)
         self.backend: Backend = open_backend(self.home, config, self.env, self.user)
         known = self.backend.projects()
-        self.checkout: Checkout = find_checkout(self.folder, known, self.env)
-        self.project: Project = project or identify(self.checkout, known)
+        # A server tells which project it serves from its own checkout, which its callers never get.
+        self._found = find_checkout(self.folder, known, self.env)
+        self.project: Project = project or identify(self._found, known)
+        self.checkout: Checkout = NoCheckout(self._found.root) if self.remote else self._found
         self._registered = self.project in known
 
     @property
     def actor(self) -> str:
         """Who is acting, by which way in and in which of the project's checkouts, for the journal."""
-        is_its_own = not self.remote and self.checkout.clone in self.project.aliases
+        is_its_own = self.checkout.clone in self.project.aliases
         return self.actor_in(checkout_mark(self.checkout.clone) if is_its_own else "")
 
     def actor_in(self, mark: str) -> str:
@@ -91,7 +98,7 @@ class Workspace:
 
     def strays(self) -> tuple[Project, list[Checkout]] | None:
         """A project of this checkout's, with those of its checkouts that no longer belong in it."""
-        known = self.backend.projects() if self.checkout.is_git and not self.remote else []
+        known = self.backend.projects() if self.checkout.is_git else []
         for project in known:
             is_near = project.id == self.project.id or self.checkout.clone in project.aliases
             if is_near and (found := strays(project, checkouts_of(project, self.checkout), known)):
@@ -113,6 +120,21 @@ class Workspace:
         self.warn(*other.warnings)
         other.warnings = self.warnings
         return other
+
+    def require_local(self) -> None:
+        """Refuse a remote caller. Every verb that needs this machine's disk starts here."""
+        if self.remote:
+            raise Forbidden(
+                "A server cannot see your checkout, and does not open its own disk to a caller.",
+                "Run the command in your checkout, or on the server.",
+            )
+
+    def once(self, function: Callable[..., T], *arguments: object) -> T:
+        """`function(self, *arguments)`, remembered for the rest of this call."""
+        key = function, *arguments
+        if key not in self._answers:
+            self._answers[key] = function(self, *arguments)
+        return cast(T, self._answers[key])
 
     def warn(self, *warnings: str) -> None:
         self.warnings.extend(warning for warning in dict.fromkeys(warnings) if warning not in self.warnings)
@@ -180,7 +202,7 @@ class Workspace:
     def register_project(self) -> None:
         """Record the project, and any new name that it now goes by."""
         if not self._registered:
-            self.backend.save_project(with_first_commit(self.project, self.checkout))
+            self.backend.save_project(with_first_commit(self.project, self._found))
             self._registered = True
 
     @cached_property

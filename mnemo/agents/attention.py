@@ -84,11 +84,11 @@ class Injector:
         stores = [store for store in self._ws.stores() if paths and _holds_any(store)]
         if not stores:
             return
-        from mnemo.code.anchors import about, checkout_path
+        from mnemo.code.refs.anchors import about
 
         for given in paths:
             with suppress(InvalidInput):  # Outside the checkout.
-                path = checkout_path(self._ws, str(given))
+                path = self._ws.checkout.path_from_root(str(given), self._ws.folder)
                 found = [m for store in stores for m in about(self._ws, store, path) if m.source != "learn"]
                 self._point_at(path, found)
 

@@ -234,7 +234,7 @@ def _code(ws: Workspace, refs: Sequence[Ref]) -> list[str]:
     """Where its code is today, with whatever has gone stale first."""
     if not refs:
         return []
-    from mnemo.code.anchors import locate
+    from mnemo.code.refs.anchors import locate
 
     places = sorted((locate(ws, ref) for ref in refs), key=lambda place: place.state in ("current", "moved"))
     return [

@@ -163,7 +163,7 @@ def _capture(ws: Workspace, event: _Event) -> None:
 def _refresh_code(ws: Workspace) -> None:
     from mnemo.storage.code.checkouts import find_index
 
-    if find_index(ws.home, ws.checkout.root):
+    if find_index(ws.home, ws.checkout):
         background.start(ws, "learn", "--refresh")
 
 

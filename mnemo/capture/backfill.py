@@ -13,7 +13,7 @@ from mnemo.capture.off_record import OffRecord, capturing
 from mnemo.capture.queue import HOOK_BYTES
 from mnemo.capture.transcripts import read
 from mnemo.cognition import episodes
-from mnemo.errors import ConfigError, Forbidden, InvalidInput, NotFound, UsageError
+from mnemo.errors import ConfigError, InvalidInput, NotFound, UsageError
 from mnemo.hosts import HOSTS
 from mnemo.workspace import Workspace
 
@@ -48,10 +48,7 @@ def backfill(
     """
     if host not in HOSTS:
         raise UsageError(f"{host!r} is not a host.", f"Choose from {', '.join(HOSTS)}.")
-    if ws.remote:
-        raise Forbidden(
-            "Transcripts cannot be imported from another machine.", "Run the import on the server."
-        )
+    ws.require_local()
     source = ws.folder / path if path else None
     files = sorted(_transcripts(ws, host, source), key=lambda file: (file.stat().st_mtime, file))
     folders = {file: _folder(host, file) for file in files}

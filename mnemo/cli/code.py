@@ -8,7 +8,7 @@ from mnemo.cli.changed import Changed
 from mnemo.cli.commands import add_command
 from mnemo.cli.screen import Screen, view
 from mnemo.code.learn import Learned
-from mnemo.code.staleness import RefChange
+from mnemo.code.refs.staleness import RefChange
 from mnemo.engine import Mnemo
 
 app = typer.Typer()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-from mnemo.code.source import Source
+from mnemo.code.files import Source
 from mnemo.records import derived_id
 from mnemo.redact import redact
 from mnemo.results import CodeResult

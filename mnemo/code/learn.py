@@ -1,30 +1,35 @@
-"""`learn`: index a checkout, and say what was left out and how well its vectors tell chunks apart."""
+"""`learn`: index a checkout, say what was left out, and pick the definitions that are central in it."""
 
-import os
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mnemo.code import indexing
-from mnemo.code.learned import learned_tops, record_top
-from mnemo.code.walk import is_under
-from mnemo.errors import Forbidden, NotFound
+from mnemo.code import index as indexing
+from mnemo.code.excerpts import safe_lines
+from mnemo.code.files import is_under, open_source, patterns_from
+from mnemo.code.index import learned_tops, record_top
+from mnemo.errors import NotFound
+from mnemo.records import Ref
 from mnemo.storage.code.checkouts import find_index
 from mnemo.storage.code.index import CodeIndex
-from mnemo.storage.code.rows import Counts
+from mnemo.storage.code.rows import Counts, Symbol
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
-    from mnemo.code.central import Cue as Cue
+    from mnemo.code.ranking import ChunkTable
 
 LISTED_PER_REASON = 10
 QUALITY_SAMPLE = 256
 
+CONSIDERED = 60
+MAX_SENTENCE = 120
+
 
 @dataclass(frozen=True, slots=True)
-class Skipped:
+class SkippedPath:
     path: str
     reason: str
     more: int | None = None
@@ -55,8 +60,18 @@ class Learned:
     removed: int
     pending: int
     """Chunks of the checkout that have no vector yet."""
-    skipped: list[Skipped]
+    skipped: list[SkippedPath]
     quality: Quality
+
+
+@dataclass(frozen=True, slots=True)
+class CentralDefinition:
+    """One that a newcomer should hear of first. It is offered to the inbox as a cue."""
+
+    text: str
+    ref: Ref
+    attended: bool
+    centrality: float
 
 
 def learn(
@@ -66,12 +81,9 @@ def learn(
     attend: Sequence[str] = (),
     cues: int = 0,
     vectors: bool = True,
-) -> "tuple[Learned, list[Cue]]":
+) -> tuple[Learned, list[CentralDefinition]]:
     """Index the checkout, or one file or folder of it, and give up to `cues` cues for the inbox."""
-    if ws.remote:
-        raise Forbidden(
-            "A server does not read its own disk for a caller.", "Run `mnemo learn` in the checkout."
-        )
+    ws.require_local()
     top = "" if path is None else _top(ws, path)
     ws.home.create()
     index = indexing.open_index(ws, create=True)
@@ -83,11 +95,7 @@ def learn(
     learned = _learn(ws, index, difference, tops, vectors=vectors)
     if not learned.files:
         ws.warn(f"Nothing to learn in {top or ws.checkout.root}: see `skipped`.")
-    if not (cues and learned.chunks):
-        return learned, []
-    from mnemo.code.central import central_cues
-
-    return learned, central_cues(ws, index, attend, cues)
+    return learned, _central_definitions(ws, index, attend, cues) if cues and learned.chunks else []
 
 
 def relearn(ws: Workspace, path: Path | None = None, *, vectors: bool = True) -> Learned:
@@ -97,9 +105,7 @@ def relearn(ws: Workspace, path: Path | None = None, *, vectors: bool = True) ->
         return Learned(0, 0, 0, 0, 0, 0, [], Quality(0, None, None, None, None))
     tops = learned_tops(ws)
     if path:
-        from mnemo.code.anchors import checkout_path
-
-        part = checkout_path(ws, str(path))
+        part = ws.checkout.path_from_root(str(path), ws.folder)
         tops = [part] if is_under(part, set(tops)) else [top for top in tops if is_under(top, {part})]
     return _learn(ws, index, indexing.compare(ws, index, tops), tops, vectors=vectors)
 
@@ -113,15 +119,13 @@ def refresh(ws: Workspace) -> int:
 
 
 def summary(ws: Workspace) -> Counts:
-    index = None if ws.remote else find_index(ws.home, ws.checkout.root)
+    index = find_index(ws.home, ws.checkout)
     return index.counts() if index else Counts()
 
 
 def _top(ws: Workspace, path: str | Path) -> str:
-    from mnemo.code.anchors import checkout_path
-
-    top = checkout_path(ws, str(path))
-    if not os.path.exists(ws.checkout.root / top):
+    top = ws.checkout.path_from_root(str(path), ws.folder)
+    if not ws.checkout.exists(top):
         raise NotFound(f"{path} does not exist.", "Give a file or folder, or nothing for the whole checkout.")
     return top
 
@@ -150,7 +154,7 @@ def _learn(
     )
 
 
-def _listed(reasons: Mapping[str, str]) -> list[Skipped]:
+def _listed(reasons: Mapping[str, str]) -> list[SkippedPath]:
     totals = Counter(reasons.values())
     seen: Counter[str] = Counter()
     listed = []
@@ -158,7 +162,7 @@ def _listed(reasons: Mapping[str, str]) -> list[Skipped]:
         seen[reason] += 1
         if seen[reason] <= LISTED_PER_REASON:
             more = totals[reason] - LISTED_PER_REASON if seen[reason] == LISTED_PER_REASON else 0
-            listed.append(Skipped(path, reason, more or None))
+            listed.append(SkippedPath(path, reason, more or None))
     return listed
 
 
@@ -167,9 +171,9 @@ def _quality(index: CodeIndex) -> Quality:
         return Quality(index.layer.count(), None, None, None, None)
     import numpy as np
 
-    from mnemo.code.layout import Layout
+    from mnemo.code.ranking import ChunkTable
 
-    keys = index.derived(Layout).keys
+    keys = index.derived(ChunkTable).keys
     rows = index.layer.get(keys[:: max(1, -(-len(keys) // QUALITY_SAMPLE))])
     rows = rows[rows.any(axis=1)]
     if len(rows) < 2:
@@ -177,3 +181,76 @@ def _quality(index: CodeIndex) -> Quality:
     cosines = (rows @ rows.T)[np.triu_indices(len(rows), 1)].clip(-1, 1)
     figures = cosines.mean(), cosines.min(), cosines.max(), np.ptp(cosines)
     return Quality(len(rows), *(round(float(figure), 3) for figure in figures))
+
+
+def _central_definitions(
+    ws: Workspace, index: CodeIndex, attend: Sequence[str], count: int
+) -> list[CentralDefinition]:
+    """Those in attended files first. A definition is central when it is long and many files use its name."""
+    patterns = patterns_from(ws, attend)
+    kept = index.kept(f"{count} {patterns}", lambda: list(map(asdict, _choose(ws, index, patterns, count))))
+    cues = [CentralDefinition(**{**cue, "ref": Ref(**cue["ref"])}) for cue in kept]
+    if attend and not any(cue.attended for cue in cues):
+        ws.warn(f"No learned definition is in a file that matches --attend {', '.join(attend)}.")
+    return cues
+
+
+def _choose(ws: Workspace, index: CodeIndex, patterns: list[str], count: int) -> list[CentralDefinition]:
+    from mnemo.code.ranking import ChunkTable
+
+    table = index.derived(ChunkTable)
+    is_attended = table.passing(patterns, frozenset()) & bool(patterns)
+    attended = [file.path for file, wanted in zip(table.files, is_attended, strict=True) if wanted]
+    others = {file.path for file, role in zip(table.files, table.roles, strict=True) if role == "source"}
+    cues: list[CentralDefinition] = []
+    for paths, by_request in ((attended, True), (sorted(others.difference(attended)), False)):
+        for path, symbol, centrality in _most_central(index, table, paths, count - len(cues)):
+            if cue := _described(ws, index, path, symbol, by_request, centrality):
+                cues.append(cue)
+    return cues
+
+
+def _most_central(
+    index: CodeIndex, table: "ChunkTable", paths: list[str], count: int
+) -> list[tuple[str, Symbol, float]]:
+    from mnemo.code.chunks import hashes, words_of
+
+    if count < 1 or not paths:
+        return []
+    found = index.longest_definitions(paths, CONSIDERED + count)
+    namesakes = Counter(symbol.name.lower() for _, symbol in index.defining({it.name for _, it in found}))
+    scores = []
+    for _, symbol in found:
+        whole = [term for word in words_of(symbol.name)[:1] for term in hashes(word)[:1]]
+        users = sum(len(set(table.file_of[table.live(it)[0]].tolist())) for it in index.postings.of(whole))
+        prominence = (1 if symbol.kind == "type" else 0.6) * (0.5 if symbol.name.startswith("_") else 1)
+        reach = math.log(2 + users / max(namesakes[symbol.name.lower()], 1))
+        scores.append(prominence * reach * math.log(2 + symbol.end - symbol.start))
+    seen: Counter[str] = Counter()
+    ranked = []
+    for score, (path, symbol) in sorted(zip(scores, found, strict=True), key=lambda pair: -pair[0]):
+        ranked.append((path, symbol, round(score / max(scores) / (1 + seen[path]), 3)))
+        seen[path] += 1
+    return sorted(ranked, key=lambda item: -item[2])[:count]
+
+
+def _described(
+    ws: Workspace, index: CodeIndex, path: str, symbol: Symbol, attended: bool, centrality: float
+) -> CentralDefinition | None:
+    from mnemo.code.chunks import first_sentence
+    from mnemo.code.refs.anchors import pinned
+    from mnemo.code.refs.tracking import Location
+
+    source, file = open_source(ws, path), index.files().get(path)
+    chunk = index.chunks([symbol.chunk]).get(symbol.chunk)
+    if not (source and file and chunk) or source.digest != file.digest:
+        return None
+    lines = safe_lines(ws, source, may_hold_secrets=file.has_secrets)[chunk.start - 1 : chunk.end]
+    said = " ".join(first_sentence(lines).split())[:MAX_SENTENCE] if symbol.kind != "section" else ""
+    text = f"`{symbol.symbol}` in {path}" + (f": {said}" if said else "")
+    return CentralDefinition(
+        text,
+        pinned(ws, Location(path, "current", symbol.start, symbol.end, symbol.symbol, source)),
+        attended,
+        centrality,
+    )

@@ -6,14 +6,12 @@ from functools import lru_cache
 import numpy as np
 
 from mnemo import background
-from mnemo.code import indexing, keywords
-from mnemo.code.evidence import Evidence, gather
+from mnemo.code import index as indexing
+from mnemo.code.chunks import hashes, words_of
 from mnemo.code.excerpts import MAX_CHARS, code_result, safe_lines
-from mnemo.code.languages import languages_named
-from mnemo.code.layout import Layout
-from mnemo.code.ranking import Ranked, rank
-from mnemo.code.source import Source, read_cached
-from mnemo.code.walk import patterns_from
+from mnemo.code.files import Source, patterns_from, read_cached
+from mnemo.code.ranking import ChunkTable, RankedChunk, Signals, rank, signals_for
+from mnemo.code.syntax import languages_named
 from mnemo.embedding.protocol import Vectors
 from mnemo.results import CodeResult
 from mnemo.storage.code.index import CodeIndex
@@ -40,22 +38,22 @@ def search(
     wanted = languages_named(languages)
     index = indexing.open_index(ws)
     if index is None:
-        if not ws.remote and (paths or languages):
+        if paths or languages:
             ws.warn("This checkout has not been learned. Run `mnemo learn`.")
         return []
     _catch_up(ws, index, with_vectors=vector is not None)
     results: list[CodeResult] = []
     for _ in range(_ATTEMPTS):
-        layout = index.derived(Layout)
-        if not layout.files:
+        table = index.derived(ChunkTable)
+        if not table.files:
             return []
         allowed = (
-            layout.passing(patterns_from(ws, paths), wanted)
+            table.passing(patterns_from(ws, paths), wanted)
             if paths or wanted
-            else np.ones(len(layout.files), bool)
+            else np.ones(len(table.files), bool)
         )
-        evidence = gather(index, layout, cue, vector, allowed, limit)
-        results, stale = _verified(ws, index, layout, evidence, rank(layout, evidence, cue, limit), explain)
+        found = signals_for(index, table, cue, vector, allowed, limit)
+        results, stale = _verified(ws, index, table, found, rank(table, found, cue, limit), explain)
         if not stale:
             break
         indexing.apply(ws, index, indexing.compare(ws, index, stale))
@@ -81,29 +79,34 @@ def _catch_up(ws: Workspace, index: CodeIndex, *, with_vectors: bool) -> None:
 
 
 def _verified(
-    ws: Workspace, index: CodeIndex, layout: Layout, evidence: Evidence, ranked: list[Ranked], explain: bool
+    ws: Workspace,
+    index: CodeIndex,
+    table: ChunkTable,
+    found: Signals,
+    ranked: list[RankedChunk],
+    explain: bool,
 ) -> tuple[list[CodeResult], list[str]]:
     """The hits whose files are as they were indexed, and the paths of the others."""
-    keys = layout.keys[[hit.chunk for hit in ranked]].tolist()
+    keys = table.keys[[hit.chunk for hit in ranked]].tolist()
     chunks = index.chunks(keys)
     sources: dict[str, Source | None] = {}
     results, stale = [], []
     for hit, key in zip(ranked, keys, strict=True):
-        file = layout.files[layout.file_of[hit.chunk]]
+        file = table.files[table.file_of[hit.chunk]]
         if file.path not in sources:
-            sources[file.path] = read_cached(ws.checkout.root, file.path)
+            sources[file.path] = read_cached(ws.checkout, file.path)
         source = sources[file.path]
         if source is None or source.digest != file.digest or key not in chunks:
             stale.append(file.path)
             continue
         lines, chunk = safe_lines(ws, source, may_hold_secrets=file.has_secrets), chunks[key]
         span, symbol = (chunk.start, chunk.end), chunk.symbol
-        if named := evidence.definitions.get(hit.chunk):
+        if named := found.definitions.get(hit.chunk):
             focus = named.start
             if named.symbol != symbol:
                 span, symbol = (named.start, min(named.end, max(chunk.end, named.start))), named.symbol
         else:
-            focus = _focus(lines, chunk, evidence.weights)
+            focus = _focus(lines, chunk, found.weights)
         parts = hit.parts if explain else None
         results.append(
             code_result(ws, file.path, lines, span, symbol, focus=focus, score=hit.score, explain=parts)
@@ -124,7 +127,7 @@ def _focus(lines: list[str], chunk: Chunk, weights: dict[int, float]) -> int:
 
 @lru_cache(maxsize=1 << 13)
 def _terms(line: str) -> set[int]:
-    return {term for word in keywords.words_of(line) for term in _hashes(word)}
+    return {term for word in words_of(line) for term in _hashes(word)}
 
 
-_hashes = lru_cache(maxsize=1 << 15)(keywords.hashes)
+_hashes = lru_cache(maxsize=1 << 15)(hashes)

@@ -16,7 +16,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import SimpleQueue
 
-from mnemo.code.parsing import Job, Parser
+from mnemo.code.chunks import ParseJob, Parser
 from mnemo.errors import MnemoError
 from mnemo.storage.code.rows import Batch
 
@@ -28,7 +28,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def parse_all(jobs: Sequence[Job], env: Mapping[str, str]) -> Generator[Batch, None, None]:
+def parse_all(jobs: Sequence[ParseJob], env: Mapping[str, str]) -> Generator[Batch, None, None]:
     """A batch for each job, in order. Close the iterator to stop the workers."""
     count = min(cores(), MAX_WORKERS, len(jobs))
     if count < 2:
@@ -63,7 +63,7 @@ def parse_all(jobs: Sequence[Job], env: Mapping[str, str]) -> Generator[Batch, N
                 pass
 
 
-def _ask(idle: "SimpleQueue[subprocess.Popen[bytes]]", job: Job) -> Batch:
+def _ask(idle: "SimpleQueue[subprocess.Popen[bytes]]", job: ParseJob) -> Batch:
     worker = idle.get()
     try:
         assert worker.stdin and worker.stdout

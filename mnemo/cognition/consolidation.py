@@ -30,7 +30,7 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
     from mnemo.code import learn
 
     moment = dates.now() if asked.at is None else dates.parse_date(asked.at)
-    embedded = 0 if asked.dry_run or ws.remote else learn.refresh(ws)
+    embedded = 0 if asked.dry_run else learn.refresh(ws)
     lists = Outcome().lists()
     conflicts: list[Entry] = []
     for store in ws.stores():
@@ -100,7 +100,7 @@ def _plan(
     )
     changed, mark = store.changed_since(last.get("mark") if last.get("linking") == linking else None)
     # Every memory is looked at only when the day, the settings or the code have changed since the last time.
-    code = "" if ws.remote else f"{ws.checkout.commit} {learn.summary(ws)}"
+    code = f"{ws.checkout.commit} {learn.summary(ws)}"
     circumstances = derived_id(f"{at:%F} {dates.now():%F} {settings} {code}")
     if everything := last.get("circumstances") != circumstances or bool(settings.max_memories):
         memories = store.memories(Filter())

@@ -1,6 +1,5 @@
 """From a caller's words to a memory that is valid and free of secrets, before anything is stored."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -52,7 +51,7 @@ def draft(
         source=source,
         tags=checked_labels(ws, tags, "tag"),
         refs=distinct(refs),
-        branch=None if ws.remote else ws.checkout.branch,
+        branch=ws.checkout.branch,
         strength=strength.DELIBERATE,
     )
 
@@ -112,9 +111,9 @@ def parse_refs(ws: Workspace, specs: Iterable[str]) -> list[Ref]:
 
 def with_named_code(ws: Workspace, memory: Memory) -> Memory:
     """Also linked to the paths and symbols that its text names. A global memory has no checkout."""
-    from mnemo.code.anchors import named_in
+    from mnemo.code.refs.anchors import named_in
 
-    if memory.level == "global" or ws.remote:
+    if memory.level == "global":
         return memory
     linked = {ref.symbol or ref.target for ref in memory.refs if ref.kind == "code"}
     linked |= {ref.target for ref in memory.refs if ref.kind == "code"}
@@ -123,12 +122,12 @@ def with_named_code(ws: Workspace, memory: Memory) -> Memory:
 
 
 def _parse_ref(ws: Workspace, spec: str) -> Ref:
-    from mnemo.code.anchors import anchor
+    from mnemo.code.refs.anchors import anchor
 
     if not spec:
         raise InvalidInput("A ref is empty.", _REF_HINT)
     path = spec.partition(":")[0]
-    if ws.remote or not any(os.path.lexists(folder / path) for folder in (ws.folder, ws.checkout.root)):
+    if not (ws.checkout.exists(ws.folder / path) or ws.checkout.exists(path)):
         if episode := ws.stores("project")[0].episode(episode_id(spec)):
             return Ref("episode", episode.id)
         like_a_path = any(mark in spec for mark in "./\\:")

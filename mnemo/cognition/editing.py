@@ -86,7 +86,7 @@ def revise(
 
 def confirm(ws: Workspace, name: str) -> Changed:
     """Declare a memory true of the code as it is today."""
-    from mnemo.code.staleness import reanchor
+    from mnemo.code.refs.staleness import reanchor
 
     return changed(change(ws, resolve(ws, name, archived=False), "confirm", lambda m: reanchor(ws, m)))
 

@@ -76,7 +76,7 @@ def report(
         episode = _opened(store, session, [])
         repeated = f"\n\n{text}\n\n" in f"\n\n{episode.report}\n\n"
         written = episode.report if repeated else f"{episode.report}\n\n{text}".strip()
-        branch = branch or episode.branch or (None if ws.remote else ws.checkout.branch)
+        branch = branch or episode.branch or ws.checkout.branch
         episode = replace(episode, report=written, title=title or episode.title, branch=branch)
         store.put_episodes([episode], ws.actor)
         saved = store.episode(episode.id) or episode

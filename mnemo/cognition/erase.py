@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from mnemo.errors import Busy, Forbidden, InvalidInput
+from mnemo.errors import Busy, InvalidInput
 from mnemo.records import GLOBAL, Filter
 from mnemo.storage import traces
 from mnemo.storage.backend import Store
@@ -42,8 +42,7 @@ class ErasedFrom:
 
 
 def erase(ws: Workspace, text: str, *, dry_run: bool = False) -> ErasedFrom:
-    if ws.remote:
-        raise Forbidden("This changes every project of the server.", "Run it on the server.")
+    ws.require_local()
     text = _checked(text.strip())
     record = erasure(text)
     erased = Erased([record])

@@ -20,7 +20,7 @@ from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
-    from mnemo.code.learn import Cue
+    from mnemo.code.learn import CentralDefinition
 
 INBOX = Filter(statuses=("inbox",))
 HALF_LIFE_DAYS = 7
@@ -74,7 +74,7 @@ def admit(ws: Workspace, drafted: Memory) -> Noted:
     )
 
 
-def offer(ws: Workspace, cues: "Sequence[Cue]") -> None:
+def offer(ws: Workspace, cues: "Sequence[CentralDefinition]") -> None:
     """Fill the free slots with cues from `learn`, in place of earlier cues that nobody recalled."""
     store = ws.store_to_write("project")
     with store.writing():
@@ -156,7 +156,7 @@ def _already_known(ws: Workspace, store: Store, known: Memory, drafted: Memory) 
     return Noted(known.id, known.name, attention(replace(drafted, novelty=0), dates.now()), [])
 
 
-def _cue_item(ws: Workspace, cue: "Cue", earlier: Memory | None) -> Memory:
+def _cue_item(ws: Workspace, cue: "CentralDefinition", earlier: Memory | None) -> Memory:
     item = earlier or draft(ws, cue.text, type="reference", source="learn")
     importance = ATTENDED if cue.attended else round(cue.centrality * ATTENDED / 2, 3)
     return replace(item, status="inbox", arrived_at=None, importance=importance, refs=(cue.ref,))

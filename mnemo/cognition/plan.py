@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 
 from mnemo import dates
-from mnemo.code.anchors import follow
+from mnemo.code.refs.anchors import follow
 from mnemo.cognition import inbox, strength
 from mnemo.cognition.drafting import with_named_code
 from mnemo.cognition.merge import duplicates, merged
@@ -105,7 +105,7 @@ class Plan:
     def anchor(self) -> None:
         """Point refs at where their code is now, and link memories to the code that they name."""
         for memory in list(self.after.values()):
-            if memory.status == "active" and memory.level == "project" and not self._ws.remote:
+            if memory.status == "active" and memory.level == "project":
                 refs = tuple(follow(self._ws, ref) if ref.kind == "code" else ref for ref in memory.refs)
                 followed = memory if refs == memory.refs else replace(memory, refs=refs)
                 self.after[memory.id] = with_named_code(self._ws, followed)

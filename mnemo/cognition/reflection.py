@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from mnemo import dates
-from mnemo.code.staleness import RefChange, changes
+from mnemo.code.refs.staleness import RefChange, changes
 from mnemo.cognition import episodes, inbox
 from mnemo.cognition.naming import resolve
 from mnemo.cognition.strength import with_uses

@@ -8,10 +8,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from mnemo.checkout import normalise_url
 from mnemo.config.keys import Config
 from mnemo.config.values import checked, expected, from_text, key_types, nearest_key
 from mnemo.errors import ConfigError
-from mnemo.project import Project, normalise_url
+from mnemo.project import Project
 
 FILE_NAME = "mnemo.toml"
 MAX_FILE_BYTES = 256 << 10

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeVar, get_args
 
-from mnemo.errors import Forbidden, UsageError
+from mnemo.errors import UsageError
 from mnemo.records import Memory
 from mnemo.storage.backend import Collection, Store
 from mnemo.workspace import Workspace
@@ -16,13 +16,8 @@ BATCH = 1000
 T = TypeVar("T")
 
 
-def require_local(ws: Workspace) -> None:
-    if ws.remote:
-        raise Forbidden("This reads or writes the server's own disk.", "Run it on the server.")
-
-
 def local_path(ws: Workspace, path: str | PathLike[str] | None) -> Path:
-    require_local(ws)
+    ws.require_local()
     if not path or str(path) == "-":
         raise UsageError("This needs the path of a file or folder.", "Give PATH.")
     if str(path).startswith("~/") and "HOME" in ws.env:

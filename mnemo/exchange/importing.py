@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import TypeVar, get_args
 
+from mnemo.checkout import normalise_url
 from mnemo.cognition.drafting import checked_text, distinct
 from mnemo.cognition.episodes import add_turns
 from mnemo.errors import InvalidInput, UsageError
@@ -24,7 +25,6 @@ from mnemo.exchange.sources.entries import (
     skip,
     unreadable,
 )
-from mnemo.project import normalise_url
 from mnemo.records import GLOBAL, Episode, Level, Memory, Ref, Turn, derived_id, episode_id, text_digest
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import Deletions

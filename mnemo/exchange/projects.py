@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mnemo.errors import InvalidInput, UsageError
-from mnemo.exchange.bulk import batches, make_searchable, require_local
+from mnemo.exchange.bulk import batches, make_searchable
 from mnemo.exchange.contents import add_contents, contents_of
 from mnemo.exchange.fields import label
 from mnemo.project import PORTABLE, Project
@@ -53,7 +53,7 @@ def rename(ws: Workspace, project: str, name: str) -> ProjectSummary:
 
 def merge(ws: Workspace, source: str, target: str) -> Merged:
     """Move all of one project into another, which from then on answers for both."""
-    require_local(ws)
+    ws.require_local()
     leaving, staying = _named(ws, source), _named(ws, target)
     if leaving.id == staying.id:
         raise UsageError(

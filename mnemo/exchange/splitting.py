@@ -8,12 +8,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from mnemo.checkout import Checkout
 from mnemo.errors import Ambiguous, InvalidInput, NotFound, UsageError
-from mnemo.exchange.bulk import batches, make_searchable, require_local
+from mnemo.exchange.bulk import batches, make_searchable
 from mnemo.exchange.contents import EVERYTHING, Contents, add_contents, contents_of
 from mnemo.exchange.projects import ProjectSummary, move_into, summary
 from mnemo.exchange.whereabouts import Verdict, Whereabouts
-from mnemo.project import PORTABLE, Checkout, Project, checkouts_of, new_project, on_other_host, repository_of
+from mnemo.project import PORTABLE, Project, checkouts_of, new_project, on_other_host, repository_of
 from mnemo.records import Episode, Memory, derived_id, episode_id
 from mnemo.storage.backend import Store
 from mnemo.workspace import Workspace
@@ -66,7 +67,7 @@ class Choice:
 
 def split(ws: Workspace, choice: Choice, *, dry_run: bool) -> Split:
     """Give this checkout a project of its own. Where it has one, move the named records in or out."""
-    require_local(ws)
+    ws.require_local()
     _ = ws.embedder  # A wrong setting fails here, before anything is written.
     here = ws.checkout
     holding = [it for it in ws.backend.projects() if here.clone in it.aliases]

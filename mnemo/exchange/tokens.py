@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, cast
 
 from mnemo.cognition.drafting import checked_labels
 from mnemo.errors import ConfigError, InvalidInput, NotFound
-from mnemo.exchange.bulk import require_local
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ def revoke(ws: Workspace, id: str) -> ListedToken:
 
 
 def table_of(ws: Workspace) -> "TokenTable":
-    require_local(ws)
+    ws.require_local()
     if ws.config.storage.backend != "postgres":
         raise ConfigError(
             "Tokens for several users need the postgres backend.",

@@ -14,7 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from mnemo.project import Checkout, Project, find_checkout, made_at
+from mnemo.checkout import Checkout
+from mnemo.project import Project, find_checkout, made_at
 from mnemo.records import SYNCED, Change, Episode, Memory
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace, checkout_mark

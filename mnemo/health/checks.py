@@ -9,7 +9,7 @@ from typing import Literal
 
 from mnemo.agents.install import installed
 from mnemo.capture.queue import backlog
-from mnemo.code import indexing
+from mnemo.code import index as indexing
 from mnemo.embedding.local import choose_device
 from mnemo.errors import CacheDamaged
 from mnemo.project import checkouts_of, repository_of, strays

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from mnemo.errors import CacheDamaged, ConfigError, Forbidden, MnemoError, StorageError
+from mnemo.errors import CacheDamaged, ConfigError, MnemoError, StorageError
 from mnemo.health import checks
 from mnemo.health.checks import Check
 from mnemo.health.repair import repairs
@@ -36,8 +36,7 @@ class Diagnosis:
 
 
 def doctor(ws: Workspace, *, repair: bool) -> Diagnosis:
-    if ws.remote:
-        raise Forbidden("A server does not show its disk to a caller.", "Run `mnemo doctor` on the server.")
+    ws.require_local()
     found = [checks.settings(ws, ws.warnings)]
     found += [_guarded(check.__name__, partial(check, ws)) for check in _OF_MODEL]
     repaired: list[str] = []

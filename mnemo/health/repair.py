@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from mnemo.code import indexing
-from mnemo.code.learned import learned_tops
+from mnemo.code import index as indexing
+from mnemo.code.index import learned_tops
 from mnemo.health.checks import is_exposed
 from mnemo.storage.code.checkouts import rebuilding
 from mnemo.storage.local.rebuild import rebuild

@@ -89,9 +89,9 @@ class MemoryRanking:
 
     def _about(self, file: str) -> list[Memory]:
         """The memories with a ref to a file, the closest refs first."""
-        from mnemo.code.anchors import about, checkout_path
+        from mnemo.code.refs.anchors import about
 
-        found = about(self._ws, self.corpus.store, checkout_path(self._ws, file))
+        found = about(self._ws, self.corpus.store, self._ws.checkout.path_from_root(file, self._ws.folder))
         return [memory for memory in found if self.corpus.where.passes(memory)]
 
     def _matches(self, corpus: Corpus) -> list[MemoryHit]:

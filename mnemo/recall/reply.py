@@ -218,7 +218,7 @@ def _code_ref(ws: Workspace, memory: Memory, ref: Ref) -> CodeRef:
             symbol=ref.symbol,
             state="unchecked",
         )
-    from mnemo.code.anchors import locate
+    from mnemo.code.refs.anchors import locate
 
     return locate(ws, ref)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from mnemo import dates
-from mnemo.code.learned import is_learned
+from mnemo.code.index import is_learned
 from mnemo.recall import order
 from mnemo.recall.calibration import crowding_of
 from mnemo.recall.corrections import newer_neighbours
@@ -135,7 +135,12 @@ def _embed_backlog(ws: Workspace, indexes: Sequence[SearchIndex], *, hurried: bo
 
 
 def _wants_code(ws: Workspace, request: Remember) -> bool:
-    return "code" in request.wanted and not ws.remote and request.level != "global" and request.file is None
+    return (
+        "code" in request.wanted
+        and ws.checkout.has_files
+        and request.level != "global"
+        and request.file is None
+    )
 
 
 def _rank_code(ws: Workspace, cue: Cue, request: Remember) -> list[CodeHit]:
@@ -191,7 +196,7 @@ def _referred_to(ws: Workspace, request: Remember, cue: Cue, rankings: Rankings,
         return wanted([found for store in stores for found in store.get(ids)]) if ids else []
 
     if isinstance(hit, CodeHit) and (own := rankings.get(ws.project.id)):
-        from mnemo.code.anchors import about
+        from mnemo.code.refs.anchors import about
 
         yield from wanted(
             about(ws, own.corpus.store, hit.code.path, (hit.code.start_line, hit.code.end_line))
@@ -199,7 +204,7 @@ def _referred_to(ws: Workspace, request: Remember, cue: Cue, rankings: Rankings,
     elif isinstance(hit, MemoryHit):
         refs = [ref for ref in hit.memory.refs if ref.kind == "code"]
         if refs and _wants_code(ws, request) and hit.memory.scope in (ws.project.id, GLOBAL):
-            from mnemo.code.anchors import excerpt
+            from mnemo.code.refs.anchors import excerpt
 
             for ref in sorted(refs, key=lambda ref: ref.relation is not None):
                 if code := excerpt(ws, ref):

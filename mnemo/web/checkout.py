@@ -6,10 +6,10 @@ that came over HTTP, as a ref or in a text, therefore opens nothing.
 
 from dataclasses import dataclass, replace
 
-from mnemo.code import staleness
-from mnemo.code.anchors import as_code_ref
 from mnemo.code.excerpts import safe_lines
-from mnemo.code.tracking import track
+from mnemo.code.refs import staleness
+from mnemo.code.refs.anchors import as_code_ref
+from mnemo.code.refs.tracking import track
 from mnemo.cognition import editing
 from mnemo.cognition.naming import resolve
 from mnemo.cognition.reflection import Record, record

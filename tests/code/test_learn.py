@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mnemo import Mnemo
-from mnemo.code import indexing, learn, search
+from mnemo.code import index as indexing
+from mnemo.code import learn, search
 from mnemo.errors import ConfigError, NotFound
 from mnemo.storage.code import index as storage
 from tests.helpers import commit, files_holding, git, make_repo, snapshot, write
@@ -201,7 +202,7 @@ class TestWithoutModel:
         commit(repo, {"numpy.py": "raise SystemExit(3)\n", "cart.py": CART})
         script = tmp_path / "script.py"
         script.write_text(
-            "from mnemo import Mnemo\nfrom mnemo.code import indexing\n"
+            "from mnemo import Mnemo\nfrom mnemo.code import index as indexing\n"
             "indexing.JOB_BYTES = 1\nprint(Mnemo().learn().files)\n"
         )
         assert subprocess.run([sys.executable, script], cwd=repo, capture_output=True).stdout == b"3\n"

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mnemo.code.chunking import STRATEGIES
-from mnemo.code.fingerprint import code_hash
-from mnemo.code.source import Source
+from mnemo.code.chunks import STRATEGIES
+from mnemo.code.files import Source
+from mnemo.code.refs.fingerprint import code_hash
 
 SAMPLES = {
     "a.py": (

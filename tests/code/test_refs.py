@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mnemo import Mnemo
-from mnemo.code import anchors
+from mnemo.code.refs import anchors
 from mnemo.errors import Ambiguous, InvalidInput, NotFound
 from mnemo.records import Ref
 from tests.helpers import commit, files_holding, git, make_repo, write

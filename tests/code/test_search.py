@@ -1,6 +1,7 @@
 import pytest
 
-from mnemo.code import indexing, search
+from mnemo.code import index as indexing
+from mnemo.code import search
 from mnemo.errors import UsageError
 from tests.helpers import commit, write
 

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mnemo.project import find_checkout, identify, normalise_url
+from mnemo.checkout import normalise_url
+from mnemo.project import find_checkout, identify
 from tests.helpers import commit, git, make_repo
 
 

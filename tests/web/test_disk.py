@@ -2,7 +2,7 @@
 
 import pytest
 
-from mnemo.code import source
+from mnemo.checkout import Checkout
 from mnemo.web.api import ROUTES
 from tests.helpers import commit
 
@@ -33,8 +33,8 @@ def test_only_learned_code_is_searched(linked, api, memory):
 
 
 def test_a_path_in_a_ref_or_a_text_opens_nothing(linked, api, monkeypatch):
-    opened, resolve = [], source.resolve
-    monkeypatch.setattr(source, "resolve", lambda root, path: opened.append(path) or resolve(root, path))
+    opened, resolve = [], Checkout.resolve
+    monkeypatch.setattr(Checkout, "resolve", lambda it, path: opened.append(path) or resolve(it, path))
     refs, text = ["plans.py", "plans.py::plan", "plans.py:1:2"], "See `plan()` in plans.py"
     api.post("memorize", text=text, name="given", refs=refs)
     api.post("revise", name="limit", append=text, refs=refs)

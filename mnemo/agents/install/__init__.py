@@ -19,7 +19,7 @@ from mnemo.agents.install.entries import (
 )
 from mnemo.agents.install.settings import JsonSettings, TomlSettings
 from mnemo.embedding.remote import key_variable
-from mnemo.errors import Forbidden, MnemoError, NotFound, UsageError
+from mnemo.errors import MnemoError, NotFound, UsageError
 from mnemo.hosts import HOSTS, Host, user_folder
 from mnemo.workspace import Workspace
 
@@ -133,8 +133,7 @@ def _finish(ws: Workspace, edits: Edits, hosts: list[Host], notes: list[str], dr
 
 
 def _named(ws: Workspace, targets: Sequence[str]) -> list[Host]:
-    if ws.remote:
-        raise Forbidden("A remote caller cannot change this machine's agents.", "Run it on that machine.")
+    ws.require_local()
     names = dict.fromkeys(name.strip().lower() for target in targets for name in target.split(","))
     for name in names:
         if name not in HOSTS:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from mnemo import dates
 from mnemo.errors import InvalidInput, NewerFormat, NotFound
-from mnemo.exchange.bulk import make_searchable, require_local, within
+from mnemo.exchange.bulk import make_searchable, within
 from mnemo.exchange.sync.projects import line_up
 from mnemo.exchange.sync.remote import Round
 from mnemo.exchange.sync.store import Reconciler
@@ -47,7 +47,7 @@ class SyncStatus:
 
 def init(ws: Workspace, url: str) -> SyncStatus:
     """Choose the remote, once it has answered and is seen to be empty or mnemo's."""
-    require_local(ws)
+    ws.require_local()
     url = _checked_url(ws, url.strip())
     clone = Clone(ws.home, ws.env)
     with ws.home.lock("sync"), clone.prepared():
@@ -59,7 +59,7 @@ def init(ws: Workspace, url: str) -> SyncStatus:
 
 def status(ws: Workspace) -> SyncStatus:
     """Without asking the remote."""
-    require_local(ws)
+    ws.require_local()
     clone = Clone(ws.home, ws.env)
     if not (state := clone.state()):
         return SyncStatus(None, None, 0)
@@ -72,7 +72,7 @@ def status(ws: Workspace) -> SyncStatus:
 
 def sync(ws: Workspace) -> Synced:
     """It may stop at any point: what has been merged stays merged, and the rest waits for the next run."""
-    require_local(ws)
+    ws.require_local()
     clone = Clone(ws.home, ws.env)
     if not (url := clone.state().get("url")):
         raise NotFound("This home has no remote.", "Choose one with `mnemo sync init URL`.")

@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mnemo.checkout import Checkout
 from mnemo.errors import CacheDamaged
 from mnemo.records import derived_id
 from mnemo.storage.durable import make_folder, write_file
@@ -20,19 +21,19 @@ _INDEX = "index.db"
 _ROOT = "checkout"
 
 
-def find_index(home: Home, root: Path) -> "CodeIndex | None":
+def find_index(home: Home, checkout: Checkout) -> "CodeIndex | None":
     """The checkout's index, if it has one. Costs one `stat` where it has none."""
-    folder = _folder(home, root)
-    return _open(folder) if os.path.exists(folder / _INDEX) else None
+    folder = _folder(home, checkout.root)
+    return _open(folder) if checkout.has_files and os.path.exists(folder / _INDEX) else None
 
 
-def make_index(home: Home, root: Path) -> "CodeIndex":
+def make_index(home: Home, checkout: Checkout) -> "CodeIndex":
     """The checkout's index, new if need be. Those of checkouts that are gone are removed."""
-    folder = _folder(home, root)
+    folder = _folder(home, checkout.root)
     with suppress(OSError):  # In a home that cannot be written, the index lives in memory.
         make_folder(folder)
         if not (folder / _ROOT).exists():
-            write_file(folder / _ROOT, os.fsencode(root))
+            write_file(folder / _ROOT, os.fsencode(checkout.root))
         for marker in folder.parent.glob(f"*/{_ROOT}"):
             if marker.parent != folder and not os.path.isdir(marker.read_bytes()):
                 shutil.rmtree(marker.parent)

@@ -231,9 +231,9 @@ class CodeIndex:
         chunks = list(enumerate(file.chunks, first))
         connection.executemany(
             "INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)",
-            [(key, it.start, it.end, it.symbol, it.gist, number) for key, it in chunks],
+            [(key, it.start, it.end, it.symbol, it.summary, number) for key, it in chunks],
         )
-        connection.executemany("INSERT INTO pending VALUES (?)", [(key,) for key, it in chunks if it.gist])
+        connection.executemany("INSERT INTO pending VALUES (?)", [(key,) for key, it in chunks if it.summary])
         connection.executemany(
             "INSERT INTO symbols VALUES (?, ?, ?, ?, ?, ?)",
             [(*symbol[:-1], first + symbol.chunk) for symbol in file.symbols],
@@ -262,7 +262,7 @@ class CodeIndex:
 
 
 def _title(path: str) -> str:
-    """What a file is called in its chunks' gists: its folder and its name."""
+    """What a file is called in its chunks' summaries: its folder and its name."""
     return " ".join(os.path.splitext(path)[0].split("/")[-2:])
 
 

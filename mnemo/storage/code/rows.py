@@ -17,7 +17,7 @@ class Chunk(NamedTuple):
     start: int
     end: int
     symbol: str | None
-    gist: str
+    summary: str
     """The few words, if any, that are embedded for it. Its text is not stored, but read from the file."""
 
 

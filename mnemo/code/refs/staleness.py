@@ -4,12 +4,11 @@ import difflib
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from mnemo.code import git
-from mnemo.code.anchors import as_code_ref, pinned
 from mnemo.code.excerpts import safe_lines
-from mnemo.code.fingerprint import Fingerprint
-from mnemo.code.tracking import Place, track, within
-from mnemo.errors import Forbidden, InvalidInput
+from mnemo.code.refs.anchors import as_code_ref, pinned
+from mnemo.code.refs.fingerprint import Fingerprint
+from mnemo.code.refs.tracking import Location, commits_touching, file_at, files_naming, track, within
+from mnemo.errors import InvalidInput
 from mnemo.records import Memory, Ref
 from mnemo.results import CodeRef
 from mnemo.workspace import Workspace
@@ -37,8 +36,7 @@ def changes(ws: Workspace, memory: Memory) -> list[RefChange]:
 
 def reanchor(ws: Workspace, memory: Memory) -> Memory:
     """The memory with its refs set on today's code. Those whose code is gone are dropped, with a warning."""
-    if ws.remote:
-        raise Forbidden("A server cannot see your checkout.", "Run `mnemo confirm` in the checkout.")
+    ws.require_local()
     if not any(ref.kind == "code" for ref in memory.refs):
         raise InvalidInput(
             f"{memory.name} refers to no code.", "Add a ref with `mnemo revise NAME --ref PATH`."
@@ -59,7 +57,7 @@ def _spelled(ref: Ref) -> str:
     return f"{ref.target}:{ref.start_line}:{ref.end_line}" if ref.start_line else ref.target
 
 
-def _change(ws: Workspace, ref: Ref, place: Place) -> RefChange:
+def _change(ws: Workspace, ref: Ref, place: Location) -> RefChange:
     said = ["is gone" if place.state == "missing" else "has changed"]
     if place.path != ref.target:
         said.append(f"is now in {place.path}")
@@ -70,22 +68,22 @@ def _change(ws: Workspace, ref: Ref, place: Place) -> RefChange:
     return RefChange(as_code_ref(place), _spelled(ref), f"{_spelled(ref)} {' and '.join(said)}.", diff)
 
 
-def _original(ws: Workspace, ref: Ref) -> Place | None:
+def _original(ws: Workspace, ref: Ref) -> Location | None:
     """The very code that the ref remembers: at its commit, or soon after if it was uncommitted then."""
     known = Fingerprint.parse(ref.digest)
     if known is None or ref.commit is None:
         return None
-    later = git.commits_touching(ws, ref.target, ref.commit)[:LATER_COMMITS]
-    former_homes = ((ref.commit, path) for path in git.files_naming(ws, ref.commit, ref.symbol, ref.target))
+    later = commits_touching(ws, ref.target, ref.commit)[:LATER_COMMITS]
+    former_homes = ((ref.commit, path) for path in files_naming(ws, ref.commit, ref.symbol, ref.target))
     for commit, path in chain(((it, ref.target) for it in [ref.commit, *later]), former_homes):
-        source = git.file_at(ws, commit, path)
+        source = file_at(ws, commit, path)
         place = source and within(source, ref, known)
         if place and place.state != "changed":
             return place
     return None
 
 
-def _lines(ws: Workspace, place: Place) -> list[str]:
+def _lines(ws: Workspace, place: Location) -> list[str]:
     if place.source is None or place.source.is_binary:
         return []
     return safe_lines(ws, place.source)[(place.start or 1) - 1 : place.end]

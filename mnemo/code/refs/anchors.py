@@ -1,27 +1,25 @@
-"""Refs from memories to code: setting them, and reading them in both directions."""
+"""Setting refs, and reading them in both directions."""
 
-import os
-import posixpath
 import re
 from dataclasses import replace
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from mnemo.code import outline
-from mnemo.code.chunking import ABOVE_A_DEFINITION
+from mnemo.code import names
 from mnemo.code.excerpts import code_result, safe_lines
-from mnemo.code.fingerprint import Fingerprint
-from mnemo.code.memo import per_call
-from mnemo.code.mentions import PathMention, mentions
-from mnemo.code.outline import Definition
-from mnemo.code.source import Source, resolve
-from mnemo.code.tracking import Place, may_hold, open_source, same_language, track
+from mnemo.code.files import Source, open_source
+from mnemo.code.names import PathMention, mentions
+from mnemo.code.refs.fingerprint import Fingerprint
+from mnemo.code.refs.tracking import Location, may_hold, same_language, track
+from mnemo.code.syntax import ABOVE_A_DEFINITION, Definition
 from mnemo.errors import Ambiguous, InvalidInput, NotFound
 from mnemo.records import Memory, Ref
 from mnemo.results import CodeRef, CodeResult
 from mnemo.storage.backend import Store
 from mnemo.storage.code.checkouts import find_index
-from mnemo.storage.code.index import CodeIndex
 from mnemo.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mnemo.storage.code.index import CodeIndex
 
 MAX_NAMED = 8
 MAX_SPEC = 1000
@@ -42,19 +40,21 @@ def anchor(ws: Workspace, spec: str) -> Ref:
             )
     if not given or len(spec) > MAX_SPEC:
         raise InvalidInput(f"A ref needs a path, and at most {MAX_SPEC} characters.", _FORMS)
-    path = checkout_path(ws, given) or "."
-    source = None if ws.remote else open_source(ws, path)
+    path = ws.checkout.path_from_root(given, ws.folder) or "."
+    source = open_source(ws, path)
     if source is None:
-        if not ws.remote and not os.path.exists(ws.checkout.root / path):
+        if ws.checkout.has_files and not ws.checkout.exists(path):
             ws.warn(f"{path} does not exist, so the ref reads as missing until it does.")
         return Ref("code", path, symbol=symbol or None, start_line=start, end_line=end)
     if symbol:
         found = _only_definition(source, symbol)
-        return pinned(ws, Place(path, "current", found.start, found.end, found.symbol, source))
-    return pinned(ws, _span(source, start, end) if start and end else Place(path, "current", source=source))
+        return pinned(ws, Location(path, "current", found.start, found.end, found.symbol, source))
+    return pinned(
+        ws, _span(source, start, end) if start and end else Location(path, "current", source=source)
+    )
 
 
-def pinned(ws: Workspace, place: Place) -> Ref:
+def pinned(ws: Workspace, place: Location) -> Ref:
     """A ref that remembers the code at this place."""
     digest = str(Fingerprint.of(place.source, place.start, place.end)) if place.source else None
     return Ref(
@@ -66,22 +66,6 @@ def pinned(ws: Workspace, place: Place) -> Ref:
         digest=digest,
         commit=ws.checkout.commit if digest else None,
     )
-
-
-def checkout_path(ws: Workspace, given: str) -> str:
-    """A path as a user gives it, from the working folder or from the root, as a path from the root."""
-    root = ws.checkout.root
-    if ws.remote:
-        path = posixpath.normpath(given.replace("\\", "/"))
-        inside = [] if path.startswith("/") or path.split("/")[0] == ".." else [str(root / path)]
-    else:
-        options = (resolve(root, os.path.join(base, given.replace("\\", "/"))) for base in (ws.folder, root))
-        inside = sorted(filter(None, options), key=lambda real: not os.path.exists(real))
-    if not inside:
-        raise InvalidInput(
-            f"{given} is outside the checkout's working files.", "Give a path from the checkout's root."
-        )
-    return "/".join(Path(inside[0]).relative_to(root).parts)
 
 
 def _only_definition(source: Source, symbol: str) -> Definition:
@@ -103,7 +87,7 @@ def _only_definition(source: Source, symbol: str) -> Definition:
     return max(found, key=lambda it: (it.kind != "scope", it.end - it.start))
 
 
-def _span(source: Source, start: int, end: int) -> Place:
+def _span(source: Source, start: int, end: int) -> Location:
     """Lines that cover just one definition become a ref to it, which can be followed further."""
     if start > len(source.lines):
         raise InvalidInput(f"{source.path} has only {len(source.lines)} lines.", _FORMS)
@@ -116,8 +100,8 @@ def _span(source: Source, start: int, end: int) -> Place:
             else None
         )
         if between is not None and found.kind != "section" and all(map(ABOVE_A_DEFINITION.match, between)):
-            return Place(source.path, "current", found.start, end, found.symbol, source)
-    return Place(source.path, "current", start, end, None, source)
+            return Location(source.path, "current", found.start, end, found.symbol, source)
+    return Location(source.path, "current", start, end, None, source)
 
 
 def named_in(ws: Workspace, text: str) -> list[Ref]:
@@ -126,9 +110,9 @@ def named_in(ws: Workspace, text: str) -> list[Ref]:
     Symbols are looked for in the files that it names, and then in the index if there is one.
     """
     named = mentions(text)
-    if ws.remote or not (named.paths or named.identifiers):
+    if not (named.paths or named.identifiers):
         return []
-    index = find_index(ws.home, ws.checkout.root)
+    index = find_index(ws.home, ws.checkout)
     files = [place for mention in named.paths if (place := _named_file(ws, index, mention))][:MAX_NAMED]
     sources = [place.source for place in files if place.source]
     file_names = {source.path.rpartition("/")[2] for source in sources}
@@ -146,9 +130,9 @@ def named_in(ws: Workspace, text: str) -> list[Ref]:
     return list({ref.identity: ref for ref in refs}.values())
 
 
-def _named_file(ws: Workspace, index: CodeIndex | None, mention: PathMention) -> Place | None:
+def _named_file(ws: Workspace, index: "CodeIndex | None", mention: PathMention) -> Location | None:
     try:
-        source = open_source(ws, checkout_path(ws, mention.path))
+        source = open_source(ws, ws.checkout.path_from_root(mention.path, ws.folder))
     except InvalidInput:
         return None
     if source is None and index:
@@ -158,30 +142,30 @@ def _named_file(ws: Workspace, index: CodeIndex | None, mention: PathMention) ->
     if source is None:
         return None
     definition = _unambiguous([source], mention.symbol) if mention.symbol else None
-    return definition or Place(source.path, "current", source=source)
+    return definition or Location(source.path, "current", source=source)
 
 
-def paths_by_name(index: CodeIndex) -> dict[str, list[str]]:
+def paths_by_name(index: "CodeIndex") -> dict[str, list[str]]:
     paths: dict[str, list[str]] = {}
     for path in index.files():
         paths.setdefault(path.rpartition("/")[2], []).append(path)
     return paths
 
 
-def _definers(ws: Workspace, index: CodeIndex | None, identifier: str) -> list[Source]:
+def _definers(ws: Workspace, index: "CodeIndex | None", identifier: str) -> list[Source]:
     """The one file that defines an identifier, if the index knows of just one."""
-    found = index.defining([outline.last_name(identifier)]) if index else []
-    paths = {path for path, it in found if it.kind != "section" and outline.ends_with(it.symbol, identifier)}
+    found = index.defining([names.last_name(identifier)]) if index else []
+    paths = {path for path, it in found if it.kind != "section" and names.ends_with(it.symbol, identifier)}
     source = open_source(ws, paths.pop()) if len(paths) == 1 else None
     return [source] if source else []
 
 
-def _unambiguous(sources: list[Source], symbol: str) -> Place | None:
+def _unambiguous(sources: list[Source], symbol: str) -> Location | None:
     holders = [source for source in sources if source.named(symbol)]
     if len(holders) != 1 or len({found.symbol for found in holders[0].named(symbol)}) != 1:
         return None
     found = _only_definition(holders[0], symbol)
-    return Place(holders[0].path, "current", found.start, found.end, found.symbol, holders[0])
+    return Location(holders[0].path, "current", found.start, found.end, found.symbol, holders[0])
 
 
 def locate(ws: Workspace, ref: Ref) -> CodeRef:
@@ -189,7 +173,7 @@ def locate(ws: Workspace, ref: Ref) -> CodeRef:
     return as_code_ref(track(ws, ref))
 
 
-def as_code_ref(place: Place) -> CodeRef:
+def as_code_ref(place: Location) -> CodeRef:
     return CodeRef(
         path=place.path, start_line=place.start, end_line=place.end, symbol=place.symbol, state=place.state
     )
@@ -220,7 +204,7 @@ def about(ws: Workspace, store: Store, path: str, lines: tuple[int, int] | None 
     A ref to the whole file, or to a folder above it, overlaps any lines. The closest refs come first.
     """
     folders = [path.rsplit("/", cut)[0] for cut in range(1, path.count("/") + 1)]
-    source = None if ws.remote else open_source(ws, path)
+    source = open_source(ws, path)
     memories = [
         *store.referring_to("code", [path, *folders]),
         *(_strays(ws, store, source) if source else ()),
@@ -243,7 +227,7 @@ def _may_lead_to(source: Source | None, ref: Ref) -> bool:
     return bool(source and known and same_language(source.path, ref.target) and may_hold(source, ref, known))
 
 
-def _overlaps(place: Place, lines: tuple[int, int] | None) -> bool:
+def _overlaps(place: Location, lines: tuple[int, int] | None) -> bool:
     if lines is None or not (place.start or place.symbol):
         return True
     return place.state != "missing" and (place.start or 0) <= lines[1] and lines[0] <= (place.end or 0)
@@ -254,18 +238,15 @@ def _strays(ws: Workspace, store: Store, source: Source) -> list[Memory]:
 
     Those are refs to files that are gone, and refs to a name that this file holds.
     """
-    gone, symbols = _loose_ends(ws, store)
+    gone, symbols = ws.once(_loose_ends, store)
     files = [target for target in gone if same_language(target, source.path)]
-    names = [symbol for symbol in symbols if outline.last_name(symbol) in source.text]
+    held = [symbol for symbol in symbols if names.last_name(symbol) in source.text]
     return [
         *(store.referring_to("code", files) if files else ()),
-        *(store.referring_to("symbol", names) if names else ()),
+        *(store.referring_to("symbol", held) if held else ()),
     ]
 
 
-@per_call
 def _loose_ends(ws: Workspace, store: Store) -> tuple[list[str], list[str]]:
-    root = os.path.join(ws.checkout.root, "")
-    return [it for it in store.ref_targets("code") if not os.path.lexists(root + it)], store.ref_targets(
-        "symbol"
-    )
+    gone = [target for target in store.ref_targets("code") if not ws.checkout.exists(target)]
+    return gone, store.ref_targets("symbol")

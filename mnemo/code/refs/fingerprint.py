@@ -12,7 +12,7 @@ from heapq import nsmallest
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from mnemo.code.source import Source
+from mnemo.code.files import Source
 
 if TYPE_CHECKING:
     from tree_sitter import Node

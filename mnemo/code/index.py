@@ -1,23 +1,26 @@
-"""Keeping a checkout's index true to the disk: keywords first, then vectors."""
+"""What was learned of a checkout, and keeping its index true to the disk: keywords first, then vectors.
+
+Every `remember` asks `is_learned`, so whatever reads files is imported late.
+"""
 
 import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mnemo import __version__
-from mnemo.code.learned import learned_tops
-from mnemo.code.source import stamp
-from mnemo.code.walk import Walked, is_under, walk
 from mnemo.storage.code.checkouts import find_index, make_index
-from mnemo.storage.code.index import CodeIndex
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
-    from mnemo.code.parsing import Job
+    from mnemo.code.chunks import ParseJob
+    from mnemo.code.files import Walked
+    from mnemo.storage.code.index import CodeIndex
+
+MAX_CHECKOUTS = 100
+_STATE = "learned"
 
 JOB_BYTES = 1 << 20
 THRIFTY_FROM_BYTES = 100_000
@@ -31,21 +34,46 @@ NEVER_SWEPT = 20_000
 """With more files than this, a search checks only its hits."""
 
 
-@dataclass(frozen=True, slots=True)
-class Difference:
+def is_learned(ws: Workspace) -> bool:
+    return find_index(ws.home, ws.checkout) is not None or bool(learned_tops(ws))
+
+
+def learned_tops(ws: Workspace) -> list[str]:
+    """The files and folders that `learn` was given, from the root, which is ``""``.
+
+    They are kept outside the cache, so a lost index can be rebuilt.
+    """
+    checkouts = ws.store(ws.project.id).state(_STATE) if ws.checkout.has_files else {}
+    return list(checkouts.get(str(ws.checkout.root), ()))
+
+
+def record_top(ws: Workspace, top: str) -> None:
+    from mnemo.code.files import is_under
+
+    if is_under(top, set(learned_tops(ws))):
+        return
+    store = ws.store_to_write("project")
+    with store.writing():
+        checkouts = dict(store.state(_STATE))
+        others = [path for path in checkouts.pop(str(ws.checkout.root), ()) if not is_under(path, {top})]
+        checkouts[str(ws.checkout.root)] = [*others, top]
+        store.set_state(_STATE, dict(list(checkouts.items())[-MAX_CHECKOUTS:]))
+
+
+class Difference(NamedTuple):
     """How the disk differs from the index, under some paths."""
 
-    walked: Walked
+    walked: "Walked"
     changed: list[str]
     gone: list[str]
     folders: dict[str, int | None]
 
 
-def open_index(ws: Workspace, *, create: bool = False) -> CodeIndex | None:
+def open_index(ws: Workspace, *, create: bool = False) -> "CodeIndex | None":
     """None where nothing was learned. An index that was deleted comes back empty."""
-    index = None if ws.remote or create else find_index(ws.home, ws.checkout.root)
-    if index is None and not ws.remote and (create or learned_tops(ws)):
-        index = make_index(ws.home, ws.checkout.root)
+    index = None if create else find_index(ws.home, ws.checkout)
+    if index is None and (create or learned_tops(ws)):
+        index = make_index(ws.home, ws.checkout)
     if index:
         index.layer.quantization = ws.config.quantization
         code, personal = ws.config.code, ws.config.redaction.personal
@@ -53,7 +81,9 @@ def open_index(ws: Workspace, *, create: bool = False) -> CodeIndex | None:
     return index
 
 
-def compare(ws: Workspace, index: CodeIndex, tops: Sequence[str]) -> Difference:
+def compare(ws: Workspace, index: "CodeIndex", tops: Sequence[str]) -> Difference:
+    from mnemo.code.files import is_under, walk
+
     files, folders, within = index.files(), index.folders(), set(tops)
     walked = walk(ws, tops)
     stamps: dict[str, int | None] = {path: None for path in folders if is_under(path, within)}
@@ -65,7 +95,7 @@ def compare(ws: Workspace, index: CodeIndex, tops: Sequence[str]) -> Difference:
     )
 
 
-def apply(ws: Workspace, index: CodeIndex, difference: Difference) -> None:
+def apply(ws: Workspace, index: "CodeIndex", difference: Difference) -> None:
     """Each batch is searchable as it lands, so an interrupted run loses only the batches under way."""
     if difference.changed:
         from mnemo.code.workers import parse_all
@@ -80,8 +110,8 @@ def apply(ws: Workspace, index: CodeIndex, difference: Difference) -> None:
         index.settle(difference.gone, difference.folders)
 
 
-def _jobs(ws: Workspace, index: CodeIndex, difference: Difference) -> "Iterator[Job]":
-    from mnemo.code.parsing import Job, Settings
+def _jobs(ws: Workspace, index: "CodeIndex", difference: Difference) -> "Iterator[ParseJob]":
+    from mnemo.code.chunks import ChunkSettings, ParseJob
 
     def size_of(path: str) -> int:
         with suppress(OSError):
@@ -91,20 +121,22 @@ def _jobs(ws: Workspace, index: CodeIndex, difference: Difference) -> "Iterator[
     code, known = ws.config.code, index.files()
     totals = accumulate(map(size_of, {*known, *difference.changed}))
     is_large = any(total > THRIFTY_FROM_BYTES for total in totals)
-    settings = Settings(code.chunking, code.max_chunk_lines, ws.config.redaction.personal, is_large)
-    job, size = Job(ws.checkout.root, settings, []), 0
+    settings = ChunkSettings(code.chunking, code.max_chunk_lines, ws.config.redaction.personal, is_large)
+    job, size = ParseJob(ws.checkout, settings, []), 0
     for path in difference.changed:
         job.files.append((path, difference.walked.files[path], known[path].digest if path in known else None))
         size += size_of(path)
         if size >= JOB_BYTES:
             yield job
-            job, size = Job(ws.checkout.root, settings, []), 0
+            job, size = ParseJob(ws.checkout, settings, []), 0
     if job.files:
         yield job
 
 
-def suspects(ws: Workspace, index: CodeIndex) -> list[str]:
+def suspects(ws: Workspace, index: "CodeIndex") -> list[str]:
     """The files and folders whose stamps have changed. In a large checkout this looks only now and then."""
+    from mnemo.code.files import stamp
+
     files, folders, started = index.files(), index.folders(), time.monotonic()
     if not folders:
         return learned_tops(ws)
@@ -123,7 +155,7 @@ def suspects(ws: Workspace, index: CodeIndex) -> list[str]:
     return found
 
 
-def fill_vectors(ws: Workspace, index: CodeIndex, limit: int | None = None) -> int:
+def fill_vectors(ws: Workspace, index: "CodeIndex", limit: int | None = None) -> int:
     """Give vectors to chunks that lack them, newest first, and return how many had to be computed.
 
     With a `limit` it computes no more than that, and leaves a backlog of over one batch to `learn`.

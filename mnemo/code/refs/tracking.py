@@ -1,7 +1,8 @@
-"""Where the code that a ref was set on is today. `spec/refs.md` gives the rules."""
+"""Where the code that a ref was set on is today, and what git holds of how it was."""
 
 import os
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,11 +10,11 @@ from functools import lru_cache
 from heapq import nlargest
 from itertools import accumulate
 
-from mnemo.code import fingerprint, git, outline, skipping
-from mnemo.code.fingerprint import Fingerprint, code_hash
-from mnemo.code.languages import language_of
-from mnemo.code.outline import Definition
-from mnemo.code.source import Source, read, read_cached, resolve
+from mnemo.code import names
+from mnemo.code.files import MAX_FILE_BYTES, Source, git_names, git_output, open_source, read, walk
+from mnemo.code.refs import fingerprint
+from mnemo.code.refs.fingerprint import Fingerprint, code_hash
+from mnemo.code.syntax import Definition, language_of
 from mnemo.records import Ref
 from mnemo.results import RefState
 from mnemo.storage.code.checkouts import find_index
@@ -27,9 +28,11 @@ MAX_SKETCHED = 200
 MIN_FEATURES = 8
 """Code with fewer word pairs than this is too plain to be known by likeness alone."""
 
+_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Location:
     """Lines are None for a whole file or folder."""
 
     path: str
@@ -40,19 +43,17 @@ class Place:
     source: Source | None = None
 
 
-def track(ws: Workspace, ref: Ref) -> Place:
-    lost = Place(
-        ref.target, "unchecked" if ws.remote else "missing", ref.start_line, ref.end_line, ref.symbol
-    )
-    real = None if ws.remote else resolve(ws.checkout.root, ref.target)
-    if real is None:
+def track(ws: Workspace, ref: Ref) -> Location:
+    state: RefState = "missing" if ws.checkout.has_files else "unchecked"
+    lost = Location(ref.target, state, ref.start_line, ref.end_line, ref.symbol)
+    if ws.checkout.resolve(ref.target) is None:
         return lost
     source, known = open_source(ws, ref.target), Fingerprint.parse(ref.digest)
     is_whole = not (ref.symbol or ref.start_line)
-    if is_whole and source is None and os.path.exists(real):
-        return Place(ref.target, "current")
+    if is_whole and source is None and ws.checkout.exists(ref.target):
+        return Location(ref.target, "current")
     if source and known and known.seal == fingerprint.seal(source, ref.start_line, ref.end_line):
-        return Place(ref.target, "current", ref.start_line, ref.end_line, ref.symbol, source)
+        return Location(ref.target, "current", ref.start_line, ref.end_line, ref.symbol, source)
     if known is None:
         return (source and _unverified(source, ref)) or lost
     here = source and within(source, ref, known)
@@ -67,15 +68,7 @@ def track(ws: Workspace, ref: Ref) -> Place:
     return here or (source and _renamed(ws, source, ref, known)) or lost
 
 
-def open_source(ws: Workspace, path: str) -> Source | None:
-    """A file of the checkout, unless it, or what it links to, is one that holds credentials."""
-    real = resolve(ws.checkout.root, path)
-    if real is None or skipping.SECRET in (skipping.by_name(path), skipping.by_name(os.path.basename(real))):
-        return None
-    return read_cached(ws.checkout.root, path)
-
-
-def within(source: Source, ref: Ref, known: Fingerprint) -> Place | None:
+def within(source: Source, ref: Ref, known: Fingerprint) -> Location | None:
     """The ref's code in this one file."""
     if ref.symbol:
         return _definition_in(source, ref, known)
@@ -86,41 +79,39 @@ def within(source: Source, ref: Ref, known: Fingerprint) -> Place | None:
 
 def _place(
     source: Source, ref: Ref, start: int | None, end: int | None, symbol: str | None, *, same: bool
-) -> Place:
+) -> Location:
     stayed = (source.path, start, symbol) == (ref.target, ref.start_line, ref.symbol)
     state: RefState = "changed" if not same else "current" if stayed else "moved"
-    return Place(source.path, state, start, end, symbol, source)
+    return Location(source.path, state, start, end, symbol, source)
 
 
-def _unverified(source: Source, ref: Ref) -> Place | None:
+def _unverified(source: Source, ref: Ref) -> Location | None:
     """A ref with no fingerprint, written by hand or before its file existed, is taken at its word."""
     if ref.symbol:
         places = (
-            Place(ref.target, "current", it.start, it.end, it.symbol, source)
+            Location(ref.target, "current", it.start, it.end, it.symbol, source)
             for it in source.named(ref.symbol)
         )
         return next(places, None)
     if ref.start_line and not 1 <= ref.start_line <= len(source.lines):
         return None
     end = ref.start_line and min(max(ref.end_line or 0, ref.start_line), len(source.lines))
-    return Place(ref.target, "current", ref.start_line, end, None, source)
+    return Location(ref.target, "current", ref.start_line, end, None, source)
 
 
 def _lines(source: Source, found: Definition) -> list[str]:
     return source.lines[found.start - 1 : found.end]
 
 
-def _is_like(place: Place, known: Fingerprint, least: float = ALIKE) -> bool:
+def _is_like(place: Location, known: Fingerprint, least: float = ALIKE) -> bool:
     lines = place.source.lines[(place.start or 1) - 1 : place.end] if place.source else []
     return known.likeness(lines) >= least
 
 
-def _definition_in(source: Source, ref: Ref, known: Fingerprint) -> Place | None:
+def _definition_in(source: Source, ref: Ref, known: Fingerprint) -> Location | None:
     """Of overloads, the same or the most alike. Failing those, a namesake that now has another owner."""
     symbol = str(ref.symbol)
-    namesakes = [
-        it for it in source.definitions if it.symbol == symbol or it.name == outline.last_name(symbol)
-    ]
+    namesakes = [it for it in source.definitions if it.symbol == symbol or it.name == names.last_name(symbol)]
     exact = [found for found in namesakes if found.symbol == symbol]
     ranked = sorted(
         exact or namesakes,
@@ -133,7 +124,7 @@ def _definition_in(source: Source, ref: Ref, known: Fingerprint) -> Place | None
     return _place(source, ref, best.start, best.end, best.symbol, same=same is not None)
 
 
-def _span_in(source: Source, ref: Ref, known: Fingerprint) -> Place | None:
+def _span_in(source: Source, ref: Ref, known: Fingerprint) -> Location | None:
     """The nearest run of lines with the same code, or else the run that is most like it."""
     origin = ref.start_line or 1
     height = max((ref.end_line or origin) - origin + 1, 1)
@@ -180,7 +171,7 @@ def _windows(held: list[frozenset[int]], height: int) -> dict[int, int]:
     return counts
 
 
-def _elsewhere(ws: Workspace, ref: Ref, known: Fingerprint) -> Place | None:
+def _elsewhere(ws: Workspace, ref: Ref, known: Fingerprint) -> Location | None:
     """The same code in another file, or else the most alike."""
     found = []
     for source in _candidates(ws, ref, known):
@@ -193,7 +184,7 @@ def _elsewhere(ws: Workspace, ref: Ref, known: Fingerprint) -> Place | None:
     return next((place for place in found if _is_heir(ws, ref, known, place)), None)
 
 
-def _is_heir(ws: Workspace, ref: Ref, known: Fingerprint, place: Place) -> bool:
+def _is_heir(ws: Workspace, ref: Ref, known: Fingerprint, place: Location) -> bool:
     """Whether code in another file, or under another owner, is the ref's own."""
     if place.state != "changed":
         alike = bool(ref.symbol or not ref.start_line) or len(known.sketch) >= MIN_FEATURES / 2
@@ -204,37 +195,35 @@ def _is_heir(ws: Workspace, ref: Ref, known: Fingerprint, place: Place) -> bool:
     return alike and not _was_there(ws, ref, known, place)
 
 
-def _was_there(ws: Workspace, ref: Ref, known: Fingerprint, place: Place) -> bool:
+def _was_there(ws: Workspace, ref: Ref, known: Fingerprint, place: Location) -> bool:
     """Whether this code already stood beside the ref's own when the ref was set: a twin, not its heir."""
-    then = git.file_at(ws, ref.commit, place.path)
+    then = file_at(ws, ref.commit, place.path)
     if then is None:
         return False
     if place.symbol:
         stood = any(found.symbol == place.symbol for found in then.definitions)
     else:
         stood = (earlier := within(then, ref, known)) is not None and _is_like(earlier, known)
-    own = git.file_at(ws, ref.commit, ref.target) if stood else None
+    own = file_at(ws, ref.commit, ref.target) if stood else None
     # Where the ref's own file lacked it, the ref was set on, or has followed, a move from that very place.
     return own is not None and (not ref.symbol or any(it.symbol == ref.symbol for it in own.definitions))
 
 
 def _candidates(ws: Workspace, ref: Ref, known: Fingerprint) -> Iterator[Source]:
     """The files that are worth parsing in the search for a ref's code."""
-    from mnemo.code.walk import walk_once
-
-    files = walk_once(ws).files
+    files = ws.once(walk).files  # One call may look for many lost refs.
     paths = [path for path in files if path != ref.target and same_language(path, ref.target)]
     if not ref.symbol:
-        untouched = git.untouched_since(ws, ref.commit) if ref.commit else set()
+        untouched = untouched_since(ws, ref.commit) if ref.commit else set()
         paths = nlargest(MAX_SKETCHED, set(paths) - untouched, key=lambda path: (_written_at(ws, path), path))
-    elif index := find_index(ws.home, ws.checkout.root):
+    elif index := find_index(ws.home, ws.checkout):
         indexed, defining = (
             index.files(),
-            {path for path, _ in index.defining([outline.last_name(ref.symbol)])},
+            {path for path, _ in index.defining([names.last_name(ref.symbol)])},
         )
         paths = [it for it in paths if it in defining or it not in indexed or indexed[it].stamp != files[it]]
     for path in paths:
-        source = read(ws.checkout.root, path)
+        source = read(ws.checkout, path)
         if source and may_hold(source, ref, known):
             yield open_source(ws, path) or source
 
@@ -249,7 +238,7 @@ def _written_at(ws: Workspace, path: str) -> float:
 def may_hold(source: Source, ref: Ref, known: Fingerprint) -> bool:
     """A quick test, without parsing, that is passed wherever the ref's code could be found."""
     if ref.symbol:
-        return outline.last_name(ref.symbol).encode() in source.raw
+        return names.last_name(ref.symbol).encode() in source.raw
     if source.is_binary or not known.sketch:
         return source.is_binary
     if not ref.start_line and not known.size / 4 < len(source.raw) < known.size * 8 + 100:
@@ -269,11 +258,9 @@ def same_language(path: str, other: str) -> bool:
     return len(languages) == 1 or languages in ({"c", "cpp"}, {"javascript", "typescript"})
 
 
-def _renamed(ws: Workspace, source: Source, ref: Ref, known: Fingerprint) -> Place | None:
+def _renamed(ws: Workspace, source: Source, ref: Ref, known: Fingerprint) -> Location | None:
     """A definition of the same file that is new since the ref was set, and much like the one that is gone."""
-    then = (
-        git.file_at(ws, ref.commit, ref.target) if ref.symbol and len(known.sketch) >= MIN_FEATURES else None
-    )
+    then = file_at(ws, ref.commit, ref.target) if ref.symbol and len(known.sketch) >= MIN_FEATURES else None
     if then is None:
         return None
     earlier = {found.name for found in then.definitions}
@@ -281,4 +268,54 @@ def _renamed(ws: Workspace, source: Source, ref: Ref, known: Fingerprint) -> Pla
     best = max(new, key=lambda it: (known.likeness(_lines(source, it)), it.start - it.end), default=None)
     if best is None or known.likeness(_lines(source, best)) < ALIKE_RENAMED:
         return None
-    return Place(source.path, "changed", best.start, best.end, best.symbol, source)
+    return Location(source.path, "changed", best.start, best.end, best.symbol, source)
+
+
+def file_at(ws: Workspace, commit: str | None, path: str) -> Source | None:
+    content = _git(ws, "cat-file", "blob", f"{commit}:{path}") if _is_commit(commit) else None
+    return None if content is None else Source(path, content[: MAX_FILE_BYTES + 1])
+
+
+def untouched_since(ws: Workspace, commit: str) -> set[str]:
+    """The files of a commit that are still as they were in it."""
+    if not _is_commit(commit):
+        return set()
+    files = git_names(_git(ws, "ls-tree", "-r", "-z", "--name-only", commit))
+    return set(files).difference(git_names(_git(ws, "diff-index", "-z", "--name-only", commit, "--")))
+
+
+def files_naming(ws: Workspace, commit: str, symbol: str | None, path: str) -> Iterator[str]:
+    """A few files of a commit that have since gone or changed, and hold the symbol's name if there is one."""
+    if _is_commit(commit):
+        changed = git_names(
+            _git(
+                ws,
+                "diff-index",
+                "-z",
+                "--name-only",
+                f"--diff-filter={'DM' if symbol else 'D'}",
+                commit,
+                "--",
+            )
+        )
+        alike = [name for name in changed if name.rpartition(".")[2] == path.rpartition(".")[2]][:500]
+        if alike and symbol:
+            holders = _git(ws, "grep", "-lzwF", "-e", symbol.rpartition(".")[2], commit, "--", *alike)
+            alike = [name.partition(":")[2] for name in git_names(holders)]
+        yield from alike[:20]
+
+
+def commits_touching(ws: Workspace, path: str, since: str | None) -> list[str]:
+    """Oldest first."""
+    if not _is_commit(since):
+        return []
+    return (_git(ws, "rev-list", "--reverse", f"{since}..HEAD", "--", path) or b"").decode().split()
+
+
+def _is_commit(commit: str | None) -> bool:
+    """A ref can be written by hand or arrive by sync, so its commit must not pass for an option."""
+    return bool(commit and _COMMIT.fullmatch(commit))
+
+
+def _git(ws: Workspace, *arguments: str) -> bytes | None:
+    return ws.once(git_output, *arguments)

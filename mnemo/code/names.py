@@ -1,9 +1,7 @@
-"""The paths and identifiers that a text names, told from its ordinary words by their shape."""
+"""Qualified names, and the paths and identifiers that a text names, told from ordinary words by their shape."""
 
 import re
 from dataclasses import dataclass
-
-from mnemo.code.outline import dotted
 
 MAX_TEXT = 20_000
 
@@ -15,6 +13,19 @@ _NAME = re.compile(r"[\w$]+(?:(?:\.|::|#|\\)[\w$]+)*")
 _KINDS = ("class ", "function ", "method ", "struct ", "interface ", "trait ", "enum ")
 _MARK_AFTER = re.compile(rf"[(`]| (?:{'|'.join(map(str.strip, _KINDS))})\b")
 _CODE_SHAPED = re.compile(r"_|\$|[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
+
+
+def last_name(symbol: str) -> str:
+    return symbol.rpartition(".")[2]
+
+
+def dotted(symbol: str) -> str:
+    """`Rack::Builder#call` and `App\\Cart->total()` as mnemo spells them."""
+    return re.sub(r"::|->|[#\\]", ".", symbol.strip().removesuffix("()")).strip(".")
+
+
+def ends_with(symbol: str, tail: str) -> bool:
+    return symbol == tail or symbol.endswith(f".{tail}")
 
 
 @dataclass(frozen=True, slots=True)

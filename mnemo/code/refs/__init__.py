@@ -1,0 +1,1 @@
+"""Refs from memories to code. `spec/refs.md` gives the rules."""
