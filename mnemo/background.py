@@ -7,17 +7,11 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mnemo.errors import Busy
 from mnemo.records import derived_id
 from mnemo.storage.home import Home
-
-if TYPE_CHECKING:
-    from mnemo.workspace import Workspace
-
-_RUNNING = "MNEMO_BACKGROUND"
-"""Set for a background command, so that it never asks for itself."""
+from mnemo.workspace import BACKGROUND, Workspace
 
 _TRUSTED_SECONDS = 30
 """For this long, a request that is still waiting is taken to have a runner."""
@@ -26,11 +20,11 @@ _TRUSTED_SECONDS = 30
 _PYTHON = [sys.executable, "-P", "-m"]
 
 
-def start(ws: "Workspace", *arguments: str) -> None:
+def start(ws: Workspace, *arguments: str) -> None:
     """Run `mnemo ARGUMENTS` for this project, without waiting. Does nothing where it could not write."""
     import subprocess
 
-    if ws.remote or ws.env.get(_RUNNING) == " ".join(arguments):
+    if ws.remote:
         return
     folder = ws.checkout.root
     name = f"{arguments[0]}-{derived_id(str(folder), *arguments)}"
@@ -47,7 +41,7 @@ def start(ws: "Workspace", *arguments: str) -> None:
                 **ws.env,
                 "MNEMO_HOME": str(ws.home.path),
                 "MNEMO_DAEMON": "0",
-                _RUNNING: " ".join(arguments),
+                BACKGROUND: " ".join(arguments),
             },
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -55,11 +49,6 @@ def start(ws: "Workspace", *arguments: str) -> None:
             start_new_session=True,
         )
         threading.Thread(target=runner.wait, daemon=True).start()
-
-
-def is_detached(ws: "Workspace") -> bool:
-    """Whether mnemo started this command itself."""
-    return _RUNNING in ws.env
 
 
 def _serve(home: Home, name: str, arguments: list[str]) -> None:

@@ -25,15 +25,6 @@ if TYPE_CHECKING:
     from mnemo.capture.usage import Usage
     from mnemo.capture.worker import Drained
     from mnemo.code.learn import Learned
-    from mnemo.cognition.consolidation import Consolidated
-    from mnemo.cognition.editing import Changed
-    from mnemo.cognition.episodes import Reported
-    from mnemo.cognition.erase import ErasedFrom
-    from mnemo.cognition.forgetting import ForgottenMany
-    from mnemo.cognition.inbox import Noted
-    from mnemo.cognition.reflection import Conversation, Conversations, Record, Reflected
-    from mnemo.cognition.status import HomeStatus
-    from mnemo.cognition.writing import Memorized
     from mnemo.dates import DateLike
     from mnemo.exchange.exporting import Exported
     from mnemo.exchange.importing import Imported
@@ -42,8 +33,17 @@ if TYPE_CHECKING:
     from mnemo.exchange.sync import Synced, SyncStatus
     from mnemo.exchange.tokens import ListedToken, ListedTokens
     from mnemo.health.doctor import Diagnosis
+    from mnemo.health.status import HomeStatus
+    from mnemo.memory.browse import Conversation, Conversations, Record, Reflected
+    from mnemo.memory.consolidate import Consolidated
+    from mnemo.memory.edit import ForgottenMany
+    from mnemo.memory.episodes import Reported
+    from mnemo.memory.erase import ErasedFrom
+    from mnemo.memory.inbox import Noted
+    from mnemo.memory.write import Memorized
     from mnemo.recall.reply import Remembered
     from mnemo.records import Level
+    from mnemo.results import Changed
     from mnemo.settings import Settings
 
 Strings = str | Iterable[str] | None
@@ -81,35 +81,35 @@ class Mnemo(Runner):
     @_takes(requests.Memorize)
     def memorize(self, asked: requests.Memorize) -> Memorized:
         """Write a fact, rule or decision to long-term memory. To read, use `remember`."""
-        from mnemo.cognition.writing import memorize
+        from mnemo.memory.write import memorize
 
         return self.run(memorize, asked)
 
     @_takes(requests.Note)
     def note(self, asked: requests.Note) -> Noted:
         """Write a passing thought to the inbox. It fades unless it is used."""
-        from mnemo.cognition.inbox import note
+        from mnemo.memory.inbox import note
 
         return self.run(note, asked)
 
     @_takes(requests.Report)
     def report(self, asked: requests.Report) -> Reported:
         """Save a written account of a conversation, in Markdown."""
-        from mnemo.cognition.episodes import report
+        from mnemo.memory.episodes import report
 
-        return self.run(report, **vars(asked))
+        return self.run(report, asked)
 
     @_takes(requests.Learn)
     def learn(self, asked: requests.Learn) -> Learned:
         """Index code and text for `remember`. Run it again at any time: only what changed is read."""
-        from mnemo.cognition.learning import learn
+        from mnemo.memory.inbox import learn
 
         return self.run(learn, asked)
 
     @_takes(requests.Consolidate)
     def consolidate(self, asked: requests.Consolidate) -> Consolidated:
         """Promote the inbox, merge and link what is alike, weaken what is unused, and re-embed."""
-        from mnemo.cognition.consolidation import consolidate
+        from mnemo.memory.consolidate import consolidate
 
         return self.run(consolidate, asked)
 
@@ -127,27 +127,27 @@ class Mnemo(Runner):
     @_takes(requests.Reflect)
     def reflect(self, asked: requests.Reflect) -> Reflected:
         """List the inbox, and long-term memories newest first."""
-        from mnemo.cognition.reflection import reflect
+        from mnemo.memory.browse import reflect
 
         return self.run(reflect, asked)
 
     @_takes(requests.Show)
     def show(self, asked: requests.Show) -> Record | Conversation:
         """Show one memory whole, or the conversation of a session."""
-        from mnemo.cognition.reflection import show
+        from mnemo.memory.browse import show
 
         return self.run(show, asked)
 
     @_takes(requests.ListEpisodes)
     def episodes(self, asked: requests.ListEpisodes) -> Conversations:
         """List this project's conversations, the latest first."""
-        from mnemo.cognition.reflection import list_episodes
+        from mnemo.memory.browse import list_episodes
 
         return self.run(list_episodes, asked)
 
     def status(self) -> HomeStatus:
-        """Counts, sizes, the model, and what the last consolidation did."""
-        from mnemo.cognition.status import status
+        """Show counts, sizes, the model, and what the last consolidation did."""
+        from mnemo.health.status import status
 
         return self.run(status)
 
@@ -165,50 +165,50 @@ class Mnemo(Runner):
     @_takes(requests.Revise)
     def revise(self, asked: requests.Revise) -> Changed:
         """Change a memory's text, type or tags, or add refs. The earlier version is kept."""
-        from mnemo.cognition.editing import revise
+        from mnemo.memory.edit import revise
 
-        return self.run(revise, **vars(asked))
+        return self.run(revise, asked)
 
     @_takes(requests.Named)
     def confirm(self, asked: requests.Named) -> Changed:
         """Declare a stale memory true of the code as it is today. `reflect --stale` lists them."""
-        from mnemo.cognition.editing import confirm
+        from mnemo.memory.edit import confirm
 
         return self.run(confirm, asked.name)
 
     @_takes(requests.Settle)
     def settle(self, asked: requests.Settle) -> Changed:
         """End a conflict between two memories."""
-        from mnemo.cognition.editing import settle
+        from mnemo.memory.edit import settle
 
-        return self.run(settle, **vars(asked))
+        return self.run(settle, asked)
 
     @_takes(requests.Forget)
     def forget(self, asked: requests.Forget) -> Changed:
         """Archive a memory or conversation, or destroy it with `purge`."""
-        from mnemo.cognition.forgetting import forget
-        from mnemo.cognition.purge import purge as destroy
+        from mnemo.memory.edit import forget
+        from mnemo.memory.purge import purge as destroy
 
         return self.run(_after_queue(destroy) if asked.purge else forget, asked.name, level=asked.level)
 
     @_takes(requests.ForgetMany)
     def forget_many(self, asked: requests.ForgetMany) -> ForgottenMany:
         """Preview the memories that pass a filter, and archive them with `yes`."""
-        from mnemo.cognition.forgetting import forget_many
+        from mnemo.memory.edit import forget_many
 
         return self.run(forget_many, asked)
 
     @_takes(requests.Named)
     def restore(self, asked: requests.Named) -> Changed:
         """Bring back what was forgotten, superseded, merged or faded."""
-        from mnemo.cognition.forgetting import restore
+        from mnemo.memory.edit import restore
 
         return self.run(restore, asked.name)
 
     @_takes(requests.Erase)
     def erase(self, asked: requests.Erase) -> ErasedFrom:
         """Destroy one string, such as a password, wherever it stands in any project. It cannot be undone."""
-        from mnemo.cognition.erase import erase
+        from mnemo.memory.erase import erase
 
         return self.run(_after_queue(erase), asked.text, dry_run=asked.dry_run)
 

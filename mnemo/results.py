@@ -18,6 +18,13 @@ class Brief:
     text: str
 
 
+@dataclass(frozen=True, slots=True)
+class Changed:
+    id: str
+    name: str
+    status: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CodeRef:
     """Where a code ref points today."""

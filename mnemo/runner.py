@@ -66,6 +66,7 @@ class Runner:
             progress=self._progress,
             user=self._user,
             remote=self._remote,
+            start=_start_in_background,
         )
         if self._scope is not None:
             ws = ws.elsewhere(self.folder, ws.project_named(self._scope))
@@ -121,3 +122,9 @@ class Runner:
         followed = self.workspace()
         followed.warn(*ws.warnings)
         return followed
+
+
+def _start_in_background(ws: Workspace, *command: str) -> None:
+    from mnemo import background
+
+    background.start(ws, *command)

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from mnemo import background, dates
+from mnemo import dates
 from mnemo.checkout import Checkout, NoCheckout
 from mnemo.config.keys import Config
 from mnemo.config.load import load_config
@@ -25,6 +25,9 @@ T = TypeVar("T")
 EMBED_BATCH = 2048
 _HURRIED_LIMIT = 256
 """Embedding that is limited to so few passages is part of a cue or a write, and someone is waiting for it."""
+
+BACKGROUND = "MNEMO_BACKGROUND"
+"""The variable that holds a background command's own words."""
 
 
 def checkout_mark(clone: str | None) -> str:
@@ -49,8 +52,9 @@ class Workspace:
         user: str | None = None,
         remote: bool = False,
         project: Project | None = None,
+        start: Callable[..., None] = lambda *_: None,
     ) -> None:
-        """`project` is the one around `folder`, unless it is given."""
+        """`project` is the one around `folder`, unless it is given. `start` is how `ask_for` is answered."""
         self.folder = folder
         self.env = env
         self.remote = remote
@@ -58,6 +62,7 @@ class Workspace:
         self.progress: Progress = progress or (lambda _task, _done, _total: None)
         self.warnings: list[str] = []
         self._via = via
+        self._start = start
         self._given_user = user
         self._stores: dict[str, Store] = {}
         self._answers: dict[tuple[object, ...], Any] = {}
@@ -116,6 +121,7 @@ class Workspace:
             user=self._given_user,
             remote=self.remote,
             project=project,
+            start=self._start,
         )
         self.warn(*other.warnings)
         other.warnings = self.warnings
@@ -135,6 +141,16 @@ class Workspace:
         if key not in self._answers:
             self._answers[key] = function(self, *arguments)
         return cast(T, self._answers[key])
+
+    def ask_for(self, *command: str) -> None:
+        """Have `mnemo COMMAND` run for this project in the background, unless this is that very command."""
+        if self.env.get(BACKGROUND) != " ".join(command):
+            self._start(self, *command)
+
+    @property
+    def is_background(self) -> bool:
+        """Whether mnemo started this command itself."""
+        return BACKGROUND in self.env
 
     def warn(self, *warnings: str) -> None:
         self.warnings.extend(warning for warning in dict.fromkeys(warnings) if warning not in self.warnings)
@@ -172,7 +188,7 @@ class Workspace:
             self.warn(*store.refresh())
             self._stores[scope] = store
             if store.sweep_is_due():
-                background.start(self, "consolidate", "--index-only")
+                self.ask_for("consolidate", "--index-only")
         return self._stores[scope]
 
     def stores(self, level: Level | str = "both") -> list[Store]:

@@ -1,15 +1,19 @@
 """Write docs/commands.md and spec/replies.schema.json from the commands themselves."""
 
+import ast
 import inspect
 import json
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter
 from typer.core import TyperGroup
 
+from mnemo import engine
 from mnemo.cli import app
+from mnemo.cli.commands import method_of
 
 ROOT = Path(__file__).parent.parent
 INTRODUCTION = """\
@@ -40,7 +44,7 @@ def flags(command: Any) -> list[Any]:
 def reference() -> str:
     parts, panel = [INTRODUCTION], None
     for name, command in commands():
-        if panel != (panel := app.COMMANDS[name.split()[0]][1]):
+        if panel != (panel := app.COMMANDS[name.split()[0]]):
             parts.append(f"## {panel}\n")
         arguments = [parameter for parameter in command.params if parameter.param_type_name == "argument"]
         usage = " ".join(["mnemo", name, *map(_argument, arguments)])
@@ -54,7 +58,7 @@ def reference() -> str:
 
 
 def schemas() -> str:
-    replies = {name: get_type_hints(inspect.unwrap(c.callback))["return"] for name, c in commands()}
+    replies = {name: _reply(name, command) for name, command in commands()}
     wanted = [
         (name, "validation", TypeAdapter(kind)) for name, kind in replies.items() if kind is not type(None)
     ]
@@ -73,6 +77,21 @@ def schemas() -> str:
 
 def generated() -> dict[Path, str]:
     return {ROOT / "docs" / "commands.md": reference(), ROOT / "spec" / "replies.schema.json": schemas()}
+
+
+def _reply(name: str, command: Any) -> Any:
+    if name.split()[0] in app.WRITTEN_OUT:
+        return get_type_hints(inspect.unwrap(command.callback))["return"]
+    return eval(method_of(name).__annotations__["return"], _reply_classes())
+
+
+@cache
+def _reply_classes() -> dict[str, Any]:
+    """The engine imports them only for type checkers."""
+    [imports] = (node for node in ast.parse(inspect.getsource(engine)).body if isinstance(node, ast.If))
+    names: dict[str, Any] = {}
+    exec(compile(ast.Module(imports.body, []), "engine.py", "exec"), names)
+    return names
 
 
 def _argument(argument: Any) -> str:

@@ -9,9 +9,9 @@ from itertools import chain, islice
 
 from mnemo import dates
 from mnemo.capture import queue
-from mnemo.cognition.inbox import INBOX, by_attention
-from mnemo.cognition.strength import with_uses
 from mnemo.errors import UsageError
+from mnemo.memory.inbox import INBOX, by_attention
+from mnemo.memory.strength import with_uses
 from mnemo.recall.corrections import later_memories
 from mnemo.records import MEMORY_TYPES, Filter, Memory, MemoryType, Ref
 from mnemo.storage.backend import Found, Store

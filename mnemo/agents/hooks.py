@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mnemo import background, dates
+from mnemo import dates
 from mnemo.agents.attention import Injector
 from mnemo.capture import queue
 from mnemo.capture.off_record import off_by_variable
@@ -96,7 +96,7 @@ def _handle(ws: Workspace, event: _Event) -> str:
     if not ws.config.agents.enabled:
         return ""
     if event.hook.moment in ("start", "end") and ws.config.sync.auto:
-        background.start(ws, "sync")
+        ws.ask_for("sync")
     if event.hook.moment == "start" and not off_by_variable(ws) and queue.backlog(ws).count:
         _store_queued(ws)
     if event.edited and event.files:
@@ -125,7 +125,7 @@ def _store_queued(ws: Workspace) -> None:
     storing = threading.Thread(target=store, daemon=True)
     storing.start()
     storing.join(_STORING_SECONDS)
-    background.start(ws, "capture", "--background")
+    ws.ask_for("capture", "--background")
 
 
 def _inject(ws: Workspace, event: _Event) -> str:
@@ -164,7 +164,7 @@ def _refresh_code(ws: Workspace) -> None:
     from mnemo.storage.code.checkouts import find_index
 
     if find_index(ws.home, ws.checkout):
-        background.start(ws, "learn", "--refresh")
+        ws.ask_for("learn", "--refresh")
 
 
 def _home_of(memory: Mnemo) -> Home:

@@ -12,9 +12,9 @@ from mnemo.capture.notes import capture, without_twins
 from mnemo.capture.off_record import OffRecord, capturing
 from mnemo.capture.queue import HOOK_BYTES
 from mnemo.capture.transcripts import read
-from mnemo.cognition import episodes
 from mnemo.errors import ConfigError, InvalidInput, NotFound, UsageError
 from mnemo.hosts import HOSTS
+from mnemo.memory import episodes
 from mnemo.workspace import Workspace
 
 _ENDINGS = (".jsonl", ".jsonl.zst")

@@ -16,11 +16,12 @@ from mnemo.capture.review import PROPOSED
 from mnemo.capture.rules import statements
 from mnemo.capture.transcripts import read as read_transcript
 from mnemo.capture.usage import record_call
-from mnemo.cognition import episodes, writing
-from mnemo.cognition.drafting import MAX_LABEL_CHARACTERS, draft
 from mnemo.errors import ConfigError
+from mnemo.memory import episodes, write
+from mnemo.memory.draft import MAX_LABEL_CHARACTERS, draft
 from mnemo.recall.corrections import similar
 from mnemo.records import Episode, Filter, Memory, MemoryType, Turn, episode_id
+from mnemo.requests import Report
 from mnemo.storage.deletions import PURGED
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
@@ -155,7 +156,7 @@ def _has_substance(turn: Turn) -> bool:
 def _curate_turns(ws: Workspace, episode: Episode, turns: list[Turn], provider: str | None) -> int:
     known, note_filter = _known(ws, turns), NoteFilter(ws, episode)
     material = {
-        "known": [{"id": memory.id, "text": writing.brief(memory).text} for memory in known.values()],
+        "known": [{"id": memory.id, "text": write.brief(memory).text} for memory in known.values()],
         "report": episode.report[-TURN_CHARS:],
         "turns": [
             {"n": n, "speaker": t.speaker, "text": _shown(t, note_filter)} for n, t in enumerate(turns, 1)
@@ -174,7 +175,7 @@ def _curate_turns(ws: Workspace, episode: Episode, turns: list[Turn], provider: 
     ]
     if findings.report:
         title = " ".join(findings.title.split())[:MAX_LABEL_CHARACTERS]
-        episodes.report(ws, episode.session, findings.report, title=title, branch=episode.branch)
+        episodes.report(ws, Report(episode.session, findings.report, title=title, branch=episode.branch))
     return sum(note is not None for note in notes)
 
 

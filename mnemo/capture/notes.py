@@ -7,8 +7,8 @@ from functools import cached_property
 
 from mnemo.capture.conversation import USER
 from mnemo.capture.rules import statements
-from mnemo.cognition import episodes, inbox
-from mnemo.cognition.drafting import draft, with_named_code
+from mnemo.memory import episodes, inbox
+from mnemo.memory.draft import draft, with_named_code
 from mnemo.records import Episode, Memory, Ref, Turn, derived_id, episode_id, text_digest
 from mnemo.storage.deletions import Deletions
 from mnemo.workspace import Workspace

@@ -14,7 +14,6 @@ from dataclasses import asdict, astuple, dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from mnemo import background
 from mnemo.capture.conversation import Conversation, spoken
 from mnemo.capture.off_record import OffRecord, capturing, off_by_variable
 from mnemo.capture.transcripts import START, Position, appendable, read
@@ -92,7 +91,7 @@ def enqueue(
     budget = sys.maxsize if whole else HOOK_BYTES
     done = add_job(ws, origin, record, final=final, turns=said, budget=budget, just_said=True)
     if capturing(ws) or not done:
-        background.start(ws, "capture", "--background")
+        ws.ask_for("capture", "--background")
 
 
 def watch(ws: Workspace, host: str, session: str, transcript_path: str | None, prompt: str | None) -> None:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 from mnemo import dates
-from mnemo.cognition import editing, forgetting, strength
-from mnemo.cognition.editing import Changed
-from mnemo.cognition.naming import resolve
-from mnemo.cognition.writing import brief, index_text
 from mnemo.errors import NotFound
+from mnemo.memory import edit, strength
+from mnemo.memory.names import resolve
+from mnemo.memory.write import brief, index_text
 from mnemo.records import Filter, Memory
-from mnemo.results import Brief
+from mnemo.requests import Revise
+from mnemo.results import Brief, Changed
 from mnemo.workspace import Workspace
 
 PROPOSED = "proposed_supersedes"
@@ -49,9 +49,9 @@ def approve(ws: Workspace, name: str, text: str | None = None) -> Changed:
     proposed = memory.extra
     if text is not None:
         # The new words may be another memory's, which then stands for both.
-        memory = resolve(ws, editing.revise(ws, memory.id, text).id)
+        memory = resolve(ws, edit.revise(ws, Revise(memory.id, text)).id)
     for outdated in _proposed(ws, replace(memory, extra=proposed)):
-        editing.supersede(ws, memory, outdated)
+        edit.supersede(ws, memory, outdated)
 
     def approved(current: Memory) -> Memory:
         return replace(
@@ -64,14 +64,14 @@ def approve(ws: Workspace, name: str, text: str | None = None) -> Changed:
             extra={key: value for key, value in current.extra.items() if key != PROPOSED},
         )
 
-    memory = editing.change(ws, memory, "approve", approved)
+    memory = edit.change(ws, memory, "approve", approved)
     index_text(ws, ws.store(memory.scope), memory.text)
-    return editing.changed(memory)
+    return edit.changed(memory)
 
 
 def discard(ws: Workspace, name: str) -> Changed:
     """Archive it, which also keeps its text from being captured again."""
-    return forgetting.forget(ws, _unconfirmed(ws, name).id)
+    return edit.forget(ws, _unconfirmed(ws, name).id)
 
 
 def _unconfirmed(ws: Workspace, name: str) -> Memory:

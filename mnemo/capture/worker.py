@@ -8,14 +8,13 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from mnemo import background
 from mnemo.capture import queue
 from mnemo.capture.notes import capture
 from mnemo.capture.off_record import OffRecord, capturing, off_periods
 from mnemo.capture.queue import Backlog, Origin
-from mnemo.cognition.writing import consolidate_if_due
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import CacheDamaged, MnemoError, NotFound
+from mnemo.memory.write import consolidate_if_due
 from mnemo.records import Turn, derived_id
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
@@ -75,7 +74,7 @@ def switching(workspace: Callable[[], Workspace]) -> Iterator[None]:
         worker.catch_up()
         paused = worker.paused()
         if worker.files.jobs.names():
-            background.start(ws, "capture", "--background")
+            ws.ask_for("capture", "--background")
     yield
     with suppress(MnemoError, OSError):
         ws = workspace()

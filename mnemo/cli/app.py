@@ -10,26 +10,34 @@ import typer
 from typer.core import TyperGroup
 
 from mnemo import __version__, replies
+from mnemo.cli.commands import command_named
 from mnemo.cli.invocation import Invocation, call
-from mnemo.cli.screen import Screen, view
+from mnemo.cli.screen import Screen, show
 from mnemo.errors import MnemoError, UsageError
 
-# Heading in the help, then each module with its commands. Only the module that is called is imported.
 PANELS = {
-    "Write": {"writing": "memorize note report"},
-    "Read": {"recall": "remember recall", "reading": "reflect show episodes"},
-    "Change": {"changing": "revise settle forget erase restore consolidate"},
-    "Code": {"code": "learn confirm"},
-    "Agents": {"hosts": "install uninstall context mcp hook", "capture": "review capture usage"},
-    "Move and share": {"exchange": "import export sync projects", "serve": "serve token"},
-    "Set up and check": {"config": "config", "status": "status", "doctor": "doctor", "daemon": "daemon"},
+    "Write": "memorize note report",
+    "Read": "remember recall reflect show episodes",
+    "Change": "revise settle forget erase restore consolidate",
+    "Code": "learn confirm",
+    "Agents": "install uninstall context mcp hook review capture usage",
+    "Move and share": "import export sync projects serve token",
+    "Set up and check": "config status doctor daemon",
 }
-COMMANDS = {
-    name: (module, panel)
-    for panel, modules in PANELS.items()
-    for module, names in modules.items()
-    for name in names.split()
+COMMANDS = {name: panel for panel, names in PANELS.items() for name in names.split()}
+"""Each with its heading in the help."""
+
+_MODULES = {
+    "agents": "install uninstall mcp hook",
+    "capture": "review capture usage",
+    "exchange": "import sync projects",
+    "serve": "serve token",
+    "config": "config",
+    "doctor": "doctor",
+    "daemon": "daemon",
 }
+WRITTEN_OUT = {name: module for module, names in _MODULES.items() for name in names.split()}
+"""The commands with a module of their own, which is imported only when called. `commands.py` makes the rest."""
 
 
 class _LazyGroup(TyperGroup):
@@ -99,17 +107,12 @@ def root() -> Any:
 
 @cache
 def _command(name: str) -> Any:
-    module, panel = COMMANDS[name]
-    command = _module_commands(module)[name]
-    command.rich_help_panel = panel
-    return command
-
-
-@cache
-def _module_commands(module: str) -> dict[str, Any]:
-    commands = import_module(f"mnemo.cli.{module}").app
+    module = WRITTEN_OUT.get(name)
+    commands = import_module(f"mnemo.cli.{module}").app if module else command_named(name)
     commands.rich_markup_mode = app.rich_markup_mode
-    return dict(typer.main.get_group(commands).commands)
+    command: Any = typer.main.get_group(commands).commands[name]
+    command.rich_help_panel = COMMANDS[name]
+    return command
 
 
 def _invoke(arguments: list[str], invocation: Invocation) -> Any:
@@ -148,7 +151,8 @@ def _print_reply(reply: Any, invocation: Invocation, as_json: bool) -> None:
     if as_json:
         _print_json(envelope, invocation)
         return
-    view(reply, Screen(invocation.stdout, invocation.env))
+    import_module("mnemo.cli.views")
+    show(reply, Screen(invocation.stdout, invocation.env))
     for warning in envelope["warnings"]:
         Screen(invocation.stderr, invocation.env).line(("warning: ", "yellow"), warning)
 

@@ -8,9 +8,9 @@ from mnemo.capture.review import Pending
 from mnemo.capture.usage import DailyUsage, Spent, Usage
 from mnemo.capture.worker import Drained
 from mnemo.cli import options
-from mnemo.cli.changed import Changed
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, one_line, view
+from mnemo.results import Changed
 
 app = typer.Typer()
 review_app = typer.Typer()
@@ -58,7 +58,7 @@ def usage(ctx: typer.Context, since: options.Since = None) -> Usage:
     return call(ctx).memory.usage(since)
 
 
-@view.register
+@view
 def _pending(reply: Pending, screen: Screen) -> None:
     for item in reply.pending:
         screen.line((item.name, "bold"), (f"  {item.type}, {item.source}, {item.created_at[:10]}", "dim"))
@@ -71,13 +71,13 @@ def _pending(reply: Pending, screen: Screen) -> None:
     screen.line((hint, "dim") if reply.pending else "Nothing to review.")
 
 
-@view.register
+@view
 def _drained(reply: Drained, screen: Screen) -> None:
     counts = {"new turns": reply.turns, "new notes": reply.notes, "curated": reply.curated}
     screen.data({**counts, "still queued": reply.waiting.count})
 
 
-@view.register
+@view
 def _usage(reply: Usage, screen: Screen) -> None:
     def cells(spent: DailyUsage | Spent) -> list[str]:
         counts = (spent.calls, spent.failed, spent.input_tokens, spent.output_tokens)

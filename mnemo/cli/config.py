@@ -75,18 +75,18 @@ def _run(ctx: typer.Context, verb: Callable[[Settings], Reply]) -> Reply:
     return verb(settings)
 
 
-@view.register
+@view
 def _file(file: ConfigFile, screen: Screen) -> None:
     notes = {True: "  written", False: "  already there", None: "" if file.exists else "  not made yet"}
     screen.line(file.path, (notes[file.created], "dim"))
 
 
-@view.register
+@view
 def _setting(setting: Setting, screen: Screen) -> None:
     screen.line(f"{setting.key} = ", (json.dumps(setting.value), "bold"), (f"  # {setting.source}", "dim"))
 
 
-@view.register
+@view
 def _shown(shown: Shown, screen: Screen) -> None:
     for section, table in shown.config.items():
         screen.line((f"[{section}]", "bold"))

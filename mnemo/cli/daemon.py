@@ -34,7 +34,7 @@ def _home(ctx: typer.Context) -> str:
     return home_folder(call(ctx).env, str(call(ctx).folder))
 
 
-@view.register
+@view
 def _status(reply: control.ResidentStatus, screen: Screen) -> None:
     if not reply.running:
         screen.line("Not running. ", ("The next command starts it.", "dim"))
@@ -44,6 +44,6 @@ def _status(reply: control.ResidentStatus, screen: Screen) -> None:
         screen.line(f"Running as process {reply.pid}: {reply.served} commands in {reply.uptime_seconds} s.")
 
 
-@view.register
+@view
 def _stopped(reply: control.ResidentStopped, screen: Screen) -> None:
     screen.line(f"Stopped process {reply.pid}." if reply.stopped else "It was not running.")

@@ -25,7 +25,7 @@ def doctor(
     return diagnosis
 
 
-@view.register
+@view
 def _diagnosis(reply: Diagnosis, screen: Screen) -> None:
     for done in reply.repaired:
         screen.line(done)

@@ -5,11 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from mnemo.cli import options
-from mnemo.cli.commands import add_command
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, view
-from mnemo.engine import Mnemo
-from mnemo.exchange.exporting import Exported
 from mnemo.exchange.importing import Imported
 from mnemo.exchange.projects import Merged, Projects, ProjectSummary
 from mnemo.exchange.splitting import Split
@@ -45,9 +42,6 @@ def import_(
     return call(ctx).memory.import_(
         path, format=format.lower(), level=options.level(is_global), dry_run=dry_run, of=of
     )
-
-
-add_command(app, Mnemo.export, Exported)
 
 
 @sync.callback(invoke_without_command=True)
@@ -117,7 +111,7 @@ def split(
     return call(ctx).memory.split_project(names, tags=tags, branches=branches, leave=leave, dry_run=dry_run)
 
 
-@view.register
+@view
 def _imported(reply: Imported, screen: Screen) -> None:
     verb = "Would import" if reply.dry_run else "Imported"
     screen.line((f"{verb} {reply.imported:,}", "bold"), f", skipped {len(reply.skipped):,}.")
@@ -127,12 +121,7 @@ def _imported(reply: Imported, screen: Screen) -> None:
         screen.line(("--json lists them all.", "dim"), indent=2)
 
 
-@view.register
-def _exported(reply: Exported, screen: Screen) -> None:
-    screen.line((f"Exported {reply.exported:,}", "bold"), f" to {reply.path} ", (f"({reply.format})", "dim"))
-
-
-@view.register
+@view
 def _synced(reply: Synced, screen: Screen) -> None:
     purged = f", purged {reply.purged:,}" if reply.purged else ""
     screen.line(
@@ -142,7 +131,7 @@ def _synced(reply: Synced, screen: Screen) -> None:
         screen.line(("conflict ", "yellow"), name, indent=2)
 
 
-@view.register
+@view
 def _sync_status(reply: SyncStatus, screen: Screen) -> None:
     if reply.url is None:
         screen.line("No remote. Choose one with `mnemo sync init URL`.")
@@ -154,7 +143,7 @@ def _sync_status(reply: SyncStatus, screen: Screen) -> None:
     screen.line(f"Changed here since: {reply.pending:,}.")
 
 
-@view.register
+@view
 def _projects(reply: Projects, screen: Screen) -> None:
     def row(it: ProjectSummary) -> list[Any]:
         where = next(iter([*it.origins[::-1], *it.paths[::-1]]), "")
@@ -172,12 +161,12 @@ def _projects(reply: Projects, screen: Screen) -> None:
         screen.line("No projects yet. One is registered at its first write.")
 
 
-@view.register
+@view
 def _project(reply: ProjectSummary, screen: Screen) -> None:
     _projects(Projects([reply]), screen)
 
 
-@view.register
+@view
 def _split(reply: Split, screen: Screen) -> None:
     if not reply.other:
         return
@@ -194,6 +183,6 @@ def _split(reply: Split, screen: Screen) -> None:
         screen.line("Correct a guess with `mnemo projects split NAME` to take it, or `--leave NAME`.")
 
 
-@view.register
+@view
 def _merged(reply: Merged, screen: Screen) -> None:
     screen.line((f"Moved {reply.moved:,}", "bold"), f" into {reply.project.name}.")

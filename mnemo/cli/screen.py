@@ -1,8 +1,7 @@
 """Readable views for a terminal. Stored text is only ever text here: no markup, no escape codes."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from functools import singledispatch
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TextIO
 
 from mnemo.results import as_data
@@ -57,10 +56,22 @@ class Screen:
                 self.line(label, "none" if value in (None, [], {}) else str(value), indent=indent)
 
 
-@singledispatch
-def view(reply: Any, screen: Screen) -> None:
-    """Show a reply. A command's module registers a view for each reply that deserves better than this."""
-    screen.data(as_data(reply))
+_views: dict[str, Callable[[Any, Screen], None]] = {}
+
+
+def view(shows: Callable[[Any, Screen], None]) -> Callable[[Any, Screen], None]:
+    """Registers a view for the class that its first argument is annotated with, which need not be imported."""
+    reply = next(iter(shows.__annotations__.values()))
+    _views[getattr(reply, "__name__", reply)] = shows
+    return shows
+
+
+def show(reply: Any, screen: Screen) -> None:
+    """With its own view, or else as an outline."""
+    if shows := next((_views[it.__name__] for it in type(reply).__mro__ if it.__name__ in _views), None):
+        shows(reply, screen)
+    else:
+        screen.data(as_data(reply))
 
 
 def one_line(text: str, width: int = 100) -> str:

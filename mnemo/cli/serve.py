@@ -83,7 +83,7 @@ def revoke(
     return call(ctx).memory.revoke_token(id)
 
 
-@view.register
+@view
 def _token(reply: tokens.ListedToken, screen: Screen) -> None:
     if reply.token:
         screen.line(f"Token {reply.id} for {reply.user}: {_access(reply)} in {', '.join(reply.projects)}.")
@@ -93,7 +93,7 @@ def _token(reply: tokens.ListedToken, screen: Screen) -> None:
         screen.line(f"Revoked token {reply.id} of {reply.user}.")
 
 
-@view.register
+@view
 def _tokens(reply: tokens.ListedTokens, screen: Screen) -> None:
     if not reply.tokens:
         screen.line("No tokens. ", ("Make one with `mnemo token create USER`.", "dim"))

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from mnemo import background
 from mnemo.code import index as indexing
 from mnemo.code.chunks import hashes, words_of
 from mnemo.code.excerpts import MAX_CHARS, code_result, safe_lines
@@ -69,13 +68,13 @@ def _catch_up(ws: Workspace, index: CodeIndex, *, with_vectors: bool) -> None:
             ws.warn(
                 f"{len(difference.changed)} files have changed. They are being indexed in the background."
             )
-            background.start(ws, "learn", "--refresh")
+            ws.ask_for("learn", "--refresh")
     if with_vectors:
         indexing.fill_vectors(ws, index, MAX_EMBEDDED)
         if ws.embedder and index.pending(1):
             ws.warn("Some code has no vectors yet, and is found by keyword. `mnemo learn` computes them.")
             if suspects:  # Such as after a switch of branch.
-                background.start(ws, "learn", "--refresh")
+                ws.ask_for("learn", "--refresh")
 
 
 def _verified(

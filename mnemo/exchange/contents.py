@@ -6,10 +6,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mnemo.cognition import erase
-from mnemo.cognition.merge import merge_duplicates
 from mnemo.exchange.bulk import batches, put_all
 from mnemo.exchange.merging import merged_episode
+from mnemo.memory import erase
+from mnemo.memory.merge import merge_duplicates
 from mnemo.records import GLOBAL, Change, Deletion, Episode, Filter, Memory, Use
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import Deletions

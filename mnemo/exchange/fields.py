@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from mnemo import dates
-from mnemo.cognition.drafting import checked_labels, checked_text, draft
 from mnemo.errors import InvalidInput
 from mnemo.exchange.sources.entries import Fields, read_time
+from mnemo.memory.draft import checked_labels, checked_text, draft
 from mnemo.records import Deletion, Level, Memory, Status, Turn, derived_id
 from mnemo.storage.memory_file import READERS, plain, read_keys
 from mnemo.workspace import Workspace

@@ -8,8 +8,6 @@ from pathlib import Path, PurePosixPath
 from typing import TypeVar, get_args
 
 from mnemo.checkout import normalise_url
-from mnemo.cognition.drafting import checked_text, distinct
-from mnemo.cognition.episodes import add_turns
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.exchange import archive, fields, tarball
 from mnemo.exchange.bulk import local_path, make_searchable, put_and_embed
@@ -25,6 +23,8 @@ from mnemo.exchange.sources.entries import (
     skip,
     unreadable,
 )
+from mnemo.memory.draft import checked_text, distinct
+from mnemo.memory.episodes import add_turns
 from mnemo.records import GLOBAL, Episode, Level, Memory, Ref, Turn, derived_id, episode_id, text_digest
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import Deletions

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
-from mnemo.cognition.drafting import checked_labels
 from mnemo.errors import ConfigError, InvalidInput, NotFound
+from mnemo.memory.draft import checked_labels
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:

@@ -123,9 +123,7 @@ def _embed_backlog(ws: Workspace, indexes: Sequence[SearchIndex], *, hurried: bo
     if pending > (2 * _EMBEDDED_OF_BACKLOG if hurried else EMBEDDED_AT_ONCE):
         pending -= ws.embed_pending(indexes, _EMBEDDED_OF_BACKLOG)
         if ws.embedder:
-            from mnemo import background
-
-            background.start(ws, "consolidate", "--index-only")
+            ws.ask_for("consolidate", "--index-only")
             ws.warn(
                 f"{pending:,} passages have vectors pending and are found by keyword only. "
                 "`mnemo consolidate --index-only` computes them."

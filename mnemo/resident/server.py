@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 import mnemo
-from mnemo.resident import wire, work
-from mnemo.resident.call import Call
+from mnemo.resident import calls, wire
+from mnemo.resident.calls import Call
 from mnemo.storage.address import resident_lock, resident_socket
 
 TICK_SECONDS = 1.0
@@ -144,7 +144,7 @@ class Resident:
         try:
             # Threads that import the same modules side by side can meet half-made ones.
             self._warm.wait()
-            call.send(wire.EXIT, work.RUNNERS[kind](call, request))
+            call.send(wire.EXIT, calls.RUNNERS[kind](call, request))
         finally:
             self._last_used = time.monotonic()
             self._calls.remove(call)
@@ -161,7 +161,7 @@ class Resident:
     def _warm_up(self) -> None:
         gc.disable()
         try:
-            work.prepare(Path(self._home), self._env)
+            calls.prepare(Path(self._home), self._env)
         finally:
             gc.freeze()
             gc.enable()

@@ -10,7 +10,7 @@ from mnemo.config.load import load_config
 from mnemo.embedding.choose import open_embedder
 from mnemo.errors import MnemoError
 
-_PACKAGES = ("cognition", "recall", "storage.local", "storage.vectors")
+_PACKAGES = ("memory", "recall", "storage.local", "storage.vectors")
 _MODULES = (
     "mnemo.agents.hooks",
     "mnemo.code.search",

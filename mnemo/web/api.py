@@ -13,18 +13,18 @@ from mnemo import requests
 from mnemo.agents.context import Context
 from mnemo.arguments import Argument, arguments_of
 from mnemo.capture.review import Pending
-from mnemo.cognition.consolidation import Consolidated
-from mnemo.cognition.editing import Changed
-from mnemo.cognition.episodes import Reported
-from mnemo.cognition.forgetting import ForgottenMany
-from mnemo.cognition.inbox import Noted
-from mnemo.cognition.reflection import Conversation, Conversations, Record, Reflected
-from mnemo.cognition.status import HomeStatus
-from mnemo.cognition.writing import Memorized
 from mnemo.engine import Mnemo
 from mnemo.exchange.projects import Projects
+from mnemo.health.status import HomeStatus
+from mnemo.memory.browse import Conversation, Conversations, Record, Reflected
+from mnemo.memory.consolidate import Consolidated
+from mnemo.memory.edit import ForgottenMany
+from mnemo.memory.episodes import Reported
+from mnemo.memory.inbox import Noted
+from mnemo.memory.write import Memorized
 from mnemo.models import model_of
 from mnemo.recall.reply import Remembered
+from mnemo.results import Changed
 from mnemo.web import atlas, checkout, views
 from mnemo.web.access import Access, Visit
 from mnemo.web.replies import Failure, Success, success

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mnemo.cognition.topics import layout, topics
+from mnemo.memory.topics import layout, topics
 from mnemo.records import Filter, Memory
 from mnemo.workspace import Workspace
 

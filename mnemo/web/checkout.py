@@ -10,14 +10,14 @@ from mnemo.code.excerpts import safe_lines
 from mnemo.code.refs import staleness
 from mnemo.code.refs.anchors import as_code_ref
 from mnemo.code.refs.tracking import track
-from mnemo.cognition import editing
-from mnemo.cognition.naming import resolve
-from mnemo.cognition.reflection import Record, record
+from mnemo.memory import edit
+from mnemo.memory.browse import Record, record
+from mnemo.memory.names import resolve
 from mnemo.recall.reply import Remembered
 from mnemo.recall.search import remember
 from mnemo.records import Memory, Ref
 from mnemo.requests import Remember
-from mnemo.results import CodeRef
+from mnemo.results import Changed, CodeRef
 from mnemo.workspace import Workspace
 
 MAX_LINES = 40
@@ -61,14 +61,14 @@ def stale(ws: Workspace) -> Stale:
     return Stale([replace(record(memory), changes=changes) for memory, changes in found if changes])
 
 
-def confirm(ws: Workspace, name: str) -> editing.Changed:
+def confirm(ws: Workspace, name: str) -> Changed:
     """Declare a memory true of the code as it is today."""
 
     def reanchored(memory: Memory) -> Memory:
         others = (ref for ref in memory.refs if not ref.digest)
         return replace(memory, refs=(*staleness.reanchor(ws, _pinned(memory)).refs, *others))
 
-    return editing.changed(editing.change(ws, resolve(ws, name, archived=False), "confirm", reanchored))
+    return edit.changed(edit.change(ws, resolve(ws, name, archived=False), "confirm", reanchored))
 
 
 def search_code(ws: Workspace, cue: str) -> Remembered:

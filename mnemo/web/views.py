@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from mnemo import __version__, dates
-from mnemo.cognition import strength
-from mnemo.cognition.consolidation import open_conflicts
-from mnemo.cognition.naming import resolve
-from mnemo.cognition.reflection import Record, record
-from mnemo.cognition.status import HomeStatus
+from mnemo.health.status import HomeStatus
+from mnemo.memory import strength
+from mnemo.memory.browse import Record, record
+from mnemo.memory.consolidate import open_conflicts
+from mnemo.memory.names import resolve
 from mnemo.records import Filter, Memory, Status
 from mnemo.web.access import Visit
 from mnemo.workspace import Workspace

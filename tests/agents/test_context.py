@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mnemo import dates
-from mnemo.cognition.drafting import draft
-from mnemo.cognition.episodes import add_turns
+from mnemo.memory.draft import draft
+from mnemo.memory.episodes import add_turns
 from mnemo.records import Turn
 from mnemo.text import frame
 from mnemo.text.frame import clipped, size

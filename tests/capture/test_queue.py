@@ -7,8 +7,8 @@ import pytest
 
 from mnemo import Mnemo, dates
 from mnemo.capture import queue, worker
-from mnemo.cognition import episodes
 from mnemo.hosts import HOSTS
+from mnemo.memory import episodes
 from mnemo.records import Turn
 from mnemo.text import frame
 from tests.capture.transcripts import claude, compress, exchange, lines, save

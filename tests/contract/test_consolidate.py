@@ -124,7 +124,7 @@ def test_conflicts_are_listed_until_they_are_settled(memory):
 
 
 def test_an_edit_made_while_the_plan_is_worked_out_survives(memory, no_model, monkeypatch):
-    from mnemo.cognition.plan import Plan
+    from mnemo.memory.consolidate import Plan
 
     noted = memory.note("first wording")
     decay = Plan.decay

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from mnemo.cognition.topics import layout, topics
+from mnemo.memory.topics import layout, topics
 from mnemo.records import Filter
 
 DATABASE = [f"The Postgres database {end}" for end in ("is vacuumed", "has replicas", "needs an index")]

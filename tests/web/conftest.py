@@ -11,7 +11,7 @@ pytest.importorskip("fastapi")
 import uvicorn
 
 from mnemo import Mnemo
-from mnemo.cognition import drafting, inbox
+from mnemo.memory import draft, inbox
 from mnemo.web.access import Access
 from mnemo.web.app import build_app
 from mnemo.web.options import Options
@@ -52,7 +52,7 @@ def captured():
 
     def capture(memory, text):
         def admit(ws):
-            return inbox.admit(ws, replace(drafting.draft(ws, text, source="capture"), confirmed=False))
+            return inbox.admit(ws, replace(draft.draft(ws, text, source="capture"), confirmed=False))
 
         return memory.run(admit)
 

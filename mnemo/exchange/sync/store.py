@@ -9,8 +9,6 @@ from functools import cached_property
 import orjson
 
 from mnemo import __version__, dates
-from mnemo.cognition import purge, strength
-from mnemo.cognition.merge import merge_duplicates
 from mnemo.exchange.bulk import batches
 from mnemo.exchange.contents import EVERYTHING, SYNC_STATE
 from mnemo.exchange.merging import merged_episode, merged_memory, set_apart
@@ -23,6 +21,8 @@ from mnemo.exchange.sync.ancestry import (
     state_of,
 )
 from mnemo.exchange.sync.remote import File, Round, by_id, deletions_in
+from mnemo.memory import purge, strength
+from mnemo.memory.merge import merge_duplicates
 from mnemo.records import SYNCED, Episode, Memory, Use, new_id
 from mnemo.redact import MARK
 from mnemo.storage import episode_file, keeping, memory_file

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mnemo import dates
-from mnemo.cognition.drafting import checked_labels, checked_text
-from mnemo.cognition.editing import Changed
-from mnemo.cognition.naming import as_typed
-from mnemo.cognition.writing import afterwards, index_text
 from mnemo.errors import InvalidInput
+from mnemo.memory.draft import checked_labels, checked_text
+from mnemo.memory.names import as_typed
+from mnemo.memory.write import afterwards, index_text
 from mnemo.records import Episode, Turn, episode_id
+from mnemo.requests import Report
+from mnemo.results import Changed
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import Deletions
 from mnemo.workspace import Workspace
@@ -63,12 +64,12 @@ def add_turns(
     return {session: turns for session, turns in added.items() if turns}
 
 
-def report(
-    ws: Workspace, session: str, text: str, *, title: str | None = None, branch: str | None = None
-) -> Reported:
+def report(ws: Workspace, asked: Report) -> Reported:
     """Save a written account of a conversation. It is added below any earlier one."""
-    text = checked_text(ws, text).strip()
-    session, title = (" ".join(checked_labels(ws, [label or ""], "label")) for label in (session, title))
+    text = checked_text(ws, asked.text).strip()
+    session, title = (
+        " ".join(checked_labels(ws, [label or ""], "label")) for label in (asked.session, asked.title)
+    )
     if not session:
         raise InvalidInput("The session is empty.", "Give any name for the conversation.")
     store = ws.store_to_write("project")
@@ -76,7 +77,7 @@ def report(
         episode = _opened(store, session, [])
         repeated = f"\n\n{text}\n\n" in f"\n\n{episode.report}\n\n"
         written = episode.report if repeated else f"{episode.report}\n\n{text}".strip()
-        branch = branch or episode.branch or ws.checkout.branch
+        branch = asked.branch or episode.branch or ws.checkout.branch
         episode = replace(episode, report=written, title=title or episode.title, branch=branch)
         store.put_episodes([episode], ws.actor)
         saved = store.episode(episode.id) or episode

@@ -6,8 +6,8 @@ from dataclasses import replace
 from datetime import datetime
 
 from mnemo import dates
-from mnemo.cognition import strength
-from mnemo.cognition.drafting import distinct, distinct_labels
+from mnemo.memory import strength
+from mnemo.memory.draft import distinct, distinct_labels
 from mnemo.records import Memory, text_digest
 from mnemo.storage.backend import Store
 

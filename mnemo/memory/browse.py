@@ -6,11 +6,11 @@ from datetime import datetime
 
 from mnemo import dates
 from mnemo.code.refs.staleness import RefChange, changes
-from mnemo.cognition import episodes, inbox
-from mnemo.cognition.naming import resolve
-from mnemo.cognition.strength import with_uses
-from mnemo.cognition.topics import Topic
-from mnemo.cognition.topics import topics as find_topics
+from mnemo.memory import episodes, inbox
+from mnemo.memory.names import resolve
+from mnemo.memory.strength import with_uses
+from mnemo.memory.topics import Topic
+from mnemo.memory.topics import topics as find_topics
 from mnemo.recall.reply import describe_refs
 from mnemo.records import Episode, Filter, Level, Memory, MemoryType, Source, Status
 from mnemo.requests import ListEpisodes, Reflect, Show

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import orjson
 
 from mnemo import dates
-from mnemo.cognition import episodes, erase
-from mnemo.cognition.editing import Changed
-from mnemo.cognition.naming import as_typed, resolve
 from mnemo.errors import NotFound
+from mnemo.memory import episodes, erase
+from mnemo.memory.names import as_typed, resolve
 from mnemo.records import GLOBAL, Deletion, Episode, Filter, Memory, episode_id, text_digest
+from mnemo.results import Changed
 from mnemo.storage import traces
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import PURGED, Deletions

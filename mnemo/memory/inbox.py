@@ -4,15 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mnemo import dates
-from mnemo.cognition import strength
-from mnemo.cognition.drafting import draft
-from mnemo.cognition.merge import absorb, duplicate_of, merge_duplicates
-from mnemo.cognition.writing import brief, consolidate_if_due
+from mnemo.memory import strength
+from mnemo.memory.draft import draft
+from mnemo.memory.merge import absorb, duplicate_of, merge_duplicates
+from mnemo.memory.write import brief, consolidate_if_due
 from mnemo.records import Filter, Memory, Use, text_digest
-from mnemo.requests import Note
+from mnemo.requests import Learn, Note
 from mnemo.results import Brief
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import Deletions
@@ -20,7 +21,7 @@ from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
-    from mnemo.code.learn import CentralDefinition
+    from mnemo.code.learn import CentralDefinition, Learned
 
 INBOX = Filter(statuses=("inbox",))
 HALF_LIFE_DAYS = 7
@@ -160,3 +161,19 @@ def _cue_item(ws: Workspace, cue: "CentralDefinition", earlier: Memory | None) -
     item = earlier or draft(ws, cue.text, type="reference", source="learn")
     importance = ATTENDED if cue.attended else round(cue.centrality * ATTENDED / 2, 3)
     return replace(item, status="inbox", arrived_at=None, importance=importance, refs=(cue.ref,))
+
+
+def learn(ws: Workspace, asked: Learn) -> "Learned":
+    """Index a checkout, and offer the free slots to what is central in it. A path elsewhere learns that checkout."""
+    from mnemo.code import learn as code
+
+    target = (ws.folder / Path(asked.path).expanduser()).resolve() if asked.path else None
+    if target and target.exists() and not target.is_relative_to(ws.checkout.root):
+        ws = ws.elsewhere(target if target.is_dir() else target.parent)
+    if asked.refresh:
+        return code.relearn(ws, target, vectors=asked.vectors)
+    slots = ws.config.inbox.capacity
+    slots = slots if asked.capacity is None else min(slots, asked.capacity)
+    learned, cues = code.learn(ws, target, attend=asked.attend, cues=slots, vectors=asked.vectors)
+    offer(ws, cues)
+    return learned

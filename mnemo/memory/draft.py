@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from mnemo import dates
-from mnemo.cognition import strength
-from mnemo.cognition.naming import resolve
 from mnemo.errors import InvalidInput, NotFound, UsageError
+from mnemo.memory import strength
+from mnemo.memory.names import resolve
 from mnemo.records import (
     GLOBAL,
     MAX_TEXT_BYTES,

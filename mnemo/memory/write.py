@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from mnemo import background, dates
-from mnemo.cognition import strength
-from mnemo.cognition.drafting import draft, parse_refs, with_named_code
-from mnemo.cognition.merge import absorb, duplicate_of
-from mnemo.cognition.naming import resolve
+from mnemo import dates
 from mnemo.errors import StorageError
+from mnemo.memory import strength
+from mnemo.memory.draft import draft, parse_refs, with_named_code
+from mnemo.memory.merge import absorb, duplicate_of
+from mnemo.memory.names import resolve
 from mnemo.records import Memory, Use, text_digest
 from mnemo.requests import Memorize
 from mnemo.results import Brief
@@ -130,7 +130,7 @@ def consolidate_if_due(ws: Workspace, store: Store) -> None:
     last = store.state("consolidation").get("ran_at") or store.state("created").get("at")
     overdue = last and dates.days_between(dates.parse_date(last), dates.now()) > AUTO_CONSOLIDATE_DAYS
     if overdue and ws.settings(store.scope).consolidation.auto:
-        background.start(ws, "consolidate")
+        ws.ask_for("consolidate")
 
 
 def _repeated(known: Memory, drafted: Memory) -> Memory:

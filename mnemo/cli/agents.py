@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from mnemo.agents.context import Context
 from mnemo.agents.install import Installation
 from mnemo.cli import options
 from mnemo.cli.invocation import call
@@ -34,17 +33,6 @@ def uninstall(ctx: typer.Context, targets: Targets = None, dry_run: options.DryR
 
 
 @app.command()
-def context(
-    ctx: typer.Context,
-    budget: Annotated[
-        int | None, typer.Option(metavar="CHARS", help="The most to show; 8,000 by default, 0 for no limit.")
-    ] = None,
-) -> Context:
-    """Show what an agent is told at the start of a conversation."""
-    return call(ctx).memory.context(budget)
-
-
-@app.command()
 def mcp(
     ctx: typer.Context,
     project: Annotated[
@@ -69,7 +57,7 @@ def hook(ctx: typer.Context, host: Annotated[str, typer.Argument(help=", ".join(
     )
 
 
-@view.register
+@view
 def _installation(reply: Installation, screen: Screen) -> None:
     if not reply.hosts:
         screen.line("mnemo is not installed in any host.")
@@ -83,8 +71,3 @@ def _installation(reply: Installation, screen: Screen) -> None:
         screen.line(note)
     if reply.dry_run:
         screen.line(("This was a dry run: nothing was changed.", "yellow"))
-
-
-@view.register
-def _context(reply: Context, screen: Screen) -> None:
-    screen.line(reply.text or "There is nothing to tell an agent yet.")

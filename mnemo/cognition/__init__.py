@@ -1,1 +1,0 @@
-"""The cognitive model: writing, the inbox, strength and consolidation."""

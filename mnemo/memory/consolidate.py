@@ -1,0 +1,420 @@
+"""`consolidate`: promote, merge and link, strengthen and decay, re-embed. It plans first, and then writes."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from datetime import datetime
+
+from mnemo import dates
+from mnemo.code.refs.anchors import follow
+from mnemo.embedding.protocol import Vectors
+from mnemo.memory import inbox, strength
+from mnemo.memory.draft import with_named_code
+from mnemo.memory.merge import duplicates, merged
+from mnemo.records import Filter, Memory, Ref, Use, derived_id, text_digest
+from mnemo.requests import Consolidate
+from mnemo.storage.backend import POSITION_BITS, Keys, SearchIndex, Store
+from mnemo.text.passages import PASSAGE_BYTES
+from mnemo.workspace import EMBED_BATCH, Workspace
+
+NEIGHBOURS = 5
+
+# Only closing punctuation ends a sentence. A line break may be a wrap, and "e.g." goes on.
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b\w\.\w\.)\s+|(?<=[。！？])\s*")
+_BATCH = 1000
+
+
+class Neighbourhood:
+    """A store's vectors, with the pending ones held aside until `save`, so that a dry run stores none."""
+
+    def __init__(self, ws: Workspace, index: SearchIndex) -> None:
+        import numpy as np
+
+        self.embedded = 0
+        self._ws = ws
+        self._index = index
+        self._pending: list[tuple[int, str]] = []
+        self._vectors: Vectors | None = None
+        if ws.embedder and index.size().passages:
+            index.use_model(ws.embedder.model)
+            if index.size().pending > EMBED_BATCH:
+                self.embedded = ws.embed_pending([index])
+            index.fold()
+            pending = index.pending(EMBED_BATCH)
+            if pending and (vectors := ws.embed([text for _, text in pending])) is not None:
+                self._pending, self._vectors = pending, vectors
+                self.embedded += len(pending)
+        self._pending_keys = np.array([key for key, _ in self._pending], dtype=np.int64)
+        self._pending_rows = {key: row for row, (key, _) in enumerate(self._pending)}
+
+    def pairs(self, ids: Sequence[str], floor: float) -> dict[tuple[str, str], float]:
+        """Each of these memories with its nearest others, and the cosine of their closest passages."""
+        import numpy as np
+
+        found: dict[tuple[str, str], float] = {}
+        for start in range(0, len(ids) if self._ws.embedder else 0, _BATCH):
+            self._ws.progress("Linking", start, len(ids))
+            near = list(self._near(self._index.keys_of(ids[start : start + _BATCH]), floor))
+            keys = np.unique(np.array([pair[:2] for pair in near], dtype=np.int64))
+            owners = {passage.key: passage.owner for passage in self._index.passages(keys)}
+            for key, other, cosine in near:
+                if key in owners and other in owners:
+                    first, second = sorted((owners[key], owners[other]))
+                    found[first, second] = max(cosine, found.get((first, second), 0))
+        return found
+
+    @property
+    def unsaved(self) -> dict[int, Vectors]:
+        """The vectors that are held aside, by key."""
+        return {} if self._vectors is None else dict(zip(self._pending_rows, self._vectors, strict=True))
+
+    def save(self) -> None:
+        if self._vectors is not None and self._ws.embedder:
+            self._index.set_vectors(self._ws.embedder.model, self._pending, self._vectors)
+
+    def _near(self, keys: Keys, floor: float) -> Iterator[tuple[int, int, float]]:
+        import numpy as np
+
+        for key, stored in zip(keys.tolist(), self._index.vectors(keys), strict=True):
+            row = self._pending_rows.get(key)
+            vector = stored if row is None or self._vectors is None else self._vectors[row]
+            if not vector.any():
+                continue
+            others, cosines = self._index.nearest(vector, NEIGHBOURS + 1)
+            if self._vectors is not None:
+                others = np.concatenate([others, self._pending_keys])
+                cosines = np.concatenate([cosines, self._vectors @ vector])
+            for best in np.argsort(-cosines)[: NEIGHBOURS + 1].tolist():
+                if cosines[best] >= floor and others[best] >> POSITION_BITS != key >> POSITION_BITS:
+                    yield key, int(others[best]), min(1.0, float(cosines[best]))
+
+
+def is_contained(shorter: str, longer: str) -> bool:
+    """Whether every whole sentence of one is a sentence of the other. Case counts: `-d` is not `-D`."""
+    return len(shorter) <= len(longer) and _sentences(shorter) <= _sentences(longer)
+
+
+def _sentences(text: str) -> set[str]:
+    whole = (" ".join(part.split()) for part in _SENTENCE_END.split(text))
+    return {re.sub(r"(?<=\w)[.。]$", "", sentence) for sentence in whole if sentence}
+
+
+PROMOTED = (0.25, 0.5)
+"""The strength of a promoted note, at no attention and at full attention."""
+MAX_LINKS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    id: str
+    name: str
+    strength: float | None = None
+    other: str | None = None
+    """The id of the memory that it was merged into, linked to, or seems to contradict."""
+    other_name: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    promoted: list[Entry] = field(default_factory=list)
+    merged: list[Entry] = field(default_factory=list)
+    linked: list[Entry] = field(default_factory=list)
+    strengthened: list[Entry] = field(default_factory=list)
+    decayed: list[Entry] = field(default_factory=list)
+    archived: list[Entry] = field(default_factory=list)
+
+    def lists(self) -> dict[str, list[Entry]]:
+        return {step.name: getattr(self, step.name) for step in fields(Outcome)}
+
+
+class Plan:
+    """Each step edits `after`. `before` is what was read, so that a later edit by another is noticed."""
+
+    def __init__(self, ws: Workspace, store: Store, at: datetime, memories: Iterable[Memory]) -> None:
+        self.before = {memory.id: memory for memory in memories if memory.status != "archived"}
+        self.after = dict(self.before)
+        self.lapsed: list[Memory] = []
+        self.outcome = Outcome()
+        self._ws = ws
+        self._store = store
+        self._at = at
+        self._settings = ws.settings(store.scope).consolidation
+
+    def fold(self, uses: Sequence[Use]) -> None:
+        for memory in strength.with_uses(list(self.after.values()), uses):
+            if memory.access_count > self.after[memory.id].access_count:
+                self.outcome.strengthened.append(Entry(memory.id, memory.name, memory.strength))
+            self.after[memory.id] = memory
+
+    def merge_duplicates(self) -> None:
+        """Copies of one text, such as a file that was written by hand beside a memory. It needs no model."""
+        for keeper, *others in duplicates(self.after.values()):
+            self._merge(keeper, others)
+
+    def promote(self) -> None:
+        for item in inbox.by_attention([m for m in self.after.values() if m.status == "inbox"], self._at):
+            if item.source == "learn" and not item.access_count and (item.importance or 0) < inbox.ATTENDED:
+                self.lapsed.append(self.after.pop(item.id))
+                continue
+            low, high = PROMOTED
+            memory = inbox.to_long_term(item, self._at, low + (high - low) * inbox.attention(item, self._at))
+            self.after[item.id] = memory
+            self.outcome.promoted.append(Entry(memory.id, memory.name, memory.strength))
+
+    def merge(self, pairs: Mapping[tuple[str, str], float]) -> None:
+        """Longest keeper first, so that a chain of ever longer texts ends in the longest."""
+        self._read(id for pair in pairs for id in pair)
+        ordered = []
+        for pair, cosine in pairs.items():
+            both = sorted(self._active(pair), key=_extent)
+            if both and is_contained(both[0].text, both[1].text) and self._are_close(both, cosine):
+                ordered.append(both)
+        for shorter, longer in sorted(ordered, key=lambda both: _extent(both[1]), reverse=True):
+            if (both := self._active((shorter.id, longer.id))) and _may_merge(*both):
+                self._merge(both[1], [both[0]])
+
+    def link(self, pairs: Mapping[tuple[str, str], float], unsaved: Mapping[int, Vectors]) -> None:
+        """Record conflicts, and link memories that are close. `unsaved` has vectors that the index lacks."""
+        from mnemo.recall.corrections import conflicting
+
+        ordered = []
+        for pair, cosine in sorted(pairs.items(), key=lambda item: -item[1]):
+            if both := sorted(self._active(pair), key=lambda memory: memory.created_at):
+                ordered.append((both[0], both[1], cosine))
+        conflicts = conflicting(self._ws, self._store, ordered, unsaved)
+        for (earlier, later, cosine), conflict in zip(ordered, conflicts, strict=True):
+            self._link(self.after[earlier.id], self.after[later.id], cosine, conflict=conflict)
+
+    def anchor(self) -> None:
+        """Point refs at where their code is now, and link memories to the code that they name."""
+        for memory in list(self.after.values()):
+            if memory.status == "active" and memory.level == "project":
+                refs = tuple(follow(self._ws, ref) if ref.kind == "code" else ref for ref in memory.refs)
+                followed = memory if refs == memory.refs else replace(memory, refs=refs)
+                self.after[memory.id] = with_named_code(self._ws, followed)
+
+    def decay(self) -> None:
+        for memory in list(self.after.values()):
+            if memory.status != "active":
+                continue
+            self.after[memory.id] = weaker = strength.weakened(memory, self._at)
+            unused = dates.days_between(strength.last_used(memory), self._at)
+            if self._may_fade(memory) and unused >= self._settings.decay_days:
+                self._fade(weaker)
+            elif weaker is not memory:
+                self.outcome.decayed.append(Entry(memory.id, memory.name, weaker.strength))
+
+    def cap(self) -> None:
+        """Needs every memory of the store to have been read."""
+        active = [memory for memory in self.after.values() if memory.status == "active"]
+        if self._settings.max_memories and (excess := len(active) - self._settings.max_memories) > 0:
+            weakest = sorted(filter(self._may_fade, active), key=lambda m: (m.strength, m.created_at))
+            for memory in weakest[:excess]:
+                self._fade(memory)
+
+    def _read(self, ids: Iterable[str]) -> None:
+        for memory in self._store.get(set(ids) - self.before.keys()):
+            self.before[memory.id] = self.after[memory.id] = memory
+
+    def _active(self, ids: Sequence[str]) -> list[Memory]:
+        """All of them as planned so far, or nothing unless all are active."""
+        found = [self.after[id] for id in ids if id in self.after and self.after[id].status == "active"]
+        return found if len(found) == len(ids) else []
+
+    def _are_close(self, both: Sequence[Memory], cosine: float) -> bool:
+        """Stored vectors also reflect a type and a name, so the texts alone get a second look."""
+        if cosine < self._settings.merge_threshold:
+            vectors = self._ws.embed([memory.text[:PASSAGE_BYTES] for memory in both])
+            cosine = cosine if vectors is None else float(vectors[0] @ vectors[1])
+        return cosine >= self._settings.merge_threshold
+
+    def _merge(self, keeper: Memory, others: Sequence[Memory]) -> None:
+        self.after |= {memory.id: memory for memory in merged(keeper, others)}
+        self.outcome.merged.extend(
+            Entry(it.id, it.name, other=keeper.id, other_name=keeper.name) for it in others
+        )
+
+    def _link(self, earlier: Memory, later: Memory, cosine: float, *, conflict: bool) -> None:
+        known = {
+            ref.relation
+            for a, b in ((earlier, later), (later, earlier))
+            for ref in a.refs
+            if ref.target == b.id
+        }
+        if known & {"conflicts", "siblings"}:
+            return
+        close = cosine >= self._settings.merge_threshold
+        if conflict:
+            self._add(later, Ref("memory", earlier.id, "conflicts"))
+        if close and not known & {None, "similar"} and max(map(_links, (earlier, later))) < MAX_LINKS:
+            self._add(earlier, Ref("memory", later.id, "similar", round(cosine, 3)))
+            if not conflict:
+                self._add(later, Ref("memory", earlier.id, "similar", round(cosine, 3)))
+            self.outcome.linked.append(Entry(later.id, later.name, other=earlier.id, other_name=earlier.name))
+
+    def _add(self, memory: Memory, ref: Ref) -> None:
+        replaced = (ref.target, "associated"), (ref.target, "similar")
+        others = (old for old in memory.refs if (old.target, old.relation) not in replaced)
+        self.after[memory.id] = replace(memory, refs=(*others, ref))
+
+    def _may_fade(self, memory: Memory) -> bool:
+        return not memory.is_deliberate and memory.access_count < self._settings.protected_access_count
+
+    def _fade(self, memory: Memory) -> None:
+        self.after[memory.id] = replace(
+            memory, status="archived", archived_for="faded", updated_at=dates.now()
+        )
+        self.outcome.archived.append(Entry(memory.id, memory.name, memory.strength))
+
+
+def _extent(memory: Memory) -> tuple[int, datetime, str]:
+    return len(memory.text), memory.created_at, memory.id
+
+
+def _may_merge(shorter: Memory, longer: Memory) -> bool:
+    restored = shorter.id in longer.consolidated_from
+    vouched = longer.confirmed or not shorter.confirmed
+    return vouched and not restored and Ref("memory", longer.id, "siblings") not in shorter.refs
+
+
+def _links(memory: Memory) -> int:
+    return sum(ref.relation == "similar" for ref in memory.refs)
+
+
+BATCH = 500
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Consolidated(Outcome):
+    conflicts: list[Entry]
+    """Pairs that seem to contradict each other, the later first, until `settle` is run on them."""
+    embedded: int
+
+
+class _Overtaken(Exception):
+    """A memory changed while its plan was being made. The next run takes it up again."""
+
+
+def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
+    from mnemo.code import learn
+
+    moment = dates.now() if asked.at is None else dates.parse_date(asked.at)
+    embedded = 0 if asked.dry_run else learn.refresh(ws)
+    lists = Outcome().lists()
+    conflicts: list[Entry] = []
+    for store in ws.stores():
+        if asked.index_only or store.sweep_is_due():
+            ws.warn(*store.refresh(thorough=True))
+        is_wanted = ws.settings(store.scope).consolidation.auto or not ws.is_background
+        if (
+            is_wanted
+            and not asked.index_only
+            and (store.state("created") or store.index("memories").size().passages)
+        ):
+            plan, count = (
+                _plan(ws, store, moment, store.uses())[:2] if asked.dry_run else _run(ws, store, moment)
+            )
+            embedded += count
+            conflicts += open_conflicts(store, list(plan.after.values()))
+            for step, entries in plan.outcome.lists().items():
+                lists[step] += entries
+        if not asked.dry_run:
+            indexes = [store.index("memories"), store.index("episodes")]
+            embedded += ws.embed_pending(indexes)
+            for index in indexes:
+                index.fold()
+    return Consolidated(**lists, conflicts=conflicts, embedded=embedded)
+
+
+def open_conflicts(store: Store, planned: Sequence[Memory] = ()) -> list[Entry]:
+    """Conflicts of which both sides still stand."""
+    memories = {memory.id: memory for memory in [*store.referring_to("conflicts"), *planned]}
+    pairs = [(m, ref.target) for m in memories.values() for ref in m.refs if ref.relation == "conflicts"]
+    memories |= {memory.id: memory for memory in store.get({id for _, id in pairs} - memories.keys())}
+    return [
+        Entry(later.id, later.name, other=id, other_name=memories[id].name)
+        for later, id in sorted(pairs, key=lambda pair: (pair[0].created_at, pair[1]), reverse=True)
+        if id in memories and "archived" not in (later.status, memories[id].status)
+    ]
+
+
+def _run(ws: Workspace, store: Store, at: datetime) -> tuple[Plan, int]:
+    with store.consolidating():
+        try:
+            with store.folding_uses() as uses:
+                plan, embedded, progress = _plan(ws, store, at, uses, save=True)
+                _apply(ws, store, plan)
+        except _Overtaken:
+            progress = {}
+        did = {step: len(entries) for step, entries in plan.outcome.lists().items()} | {"embedded": embedded}
+        last = store.state("consolidation")
+        state = {**last, **progress, "ran_at": dates.stamp(dates.now()), "did": did}
+        # The day is part of `progress`, so even an idle run puts off the next automatic one.
+        if any(did.values()) or {**last, **progress} != last or not last:
+            store.set_state("consolidation", state)
+    return plan, embedded
+
+
+def _plan(
+    ws: Workspace, store: Store, at: datetime, uses: Sequence[Use], *, save: bool = False
+) -> tuple[Plan, int, dict[str, str]]:
+    """The plan, the number of vectors computed, and how far the store will have been dealt with."""
+    from mnemo.code import learn
+    from mnemo.recall.corrections import LIKELY, NEAR, WEIGHTS
+
+    settings, last = ws.settings(store.scope).consolidation, store.state("consolidation")
+    near = Neighbourhood(ws, store.index("memories"))
+    linking = derived_id(
+        ws.embedder.model if ws.embedder else "", f"{settings.merge_threshold} {WEIGHTS} {LIKELY}"
+    )
+    changed, mark = store.changed_since(last.get("mark") if last.get("linking") == linking else None)
+    # Every memory is looked at only when the day, the settings or the code have changed since the last time.
+    code = f"{ws.checkout.commit} {learn.summary(ws)}"
+    circumstances = derived_id(f"{at:%F} {dates.now():%F} {settings} {code}")
+    if everything := last.get("circumstances") != circumstances or bool(settings.max_memories):
+        memories = store.memories(Filter())
+    else:
+        used = {id for use in uses for id in use.ids}
+        memories = [*store.memories(inbox.INBOX), *store.get(sorted(used.union(changed)))]
+        memories += [same for it in memories for same in store.with_text(text_digest(it.text))]
+
+    plan = Plan(ws, store, at, memories)
+    plan.fold(uses)
+    plan.merge_duplicates()
+    plan.promote()
+    pairs = near.pairs(changed, min(NEAR, settings.merge_threshold))
+    plan.merge(pairs)
+    plan.link(pairs, near.unsaved)
+    plan.anchor()
+    plan.decay()
+    if everything:
+        plan.cap()
+    if save:
+        near.save()
+    return plan, near.embedded, {"mark": mark, "linking": linking, "circumstances": circumstances}
+
+
+def _apply(ws: Workspace, store: Store, plan: Plan) -> None:
+    """Write in short batches, leaving alone what someone else has changed meanwhile."""
+    edits = [memory for id, memory in plan.after.items() if memory != plan.before[id]]
+    # A merged memory is archived only once the one that holds its sentences is known to be written.
+    edits.sort(key=lambda memory: memory.archived_for == "merged")
+    overtaken: set[str] = set()
+    for start in range(0, len(edits), BATCH):
+        ws.progress("Consolidating", start, len(edits))
+        batch = edits[start : start + BATCH]
+        with store.writing():
+            overtaken |= _overtaken(store, plan, batch)
+            safe = [memory for memory in batch if not overtaken & {memory.id, memory.superseded_by}]
+            store.put(safe, "consolidate", ws.actor)
+    if plan.lapsed:
+        with store.writing():
+            noted = _overtaken(store, plan, plan.lapsed)
+            store.purge([cue.id for cue in plan.lapsed if cue.id not in noted], ws.actor, scrub=False)
+    if overtaken:
+        raise _Overtaken
+
+
+def _overtaken(store: Store, plan: Plan, memories: Sequence[Memory]) -> set[str]:
+    ids = {memory.id for memory in memories}
+    return ids - {current.id for current in store.get(ids) if current == plan.before[current.id]}

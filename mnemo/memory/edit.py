@@ -1,0 +1,164 @@
+"""Changing a memory that exists: `revise`, `confirm`, `settle`, `forget` and `restore`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from mnemo import dates
+from mnemo.errors import NotFound, UsageError
+from mnemo.memory import draft, episodes
+from mnemo.memory.merge import merge_duplicates
+from mnemo.memory.names import resolve
+from mnemo.memory.write import brief, index_text, retired, succeeding
+from mnemo.records import Filter, Memory, Ref
+from mnemo.requests import ForgetMany, Revise, Settle
+from mnemo.results import Brief, Changed
+from mnemo.workspace import Workspace
+
+
+def change(ws: Workspace, memory: Memory, action: str, edit: Callable[[Memory], Memory]) -> Memory:
+    """Apply `edit` to the memory as it is now, with other writers excluded.
+
+    If it thereby comes to repeat another, the two are merged, and the one that is kept is returned.
+    """
+    store = ws.store(memory.scope)
+    with store.writing():
+        current = next(iter(store.get([memory.id])), None)
+        if current is None:
+            raise NotFound(f"{memory.name!r} has just been destroyed.", "See `mnemo reflect --all`.")
+        edited = edit(current)
+        if edited == current:
+            return current
+        written = store.put([replace(edited, updated_at=dates.now())], action, ws.actor)[0]
+        if (written.text, written.status) == (current.text, current.status):
+            return written
+        kept = merge_duplicates(store, [written], action, ws.actor).get(written.id)
+    if kept:
+        ws.warn(f"Another memory had the same text, so the two are now one, named {kept.name!r}.")
+    return kept or written
+
+
+def changed(memory: Memory) -> Changed:
+    return Changed(memory.id, memory.name, memory.status)
+
+
+def revise(ws: Workspace, asked: Revise) -> Changed:
+    """`tags` replace the memory's, and `refs` are added. The earlier version is kept."""
+    added_refs = draft.parse_refs(ws, asked.refs)
+    _ = ws.embedder  # A wrong setting fails here, before anything is written.
+
+    def edit(memory: Memory) -> Memory:
+        new_text = memory.text if asked.text is None else asked.text
+        if asked.append is not None:
+            new_text = f"{new_text}\n\n{draft.checked_text(ws, asked.append)}"
+        # Links that mnemo drew from the old text do not hold for a new one.
+        kept = [ref for ref in memory.refs if asked.text is None or ref.relation in (None, "associated")]
+        revised = replace(
+            memory,
+            text=draft.checked_text(ws, new_text),
+            type=memory.type if asked.type is None else draft.checked_type(asked.type, memory.level),
+            tags=memory.tags if asked.tags is None else draft.checked_labels(ws, asked.tags, "tag"),
+            refs=draft.distinct([*kept, *added_refs]),
+            source=memory.source if memory.is_deliberate else "memorize",
+            confirmed=True,
+        )
+        return draft.with_named_code(ws, revised)
+
+    memory = change(ws, resolve(ws, asked.name, archived=False), "revise", edit)
+    index_text(ws, ws.store(memory.scope), memory.text)
+    return changed(memory)
+
+
+def confirm(ws: Workspace, name: str) -> Changed:
+    """Declare a memory true of the code as it is today."""
+    from mnemo.code.refs.staleness import reanchor
+
+    return changed(change(ws, resolve(ws, name, archived=False), "confirm", lambda m: reanchor(ws, m)))
+
+
+def supersede(ws: Workspace, memory: Memory, outdated: Memory) -> Memory:
+    """Retire `outdated` in favour of `memory`, which is returned."""
+
+    def record(current: Memory) -> Memory:
+        refs = tuple(ref for ref in current.refs if (ref.target, ref.relation) != (outdated.id, "conflicts"))
+        return succeeding(replace(current, refs=refs), [outdated])
+
+    memory = change(ws, memory, "supersede", record)
+    change(ws, outdated, "supersede", lambda current: retired(current, memory))
+    return memory
+
+
+def settle(ws: Workspace, asked: Settle) -> Changed:
+    """End a conflict: `keep` supersedes `other`, or `both` stand and are never flagged again."""
+    first, second = resolve(ws, asked.keep, archived=False), resolve(ws, asked.other, archived=False)
+    if first.id == second.id:
+        raise UsageError("Both names are of the same memory.", "Name the two memories that conflict.")
+    if not asked.both:
+        return changed(supersede(ws, first, second))
+
+    def pair(memory: Memory, sibling: Memory) -> Memory:
+        def edit(current: Memory) -> Memory:
+            refs = (ref for ref in current.refs if ref.target != sibling.id)
+            return replace(current, refs=(*refs, Ref("memory", sibling.id, "siblings")))
+
+        return change(ws, memory, "settle", edit)
+
+    pair(second, first)
+    return changed(pair(first, second))
+
+
+BATCH = 500
+PREVIEWED = 20
+
+
+@dataclass(frozen=True, slots=True)
+class ForgottenMany:
+    matched: int
+    forgotten: int
+    """0 for a preview."""
+    sample: list[Brief]
+
+
+def forget(ws: Workspace, name: str, *, level: str = "both") -> Changed:
+    if level != "global" and (episode := episodes.find(ws, name)):
+        return episodes.set_archived(ws, episode, True)
+    return changed(change(ws, resolve(ws, name, archived=False, level=level), "forget", _forgotten))
+
+
+def forget_many(ws: Workspace, asked: ForgetMany) -> ForgottenMany:
+    """Archive all that passes the filter, or only preview it."""
+    if asked.project is None and asked.where == Filter():
+        raise UsageError(
+            "An empty filter would forget everything.",
+            "Name a memory, or give --tag, --type, --branch, --since, --until or --project.",
+        )
+    stores = (
+        ws.stores(asked.level) if asked.project is None else [ws.store(ws.project_named(asked.project).id)]
+    )
+    matched, forgotten, sample = 0, 0, list[Brief]()
+    for store in stores:
+        found = store.memories(asked.where)
+        matched += len(found)
+        sample += map(brief, found[: PREVIEWED - len(sample)])
+        for start in range(0, len(found) if asked.yes else 0, BATCH):
+            ws.progress("Forgetting", start, len(found))
+            with store.writing():
+                batch = store.get(memory.id for memory in found[start : start + BATCH])
+                forgotten += len(store.put(list(map(_forgotten, batch)), "forget", ws.actor))
+    return ForgottenMany(matched, forgotten, sample)
+
+
+def restore(ws: Workspace, name: str) -> Changed:
+    if episode := episodes.find(ws, name):
+        return episodes.set_archived(ws, episode, False)
+
+    def restored(memory: Memory) -> Memory:
+        return replace(memory, status="active", archived_for=None, superseded_by=None, arrived_at=dates.now())
+
+    _ = ws.embedder  # A wrong setting fails here, before anything is written.
+    memory = change(ws, resolve(ws, name, archived=True), "restore", restored)
+    index_text(ws, ws.store(memory.scope), memory.text)
+    return changed(memory)
+
+
+def _forgotten(memory: Memory) -> Memory:
+    return replace(memory, status="archived", archived_for="forgotten", updated_at=dates.now())
