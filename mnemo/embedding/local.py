@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from mnemo.config import keys
 from mnemo.embedding.files import Source, failures_of, first, locate, shared
-from mnemo.embedding.protocol import Progress, Vectors, space_name
+from mnemo.embedding.protocol import Progress, Vectors, device_absent, space_name
 from mnemo.embedding.recipe import FILES, Recipe, read_recipe
 from mnemo.errors import ConfigError, MissingExtra, ModelUnavailable
 
@@ -210,14 +210,8 @@ def choose_device(setting: str, env: Mapping[str, str]) -> str:
     if setting == "auto":
         return next((device for device in ("cuda", "mps") if not _obstacle(device, env)), "cpu")
     if setting != "cpu" and (obstacle := _obstacle(setting, env)):
-        raise absent(setting, obstacle)
+        raise device_absent(setting, obstacle)
     return setting
-
-
-def absent(device: str, reason: str) -> ConfigError:
-    return ConfigError(
-        f"The device {device} is not available: {reason}.", "Run: mnemo config set embedding.device auto"
-    )
 
 
 def _obstacle(device: str, env: Mapping[str, str]) -> str | None:

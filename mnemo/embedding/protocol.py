@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
+from mnemo.errors import ConfigError
+
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
@@ -43,3 +45,9 @@ def unit(vectors: Vectors) -> Vectors:
     if not (vectors.ndim == 2 and np.isfinite(lengths).all() and lengths.all()):
         raise ValueError("a vector is zero or not finite")
     return np.asarray(vectors / lengths, np.float32)
+
+
+def device_absent(device: str, reason: str) -> ConfigError:
+    return ConfigError(
+        f"The device {device} is not available: {reason}.", "Run: mnemo config set embedding.device auto"
+    )

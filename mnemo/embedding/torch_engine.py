@@ -12,8 +12,7 @@ from tokenizers import Encoding
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mnemo.embedding.encoding import Tokens, pool
-from mnemo.embedding.local import absent
-from mnemo.embedding.protocol import Vectors
+from mnemo.embedding.protocol import Vectors, device_absent
 from mnemo.embedding.recipe import Recipe, read_json
 
 BATCH_TOKENS = {"cpu": 1024, "mps": 16_384, "cuda": 65_536}
@@ -27,7 +26,7 @@ _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBac
 class TorchEngine:
     def __init__(self, folder: Path, tokens: Tokens, recipe: Recipe, device: str) -> None:
         if device != "cpu" and not getattr(torch, device).is_available():
-            raise absent(device, "torch cannot use one")
+            raise device_absent(device, "torch cannot use one")
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         config = read_json(folder / "config.json")

@@ -11,10 +11,11 @@ import orjson
 from mnemo import dates
 from mnemo.config.edit import split_for_import
 from mnemo.errors import InvalidInput, NewerFormat
-from mnemo.exchange import fields, tarball
+from mnemo.exchange import fields
 from mnemo.exchange.bulk import make_searchable
 from mnemo.exchange.contents import Contents, add_contents, contents_of
 from mnemo.exchange.projects import checked_project, counterparts
+from mnemo.exchange.sources import tarball
 from mnemo.exchange.sources.entries import UNREADABLE, Fields, Place, Skipped, skip, unreadable
 from mnemo.exchange.splitting import relatives
 from mnemo.project import Project, new_project, repository_of

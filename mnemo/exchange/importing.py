@@ -9,9 +9,9 @@ from typing import TypeVar, get_args
 
 from mnemo.checkout import normalise_url
 from mnemo.errors import InvalidInput, UsageError
-from mnemo.exchange import archive, fields, tarball
+from mnemo.exchange import archive, fields
 from mnemo.exchange.bulk import local_path, make_searchable, put_and_embed
-from mnemo.exchange.sources import markdown, own, peers
+from mnemo.exchange.sources import markdown, own, peers, tarball
 from mnemo.exchange.sources.entries import (
     UNREADABLE,
     Entry,

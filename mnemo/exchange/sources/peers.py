@@ -27,7 +27,7 @@ from mnemo.exchange.sources.entries import (
     skip,
 )
 from mnemo.exchange.sources.markdown import document
-from mnemo.exchange.tarball import members
+from mnemo.exchange.sources.tarball import members
 from mnemo.storage import frontmatter
 
 _LEARNED = "It is a fragment of code, which `mnemo learn` indexes afresh."
