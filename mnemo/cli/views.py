@@ -11,7 +11,7 @@ from mnemo.results import CodeRef, CodeResult, EpisodeResult, MemoryResult, Resu
 if TYPE_CHECKING:
     from mnemo.agents.context import Context
     from mnemo.code.learn import Learned
-    from mnemo.code.staleness import RefChange
+    from mnemo.code.refs.staleness import RefChange
     from mnemo.exchange.exporting import Exported
     from mnemo.health.status import HomeStatus, LevelStatus
     from mnemo.memory.browse import Conversation, Conversations, Record, Reflected
