@@ -1,6 +1,6 @@
 """What a verb works with: one project, its settings, its stores and the model."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -15,16 +15,13 @@ from mnemo.errors import Ambiguous, Forbidden, ModelUnavailable, NotFound, Usage
 from mnemo.project import Project, checkouts_of, find_checkout, identify, strays, with_first_commit
 from mnemo.records import GLOBAL, Change, Level, derived_id
 from mnemo.redact import redact
-from mnemo.storage.backend import Backend, SearchIndex, Store
+from mnemo.storage.backend import Backend, Store
 from mnemo.storage.choose import open_backend, user_in_store
 from mnemo.storage.erased import Erased
 from mnemo.storage.home import Home
 
 T = TypeVar("T")
 
-EMBED_BATCH = 2048
-_HURRIED_LIMIT = 256
-"""Embedding that is limited to so few passages is part of a cue or a write, and someone is waiting for it."""
 
 BACKGROUND = "MNEMO_BACKGROUND"
 """The variable that holds a background command's own words."""
@@ -235,40 +232,6 @@ class Workspace:
 
     def embed_cue(self, cue: str) -> "Vectors | None":
         return self._with_model(lambda embedder: embedder.embed_cue(cue, self.progress))
-
-    def embed_pending(
-        self, indexes: Iterable[SearchIndex], limit: int | None = None, *, fold: bool = True
-    ) -> int:
-        """Give vectors to passages that lack them, up to `limit`, and return how many were computed."""
-        done = 0
-        for index in indexes:
-            if not self.embedder or not index.size().passages:
-                continue
-            model = self.embedder.model
-            index.use_model(model)
-            before, total = done, done + index.size().pending
-            total = total if limit is None else min(total, limit)
-            while done < total and (pending := index.pending(min(EMBED_BATCH, total - done))):
-                vectors = self.embed(
-                    [text for _, text in pending],
-                    self.overall_progress(done, len(pending), total),
-                    hurried=limit is not None and limit <= _HURRIED_LIMIT,
-                )
-                if vectors is None:
-                    return done
-                index.set_vectors(model, pending, vectors)
-                done += len(pending)
-            if fold and done > before:
-                index.fold(quick=True)
-        return done
-
-    def overall_progress(self, before: int, batch: int, total: int) -> Progress:
-        """Reports one batch as part of the whole job, and anything else, such as a download, as it is."""
-
-        def report(task: str, done: int, of: int) -> None:
-            self.progress(task, *((before + done, total) if of == batch else (done, of)))
-
-        return report
 
     def _with_model(self, use: Callable[[Embedder], Vectors]) -> "Vectors | None":
         if not self.embedder:

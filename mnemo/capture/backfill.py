@@ -15,6 +15,7 @@ from mnemo.capture.transcripts import read
 from mnemo.errors import ConfigError, InvalidInput, NotFound, UsageError
 from mnemo.hosts import HOSTS
 from mnemo.memory import episodes
+from mnemo.pending import embed_pending
 from mnemo.workspace import Workspace
 
 _ENDINGS = (".jsonl", ".jsonl.zst")
@@ -128,7 +129,7 @@ class _Run:
         for ws in self._used.values():
             if not self._dry_run:
                 store = ws.stores("project")[0]
-                ws.embed_pending([store.index("episodes"), store.index("memories")])
+                embed_pending(ws, [store.index("episodes"), store.index("memories")])
         projects = sorted(ws.project.name for ws in self._used.values())
         notes = None if self._dry_run else self._notes
         return Backfilled(self._turns, self._conversations, projects, self.skipped, notes)

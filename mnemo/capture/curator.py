@@ -19,6 +19,7 @@ from mnemo.capture.usage import record_call
 from mnemo.errors import ConfigError
 from mnemo.memory import episodes, write
 from mnemo.memory.draft import MAX_LABEL_CHARACTERS, draft
+from mnemo.pending import embed_pending
 from mnemo.recall.corrections import similar
 from mnemo.records import Episode, Filter, Memory, MemoryType, Turn, episode_id
 from mnemo.requests import Report
@@ -197,7 +198,7 @@ def _known(ws: Workspace, turns: Sequence[Turn]) -> dict[str, Memory]:
     """The memories that these turns may repeat or overturn, and the strongest, which the agent was shown."""
     said = [turn.text[:TURN_CHARS] for turn in turns if _has_substance(turn)][-_MAX_KNOWN:]
     stores = ws.stores()
-    ws.embed_pending(store.index("memories") for store in stores)
+    embed_pending(ws, [store.index("memories") for store in stores])
     vectors = ws.embed(said) if said else None
     near = [
         pair

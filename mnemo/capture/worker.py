@@ -15,6 +15,7 @@ from mnemo.capture.queue import Backlog, Origin
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import CacheDamaged, MnemoError, NotFound
 from mnemo.memory.write import consolidate_if_due
+from mnemo.pending import embed_pending
 from mnemo.records import Turn, derived_id
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
@@ -167,7 +168,7 @@ class _Worker:
         while self._written:
             _, ws = self._written.popitem()
             store = ws.stores("project")[0]
-            ws.embed_pending([store.index("memories"), store.index("episodes")])
+            embed_pending(ws, [store.index("memories"), store.index("episodes")])
             consolidate_if_due(ws, store)
 
     def curate(self, key: str, *, patient: bool) -> bool:

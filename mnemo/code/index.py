@@ -11,6 +11,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
 from mnemo import __version__
+from mnemo.pending import fill
 from mnemo.storage.code.checkouts import find_index, make_index
 from mnemo.workspace import Workspace
 
@@ -25,7 +26,7 @@ _STATE = "learned"
 JOB_BYTES = 1 << 20
 THRIFTY_FROM_BYTES = 100_000
 """In a smaller checkout every chunk gets a vector."""
-VECTOR_BATCH = 1024
+MAX_BACKLOG = 1024
 SWEEP_SHARE = 20
 """A sweep that took long is not repeated until this many times as long has passed."""
 ALWAYS_SWEPT = 500
@@ -158,25 +159,12 @@ def suspects(ws: Workspace, index: "CodeIndex") -> list[str]:
 def fill_vectors(ws: Workspace, index: "CodeIndex", limit: int | None = None) -> int:
     """Give vectors to chunks that lack them, newest first, and return how many had to be computed.
 
-    With a `limit` it computes no more than that, and leaves a backlog of over one batch to `learn`.
+    With a `limit` it computes no more than that, and leaves a long backlog to `learn`.
     """
     if not ws.embedder:
         return 0
-    model = ws.embedder.model
-    index.use_model(model)
-    total = index.count_pending()
-    computed = done = 0
-
-    while (
-        done < total and (limit is None or total <= VECTOR_BATCH) and (pending := index.pending(VECTOR_BATCH))
-    ):
-        vectors = index.shared.get(model, [text for _, text in pending])
-        new = list(dict.fromkeys(text for _, text in pending if text not in vectors))[:limit]
-        fresh = ws.embed(new, ws.overall_progress(done, len(new), total)) if new else None
-        if fresh is not None:
-            index.shared.put(model, new, fresh)
-            vectors.update(zip(new, fresh, strict=True))
-            computed += len(new)
-        index.set_vectors(model, {key: vectors[text] for key, text in pending if text in vectors})
-        done += len(pending) if ws.embedder else total
-    return computed
+    index.use_model(ws.embedder.model)
+    waiting = index.count_pending()
+    if limit is not None and waiting > MAX_BACKLOG:
+        return 0
+    return fill(ws, index, range(waiting), limit=limit, shared=index.shared).computed

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar, get_args
 
 from mnemo.errors import UsageError
+from mnemo.pending import embed_pending
 from mnemo.records import Memory
 from mnemo.storage.backend import Collection, Store
 from mnemo.workspace import Workspace
@@ -45,7 +46,7 @@ def put_and_embed(ws: Workspace, store: Store, memories: Sequence[Memory], actio
     with ThreadPoolExecutor(1) as writer:
         for batch in batches(ws, "Storing", memories, BATCH // 2):
             written = writer.submit(put_all, ws, store, batch, action)
-            ws.embed_pending([store.index("memories")], BATCH, fold=False)
+            embed_pending(ws, [store.index("memories")], BATCH, fold=False)
             written.result()
 
 
@@ -60,4 +61,4 @@ def within(ws: Workspace, scope: str) -> Workspace:
 def make_searchable(ws: Workspace, scopes: Iterable[str]) -> None:
     for scope in scopes:
         its = within(ws, scope)
-        its.embed_pending([its.store(scope).index(collection) for collection in get_args(Collection)])
+        embed_pending(its, [its.store(scope).index(collection) for collection in get_args(Collection)])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from mnemo.code import index as indexing
 from mnemo.code.index import learned_tops
 from mnemo.health.checks import is_exposed
+from mnemo.pending import embed_pending
 from mnemo.storage.code.checkouts import rebuilding
 from mnemo.storage.local.rebuild import rebuild
 from mnemo.storage.local.store import LocalStore
@@ -34,7 +35,7 @@ def repairs(ws: Workspace) -> Iterator[str]:
         code.layer.fold()
         yield "Rebuilt the code index."
     indexes = [store.index(collection) for store in ws.stores() for collection in ("memories", "episodes")]
-    if computed := computed + ws.embed_pending(indexes):
+    if computed := computed + embed_pending(ws, indexes):
         yield f"Computed the missing vectors: {computed:,}."
     for index in indexes:
         index.fold()

@@ -11,11 +11,12 @@ from mnemo.embedding.protocol import Vectors
 from mnemo.memory import inbox, strength
 from mnemo.memory.draft import with_named_code
 from mnemo.memory.merge import duplicates, merged
+from mnemo.pending import EMBED_BATCH, embed_pending
 from mnemo.records import Filter, Memory, Ref, Use, derived_id, text_digest
 from mnemo.requests import Consolidate
 from mnemo.storage.backend import POSITION_BITS, Keys, SearchIndex, Store
 from mnemo.text.passages import PASSAGE_BYTES
-from mnemo.workspace import EMBED_BATCH, Workspace
+from mnemo.workspace import Workspace
 
 NEIGHBOURS = 5
 
@@ -38,7 +39,7 @@ class Neighbourhood:
         if ws.embedder and index.size().passages:
             index.use_model(ws.embedder.model)
             if index.size().pending > EMBED_BATCH:
-                self.embedded = ws.embed_pending([index])
+                self.embedded = embed_pending(ws, [index])
             index.fold()
             pending = index.pending(EMBED_BATCH)
             if pending and (vectors := ws.embed([text for _, text in pending])) is not None:
@@ -320,7 +321,7 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
                 lists[step] += entries
         if not asked.dry_run:
             indexes = [store.index("memories"), store.index("episodes")]
-            embedded += ws.embed_pending(indexes)
+            embedded += embed_pending(ws, indexes)
             for index in indexes:
                 index.fold()
     return Consolidated(**lists, conflicts=conflicts, embedded=embedded)

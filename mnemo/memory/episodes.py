@@ -8,6 +8,7 @@ from mnemo.errors import InvalidInput
 from mnemo.memory.draft import checked_labels, checked_text
 from mnemo.memory.names import as_typed
 from mnemo.memory.write import afterwards, index_text
+from mnemo.pending import embed_pending
 from mnemo.records import Episode, Turn, episode_id
 from mnemo.requests import Report
 from mnemo.results import Changed
@@ -97,7 +98,7 @@ def set_archived(ws: Workspace, episode: Episode, archived: bool) -> Changed:
     with store.writing():
         store.put_episodes([replace(store.episode(episode.id) or episode, archived=archived)], ws.actor)
     with afterwards(ws):
-        ws.embed_pending([] if archived else [store.index("episodes")])
+        embed_pending(ws, [] if archived else [store.index("episodes")])
     return Changed(episode.id, episode.session, "archived" if archived else "active")
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mnemo.embedding.protocol import Vectors
+from mnemo.pending import embed_pending
 from mnemo.records import Memory
 from mnemo.storage.backend import POSITION_BITS
 from mnemo.text.english import FILLERS, INTERJECTIONS
@@ -122,7 +123,7 @@ def _vectors(ws: Workspace, memories: Sequence[Memory]) -> "Vectors | None":
     found: dict[str, Vectors] = {}
     for scope in {memory.scope for memory in memories} if ws.embedder else ():
         index = ws.store(scope).index("memories")
-        ws.embed_pending([index], _EMBEDDED_AT_ONCE)
+        embed_pending(ws, [index], _EMBEDDED_AT_ONCE)
         keys = index.keys_of([memory.id for memory in memories if memory.scope == scope])
         firsts = index.passages(keys[keys % (1 << POSITION_BITS) == 0])
         vectors = index.vectors(np.array([first.key for first in firsts], np.int64))

@@ -10,6 +10,7 @@ from mnemo.memory import strength
 from mnemo.memory.draft import draft, parse_refs, with_named_code
 from mnemo.memory.merge import absorb, duplicate_of
 from mnemo.memory.names import resolve
+from mnemo.pending import embed_pending
 from mnemo.records import Memory, Use, text_digest
 from mnemo.requests import Memorize
 from mnemo.results import Brief
@@ -114,7 +115,7 @@ def brief(memory: Memory) -> Brief:
 def index_text(ws: Workspace, store: Store, text: str, collection: Collection = "memories") -> None:
     """Give a text that was just written its vectors."""
     with afterwards(ws):
-        ws.embed_pending([store.index(collection)], EMBEDDED_PER_WRITE + len(text) // 100)
+        embed_pending(ws, [store.index(collection)], EMBEDDED_PER_WRITE + len(text) // 100)
 
 
 @contextmanager

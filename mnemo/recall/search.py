@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from mnemo import dates
 from mnemo.code.index import is_learned
+from mnemo.pending import embed_pending
 from mnemo.recall import order
 from mnemo.recall.calibration import crowding_of
 from mnemo.recall.corrections import newer_neighbours
@@ -121,7 +122,7 @@ def _embed_backlog(ws: Workspace, indexes: Sequence[SearchIndex], *, hurried: bo
         index.use_model(ws.embedder.model)
     pending = sum(index.size().pending for index in indexes)
     if pending > (2 * _EMBEDDED_OF_BACKLOG if hurried else EMBEDDED_AT_ONCE):
-        pending -= ws.embed_pending(indexes, _EMBEDDED_OF_BACKLOG)
+        pending -= embed_pending(ws, indexes, _EMBEDDED_OF_BACKLOG)
         if ws.embedder:
             ws.ask_for("consolidate", "--index-only")
             ws.warn(
@@ -129,7 +130,7 @@ def _embed_backlog(ws: Workspace, indexes: Sequence[SearchIndex], *, hurried: bo
                 "`mnemo consolidate --index-only` computes them."
             )
     elif pending:
-        ws.embed_pending(indexes, pending)
+        embed_pending(ws, indexes, pending)
 
 
 def _wants_code(ws: Workspace, request: Remember) -> bool:

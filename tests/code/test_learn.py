@@ -177,7 +177,7 @@ class TestWithoutModel:
         assert memory.learn("a").files == 1
         assert (paths(memory, "postman"), paths(memory, "zebra")) == (["ab/mail.py"], [])
         write(repo, {"a/new.py": "okapi = 1\n"})
-        learn.refresh(memory.workspace(), ["a/new.py", "c/never.py"])
+        learn.refresh(memory.workspace())
         assert learn.summary(memory.workspace()).files == 3
         with pytest.raises(NotFound):
             memory.learn("nowhere")

@@ -70,6 +70,6 @@ def test_no_route_or_tool_takes_a_path_to_read_or_write(api):
 def test_an_exposed_server_shows_no_code_even_to_its_link(linked, serve):
     api = serve(names=("memory.test",))
     for route in filter(lambda route: route.checkout, ROUTES):
-        fields = dict.fromkeys(route.takes.model_fields.keys() - {"project"}, "limit")
+        fields = dict.fromkeys(route.takes.keys() - {"project"}, "limit")
         assert api.send(route.method, route.name, **fields).status_code == 403
     assert api.get("show", name="limit")["refs"][0]["state"] == "unchecked"

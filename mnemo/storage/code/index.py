@@ -188,18 +188,17 @@ class CodeIndex:
     def count_pending(self) -> int:
         return int(self.db.value("SELECT count(*) FROM pending"))
 
-    def set_vectors(self, model: str, vectors: Mapping[int, Vectors]) -> None:
+    def set_vectors(self, model: str, pending: Sequence[tuple[int, str]], vectors: Vectors) -> None:
         """Keep the vectors of those chunks that are still pending, unless the model has changed meanwhile."""
-        import numpy as np
-
+        rows = {key: row for row, (key, _) in enumerate(pending)}
         with self.db.transaction() as connection:
-            asked = [listed(vectors)]
+            asked = [listed(rows)]
             keys = [
                 key for (key,) in connection.execute(f"SELECT key FROM pending WHERE key IN {EACH}", asked)
             ]
             if keys and self.layer.model == model:
                 connection.execute(f"DELETE FROM pending WHERE key IN {EACH}", asked)
-                self.layer.put(keys, np.stack([vectors[key] for key in keys]))
+                self.layer.put(keys, vectors[[rows[key] for key in keys]])
                 self._average_files(keys)
 
     def _average_files(self, keys: Sequence[int]) -> None:
