@@ -6,17 +6,27 @@ from typing import NamedTuple
 from mnemo.redact.names import Name, Tells, names_something_else, telling_names
 from mnemo.redact.scanning import Span, line_before, pattern, vocabulary
 from mnemo.redact.ties import tied_value
-from mnemo.redact.values import LONGEST_JUDGED, Look, is_clearly_chosen, is_code, is_public, look_of, words_of
+from mnemo.redact.values import (
+    LONGEST_JUDGED,
+    Look,
+    is_clearly_chosen,
+    is_code,
+    is_phrase,
+    is_public,
+    look_of,
+    words_of,
+)
 
 _NEAR = 160
 _PART = r"[!#-&*+\--9?-Z^_a-z~]"
 _CANDIDATE = rf"(?<!{_PART})(?<!\\)(?<!```)(?![A-Za-z][a-z]{{5,}}+(?:[ ,:]|\. )){_PART}{{7,}}+={{0,2}}"
 _NOT_PROSE = r"[\d=:|!@#$%^&*+]|[a-z][A-Z]|[\w-]{16}"
-_WORTH_A_LOOK = vocabulary("key keys secrets cookie auth login license licence")
-_LOGINS = vocabulary("login log sign logged creds cred credentials credential auth pass account wifi")
+_WORTH_A_LOOK = vocabulary("key keys secrets cookie auth login license licence log logon unlock pass")
+_LOGINS = vocabulary("login logon log sign logged creds cred credentials credential auth pass account wifi")
 # What follows a word such as "login" when the text goes on to give one.
 _GIVES_A_LOGIN = (
-    r"""[*`"']{0,2}(?: ?[:=/(]| (?:is|are|as|with|using|for|to|details|info|[-–—→])\b| \S+ ?[/:]| $)"""
+    r"""[*`"']{0,2}(?: ?[:=/(]| (?:is|are|as|with|using|for|to|details|info|[-–—→])\b| \S+ ?[/:]"""
+    r"|(?: \w+){1,3} (?:with|as) | $)"
 )
 # The words that lead up to a value, and those that say afterwards what it was.
 _GIVES = r"""(?:\b(?:is|was|be|it's|use|using|try|with|and|now|one)|[:=/,(?—–→-]| -\S+| \d) ?[`"'*]*$"""
@@ -66,7 +76,8 @@ def _column(text: str, name: Name) -> Iterator[tuple[int, int]]:
     heading = pattern(
         r"""[ *"`]{0,40}+(?:([|,\t;])[\w |,\t;*"`/()-]{0,200}+)?\r?\n([-+=|: ]{3,600}\r?\n)?"""
     ).match(text, name.end)
-    if not heading or name.tells is Tells.LITTLE:
+    tells = Tells.PASSWORD if name.text in ("Pass", "pass") else name.tells
+    if not heading or tells is Tells.LITTLE:
         return
     before = line_before(text, name.start, 200)
     divider = heading[1] or before.rstrip(' *"`')[-1:]
@@ -78,10 +89,10 @@ def _column(text: str, name: Name) -> Iterator[tuple[int, int]]:
     ):
         return  # A row, not the heading.
     at, place = heading.end(), before.count(divider)
-    least = {Tells.PASSWORD: Look.WORD, Tells.SECRET: Look.CHOSEN}.get(name.tells, Look.HASH)
+    least = {Tells.PASSWORD: Look.WORD, Tells.SECRET: Look.CHOSEN}.get(tells, Look.HASH)
     while (row := pattern(r"[^\n]{1,600}+(?:\n|\Z)").match(text, at)) and row[0].count(divider) == width:
         cells, at = row[0].split(divider), row.end()
-        value = cells[place].strip(' "`\r\n')
+        value = cells[place].strip(' "`\r\n').removeprefix("**").removesuffix("**")
         if look_of(value) >= least and not is_code(value):
             start = row.start() + sum(len(it) + 1 for it in cells[:place]) + cells[place].find(value)
             yield start, start + len(value)
@@ -96,9 +107,9 @@ def _near(text: str, name: Name) -> Iterator[tuple[int, int]]:
     is_login = name.tells is Tells.PASSWORD or (
         not _LOGINS.isdisjoint(words[:1] + words[-1:])
         and name.text != "PASS"
-        and bool(pattern(_GIVES_A_LOGIN).match(text, name.end))
+        and bool(pattern(r"\W{0,3}[:=]| is " if words == ["pass"] else _GIVES_A_LOGIN).match(text, name.end))
     )
-    if name.tells is Tells.LITTLE and not is_login and words[-1] not in _WORTH_A_LOOK:
+    if name.tells is Tells.LITTLE and not is_login and _WORTH_A_LOOK.isdisjoint(words):
         return
     first, last = name.start - len(line_before(text, name.start, 120)), name.end + _NEAR
     if name.tells >= Tells.KEY and pattern(r"(?i)that|this|above|\^").match(text, first):
@@ -167,13 +178,16 @@ def _is_secret_in_line(it: _Loose, *, is_given: bool) -> bool:
     if it.look is Look.RANDOM and len(it.value) >= (16 if name.tells >= Tells.KEY else 20):
         return True
     if it.look is Look.WORD:
-        return name.tells is Tells.PASSWORD and is_given and is_quoted and it.before[-3:-1] != ", "
+        is_said = name.tells is Tells.PASSWORD and is_given and is_quoted and it.before[-3:-1] != ", "
+        return is_said or (it.is_login and is_phrase(it.value) and not pattern(_A_PLACE).search(it.before))
+    is_clear = is_clearly_chosen(it.value)
     if not it.is_login:
-        is_mixed = it.look is Look.RANDOM or is_clearly_chosen(it.value)
-        return (
-            name.tells is Tells.SECRET and is_given and is_mixed and not pattern(r"[\w-]*-").match(it.value)
+        is_mixed = (it.look is Look.RANDOM or is_clear) and not pattern(r"[\w-]*[-_]|[^A-Z]*$|[^\d]*$").match(
+            it.value
         )
-    if is_clearly_chosen(it.value):
+        ends = not it.after.strip(" '\");") or it.after.startswith("</")
+        return is_mixed and name.text != "PASS" and (ends or (is_given and name.tells is Tells.SECRET))
+    if is_clear:
         return True
     is_last = (
         name.tells is Tells.PASSWORD
@@ -207,7 +221,9 @@ def _is_secret_below(it: _Loose, said: str, below: str) -> bool:
 
 def _is_labelled(it: _Loose) -> bool:
     """Whether a value has a name of its own, or is part of an address."""
-    if pattern(r"(?://|@|\$\w+)[^\s\"'`]*:$|://[^\s\"'`]*$|\w/$|\bh1:$").search(it.before):
+    if pattern(r"(?://|@|\$\w+)[^\s\"'`]*:$|://[^\s\"'`]*$|\w/$|\bh1:$|(?:get\(|\w\[)[\"']$").search(
+        it.before
+    ):
         return True
     label = pattern(r"""\b([A-Za-z][\w-]*+)[\\"'`*\]]*(?: ?[:=] ?| is | )[\\"'`*(]*$""").search(
         it.before[-50:]

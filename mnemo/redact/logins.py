@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mnemo.redact.scanning import Span, line_before, pattern, places
-from mnemo.redact.values import Look, is_clearly_chosen, is_code, is_pretend, is_public, look_of
+from mnemo.redact.values import Look, is_clearly_chosen, is_code, is_phrase, is_pretend, is_public, look_of
 
 _ARGUMENT = (
     r"""(?:\\?"(?P<double>[^"\n]{1,256}?)\\?"|'(?P<single>[^'\n]{1,256})'"""
@@ -27,20 +27,23 @@ _COMMANDS = {
     "mysql mysqldump mysqladmin mysqlimport mysqlsh mariadb mariadb-dump 7z 7za rar unrar": "-p",
     "login": _P,  # Of docker, podman, helm, az, oc, cf and many more.
     "sshpass mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh cypher-shell ncftp ncftpput "
-    "rabbitmqadmin rdesktop twine influx unlock-keychain create-keychain": _P,
+    "beeline rabbitmqadmin rdesktop twine influx unlock-keychain create-keychain": _P,
     "xfreerdp": "/p:",
     "nuget": rf"-k{_SPACE}",
     "doctl": rf"-t{_SPACE}",
     "cf": f"auth {_WORD}",
     "signtool": "/p ",
-    "codecov": rf"-t{_SPACE}",
+    "bw": "unlock ",
+    "steamcmd": rf"\+login {_WORD}",
+    "NickServ": f"(?:IDENTIFY|identify) (?:{_WORD})?",
+    "codecov vercel": rf"-t{_SPACE}",
     "gitlab-runner": rf"-r{_SPACE}",
     "db2": f"user {_WORD}using ",
     "snmp-server": "community ",
     "composer": rf"http-basic\.{_WORD}{_WORD}",
     "bundle": rf"config (?:set )?(?:--\w+ )?\S{{1,80}}\.\w{{1,20}} {_USER}:",
     "SETUSER": ">",
-    "sqlcmd bcp osql isql tsql mosquitto_pub mosquitto_sub ipmitool zip unzip": rf"-P(?:{_SPACE})?",
+    "sqlcmd bcp osql isql tsql snowsql security mosquitto_pub mosquitto_sub ipmitool zip unzip": rf"-P(?:{_SPACE})?",
     "redis-cli valkey-cli keydb-cli": rf"(?:-a|AUTH|auth){_SPACE}",
     "ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami ldappasswd add-generic-password": rf"-w{_SPACE}",
     "snmpwalk snmpget": rf"-[cAX]{_SPACE}",
@@ -89,25 +92,12 @@ _ENDINGS = (
     ("chpasswd", r"""echo ["']?(?P<user>[\w.-]+):(?P<it>[^\s"']+)["']? ?\| ?(?:sudo )?$"""),
     ("--password-stdin", r"""(?:echo|printf) (?:-n )?["']?(?P<it>[^\s"']+)["']? ?\|[^|]*$"""),
     ("--with-token", r"""(?:echo|printf) (?:-n )?["']?(?P<it>[^\s"']+)["']? ?\|[^|]*$"""),
+    ("kinit", r"""echo ["']?(?P<it>[^\s"']+)["']? ?\| ?$"""),
     ("sudo -s", r"""echo ["']?(?P<it>[^\s"']+)["']? ?\| ?$"""),
 )
 # A call or tuple that takes a user and then a password.
-_CALLS = (
-    "auth",
-    "login",
-    "credential",
-    "creds",
-    "connect",
-    "signin",
-    "sign_in",
-    "bind",
-    "pdo",
-    "jwt.",
-    "ftp",
-    "wifi",
-    "store.load",
-    "crypt.",
-)
+_CALLS = ("auth", "login", "credential", "creds", "connect", "signin", "sign_in", "bind", "pdo", "jwt.", "ftp", "wifi",
+          "store.load", "user", "sequelize")  # fmt: skip
 _STRING = r"""(?:"[^"\n]{0,200}"|'[^'\n]{0,200}'|[\w$.]{1,40})"""
 _SIGNS_IN = (
     r"""[\w.]{1,40}+["']? ?(?:[=:]>? ?)?[(\[{]\s{0,40}+"""
@@ -135,7 +125,7 @@ def _commands(text: str) -> Iterator[Span]:
             if (
                 not found
                 or not found.lastgroup
-                or (lead[0] == "-" and pattern(r"(?: [a-z]+){2} ").match(found[0]))
+                or (lead[0] == "-" and pattern(r"(?: [a-z]+){2} (?!-p \S*[A-Z\d])").match(found[0]))
             ):
                 continue
             start = found.start(found.lastgroup)
@@ -149,9 +139,12 @@ def _commands(text: str) -> Iterator[Span]:
 
 def _options(text: str) -> Iterator[Span]:
     """In any other program: the usual options for a password or a token."""
-    for option in (" -p", " -P", " -w", " /p", " /P", " -t", " -k"):
+    for option in (" -p", " -P", " -w", " /p", " /P", " /rp", " -t", " -k"):
         for at in places(text, option):
-            if not (found := pattern(rf"[ =:]{_ARGUMENT}").match(text, at + 3)) or not found.lastgroup:
+            if (
+                not (found := pattern(rf"[ =:]{_ARGUMENT}").match(text, at + len(option)))
+                or not found.lastgroup
+            ):
                 continue
             value = found[found.lastgroup]
             if option[2] in "tk":
@@ -164,7 +157,9 @@ def _options(text: str) -> Iterator[Span]:
             elif pattern(r" [-/](?:[uU]|-user)").search(text, max(0, at - 120), at + 120):
                 is_secret = look_of(value) >= Look.CHOSEN and not is_public(value) and not value.isdigit()
             else:
-                is_secret = _is_unmistakable(value) and not value.isalnum()
+                is_secret = _is_unmistakable(value) and not pattern(r"[A-Z][a-z]+\d+$|[a-z\d_-]+$").match(
+                    value
+                )
             if is_secret:
                 yield *found.span(found.lastgroup), "password"
 
@@ -215,7 +210,11 @@ def _calls(text: str, lower: str) -> Iterator[Span]:
             for found in list(pattern(_STRING).finditer(text, *call.span("arguments")))[1:]:
                 value = found[0][1:-1]
                 look = look_of(value) if found[0][0] in "\"'" and not is_code(value) else Look.STAND_IN
-                if look >= (Look.WORD if is_pair else Look.CHOSEN) and not is_pretend(value):
+                if literal == "user" and not _is_unmistakable(value):
+                    continue
+                if look >= (Look.WORD if is_pair or is_phrase(value) else Look.CHOSEN) and not is_pretend(
+                    value
+                ):
                     yield found.start() + 1, found.end() - 1, "password"
 
 

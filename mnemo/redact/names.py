@@ -34,12 +34,13 @@ _FOREIGN = ("kennwort", "wachtwoord", "contraseña", "senha", "mot de passe", "h
 _FOREIGN_KEYS = ("schlüssel", "clave", "ключ", "токен", "密钥", "令牌", "トークン", "apiキー")
 # Every telling word holds one of these.
 _LITERALS = ("pass", "pw", "psk", "secret", "token", "key", "auth", "cred", "bearer", "cookie", "sess", "salt",
-             "pepper", "seed", "hmac", "jwt", "otp", "licen", "mnemonic", "signature", "sig=", "_pat", " pat ", " pat:",
-             "login", "log in", "sign in", "logged in", "_pin", "pin:", "pin=", "pin is",
-             "account", "wifi", "ss code", "ry code", "up code", "on code", "in code", "ck code")  # fmt: skip
+             "pepper", "seed", "hmac", "jwt", "otp", "licen", "mnemonic", "signature", "sig=", "_pat", " pat ",
+             " pat:", "login", "logon", "log in", "sign in", "logged in", "account", "unlock", "wifi", "_pin",
+             "pin:", "pin=", "pin is", "ss code", "ry code", "up code", "on code", "in code")  # fmt: skip
 _PASSWORD = (
     r"(?:\w*(?:passw(?:or)?d|passwort|passphrase|passcode)s?|pwd|pw|psk|mnemonic"
-    r"|(?:db|pg|user|admin|root|ssh|store|key|require|smtp|ftp|sql|mysql|mail|proxy|bind|wifi|redis)(?:pass|pwd?)"
+    r"|(?!by|com|sur|tres|over|under|multi|sub|en|low|high|band|one|two|first|second|single|last|ask|get|render)"
+    r"[a-z]{2,12}pass|(?:db|pg|user|admin|root|ssh|store|key|smtp|ftp|sql|mysql|mail|proxy|bind|wifi|redis)pwd?"
     r"|masterauth)$"
 )
 _KEY = (
@@ -47,7 +48,8 @@ _KEY = (
     r"|credentials?|creds?|bearer|authorization|pepper|jwt|hmac|(?:php|j)?sess(?:ion)?id)$"
 )
 _HINTS = vocabulary(
-    "key keys auth cookie session salt seed otp totp license licence signature sig login pass pin secrets account wifi"
+    "key keys auth cookie session salt seed otp totp license licence signature sig login pass pin secrets "
+    "account wifi logon unlock"
 )
 _BEFORE_A_SECRET_KEY = vocabulary(
     """api access secret private priv auth account app application client signing sign encryption encrypt crypto
@@ -72,7 +74,9 @@ _ABOUT = _OPAQUE | vocabulary(
     issuer audience domain host port user username email region bucket table column param cmd command helper class
     input placeholder stdin epoch"""
 )
-_IDS = vocabulary("sub commit revision uuid public pub pubkey etag nonce session branch checkpoint integrity")
+_IDS = vocabulary(
+    "sub login commit revision uuid public pub pubkey etag nonce session branch checkpoint integrity"
+)
 _QUALIFIERS = vocabulary(
     """prod production staging stage dev test live local old new backup readonly ro rw admin root primary secondary
     replica value plain plaintext default previous current key base confirmation db"""
@@ -88,7 +92,7 @@ def telling_names(text: str, lower: str) -> Iterator[Name]:
             continue
         behind = text[max(0, at - _REACH) : at][::-1]
         start = at - _length(r"(?a)[\w.-]*", behind)
-        done = at + _length(r"(?ai)(?:log|sign|logged) in\b|\w+(?:[.-]\w+)*", text[at : at + _REACH])
+        done = at + _length(r"(?ai)(?:log|sign|logged) in(?:to)?\b|\w+(?:[.-]\w+)*", text[at : at + _REACH])
         if behind[at - start : at - start + 1] == "\\" and text[start] in "nrt":
             start += 1
         before = pattern(r"([A-Za-z]+) $").search(text, max(0, start - 14), start)
@@ -111,6 +115,8 @@ def _length(source: str, text: str) -> int:
 
 @lru_cache(maxsize=4096)
 def _tells(name: str, word_before: str) -> Tells:
+    if name in ("-pass", "--pass"):
+        return Tells.PASSWORD
     if " " in name:
         return Tells.LITTLE
     words = words_of(name)
@@ -144,9 +150,7 @@ def _word_tells(word: str, before: str, *, joined: bool, shouted: bool) -> Tells
         return Tells.NOTHING
     if word == "code":
         return (
-            Tells.SECRET
-            if before in ("access", "recovery", "backup", "activation", "unlock", "pin")
-            else Tells.NOTHING
+            Tells.SECRET if before in ("access", "recovery", "backup", "activation", "pin") else Tells.NOTHING
         )
     if word.endswith("secret"):
         return Tells.SECRET

@@ -45,16 +45,18 @@ _ARGUMENT = r"""(?x) (?: \\?["']\]?\)?[ ]?,\s{0,40}+(?:default\w{0,6}[ ]?[=:][ ]
     | \([ ]? ) (?=b?\\?["'`])"""
 _ELEMENT = r"""(?:["'][^<>\n]{0,60})?>(?:\s{0,40}<!\[CDATA\[)?\s{0,40}+(?=[^<\s]{1,4096}+\s{0,40}</)"""
 _PAIRED = rf"""(?x) (?:(?![Nn]ame["']?[=:]|\n\s{{0,40}}-[ ]|\n\n|}}|/>|<\w+[ ]\w+=|;)[\s\S]){{1,160}}?
-    (?: (?:[Vv]alue|VALUE|[Dd]efault)\\?["']?{_GAP}[=:]>? | <(?:[Vv]alue|string)> ) {_GAP}"""
+    (?: (?:[Vv]alue|VALUE|[Dd]efault)\\?["']?{_GAP}[=:]>? | <(?:[\w-]{{0,12}}[Vv]alue|string)> ) {_GAP}"""
 _DEFAULT = r""":\r?\n(?: {1,40}\w{1,20}: [^\n]{1,100}\n){1,4}? {1,40}(?i:value|default): """
 _OPTION = r"""(?:[^\n|;&]|(?<=\\)\n){0,160}? -(?:-value|-body|-secret-string|-data|b)[ =]"""
 _CELL = r"""[`*:]{0,3} {0,40}+(?:[|│] {0,40}+(?=[^\s|]{1,200}+ {0,40}+[|│])|</t[dh]>\s{0,40}<td>|\.{3,40} )"""
 _STATED = rf"""(?x) {_CLOSER} (?:[ ]\([^()\n]{{1,40}}\)|[ ]\d\d?)?
     (?P<about>[ ](?:for|of|on|to|in|at|from|we|I|you|that|has|was|got|might|should|will|must|für|de|do|da|du|para|для)
         (?:[ ][^\s:=]{{1,40}}+){{0,8}}?)??
-    (?: (?: [ ](?:is|was|are|be|becomes|remains|ist|lautet|es|est|é|[-–—=]) | ['’]s | [ ](?P<to>to|as) )
+    (?: (?: [ ](?:is|was|are|be|becomes|remains|ist|lautet|es|est|é|[-–—=]) | ['’]s | (?:['’]s[ ]been[ ]\w{{1,9}})?
+          [ ](?P<to>to|as) )
         (?:[ ](?:now|still|just|currently|always|simply|literally|set[ ]to|changed[ ]to))? :?[ ]
       | :[ ] | [ ]?[是为は는][:：]?[ ]? ) (?:\*\*)?"""
+_TOO_WEAK_FOR_A_KEY = r"(?i).{0,6}$|\d{0,9}$|[\w,-]*(?:key|token)\d?$"
 
 
 def tied_value(text: str, name: Name) -> tuple[int, int] | None:
@@ -84,8 +86,8 @@ def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:
 def _fits(name: Name, value: str, look: Look) -> bool:
     """Whether a value could be this name's secret, and is not its label, a mock or an id."""
     if look >= Look.HASH:
-        return name.tells >= Tells.KEY or (len(value) >= 16 and not is_public(value))
-    if name.tells is not Tells.PASSWORD and (is_pretend(value) or len(value) < 6):
+        return name.tells >= Tells.KEY or (len(value) >= 16 and not is_public(value) and "\\" not in value)
+    if name.tells is not Tells.PASSWORD and (is_pretend(value) or pattern(_TOO_WEAK_FOR_A_KEY).match(value)):
         return False
     if look is not Look.NAME:
         return True
@@ -146,7 +148,7 @@ def _when_loose(tie: _Tie) -> Look:
 def _when_setting(tie: _Tie) -> Look:
     """An unquoted value in a settings file, which might also be the name of a variable or a remark."""
     if tie.name.tells is not Tells.PASSWORD:
-        return max(_certain(tie.name), Look.CHOSEN)
+        return max(_certain(tie.name), Look.WORD if tie.name.text.isupper() else Look.CHOSEN)
     return (
         Look.NAME
         if pattern(r"[a-z]+(?<!ed)(?<!ing)$|[a-z]+(?:-[a-z\d]+){2,}$").match(tie.value)

@@ -37,12 +37,13 @@ _FOLLOWERS = {
 }
 _STAND_IN = r"""(?ix)
     ^(?: %\w+%$ | %\W*\w?\W*$ | %\(\w+\) | %[sdvq]\W | \$\d$ | v?\d+\.\d+\.\d | 0x[a-f\d]{1,16}$ | [\d,.]{1,5}%?$
-       | \w+:// | (.{1,3})\1\1+$ | \W+$ | (?:arn|urn|op|vault):
+       | \w+:// | (.{1,3})\1+$ | (.)\2{11} | \W+$ | (?:arn|urn|op|vault):
        | [<{\[(]+ (?: [a-z_ .:|/'-]*\d{0,3}[a-z_ -]*[>}\])]+\W* | (?-i:[a-z_.-]{1,9}|[A-Z_]+) ) $
-       | <[\w .-]+> | __\w+__$ | @\w+@$
+       | <[\w .-]+> | <[a-z]+\d*$ | __\w+__$ | @\w+@$
        | \$(?:\d[aby]?|argon2\w*|scrypt|pbkdf2[\w-]*)\$ | enc[\[(] )
     | \$\{[\w{!] | \{\{[ .$-]*[a-z_]{2} | \#\{\w | \$\([a-z_]{2} | \{[a-z_.]*\} | <[a-z_ -]{3,}> | <%=
     | \.\.\. | … | \*{3} | •• | xxxx | redacted | placeholder | (?:^|[_\W])(?:your|insert)[_\W] | [_-]here$
+    | (?-i:Your[A-Z][a-z]{2}) | ^%\w+%/
 """
 _PATH = r"""(?ix) (?:\.{0,2}/|~/|[a-z]:\\)[\w .@-]+(?:[/\\][\w .@*-]*)*$
     | [\w./-]+\.(?:py|[cm]?[jt]sx?|go|rs|rb|md|txt|json|ya?ml|toml|env|html|pem|key|crt|pub|sh|p12|jks|conf)
@@ -67,7 +68,7 @@ _PUBLIC = r"""(?x)
     | Qm\w{44}$ | baf[kyz] | k51 | 12D3Koo | AAAA[BCE] | 0x\w{40}$ | 0[0-9A-HJKMNP-TV-Z]{25}$ | [CUTDW]0[0-9A-Z]{7,9}$
     | .*(?: \.[a-z]{2,4}(?:[/\#]|$) | -[a-f\d]{8,10}-[a-z\d]{5}$ | @v?\d+\. | \d{4}-\d\d-\d\d )
     | [~.@] | --[a-z]{2} | (?:/|[a-z._-]{3,}/)[a-z._-]{3,}[/@]"""
-_CLEARLY_CHOSEN = r"""(?x) (?![a-f\d]+$) (?=.*[A-Za-z]{2})
+_CLEARLY_CHOSEN = r"""(?x) (?![a-f\d]+$|[a-z@*&]+$) (?=.*[A-Za-z]{2})
     (?: .*[A-Za-z\d][!@$%^&*\#]+[A-Za-z\d] | .*\d[^\d]*[!@\#$%*]$ | .*[A-Za-z][013-5][a-z]+\d*[a-z]
       | [A-Z][a-z]{3,}\d{4}$ )"""
 _UUID = r"(?i)[a-f0-9]{8}(?:-[a-f0-9]{4}){4}[a-f0-9]{8}$"
@@ -101,7 +102,7 @@ def look_of(value: str) -> Look:
         return Look.STAND_IN
     if drawn and not pattern(r"\$[A-Z_\d]+$").match(value):
         return Look.RANDOM
-    if pattern(r"\$(?:[A-Z_][A-Z_\d]*|[a-z_][a-zA-Z_.:>-]*\d?)$").match(value):
+    if pattern(r"(?:\|?\$[A-Z_][A-Z_\d]*)+$|\$(?:[a-z_][a-zA-Z_.:>-]*\d?)$").match(value):
         return Look.STAND_IN
     if _EMPTY_WORDS.issuperset(words) and pattern(r"[\w ./-]+[?:]?$").match(value) and words:
         return Look.STAND_IN
@@ -113,7 +114,7 @@ def _look_of_written(value: str, words: list[str]) -> Look:
         return Look.NAME
     if value.isalpha() and value[1:].islower():
         return Look.NAME if pattern(_EVERYDAY).match(value) or not value.isascii() else Look.WORD
-    if pattern(r"[a-z]{3,}(?:-[a-z]{3,}){3,}$").match(value) and _EMPTY_WORDS.isdisjoint(words):
+    if is_phrase(value):
         return Look.WORD
     if pattern(r"[A-Za-z]{4,}[_-](?:\d{4}|[A-Za-z]+\d{2,})!?$|(?:[A-Z][a-z]+[_.-]){1,4}\d{2,}$").match(value):
         return Look.CHOSEN  # `Winter_2025` and `Blue-Falcon-77`, unlike `us-east-1`.
@@ -167,6 +168,12 @@ def is_clearly_chosen(value: str) -> bool:
 
 def is_public(value: str) -> bool:
     return bool(pattern(_PUBLIC).match(value[:LONGEST_JUDGED]))
+
+
+def is_phrase(value: str) -> bool:
+    """Whether a value is four or more plain words with hyphens, none of them about secrets."""
+    is_joined = pattern(r"[a-z]{3,}(?:-[a-z]{3,}){3,}$").match(value)
+    return bool(is_joined) and _EMPTY_WORDS.isdisjoint(value.split("-"))
 
 
 def is_pretend(value: str) -> bool:
