@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
@@ -38,7 +39,7 @@ SIMILAR = 0.33
 """The closeness from which `similar` lists a memory."""
 MAX_LATER = 3
 
-_NEIGHBOURS = 5
+_NEIGHBOURS = 8
 _SPARE = 8
 _FRAME_CLOSENESS = 0.25
 _SHORTEST = 12
@@ -78,6 +79,15 @@ class Neighbour:
     """The likelihood reaches the threshold, or the pair is on record as a conflict."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Wording:
+    terms: frozenset[str]
+    statement: tuple[str, ...]
+    """The terms in order, but for words of change. A run of figures, such as a time of day, is one."""
+    changed: frozenset[str]
+    """What it says has changed: all of its terms after "switched", or only the one after "instead of"."""
+
+
 def relation(earlier: Memory, later: Memory, closeness: float) -> float:
     """The likelihood that `later` makes `earlier` false. `closeness` is what `closeness_of` gives."""
     if not is_comparable(earlier, later, closeness):
@@ -94,13 +104,13 @@ def is_comparable(earlier: Memory, later: Memory, closeness: float) -> bool:
         and later.created_at > earlier.created_at
         and "learn" not in (earlier.source, later.source)
         and not any(ref.relation == "siblings" and ref.target == b.id for a, b in pair for ref in a.refs)
-        and not _are_parallel(_statement(earlier), _statement(later))
+        and not _are_parallel(_wording(earlier.text), _wording(later.text))
     )
 
 
 def features(earlier: Memory, later: Memory, closeness: float) -> dict[str, float]:
     """They depend on the pair alone, so the answer is the same whoever asks, and whatever else is stored."""
-    old, new = set(_terms(earlier.text)), set(_terms(later.text))
+    old, new = _wording(earlier.text).terms, _wording(later.text).terms
     size = math.sqrt(len(old) * len(new) or 1)
     return {
         "bias": 1,
@@ -116,14 +126,12 @@ def features(earlier: Memory, later: Memory, closeness: float) -> dict[str, floa
 
 def announces_change(earlier: Memory, later: Memory) -> bool:
     """Whether `later` says in so many words that something has changed, and has a word of `earlier`."""
-    said = later.text[:PASSAGE_BYTES]
-    named = said if _CHANGE.search(said) else " ".join(map("".join, _INSTEAD.findall(said)))
-    return bool(named) and not set(terms(named)).isdisjoint(_terms(earlier.text))
+    return not _wording(later.text).changed.isdisjoint(_wording(earlier.text).terms)
 
 
 def restates(earlier: Memory, later: Memory) -> bool:
     """Whether the two say the same but for one word or figure."""
-    old, new = set(_statement(earlier)), set(_statement(later))
+    old, new = set(_wording(earlier.text).statement), set(_wording(later.text).statement)
     return len(old & new) > 1 and len(old - new) <= 1 and len(new - old) <= 1
 
 
@@ -290,27 +298,32 @@ def _is_recorded(earlier: Memory, later: Memory) -> bool:
     return is_marked and (later.created_at, later.id) > (earlier.created_at, earlier.id)
 
 
-def _are_parallel(old: Sequence[str], new: Sequence[str]) -> bool:
+def _are_parallel(one: _Wording, other: _Wording) -> bool:
     """Whether two texts follow one pattern and differ in several places, as in both a subject and its value.
 
     "The mail queue has 4 workers" and "The report queue has 2 workers" are both true.
     """
+    old, new = one.statement, other.statement
     if abs(len(old) - len(new)) > 1 or min(len(set(old) - set(new)), len(set(new) - set(old))) < 2:
         return False
     return 3 * max(sum(map(str.__eq__, old[::step], new[::step])) for step in (1, -1)) >= len(old)
 
 
-def _statement(memory: Memory) -> list[str]:
-    """Its terms but for words of change. A run of figures, such as a time of day, is one."""
-    runs = groupby((term for term in _terms(memory.text) if term not in _CHANGE_TERMS), key=str.isdigit)
-    return [term for is_figure, run in runs for term in ([" ".join(run)] if is_figure else run)]
-
-
 def _closeness_by_words(one: str, other: str) -> float:
     """The cosine of their sets of terms, bent to fit the scale of vectors."""
-    first, second = set(_terms(one)), set(_terms(other))
+    first, second = _wording(one).terms, _wording(other).terms
     return float((len(first & second) / math.sqrt(len(first) * len(second) or 1)) ** 0.65)
 
 
-def _terms(text: str) -> list[str]:
-    return terms(text[:PASSAGE_BYTES])
+def _wording(text: str) -> _Wording:
+    return _read_opening(text[:PASSAGE_BYTES])
+
+
+@lru_cache(maxsize=2048)
+def _read_opening(text: str) -> _Wording:
+    """Each memory is compared with several others, and the same ones come up again and again."""
+    said = terms(text)
+    runs = groupby((term for term in said if term not in _CHANGE_TERMS), key=str.isdigit)
+    statement = tuple(term for is_figure, run in runs for term in ([" ".join(run)] if is_figure else run))
+    changed = said if _CHANGE.search(text) else terms(" ".join(map("".join, _INSTEAD.findall(text))))
+    return _Wording(frozenset(said), statement, frozenset(changed))

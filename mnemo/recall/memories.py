@@ -95,7 +95,8 @@ class MemoryRanking:
         return [memory for memory in found if self.corpus.where.passes(memory)]
 
     def _matches(self, corpus: Corpus) -> list[MemoryHit]:
-        cue, keywords = self._cue, corpus.keywords(self._cue)
+        cue = self._cue
+        keywords = self._keywords if corpus is self.corpus else corpus.keywords(cue)
         wanted = count_of(self._request) + _SPARE
         reach = wanted + _CANDIDATES
         while True:

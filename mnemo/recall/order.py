@@ -1,6 +1,6 @@
 """Which hit stands where. Each function takes a list and returns another, and none changes a score."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from mnemo.recall.corrections import Neighbour, announces_change, closeness_of, restates
@@ -26,20 +26,18 @@ _AHEAD = 0.15
 """The best memory is what the cue is about if it has that much evidence, and this much more than the next."""
 
 Newer = Mapping[str, Sequence[Neighbour]]
-"""By a memory's id."""
-
-
-def named_later(newer: Sequence[Neighbour]) -> tuple[str, ...]:
-    return tuple(it.memory.id for it in newer if it.corrects)
+"""By a memory's id, the newer memories near it."""
+Along = Mapping[str, Sequence[MemoryHit]]
+"""By a memory's id, what it is never returned without."""
 
 
 def corrections_to_bring(memories: Sequence[MemoryHit], newer: Newer) -> Newer:
-    """What each memory is never returned without.
+    """Each memory's corrections.
 
     A correction may share no word with the old fact. So a memory that the cue plainly asks for also brings
     the likeliest of its newer neighbours that do not seem to correct it, unless one does.
     """
-    along = {hit.id: [it for it in newer[hit.id] if it.corrects] for hit in memories}
+    along = {id: [it for it in own if it.corrects] for id, own in newer.items()}
     if asked := _asked_for(memories):
         along[asked.id] = along[asked.id] or list(newer[asked.id][:1])
     return along
@@ -62,16 +60,17 @@ def project_first(hits: list[Hit], cue: Cue) -> list[Hit]:
     return hits
 
 
-def corrections_first(hits: list[Hit], along: Newer, known: Mapping[str, MemoryHit], cue: Cue) -> list[Hit]:
+def corrections_first(hits: list[Hit], along: Along, cue: Cue) -> list[Hit]:
     """A plain correction stands before what it corrects, even if it was not found by itself.
 
-    Only the first memories are looked at, so that a later page is cut from the same list.
+    Any other comes straight after a memory that the cue plainly asks for. Only the first memories are
+    looked at, so that a later page is cut from the same list.
     """
     memories = [hit for hit in hits if isinstance(hit, MemoryHit)][:FIRST_HITS]
     if asked := _asked_for(memories):
-        for later in reversed([known[it.memory.id] for it in along[asked.id]]):
+        for later in reversed(along.get(asked.id, ())):
             hits = _moved_after(hits, later, asked) if later in memories else hits
-    pairs = [(hit, known[id]) for hit in memories for id in hit.later]
+    pairs = [(hit, later) for hit in memories for later in along.get(hit.id, ()) if later.id in hit.later]
     # Oldest first, so that the last of a chain of corrections ends up in front.
     for earlier, later in sorted(pairs, key=lambda pair: pair[1].memory.created_at):
         if later not in hits[: (place := hits.index(earlier))] and _leads(later, earlier, cue):
@@ -98,7 +97,7 @@ def memories_first(hits: list[Hit], *, few_code: bool) -> list[Hit]:
 
 def with_companions(
     hits: list[Hit],
-    corrections: Callable[[Hit], Iterable[Hit]],
+    along: Along,
     referred_to: Callable[[Hit], Iterator[Hit]],
     *,
     most_refs: int,
@@ -118,7 +117,7 @@ def with_companions(
 
     for hit in hits:
         placed.setdefault(hit.id, hit)
-        for correction in corrections(hit):
+        for correction in along.get(hit.id, ()):
             bring(correction, hit)
         reached = referred_to(hit)
         while most_refs and len(placed) < count + _PROTECTED and (companion := next(reached, None)):

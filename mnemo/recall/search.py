@@ -10,7 +10,7 @@ from mnemo.recall import order
 from mnemo.recall.calibration import crowding_of
 from mnemo.recall.corrections import newer_neighbours
 from mnemo.recall.cue import Cue, read_cue
-from mnemo.recall.hits import CodeHit, Hit, MemoryHit, as_evidence, best_first
+from mnemo.recall.hits import CodeHit, Hit, MemoryHit, SomeHit, as_evidence, best_first
 from mnemo.recall.limits import (
     count_of,
     end_of,
@@ -59,38 +59,30 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     turns = [hit for c in corpora if c.name == "episodes" for hit in rank_turns(ws, c, cue, request)]
     code = _rank_code(ws, cue, request)
 
-    memories = best_first(memories)[: count_of(request)]
-    newer = _newer(ws, request, memories)
-    memories = [replace(hit, later=order.named_later(newer[hit.id])) for hit in memories]
-    along = order.corrections_to_bring(memories, newer)
-    known = {hit.id: hit for hit in memories}
-    unscored = {it.memory.id: it.memory for own in along.values() for it in own if it.memory.id not in known}
-    known |= {hit.id: hit for hit in _scored(rankings, list(unscored.values()))}
+    # Corrections are looked up only for the memories that can reach the page.
+    newer = _newer(ws, request, best_first(memories)[: end_of(request)])
+    memories = best_first(_with_later(memories, newer))
+    along = _as_hits(order.corrections_to_bring(memories, newer), memories, rankings)
 
     hits: list[Hit] = best_first([*memories, *turns, *code])
     if request.deep and turns:
         hits = order.turns_as(hits, reread(ws, best_first(turns), cue))
     hits = order.project_first(hits, cue)
-    hits = order.corrections_first(hits, along, known, cue)
+    hits = order.corrections_first(hits, along, cue)
     hits = order.memories_first(hits, few_code=has_default_floor(request))
 
     settings = ws.config.recall
     hits = order.with_companions(
         hits[: count_of(request)],
-        lambda hit: [known[it.memory.id] for it in along.get(hit.id, ())],
+        along,
         lambda hit: _referred_to(ws, request, cue, rankings, hit),
         most_refs=settings.max_ref_expansions if settings.expand_refs and follow_refs and cue.text else 0,
         count=count_of(request),
     )
     hits = order.page(hits, request.offset, end_of(request))
 
-    brought = _newer(ws, request, [h for h in hits if isinstance(h, MemoryHit) and h.id not in newer])
-    return [
-        replace(hit, later=order.named_later(brought[hit.id]))
-        if isinstance(hit, MemoryHit) and hit.id in brought
-        else hit
-        for hit in hits
-    ]
+    brought = [hit for hit in hits if isinstance(hit, MemoryHit) and hit.id not in newer]
+    return _with_later(hits, _newer(ws, request, brought))
 
 
 def _corpora(ws: Workspace, request: Remember, *, hurried: bool) -> list[Corpus]:
@@ -172,6 +164,22 @@ def _rank_code(ws: Workspace, cue: Cue, request: Remember) -> list[CodeHit]:
 
 def _newer(ws: Workspace, request: Remember, hits: Sequence[MemoryHit]) -> order.Newer:
     return newer_neighbours(ws, [hit.memory for hit in hits], request.memory_filter)
+
+
+def _with_later(hits: Sequence[SomeHit], newer: order.Newer) -> list[SomeHit]:
+    return [
+        replace(hit, later=tuple(it.memory.id for it in newer[hit.id] if it.corrects))
+        if isinstance(hit, MemoryHit) and newer.get(hit.id)
+        else hit
+        for hit in hits
+    ]
+
+
+def _as_hits(wanted: order.Newer, found: Sequence[MemoryHit], rankings: Rankings) -> order.Along:
+    hits = {hit.id: hit for hit in found}
+    others = {it.memory.id: it.memory for own in wanted.values() for it in own if it.memory.id not in hits}
+    hits |= {hit.id: hit for hit in _scored(rankings, list(others.values()))}
+    return {id: [hits[it.memory.id] for it in own if it.memory.id in hits] for id, own in wanted.items()}
 
 
 def _scored(rankings: Rankings, memories: Sequence[Memory]) -> list[MemoryHit]:
