@@ -114,6 +114,16 @@ class Memory:
         """Whether a person chose to keep it. Such a memory weakens, but is never archived automatically."""
         return self.source in ("memorize", "import", "hand")
 
+    @property
+    def is_learned(self) -> bool:
+        """Whether `learn` drew it from the code. It says nothing that the code does not, so it is not injected."""
+        return self.source == "learn"
+
+    @property
+    def is_offered(self) -> bool:
+        """Whether it is learned and still in the inbox, from where it lapses unless it is used."""
+        return self.is_learned and self.status == "inbox"
+
 
 @dataclass(frozen=True, slots=True)
 class Turn:
@@ -191,6 +201,7 @@ class Filter:
     since: datetime | None = None
     until: datetime | None = None
     confirmed: bool | None = None
+    learned: bool | None = None
 
     @property
     def wanted_tags(self) -> list[str]:
@@ -206,7 +217,12 @@ class Filter:
             and self.branch in (None, memory.branch)
             and (self.since or memory.created_at) <= memory.created_at <= (self.until or memory.created_at)
             and self.confirmed in (None, memory.confirmed)
+            and self.learned in (None, memory.is_learned)
         )
+
+
+WRITTEN = Filter(learned=False)
+"""The notes and active memories that a person or an agent wrote."""
 
 
 def memory_type(name: str) -> MemoryType:

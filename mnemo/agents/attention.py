@@ -10,7 +10,7 @@ from mnemo.agents.context import ENTRY_BYTES, context, entry
 from mnemo.capture.conversation import spoken
 from mnemo.errors import InvalidInput
 from mnemo.recall.hits import MemoryHit
-from mnemo.records import Filter, Memory, Use
+from mnemo.records import WRITTEN, Filter, Memory, Use
 from mnemo.storage.backend import Store
 from mnemo.storage.conversations import Marks
 from mnemo.text import frame
@@ -89,7 +89,7 @@ class Injector:
         for given in paths:
             with suppress(InvalidInput):  # Outside the checkout.
                 path = self._ws.checkout.path_from_root(str(given), self._ws.folder)
-                found = [m for store in stores for m in about(self._ws, store, path) if m.source != "learn"]
+                found = [m for store in stores for m in about(self._ws, store, path)]
                 self._point_at(path, found)
 
     def _point_at(self, path: str, memories: list[Memory]) -> None:
@@ -139,13 +139,13 @@ class Injector:
 
         request = Remember(cue, limit=PER_PROMPT, kinds=["memory", "note"])
         hits = search(self._ws, request, hurried=True, follow_refs=False)
-        return [hit for hit in hits if isinstance(hit, MemoryHit) and hit.memory.source != "learn"]
+        return [hit for hit in hits if isinstance(hit, MemoryHit) and WRITTEN.passes(hit.memory)]
 
     def _get(self, ids: Iterable[str]) -> list[Memory]:
         ids = list(ids)
         found = {memory.id: memory for store in self._ws.stores() for memory in store.get(ids)} if ids else {}
         memories = (found[id] for id in ids if id in found)
-        return [memory for memory in memories if memory.status != "archived" and memory.source != "learn"]
+        return [memory for memory in memories if WRITTEN.passes(memory)]
 
     def _record_matches(self, memories: Iterable[Memory]) -> None:
         by_scope: dict[str, list[str]] = {}

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from mnemo import dates
 from mnemo.capture import queue
 from mnemo.errors import UsageError
-from mnemo.memory.inbox import INBOX, by_attention
+from mnemo.memory.inbox import by_attention
 from mnemo.memory.strength import with_uses
 from mnemo.recall.corrections import later_memories
 from mnemo.records import MEMORY_TYPES, Filter, Memory, MemoryType, Ref
@@ -67,7 +67,7 @@ def context(ws: Workspace, budget: int | None = None) -> Context:
     budget = BUDGET if budget is None else budget or sys.maxsize
     limit = min(ENTRY_BYTES, budget // 4)
     stores = ws.stores()
-    notes = [m for store in stores for m in store.memories(INBOX) if m.source != "learn"]
+    notes = [m for store in stores for m in store.memories(Filter(("inbox",), learned=False))]
     total = len(notes) + sum(store.count(Filter(statuses=("active",))) for store in stores)
 
     room = budget - size(frame.framed([_LEFT_OUT.format(total)]))

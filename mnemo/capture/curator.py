@@ -21,7 +21,7 @@ from mnemo.memory import episodes, write
 from mnemo.memory.draft import MAX_LABEL_CHARACTERS, draft
 from mnemo.pending import embed_pending
 from mnemo.recall.corrections import similar
-from mnemo.records import Episode, Filter, Memory, MemoryType, Turn, episode_id
+from mnemo.records import WRITTEN, Episode, Memory, MemoryType, Turn, episode_id
 from mnemo.requests import Report
 from mnemo.storage.deletions import PURGED
 from mnemo.storage.queue import QueueFiles
@@ -207,8 +207,8 @@ def _known(ws: Workspace, turns: Sequence[Turn]) -> dict[str, Memory]:
         for pair in similar(ws, store, text, None if vectors is None else vectors[position])
     ]
     memories = [memory for memory, _ in sorted(near, key=lambda pair: -pair[1])]
-    memories += [memory for store in stores for memory in store.memories(Filter(), "strongest", _STRONGEST)]
-    distinct = {memory.id: memory for memory in memories if memory.source != "learn"}
+    memories += [memory for store in stores for memory in store.memories(WRITTEN, "strongest", _STRONGEST)]
+    distinct = {memory.id: memory for memory in memories}
     return dict(list(distinct.items())[:_MAX_KNOWN])
 
 

@@ -188,7 +188,7 @@ def record(memory: Memory, now: datetime | None = None) -> Record:
 
 def _stale(ws: Workspace, stores: Sequence[Store], where: Filter) -> list[Record]:
     anchored = (memory for store in stores for memory in store.referring_to("code"))
-    wanted = (m for m in anchored if m.source != "learn" or m.status == "active")
+    wanted = (m for m in anchored if not m.is_offered)
     passing = (memory for memory in wanted if replace(where, statuses=("inbox", "active")).passes(memory))
     found = ((memory, changes(ws, memory)) for memory in passing)
     return [replace(record(m), refs=describe_refs(ws, m), changes=what) for m, what in found if what]

@@ -154,7 +154,7 @@ class Plan:
 
     def promote(self) -> None:
         for item in inbox.by_attention([m for m in self.after.values() if m.status == "inbox"], self._at):
-            if item.source == "learn" and not item.access_count and (item.importance or 0) < inbox.ATTENDED:
+            if item.is_learned and not item.access_count and (item.importance or 0) < inbox.ATTENDED:
                 self.lapsed.append(self.after.pop(item.id))
                 continue
             low, high = PROMOTED

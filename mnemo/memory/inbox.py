@@ -66,10 +66,10 @@ def admit(ws: Workspace, drafted: Memory) -> Noted:
         else:
             item = replace(drafted, status="inbox", arrived_at=None, novelty=novelty(store, drafted.text))
         leaving = _overflow(ws, item, [other for other in store.memories(INBOX) if other.id != item.id], now)
-        displaced = [to_long_term(m, now, strength.DISPLACED) for m in leaving if m.source != "learn"]
+        displaced = [to_long_term(m, now, strength.DISPLACED) for m in leaving if not m.is_learned]
         stored = {m.id: m for m in store.put([item, *displaced], "note", ws.actor)}
         stored |= merge_duplicates(store, displaced, "note", ws.actor)
-        store.purge([cue.id for cue in leaving if cue.source == "learn"], ws.actor, scrub=False)
+        store.purge([cue.id for cue in leaving if cue.is_learned], ws.actor, scrub=False)
     return Noted(
         item.id, stored[item.id].name, attention(item, now), [brief(stored[m.id]) for m in displaced]
     )
@@ -80,7 +80,7 @@ def offer(ws: Workspace, cues: "Sequence[CentralDefinition]") -> None:
     store = ws.store_to_write("project")
     with store.writing():
         items = strength.with_uses(store.memories(INBOX), store.uses())
-        lapsing = {text_digest(m.text): m for m in items if m.source == "learn" and not m.access_count}
+        lapsing = {text_digest(m.text): m for m in items if m.is_learned and not m.access_count}
         free = ws.config.inbox.capacity - len(items) + len(lapsing)
         taken: dict[str, Memory] = {}
         purged = Deletions.of(store)
@@ -133,7 +133,7 @@ def _overflow(ws: Workspace, newcomer: Memory, others: list[Memory], now: dateti
         return []
     candidates = {m.id: m for m in (others if newcomer.importance is None else [*others, newcomer])}
     ranked = by_attention(strength.with_uses(candidates.values(), store.uses()), now)
-    ranked.sort(key=lambda item: item.source == "learn")
+    ranked.sort(key=lambda item: item.is_learned)
     return [candidates[item.id] for item in ranked[-excess:]]
 
 

@@ -17,7 +17,7 @@ from mnemo.embedding.protocol import Vectors
 from mnemo.recall.calibration import Scale, scale_for, scales_for
 from mnemo.recall.cue import READ_CHARACTERS, search_terms
 from mnemo.recall.scoring import Keywords
-from mnemo.records import Filter, Memory
+from mnemo.records import WRITTEN, Filter, Memory
 from mnemo.storage.backend import POSITION_BITS, IndexSize, SearchIndex, Store
 from mnemo.text.passages import FRAMES, PASSAGE_BYTES
 from mnemo.text.terms import terms
@@ -65,7 +65,6 @@ _CHANGE = re.compile(
 )
 _INSTEAD = re.compile(r"\b(?:instead of|rather than|in place of)(?: the| an?)? (\w+)|, not (\w+)")
 _CHANGE_TERMS = frozenset(terms("now longer switch move migrate change replace drop remove stop"))
-_ANY = Filter()
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +101,7 @@ def is_comparable(earlier: Memory, later: Memory, closeness: float) -> bool:
     return (
         closeness >= NEAR
         and later.created_at > earlier.created_at
-        and "learn" not in (earlier.source, later.source)
+        and not (earlier.is_learned or later.is_learned)
         and not any(ref.relation == "siblings" and ref.target == b.id for a, b in pair for ref in a.refs)
         and not _are_parallel(_wording(earlier.text), _wording(later.text))
     )
@@ -151,7 +150,7 @@ def later_memories(ws: Workspace, memories: Sequence[Memory]) -> dict[str, list[
 
 
 def newer_neighbours(
-    ws: Workspace, memories: Sequence[Memory], where: Filter = _ANY
+    ws: Workspace, memories: Sequence[Memory], where: Filter = WRITTEN
 ) -> dict[str, list[Neighbour]]:
     """By id, a few newer memories near each one in its own store, the likeliest corrections first."""
     found: dict[str, list[Neighbour]] = {}
@@ -246,7 +245,7 @@ def similar(
         if own >= SIMILAR and passage.owner not in exclude:
             closeness[passage.owner] = max(closeness.get(passage.owner, 0), own)
     nearest = store.get(sorted(closeness, key=lambda id: -closeness[id]))
-    kept = (memory for memory in nearest if memory.status != "archived" and memory.source != "learn")
+    kept = (memory for memory in nearest if WRITTEN.passes(memory))
     return [(memory, closeness[memory.id]) for memory in kept][:limit]
 
 

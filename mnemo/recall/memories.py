@@ -154,7 +154,7 @@ class MemoryRanking:
         """A little is taken off for each way in which another memory as relevant would be preferred."""
         config = self._ws.config.recall
         place = [*config.priority, memory.type].index(memory.type)
-        is_tentative = not memory.confirmed or memory.source == "learn"
+        is_tentative = not memory.confirmed or memory.is_learned
         staleness = 1 - 0.5 ** (dates.days_between(memory.created_at, dates.now()) / HALF_LIFE_DAYS)
         return {
             "priority": -PRIORITY * place - PROJECT * (memory.level == "global"),

@@ -183,7 +183,7 @@ def _leads(later: MemoryHit, earlier: MemoryHit, cue: Cue) -> bool:
 
 def _protected(hits: Sequence[Hit]) -> list[MemoryHit]:
     """The first memories that reach the default floor, or that correct one which does."""
-    memories = [hit for hit in hits if isinstance(hit, MemoryHit) and hit.memory.source != "learn"]
+    memories = [hit for hit in hits if isinstance(hit, MemoryHit) and not hit.memory.is_learned]
     answers = {id for hit in memories if hit.relevance >= FLOOR for id in (hit.id, *hit.later)}
     return [hit for hit in memories if hit.id in answers][:_PROTECTED]
 

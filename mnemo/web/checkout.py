@@ -56,7 +56,7 @@ def linked_code(ws: Workspace, name: str) -> LinkedCode:
 def stale(ws: Workspace) -> Stale:
     """Memories whose code has changed or gone, each with its `changes`."""
     anchored = (memory for store in ws.stores() for memory in store.referring_to("code"))
-    kept = (memory for memory in anchored if memory.source != "learn" or memory.status == "active")
+    kept = (memory for memory in anchored if not memory.is_offered)
     found = ((memory, staleness.changes(ws, _pinned(memory))) for memory in kept)
     return Stale([replace(record(memory), changes=changes) for memory, changes in found if changes])
 

@@ -1,3 +1,5 @@
+from mnemo.memory.draft import draft
+from mnemo.records import Filter
 from tests.helpers import commit
 
 TOPICS = "retries caching logging billing routing paging backups tracing quotas fonts".split()  # noqa: SIM905
@@ -60,3 +62,14 @@ def test_learn_takes_only_free_slots_and_its_cues_lapse_unless_attended(memory, 
     assert (len(promoted), memory.reflect().inbox) == (6, [])
     memory.learn(capacity=2)
     assert len(memory.reflect().inbox) == 2
+
+
+def test_a_filter_tells_what_was_learned_from_what_was_written(no_model, memory):
+    ws = memory.workspace()
+    store = ws.store_to_write("project")
+    learned = draft(ws, "charge() in billing.py", source="learn")
+    written = draft(ws, 'Its record holds ,"source":"learn" somewhere')
+    store.put([learned, written], "import", "test")
+    for where, wanted in ((Filter(learned=True), learned), (Filter(learned=False), written)):
+        assert [it.id for it in store.memories(where)] == [wanted.id]
+        assert [it.id for it in (learned, written) if where.passes(it)] == [wanted.id]

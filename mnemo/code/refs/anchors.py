@@ -210,7 +210,7 @@ def about(ws: Workspace, store: Store, path: str, lines: tuple[int, int] | None 
         *(_strays(ws, store, source) if source else ()),
     ]
     ranked = []
-    for memory in {memory.id: memory for memory in memories if memory.source != "learn"}.values():
+    for memory in {memory.id: memory for memory in memories if not memory.is_learned}.values():
         refs = (ref for ref in memory.refs if ref.kind == "code")
         places = [track(ws, it) for it in refs if it.target in (path, *folders) or _may_lead_to(source, it)]
         heights = [

@@ -23,7 +23,7 @@ CREATE INDEX unreadable ON files (file) WHERE problem IS NOT NULL;
 CREATE TABLE memories (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, file TEXT NOT NULL UNIQUE,
     name TEXT, status TEXT, type TEXT, branch TEXT, confirmed INTEGER, created_at REAL, strength REAL,
-    digest TEXT, revision INTEGER, record BLOB
+    learned INTEGER, digest TEXT, revision INTEGER, record BLOB
 );
 CREATE INDEX by_name ON memories (name, id);
 CREATE INDEX by_digest ON memories (digest);
@@ -189,6 +189,7 @@ class Catalog:
             "status": memory.status,
             "type": memory.type,
             "confirmed": memory.confirmed,
+            "learned": memory.is_learned,
             "created_at": memory.created_at.timestamp(),
             "strength": memory.strength,
             "digest": text_digest(memory.text),
@@ -253,6 +254,8 @@ def _memory_conditions(where: Filter) -> tuple[str, list[Any]]:
         values += where.types
     if where.confirmed is not None:
         conditions.append(f"confirmed = {where.confirmed:d}")
+    if where.learned is not None:
+        conditions.append(f"learned = {where.learned:d}")
     for tag in where.wanted_tags:
         conditions.append("number IN (SELECT number FROM labels WHERE kind = 'tag' AND label = ?)")
         values.append(tag)

@@ -336,6 +336,8 @@ class PostgresStore(PostgresHistory):
         else:
             given["type = ANY(%s)"] = list(where.types) or None
             given["confirmed = %s"] = where.confirmed
+            # The source has no column. It is the record's first key of that name, and texts escape their quotes.
+            given["""(substring(record FROM ',"source":"([a-z]+)"') = 'learn') = %s"""] = where.learned
         given = {condition: value for condition, value in given.items() if value is not None}
         conditions, values = [VISIBLE, *given], [*self._visible, *given.values()]
         if where.tags and not episodes:
