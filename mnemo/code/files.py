@@ -27,11 +27,13 @@ MAX_FILE_BYTES = 2 << 20
 COARSEST_TICK_SECONDS = 2
 
 _UNREAD = b"\0too large"
+_STRAY_BYTES = dict(enumerate(bytes(range(0x80, 0x100)).decode("cp1252", errors="replace"), 0xDC80))
 
 MAX_DATA_BYTES = 512 << 10
 HEADER_BYTES = 1500
 SECRET = "secret file"
 
+SECRET_FOLDERS = frozenset({".ssh", ".aws", ".gnupg"})
 DEPENDENCY_FOLDERS = frozenset(
     {"node_modules", "bower_components", "site-packages", "__pycache__", ".venv", ".tox", ".nox", ".yarn"}
     | {".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".gradle", ".terraform", ".next"}
@@ -92,7 +94,12 @@ class Source:
 
     @cached_property
     def text(self) -> str:
-        return self.raw.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        """Read as UTF-8. Bytes that are no UTF-8 are taken for Windows-1252, which includes Latin-1's letters."""
+        try:
+            text = self.raw.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            text = self.raw.decode("utf-8-sig", errors="surrogateescape").translate(_STRAY_BYTES)
+        return text.replace("\r\n", "\n")
 
     @cached_property
     def content(self) -> bytes:
@@ -146,9 +153,14 @@ def read_cached(checkout: Checkout, path: str) -> Source | None:
 def open_source(ws: "Workspace", path: str) -> Source | None:
     """A file of the checkout, unless it, or what it links to, is one that holds credentials."""
     real = ws.checkout.resolve(path)
-    if real is None or SECRET in map(skipped_by_name, (path, os.path.basename(real))):
+    if real is None or _is_secret(path) or _is_secret(os.path.relpath(real, ws.checkout.root)):
         return None
     return read_cached(ws.checkout, path)
+
+
+def _is_secret(path: str) -> bool:
+    path = path.replace(os.sep, "/")
+    return skipped_by_name(path) == SECRET or not SECRET_FOLDERS.isdisjoint(path.split("/"))
 
 
 def _read(checkout: Checkout, path: str, *, cached: bool) -> Source | None:
@@ -345,7 +357,7 @@ class _Walker:
         if entry.is_symlink():
             return "link"
         if is_folder:
-            if entry.name in (".ssh", ".aws", ".gnupg"):
+            if entry.name in SECRET_FOLDERS:
                 return SECRET
             if entry.path == self.own:
                 return "mnemo's home"

@@ -32,7 +32,8 @@ SWEEP_SHARE = 20
 ALWAYS_SWEPT = 500
 """An index with no more files than this is compared with the disk before every search."""
 NEVER_SWEPT = 20_000
-"""With more files than this, a search checks only its hits."""
+"""With more files than this, a search checks only its hits and leaves the sweep to the background."""
+BACKGROUND_SWEEP_SECONDS = 60
 
 
 def is_learned(ws: Workspace) -> bool:
@@ -141,7 +142,11 @@ def suspects(ws: Workspace, index: "CodeIndex") -> list[str]:
     files, folders, started = index.files(), index.folders(), time.monotonic()
     if not folders:
         return learned_tops(ws)
-    if len(files) > (ALWAYS_SWEPT if started < index.next_sweep else NEVER_SWEPT):
+    if len(files) > ALWAYS_SWEPT and started < index.next_sweep:
+        return []
+    if len(files) > NEVER_SWEPT:
+        index.next_sweep = started + BACKGROUND_SWEEP_SECONDS
+        ws.ask_for("learn", "--refresh")
         return []
     root, found = os.path.join(ws.checkout.root, ""), []
     for path, known in (*folders.items(), *((file.path, file.stamp) for file in files.values())):

@@ -46,8 +46,8 @@ def rewrite_queue(home: Home, change: Callable[[str], str]) -> None:
 
 
 def drop_code_indexes(home: Home) -> None:
-    """They hold words of the checkouts, and are built again from them, with the vectors that are kept."""
-    for folder in (home.cache / "code").glob("*/"):
+    """They hold words of the checkouts, and vectors of those words. Both are made again from the files."""
+    if (folder := home.cache / "code").exists():
         shutil.rmtree(folder)
 
 

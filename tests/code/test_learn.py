@@ -317,3 +317,12 @@ def test_refresh_honours_its_path_and_no_vectors(cli, memory, repo):
     refreshed = cli("learn", "--refresh", "a", "--no-vectors")
     assert (refreshed["changed"], refreshed["files"], refreshed["embedded"]) == (1, 1, 0)
     assert memory.learn(refresh=True, vectors=False).changed == 1
+
+
+def test_an_erase_leaves_no_vector_of_code_that_held_the_string(memory, home, repo):
+    commit(repo, {"door.py": 'def open_door():\n    """Knock at marimba-gate7."""\n'})
+    memory.learn(capacity=0)
+    commit(repo, {"door.py": "def open_door():\n    pass\n"})
+    memory.erase("marimba-gate7")
+    assert not list(home.rglob("vectors.db*"))
+    assert memory.remember("open_door").results[0].path == "door.py"

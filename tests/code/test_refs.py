@@ -173,11 +173,20 @@ def test_bad_refs_are_refused_with_a_reason(memory, shop, tmp_path):
         assert anchors.excerpt(ws, Ref("code", target)) is None
 
 
+def test_an_edit_to_an_accented_letter_of_a_latin_1_file_is_a_change(memory, repo):
+    commit(repo, {"menu.py": "DRINK = 'café'\n".encode("latin-1")})
+    ref = anchors.anchor(memory.workspace(), "menu.py::DRINK")
+    write(repo, {"menu.py": "DRINK = 'cafè'\n".encode("latin-1")})
+    assert anchors.locate(memory.workspace(), ref).state == "changed"
+    assert anchors.excerpt(memory.workspace(), ref).text == "DRINK = 'cafè'"
+
+
 def test_a_ref_to_a_secret_file_shows_nothing_of_it(memory, shop):
-    write(shop, {".env": "ADMIN=hunter-two\n"})
+    write(shop, {".env": "ADMIN=hunter-two\n", ".aws/config": "account = 4711\n"})
+    os.symlink(".aws/config", shop / "cloud.txt")
     os.symlink(".env", shop / "settings.txt")
     ws = memory.workspace()
-    for path in (".env", "settings.txt"):
+    for path in (".env", "settings.txt", ".aws/config", "cloud.txt"):
         assert anchors.locate(ws, anchors.anchor(ws, path)).state == "current"
         assert anchors.excerpt(ws, Ref("code", path)) is None
 

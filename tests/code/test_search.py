@@ -98,6 +98,15 @@ class TestWithoutModel:
         assert "background" in learned.warnings[0]
         assert started == [("learn", "--refresh")]
 
+    def test_a_checkout_too_large_to_sweep_is_swept_in_the_background(self, learned, monkeypatch):
+        started = []
+        monkeypatch.setattr("mnemo.background.start", lambda _, *arguments: started.append(arguments))
+        monkeypatch.setattr(indexing, "ALWAYS_SWEPT", 1)
+        monkeypatch.setattr(indexing, "NEVER_SWEPT", 1)
+        for _ in range(2):
+            assert best(learned, "fetch_page")[0] == "src/client.py"
+        assert started == [("learn", "--refresh")]
+
     def test_hits_are_short_varied_and_show_the_matching_line(self, memory, repo):
         steps = [f"    step_{n} = prepare_the_next_stage({n})" for n in range(80)]
         steps[60] = "    raise Fault('the zebra escaped')"
