@@ -332,9 +332,9 @@ class Mnemo(Runner):
         dry_run: bool = False,
     ) -> Split:
         """Give this checkout a project of its own, with what was written in it and what is named."""
-        from mnemo.exchange.splitting import Choice, split
+        from mnemo.exchange.splitting import SplitChoice, split
 
-        choice = Choice(*(tuple(_list(it)) for it in (names, tags, branches, leave)))
+        choice = SplitChoice(*(tuple(_list(it)) for it in (names, tags, branches, leave)))
         return self.run_as_found(split, choice, dry_run=dry_run)
 
     def create_token(

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mnemo.capture.conversation import Conversation, mapping
+from mnemo.capture.conversation import ParsedTranscript, mapping
 from mnemo.capture.notes import capture, without_twins
 from mnemo.capture.off_record import OffRecord, capturing
 from mnemo.capture.queue import HOOK_BYTES
@@ -22,7 +22,7 @@ _ENDINGS = (".jsonl", ".jsonl.zst")
 
 
 @dataclass(frozen=True, slots=True)
-class Skipped:
+class SkippedTranscript:
     path: str
     reason: str
     line: int | None = None
@@ -34,7 +34,7 @@ class Backfilled:
     """Turns that were not there before."""
     conversations: int
     projects: list[str]
-    skipped: list[Skipped]
+    skipped: list[SkippedTranscript]
     notes: int | None = None
     """Not counted in a dry run."""
 
@@ -54,7 +54,7 @@ def backfill(
     files = sorted(_transcripts(ws, host, source), key=lambda file: (file.stat().st_mtime, file))
     folders = {file: _folder(host, file) for file in files}
     adopt = source is not None and len(set(folders.values())) == 1
-    run = _Run(ws, host, dry_run)
+    run = _Backfill(ws, host, dry_run)
     for done, file in enumerate(files):
         ws.progress("Importing", done, len(files))
         folder = folders[file]
@@ -62,19 +62,21 @@ def backfill(
             try:
                 run.take(file, run.workspace(folder), named=file == source)
             except ConfigError as error:  # Another project's settings must not stop the rest.
-                run.skipped.append(Skipped(str(file), error.message))
+                run.skipped.append(SkippedTranscript(str(file), error.message))
         elif adopt:
             run.take(file, ws, named=file == source)
         else:
             where = f"its folder {folder} is gone" if folder else "it names no folder"
-            run.skipped.append(Skipped(str(file), f"{where}; give this file as PATH to import it here"))
+            run.skipped.append(
+                SkippedTranscript(str(file), f"{where}; give this file as PATH to import it here")
+            )
     ws.progress("Importing", len(files), len(files))
     return run.finish()
 
 
-class _Run:
+class _Backfill:
     def __init__(self, ws: Workspace, host: str, dry_run: bool) -> None:
-        self.skipped: list[Skipped] = []
+        self.skipped: list[SkippedTranscript] = []
         self._ws, self._host, self._dry_run = ws, host, dry_run
         self._by_folder: dict[str, Workspace] = {}
         self._used: dict[str, Workspace] = {}
@@ -88,30 +90,30 @@ class _Run:
     def take(self, file: Path, ws: Workspace, *, named: bool) -> None:
         """A file that the person `named` is taken even where capture is off, and must be a transcript."""
         if not (named or capturing(ws)):
-            self.skipped.append(Skipped(str(file), f"capture is off for {ws.project.name}"))
+            self.skipped.append(SkippedTranscript(str(file), f"capture is off for {ws.project.name}"))
             return
         try:
             conversation, _ = read(self._host, file)
         except OSError as error:
-            self.skipped.append(Skipped(str(file), error.strerror or str(error)))
+            self.skipped.append(SkippedTranscript(str(file), error.strerror or str(error)))
             return
         if not conversation.recognised and named and file.stat().st_size:
             raise InvalidInput(
                 f"{file} holds no conversation in {self._host}'s format.",
                 f"It must be UTF-8 with one JSON object a line, and --from one of {', '.join(HOSTS)}.",
             )
-        self.skipped += [Skipped(str(file), reason, line) for line, reason in conversation.problems]
+        self.skipped += [SkippedTranscript(str(file), reason, line) for line, reason in conversation.problems]
         if conversation.turns:
             self._store(ws, file, conversation)
         elif not conversation.recognised and not conversation.problems:
-            self.skipped.append(Skipped(str(file), f"no conversation in {self._host}'s format"))
+            self.skipped.append(SkippedTranscript(str(file), f"no conversation in {self._host}'s format"))
 
-    def _store(self, ws: Workspace, file: Path, conversation: Conversation) -> None:
+    def _store(self, ws: Workspace, file: Path, conversation: ParsedTranscript) -> None:
         session = conversation.session or file.name.partition(".")[0]
         allowed = OffRecord(ws, session, dry_run=self._dry_run).allowed(conversation, copies=True)
         turns = [replace(turn, text=ws.redact(turn.text)) for turn in allowed]
         if hidden := len(conversation.turns) - len(turns):
-            self.skipped.append(Skipped(str(file), f"capture was off for {hidden} of its turns"))
+            self.skipped.append(SkippedTranscript(str(file), f"capture was off for {hidden} of its turns"))
         if self._dry_run:
             unstored = episodes.add_turns(
                 ws, {session: without_twins(ws, session, turns)}, dry_run=True, redacted=True

@@ -67,7 +67,7 @@ _MAX_PATH = 4096
 
 
 @dataclass(slots=True)
-class Conversation:
+class ParsedTranscript:
     time: datetime
     """Stands in where a row has no time of its own."""
     dated: bool = False

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
-from mnemo.capture.conversation import USER, Conversation
+from mnemo.capture.conversation import USER, ParsedTranscript
 from mnemo.config.load import FILE_NAME, Layer, read_layers
 from mnemo.dates import now, parse_date, stamp
 from mnemo.records import Turn, derived_id, text_digest
@@ -141,7 +141,7 @@ class OffRecord:
         """Capture is on, and all that was said before has been through `allowed`."""
         self._state.off = False
 
-    def allowed(self, read: Conversation, *, copies: bool, just_said: bool = False) -> list[Turn]:
+    def allowed(self, read: ParsedTranscript, *, copies: bool, just_said: bool = False) -> list[Turn]:
         """The turns that may be stored.
 
         With `copies`, the reading may repeat what was read before, here or in another conversation.
@@ -214,7 +214,7 @@ class OffRecord:
             or derived_id(self._session, prints[n]) in known
         }
 
-    def _undated(self, read: Conversation, turn: Turn) -> bool:
+    def _undated(self, read: ParsedTranscript, turn: Turn) -> bool:
         """A turn without a time may have been said at any moment before its file was last written."""
         return not read.dated and any(since <= turn.time for since, _ in self._periods)
 

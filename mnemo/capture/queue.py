@@ -14,7 +14,7 @@ from dataclasses import asdict, astuple, dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from mnemo.capture.conversation import Conversation, spoken
+from mnemo.capture.conversation import ParsedTranscript, spoken
 from mnemo.capture.off_record import OffRecord, capturing, off_by_variable
 from mnemo.capture.transcripts import START, Position, appendable, read
 from mnemo.dates import now, parse_date, stamp
@@ -144,7 +144,7 @@ def add_job(
         else START
     )
     path, hurried = locate(origin), budget != sys.maxsize
-    conversation, version = Conversation(now(), from_start=not position.offset), None
+    conversation, version = ParsedTranscript(now(), from_start=not position.offset), None
     if path and (appendable(path) or not hurried):
         with suppress(*((OSError, InvalidInput) if hurried else ())):
             before = version_of(path)

@@ -17,7 +17,7 @@ from typing import BinaryIO
 from mnemo.capture.conversation import (
     ASSISTANT,
     USER,
-    Conversation,
+    ParsedTranscript,
     Row,
     label,
     mapping,
@@ -49,7 +49,7 @@ START = Position()
 
 @dataclass(frozen=True, slots=True)
 class _Format:
-    take: Callable[[Row, Conversation], None]
+    take: Callable[[Row, ParsedTranscript], None]
     bulk: bytes | None = None
     """Marks a row that needs no parsing. Its bare quotes cannot occur inside a JSON string."""
 
@@ -61,7 +61,7 @@ def appendable(path: Path) -> bool:
 
 def read(
     host: str, path: Path, position: Position = START, budget: int = sys.maxsize
-) -> tuple[Conversation, Position]:
+) -> tuple[ParsedTranscript, Position]:
     """The turns after `position`, and the position to go on from.
 
     No more than `budget` bytes of lines are read. A last line that is still being written is left for
@@ -72,7 +72,7 @@ def read(
             f"There is no transcript at {path}.", "Give a transcript file, or a folder of them."
         )
     form = _FORMATS[host]
-    conversation = Conversation(datetime.fromtimestamp(path.stat().st_mtime, UTC))
+    conversation = ParsedTranscript(datetime.fromtimestamp(path.stat().st_mtime, UTC))
     with path.open("rb", buffering=_BUFFER) as file:
         if not appendable(path):
             reader = _read_compressed if path.suffix.lower() == ".zst" else _read_document
@@ -93,7 +93,9 @@ def _checksum(file: BinaryIO, offset: int) -> int:
     return zlib.crc32(file.read(offset - start))
 
 
-def _read_lines(file: BinaryIO | io.BufferedIOBase, form: _Format, into: Conversation, budget: int) -> int:
+def _read_lines(
+    file: BinaryIO | io.BufferedIOBase, form: _Format, into: ParsedTranscript, budget: int
+) -> int:
     """Returns the number of bytes that need not be read again."""
     done = 0
     while line := file.readline(min(MAX_LINE_BYTES, budget - done)):
@@ -113,7 +115,7 @@ def _read_lines(file: BinaryIO | io.BufferedIOBase, form: _Format, into: Convers
     return done
 
 
-def _take(line: bytes, form: _Format, into: Conversation) -> bool:
+def _take(line: bytes, form: _Format, into: ParsedTranscript) -> bool:
     text = line.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
     if not text or text.isspace():
         return True
@@ -126,13 +128,13 @@ def _take(line: bytes, form: _Format, into: Conversation) -> bool:
     return isinstance(row, dict)
 
 
-def _read_document(file: BinaryIO, form: _Format, into: Conversation, budget: int) -> None:
+def _read_document(file: BinaryIO, form: _Format, into: ParsedTranscript, budget: int) -> None:
     if not _take(file.read(MAX_LINE_BYTES), form, into):
         file.seek(0)
         _read_lines(file, form, into, budget)
 
 
-def _read_compressed(file: BinaryIO, form: _Format, into: Conversation, budget: int) -> None:
+def _read_compressed(file: BinaryIO, form: _Format, into: ParsedTranscript, budget: int) -> None:
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
@@ -156,7 +158,7 @@ _CLAUDE_NOT_SAID = (
 _CLAUDE_NOTICES = ("[Request interrupted", "[This turn ended", "This session is being continued from")
 
 
-def _claude(row: Row, into: Conversation) -> None:
+def _claude(row: Row, into: ParsedTranscript) -> None:
     kind = row.get("type")
     if kind not in (USER, ASSISTANT, "attachment"):
         return
@@ -198,7 +200,7 @@ _CODEX_SPEAKERS = {
 _CODEX_REQUEST = "## My request for Codex:"
 
 
-def _codex(row: Row, into: Conversation) -> None:
+def _codex(row: Row, into: ParsedTranscript) -> None:
     """Only events are read: `response_item` rows repeat them, and pass injected context off as the user's."""
     payload = mapping(row.get("payload"))
     if row.get("type") == "session_meta":
@@ -220,7 +222,7 @@ _GEMINI_SPEAKERS = {"user": USER, "gemini": ASSISTANT}
 _GEMINI_ATTACHED = "--- Content from referenced files ---"
 
 
-def _gemini(row: Row, into: Conversation) -> None:
+def _gemini(row: Row, into: ParsedTranscript) -> None:
     """Replays the log. A rewind reaches only as far back as this reading does."""
     if "$rewindTo" in row:
         target = string(row["$rewindTo"])
@@ -242,7 +244,7 @@ def _gemini(row: Row, into: Conversation) -> None:
             _gemini_message(message, into)
 
 
-def _gemini_message(message: Row, into: Conversation) -> None:
+def _gemini_message(message: Row, into: ParsedTranscript) -> None:
     into.order[string(message.get("id"))] = None
     speaker = _GEMINI_SPEAKERS.get(string(message.get("type")))
     content = message.get("displayContent") or message.get("content")
@@ -251,7 +253,7 @@ def _gemini_message(message: Row, into: Conversation) -> None:
         into.say(speaker, text, message.get("timestamp"), message.get("id"))
 
 
-def _cursor(row: Row, into: Conversation) -> None:
+def _cursor(row: Row, into: ParsedTranscript) -> None:
     if row.get("role") in (USER, ASSISTANT):
         text = text_of(mapping(row.get("message")).get("content"))
         if row["role"] == USER and "<user_query>" in text:
@@ -259,7 +261,7 @@ def _cursor(row: Row, into: Conversation) -> None:
         into.say(row["role"], text)
 
 
-def _copilot(row: Row, into: Conversation) -> None:
+def _copilot(row: Row, into: ParsedTranscript) -> None:
     data = mapping(row.get("data"))
     if row.get("type") == "session.start":
         context = mapping(data.get("context"))

@@ -14,10 +14,10 @@ from mnemo.exchange.bulk import local_path, make_searchable, put_and_embed
 from mnemo.exchange.sources import markdown, own, peers, tarball
 from mnemo.exchange.sources.entries import (
     UNREADABLE,
-    Entry,
     Malformed,
     Read,
     Skipped,
+    SourceEntry,
     is_markdown,
     read_time,
     skip,
@@ -106,10 +106,10 @@ class _Run:
     imported: int = 0
     skipped: list[Skipped] = field(default_factory=list)
 
-    def of_this_project(self, read: list[Entry | Skipped], of: str | None) -> list[Entry]:
+    def of_this_project(self, read: list[SourceEntry | Skipped], of: str | None) -> list[SourceEntry]:
         """A source's only project is taken to be this one. Of several, those that go by its names are."""
         self.skipped += [it for it in read if isinstance(it, Skipped)]
-        entries = [it for it in read if isinstance(it, Entry)]
+        entries = [it for it in read if isinstance(it, SourceEntry)]
         labels = {str(entry.project) for entry in entries if entry.project}
         if of is not None and of not in labels:
             raise UsageError(
@@ -129,7 +129,7 @@ class _Run:
                 )
         return kept
 
-    def memories(self, entries: list[Entry]) -> None:
+    def memories(self, entries: list[SourceEntry]) -> None:
         drafts = list(self._valid(entries, self._draft))
         # Of an archived and a current record with one text, the current one is taken.
         drafts.sort(key=lambda pair: pair[1].status == "archived")
@@ -148,7 +148,7 @@ class _Run:
             if memories := [_linked(memory, links, ids) for memory, links in new if memory.level == level]:
                 put_and_embed(self.ws, self.ws.store_to_write(level), memories, "import")
 
-    def turns(self, entries: list[Entry]) -> None:
+    def turns(self, entries: list[SourceEntry]) -> None:
         read = list(self._valid(entries, lambda entry: fields.to_turn(self.ws, entry.fields)))
         conversations = defaultdict[str, list[Turn]](list)
         for _, (session, turn) in read:
@@ -162,7 +162,7 @@ class _Run:
             else:
                 self._skip(entry, f"The conversation already has a turn {turn.id}, or it was purged.")
 
-    def reports(self, entries: list[Entry]) -> None:
+    def reports(self, entries: list[SourceEntry]) -> None:
         store = self.ws.stores("project")[0]
         seen = Deletions.of(store).ids
         new = []
@@ -176,12 +176,12 @@ class _Run:
         if new and not self.dry_run:
             self.ws.store_to_write("project").put_episodes(new, self.ws.actor)
 
-    def _draft(self, entry: Entry) -> Memory:
+    def _draft(self, entry: SourceEntry) -> Memory:
         stated = str(entry.fields.get("level", "project")).lower()
         memory = fields.to_memory(self.ws, entry.fields, "global" if stated == "global" else self.level)
         return memory if memory.level == stated else replace(memory, id="")
 
-    def _report(self, entry: Entry) -> Episode:
+    def _report(self, entry: SourceEntry) -> Episode:
         session, at = fields.label(self.ws, entry.fields["session"]), read_time(entry.fields["time"])
         labels = {
             key: fields.label(self.ws, entry.fields[key])
@@ -192,7 +192,9 @@ class _Run:
         episode = Episode(episode_id(session), session, self.ws.project.id, at, at, report=text)
         return replace(episode, title=labels.get("title"), branch=labels.get("branch"))
 
-    def _valid(self, entries: list[Entry], convert: Callable[[Entry], T]) -> Iterator[tuple[Entry, T]]:
+    def _valid(
+        self, entries: list[SourceEntry], convert: Callable[[SourceEntry], T]
+    ) -> Iterator[tuple[SourceEntry, T]]:
         for done, entry in enumerate(entries):
             if done % 1000 == 999:
                 self.ws.progress("Reading", done, len(entries))
@@ -201,7 +203,7 @@ class _Run:
             except UNREADABLE as error:
                 self.skipped.append(unreadable(entry.place, error))
 
-    def _skip(self, entry: Entry, reason: str) -> None:
+    def _skip(self, entry: SourceEntry, reason: str) -> None:
         self.skipped.append(skip(entry.place, reason))
 
 

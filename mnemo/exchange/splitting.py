@@ -47,7 +47,7 @@ class Split:
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class SplitChoice:
     """What a person says belongs to this checkout, and what does not."""
 
     names: Sequence[str] = ()
@@ -65,7 +65,7 @@ class Choice:
         return dict.fromkeys(taken, Verdict("ours", _NAMED)) | dict.fromkeys(left, Verdict("theirs", _NAMED))
 
 
-def split(ws: Workspace, choice: Choice, *, dry_run: bool) -> Split:
+def split(ws: Workspace, choice: SplitChoice, *, dry_run: bool) -> Split:
     """Give this checkout a project of its own. Where it has one, move the named records in or out."""
     ws.require_local()
     _ = ws.embedder  # A wrong setting fails here, before anything is written.
@@ -127,7 +127,7 @@ class Parting:
     """Some checkouts leave a project with what they wrote. Nothing changes until `run`."""
 
     def __init__(
-        self, ws: Workspace, source: Project, ours: Sequence[Checkout], choice: Choice | None = None
+        self, ws: Workspace, source: Project, ours: Sequence[Checkout], choice: SplitChoice | None = None
     ) -> None:
         """With a `choice`, a person has said that the project is really several."""
         self._ws, self._source, self._ours, self._is_asked = ws, source, ours, choice is not None
@@ -136,7 +136,7 @@ class Parting:
         self._contents = contents = contents_of(ws.store(source.id))
         whereabouts = Whereabouts(ws, source, ours, self._theirs, suspect_gone=self._is_asked)
         self.verdicts = whereabouts.of(contents.episodes, contents.memories)
-        self.verdicts |= (choice or Choice()).verdicts(contents.memories, contents.episodes)
+        self.verdicts |= (choice or SplitChoice()).verdicts(contents.memories, contents.episodes)
         # A namesake on another host goes along, as one repository is one project.
         repository = repository_of(ours[0].origin)
         origins = [f"origin:{it}" for it in source.known_as("origin") if repository_of(it) == repository]
@@ -257,11 +257,11 @@ def was_split_from(project: Project, parent: Project) -> bool:
     return not {parent.id, *parent.known_as("id")}.isdisjoint(project.known_as("split"))
 
 
-def _sort_again(ws: Workspace, choice: Choice, dry_run: bool) -> Split:
+def _sort_again(ws: Workspace, choice: SplitChoice, dry_run: bool) -> Split:
     """After a split: move what is named, and list what was placed by a guess."""
     others = relatives(ws.project, ws.backend.projects())
     if not others:
-        if choice != Choice():
+        if choice != SplitChoice():
             raise UsageError(
                 f"{ws.project.name} is not joined with another project, nor split from one.",
                 "Give this checkout its own origin first.",

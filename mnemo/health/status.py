@@ -9,7 +9,7 @@ from mnemo.code.learn import summary
 from mnemo.records import Filter
 from mnemo.storage.backend import Store
 from mnemo.storage.code.rows import Counts
-from mnemo.storage.home import Failure
+from mnemo.storage.home import TaskFailure
 from mnemo.workspace import Workspace
 
 
@@ -36,7 +36,7 @@ class HomeStatus:
     levels: Mapping[str, LevelStatus]
     code: Counts
     cache_bytes: int
-    failures: list[Failure]
+    failures: list[TaskFailure]
 
 
 def status(ws: Workspace) -> HomeStatus:

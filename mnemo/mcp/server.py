@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ToolCall:
     """What `open_memory` is told about one call of a tool."""
 
     project: str
@@ -41,7 +41,7 @@ class Call:
 
 
 def build_server(
-    open_memory: Callable[[Call], Mnemo],
+    open_memory: Callable[[ToolCall], Mnemo],
     *,
     remote: bool = False,
     prepare: Prepare | None = None,
@@ -81,7 +81,7 @@ def build_server(
 
     def run(name: str, given: dict[str, Any], request: Any) -> str:
         values = _values(tools[name], models[name], given)
-        memory = open_memory(Call(values.pop("project", ""), tools[name].effect != "reads", request))
+        memory = open_memory(ToolCall(values.pop("project", ""), tools[name].effect != "reads", request))
         return answer(memory, tools[name], values)
 
     return Server(

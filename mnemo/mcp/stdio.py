@@ -16,7 +16,7 @@ from mnemo.engine import Mnemo
 from mnemo.errors import NotFound, UsageError
 from mnemo.hosts import HOSTS
 from mnemo.mcp.answers import answer_shared
-from mnemo.mcp.server import Call, Request, build_server
+from mnemo.mcp.server import Request, ToolCall, build_server
 from mnemo.mcp.surrogates import mended
 from mnemo.storage.address import home_folder
 
@@ -51,7 +51,7 @@ class ProjectFinder:
         self._named = given or self._best([part for value in values for part in (value, *value.split(","))])
         self._asked = self._named is not None
 
-    def open_memory(self, call: Call) -> Mnemo:
+    def open_memory(self, call: ToolCall) -> Mnemo:
         folder = self._named or (None if self._is_no_project(self._folder) else self._folder)
         if call.project:
             if not os.path.isabs(call.project) or not os.path.isdir(call.project):

@@ -19,7 +19,7 @@ _ABANDONED_SECONDS = 600
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class TaskFailure:
     """Background work that has failed every time since `since`."""
 
     task: str
@@ -108,11 +108,11 @@ class Home:
         with suppress(OSError):
             remove_files([self.root / "failures" / f"{task}.json"])
 
-    def failures(self) -> list[Failure]:
+    def failures(self) -> list[TaskFailure]:
         found = []
         for path in sorted((self.root / "failures").glob("*.json")):
             with suppress(OSError, ValueError, TypeError):
-                found.append(Failure(**json.loads(path.read_bytes())))
+                found.append(TaskFailure(**json.loads(path.read_bytes())))
         return found
 
     def _version(self) -> int | None:

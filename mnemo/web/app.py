@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from mnemo import __version__
 from mnemo.engine import Mnemo
 from mnemo.errors import UsageError
-from mnemo.mcp.server import Call, build_server
+from mnemo.mcp.server import ToolCall, build_server
 from mnemo.mcp.surrogates import mended
 from mnemo.web import api
 from mnemo.web.access import Access
@@ -50,7 +50,7 @@ class _McpEndpoint(StreamableHTTPASGIApp):
 
 
 def build_app(access: Access, options: Options) -> ASGIApp:
-    def open_memory(call: Call) -> Mnemo:
+    def open_memory(call: ToolCall) -> Mnemo:
         project = call.project or call.request.query_params.get("project")
         return access.open(call.request.state.caller, project, writes=call.writes)
 

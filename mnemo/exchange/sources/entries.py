@@ -51,7 +51,7 @@ class Malformed(Skipped):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class SourceEntry:
     """One record of a source, in mnemo's field names, not yet validated."""
 
     place: Place
@@ -65,7 +65,7 @@ class Entry:
     """The source's name for its project, where the source can hold several."""
 
 
-Read = Iterator[Entry | Skipped]
+Read = Iterator[SourceEntry | Skipped]
 
 
 def skip(place: Place, reason: str) -> Skipped:
@@ -80,7 +80,7 @@ def unreadable(place: Place, error: Exception) -> Malformed:
     return Malformed(place.file, place.line, f"{reason} Check that --from names the right format.")
 
 
-def guarded(place: Place, read: Callable[..., Iterable[Entry | Skipped]], *arguments: Any) -> Read:
+def guarded(place: Place, read: Callable[..., Iterable[SourceEntry | Skipped]], *arguments: Any) -> Read:
     """What `read(place, *arguments)` yields, or why that record cannot be read."""
     try:
         yield from list(read(place, *arguments))
@@ -140,7 +140,7 @@ def is_markdown(name: str) -> bool:
     return PurePath(name).suffix.lower() in (".md", ".markdown", ".mdc")
 
 
-def json_records(path: Path, read: Callable[[Place, Fields], Iterable[Entry | Skipped]]) -> Read:
+def json_records(path: Path, read: Callable[[Place, Fields], Iterable[SourceEntry | Skipped]]) -> Read:
     """Each object of JSON Lines, or of one JSON array, in which its position counts as its line."""
     with opened(path) as file:
         first = True
@@ -159,7 +159,7 @@ def json_records(path: Path, read: Callable[[Place, Fields], Iterable[Entry | Sk
             )
 
 
-def csv_records(path: Path, read: Callable[[Place, Fields], Iterable[Entry | Skipped]]) -> Read:
+def csv_records(path: Path, read: Callable[[Place, Fields], Iterable[SourceEntry | Skipped]]) -> Read:
     csv.field_size_limit(MAX_RECORD_BYTES)
     text = decoded(content_of(path, MAX_DOCUMENT_BYTES)).lstrip()
     delimiter = max(",;\t", key=text.partition("\n")[0].count)

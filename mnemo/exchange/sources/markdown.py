@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 from mnemo.errors import InvalidInput
 from mnemo.exchange.sources.entries import (
-    Entry,
     Fields,
     Place,
     Read,
+    SourceEntry,
     as_fields,
     content_of,
     guarded,
@@ -81,7 +81,7 @@ def _memory(place: Place, file: Path) -> Read:
     fields.setdefault("created_at", int(file.stat().st_mtime))
     targets = (PurePath(unquote(wiki or path)).name.strip() for wiki, path in _LINK.findall(fields["text"]))
     links = tuple(target.casefold().removesuffix(".md") for target in targets)
-    yield Entry(place, fields, keys=(file.stem.casefold(), str(fields["name"]).casefold()), links=links)
+    yield SourceEntry(place, fields, keys=(file.stem.casefold(), str(fields["name"]).casefold()), links=links)
 
 
 def _is_foreign(key: str, value: object) -> bool:
@@ -102,7 +102,7 @@ def _listing(place: Place, file: Path) -> Read:
         yield skip(place, "It only lists the other files.")
 
 
-def _rules(place: Place, file: Path, type: str = "feedback") -> Iterator[Entry]:
+def _rules(place: Place, file: Path, type: str = "feedback") -> Iterator[SourceEntry]:
     content = content_of(file)
     _, body = frontmatter.split(content)
     above = content.count(b"\n") - body.count("\n")
@@ -113,7 +113,7 @@ def _rules(place: Place, file: Path, type: str = "feedback") -> Iterator[Entry]:
             "created_at": int(file.stat().st_mtime),
             "imported_from": file.name,
         }
-        yield Entry(Place(place.file, above + line), fields)
+        yield SourceEntry(Place(place.file, above + line), fields)
 
 
 def _split(body: str) -> Iterator[tuple[int, str, str]]:

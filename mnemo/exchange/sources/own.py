@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from mnemo.exchange.sources.entries import Entry, Fields, Place, Read, json_records
+from mnemo.exchange.sources.entries import Fields, Place, Read, SourceEntry, json_records
 
 
 def memories(path: Path) -> Read:
-    def read(place: Place, fields: Fields) -> list[Entry]:
+    def read(place: Place, fields: Fields) -> list[SourceEntry]:
         keys = tuple(str(fields[key]) for key in ("id", "name") if key in fields)
-        return [Entry(place, fields, keys=keys)]
+        return [SourceEntry(place, fields, keys=keys)]
 
     return json_records(path, read)
 
 
 def turns(path: Path) -> Read:
-    return json_records(path, lambda place, fields: [Entry(place, fields, "turn")])
+    return json_records(path, lambda place, fields: [SourceEntry(place, fields, "turn")])

@@ -10,10 +10,10 @@ from mnemo import dates
 from mnemo.errors import InvalidInput
 from mnemo.exchange.sources.entries import (
     MAX_DOCUMENT_BYTES,
-    Entry,
     Fields,
     Place,
     Read,
+    SourceEntry,
     as_fields,
     content_of,
     csv_records,
@@ -80,12 +80,12 @@ def subcog(path: Path) -> Read:
         yield from json_records(path, _subcog_record)
 
 
-def _mnemonist_entry(place: Place, fields: Fields, file: Path, siblings: Sequence[str] = ()) -> Entry:
+def _mnemonist_entry(place: Place, fields: Fields, file: Path, siblings: Sequence[str] = ()) -> SourceEntry:
     folder = file.absolute().parent.name
     keys, links = (f"{folder}/{file.name}",), tuple(f"{folder}/{name}" for name in siblings)
     if folder == "global":
-        return Entry(place, fields | {"level": "global"}, keys=keys, links=links)
-    return Entry(place, fields, keys=keys, links=links, project=folder)
+        return SourceEntry(place, fields | {"level": "global"}, keys=keys, links=links)
+    return SourceEntry(place, fields, keys=keys, links=links, project=folder)
 
 
 def _mnemonist_memory(place: Place, file: Path) -> Read:
@@ -124,7 +124,7 @@ def _claudemem_file(place: Place, content: bytes) -> Read:
             "text": "\n\n".join([fields["text"], *labels]),
             "time": created,
         }
-        yield Entry(place, as_fields(report), "report", project=fields.get("project"))
+        yield SourceEntry(place, as_fields(report), "report", project=fields.get("project"))
         return
     title = fields.pop("title", None)
     fields |= {
@@ -135,7 +135,7 @@ def _claudemem_file(place: Place, content: bytes) -> Read:
         "created_at": created,
         "updated_at": _local_time(fields.pop("updated")) if "updated" in fields else None,
     }
-    yield Entry(place, as_fields(fields))
+    yield SourceEntry(place, as_fields(fields))
 
 
 def _local_time(written: str) -> datetime:
@@ -180,7 +180,9 @@ def _remem_file(place: Place, file: Path) -> Read:
         "facts": facts.get("facts"),
     }
     project = None if is_global else facts.get("project")
-    yield Entry(place, as_fields(fields), keys=() if id is None else (str(id),), links=links, project=project)
+    yield SourceEntry(
+        place, as_fields(fields), keys=() if id is None else (str(id),), links=links, project=project
+    )
 
 
 def _subcog_document(place: Place, text: str) -> Read:
@@ -206,7 +208,7 @@ def _subcog_record(place: Place, record: Fields) -> Read:
         "refs": _code_refs([record["file_path"]] if "file_path" in record else [], None),
         "original_source": record.get("source"),
     }
-    yield Entry(place, as_fields(fields), project=None if is_global else record.get("project_id"))
+    yield SourceEntry(place, as_fields(fields), project=None if is_global else record.get("project_id"))
 
 
 def _code_refs(paths: Any, root: str | None) -> list[dict[str, str]]:

@@ -18,7 +18,7 @@ MAX_EXPANSION = 500
 """Times its own size, on top of `MAX_MEMBER_BYTES`, that an archive may unpack to."""
 
 
-class _Limited(gzip.GzipFile):
+class _BoundedGzip(gzip.GzipFile):
     """Counts tar's headers too, which `tarfile` would read at any length."""
 
     room = 0
@@ -41,7 +41,7 @@ def is_gzip(path: Path) -> bool:
 def members(path: Path) -> Iterator[tuple[str, bytes]]:
     """The name and content of each plain file. Damage is raised by the end, where the checksum is."""
     try:
-        with opened(path) as file, _Limited(fileobj=file) as stream:
+        with opened(path) as file, _BoundedGzip(fileobj=file) as stream:
             stream.room = MAX_MEMBER_BYTES + MAX_EXPANSION * path.stat().st_size
             with tarfile.open(fileobj=stream, mode="r|") as archive:
                 for count, member in enumerate(archive, 1):
