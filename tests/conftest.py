@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from benches.fault_injection import WordVectors
 from tests.database import Postgres, Unavailable
 from tests.helpers import Cli, make_repo
 
@@ -42,6 +43,12 @@ def no_model(monkeypatch):
 
 
 @pytest.fixture
+def word_vectors(monkeypatch):
+    """Vectors without the cost of a model, in this process only."""
+    monkeypatch.setattr("mnemo.workspace.open_embedder", lambda *_: WordVectors())
+
+
+@pytest.fixture
 def memory(home, repo):
     from mnemo import Mnemo
 
@@ -68,6 +75,14 @@ def on_postgres(postgres, home, monkeypatch):
     monkeypatch.setenv("MNEMO_DATABASE_URL", url)
     yield url
     postgres.sql(f"DROP DATABASE {url.split('/')[3].split('?')[0]} WITH (FORCE)")
+
+
+@pytest.fixture(params=["local", "postgres"])
+def backend(request):
+    """Runs a test once on files and once on PostgreSQL. Ask for it before `memory`."""
+    if request.param == "postgres":
+        request.getfixturevalue("on_postgres")
+    return request.param
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,8 +6,8 @@ import pytest
 
 from mnemo import Mnemo
 from mnemo.errors import InvalidInput, NewerFormat, UsageError
-from mnemo.exchange import tarball
 from mnemo.exchange.contents import contents_of
+from mnemo.exchange.sources import tarball
 from tests.exchange.records import TOKEN, active, conversations, lines, stored, turn
 from tests.helpers import make_repo, snapshot, write
 

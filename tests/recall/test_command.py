@@ -2,7 +2,7 @@
 
 import io
 
-import mnemo.cli.recall  # noqa: F401 (it registers the view)
+import mnemo.cli.views  # noqa: F401 (it registers the views)
 from mnemo.cli.screen import Screen, view
 from tests.helpers import commit
 

@@ -13,11 +13,8 @@ EXAMPLES = os.environ.get("SCHEMATHESIS_EXAMPLES", "5")
 UNMET = "positive_data_acceptance"
 
 
-@pytest.mark.parametrize("backend", ["local", "postgres"])
-def test_generated_requests_get_the_documented_replies(backend, request, no_model, serve, memory, tmp_path):
+def test_generated_requests_get_the_documented_replies(backend, no_model, serve, memory, tmp_path):
     pytest.importorskip("schemathesis")
-    if backend == "postgres":
-        request.getfixturevalue("on_postgres")
     memory.memorize("Deploys go out on Tuesdays", refs=["README.md"]), memory.note("A lead")
     api = serve()
     token = memory.create_token("ana").token if backend == "postgres" else api.token

@@ -1,6 +1,10 @@
+import pytest
+
 from mnemo.memory.draft import draft
 from mnemo.records import Filter
 from tests.helpers import commit
+
+pytestmark = pytest.mark.usefixtures("backend")
 
 TOPICS = "retries caching logging billing routing paging backups tracing quotas fonts".split()  # noqa: SIM905
 

@@ -6,6 +6,8 @@ from mnemo import Mnemo
 from mnemo.errors import NotFound
 from tests.helpers import make_repo
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 RULE = "Run the linter before each commit."
 
 

@@ -2,6 +2,8 @@ import pytest
 
 from mnemo.errors import Ambiguous, InvalidInput, NotFound, UsageError
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
 
 

@@ -13,7 +13,7 @@ from mnemo.records import Filter
 from mnemo.workspace import Workspace
 from tests.helpers import Cli, commit, git
 
-pytestmark = pytest.mark.usefixtures("no_model")
+pytestmark = pytest.mark.usefixtures("backend", "no_model")
 STARTER, A, B = (f"https://example.com/{it}" for it in ("kit/starter", "alpha/site", "beta/portal"))
 
 

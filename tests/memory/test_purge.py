@@ -12,7 +12,9 @@ from mnemo.records import Filter, derived_id
 from mnemo.storage.clone import SyncFailed
 from mnemo.storage.queue import QueueFiles
 from tests.helpers import commit, git, write
-from tests.purge.conftest import held_in, rows_of
+from tests.memory.stored import held_in, rows_of
+
+pytestmark = pytest.mark.usefixtures("no_model")
 
 RULE = "From now on, never deploy to xylophonix on a Friday."
 

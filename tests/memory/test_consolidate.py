@@ -1,6 +1,10 @@
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from mnemo.results import as_data
+
+pytestmark = pytest.mark.usefixtures("backend")
 
 STEPS = ("promoted", "merged", "linked", "strengthened", "decayed", "archived")
 

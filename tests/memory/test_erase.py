@@ -12,7 +12,9 @@ from mnemo.errors import InvalidInput
 from mnemo.storage.erased import Erased, erasure
 from mnemo.storage.home import Home
 from tests.helpers import commit, make_repo, snapshot, write
-from tests.purge.conftest import held_in, rows_of
+from tests.memory.stored import held_in, rows_of
+
+pytestmark = pytest.mark.usefixtures("no_model")
 
 SECRET = "Xylophonix'77&marimba"
 

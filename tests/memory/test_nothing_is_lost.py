@@ -5,12 +5,15 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from mnemo import Mnemo
 from mnemo.errors import NotFound
+
+pytestmark = pytest.mark.usefixtures("backend")
 
 SENTENCES = [
     "Deploy on Fridays.",

@@ -47,7 +47,7 @@ def old_database(admin, role, repo):
     """Written at schema 1 by the first of two roles, which the second may use too."""
     (first, _), (second, _) = roles = role(), role()
     git(repo, "remote", "add", "origin", "https://example.com/acme/shop.git")
-    dump = (Path(__file__).parent.parent / "fixtures/postgres-1.sql").read_text()
+    dump = (Path(__file__).parents[2] / "fixtures/postgres-1.sql").read_text()
     admin(f"CREATE EXTENSION vector; CREATE SCHEMA mnemo AUTHORIZATION {first}")
     admin(f"SET ROLE {first}; {dump.replace('CREATE SCHEMA mnemo;', '')}")
     admin(schema.GRANTS.replace("TO role", f"TO {second}"))

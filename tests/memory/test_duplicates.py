@@ -9,7 +9,7 @@ from mnemo.records import Filter
 from tests.helpers import make_repo
 
 RULE = "Never mock the database in tests"
-pytestmark = pytest.mark.usefixtures("no_model")
+pytestmark = pytest.mark.usefixtures("backend", "no_model")
 
 
 def store_of(memory):

@@ -4,6 +4,8 @@ import pytest
 
 from mnemo.errors import NotFound
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 SAID = [
     "Why is the export slow?",
     "It sorts in memory.\n\n## Conversation\n> quoted\r\n",

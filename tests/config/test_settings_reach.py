@@ -7,7 +7,7 @@ import pytest
 from mnemo import dates
 from mnemo.records import GLOBAL, Filter
 
-pytestmark = pytest.mark.usefixtures("no_model")
+pytestmark = pytest.mark.usefixtures("backend", "no_model")
 TEXTS = ["Answer in Dutch.", "Prefer short commits.", "The laptop has two cores."]
 
 
