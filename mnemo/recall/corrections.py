@@ -24,12 +24,12 @@ from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
 WEIGHTS = {
-    "bias": -0.8,
-    "closeness": 5.9,
-    "shared words": 8.1,
-    "announces a change": 3.1,
-    "earlier length": -2.6,
-    "same type": 0.9,
+    "bias": -1.2,
+    "closeness": 6.4,
+    "shared words": 8.9,
+    "announces a change": 3.0,
+    "earlier length": -2.7,
+    "same type": 1.0,
 }
 LIKELY = 0.07
 """The likelihood from which a memory counts as a correction. It is low, since a miss costs more than a look."""
