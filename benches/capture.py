@@ -2,7 +2,7 @@
 
 python -m benches.capture [SET.jsonl ...] [--mistakes] [--megabytes N]
 
-A set's line is `{kind, text, keep}`, where `keep` lists the passages that deserve a note.
+`support/capture_sets/` has the sets, and describes their lines.
 """
 
 import argparse
@@ -10,48 +10,13 @@ import json
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from mnemo import Mnemo
 from mnemo.capture import queue
 from mnemo.capture.off_record import OffRecord
-from mnemo.capture.rules import statements
 from mnemo.capture.transcripts import read
-
-SETS = sorted((Path(__file__).parent / "data").glob("capture-*.jsonl"))
-
-
-@dataclass
-class Score:
-    prompts: int = 0
-    notes: int = 0
-    wanted: int = 0
-    wrong: list[str] = field(default_factory=list)
-    missed: list[str] = field(default_factory=list)
-
-    @property
-    def precision(self) -> float:
-        return 1 - len(self.wrong) / max(1, self.notes)
-
-    @property
-    def recall(self) -> float:
-        return 1 - len(self.missed) / max(1, self.wanted)
-
-
-def score(path: Path) -> Score:
-    """A note is right when it lies within a labelled passage, or holds one."""
-    total = Score()
-    for line in path.read_text(encoding="utf-8").splitlines():
-        item = json.loads(line)
-        notes = [found.text for found in statements(item["text"])]
-        pairs = [(note, kept) for note in notes for kept in item["keep"] if note in kept or kept in note]
-        total.prompts += 1
-        total.notes += len(notes)
-        total.wanted += len(item["keep"])
-        total.wrong += [note for note in notes if note not in {note for note, _ in pairs}]
-        total.missed += [kept for kept in item["keep"] if kept not in {kept for _, kept in pairs}]
-    return total
+from support.capture_sets import SETS, score
 
 
 def exchange(number: int) -> bytes:

@@ -8,10 +8,10 @@ errors: messages that the source raises, filled in and framed as a user would pa
 the line that raises it.
 """
 
+import argparse
 import json
 import random
 import re
-import sys
 from pathlib import Path
 
 from benches.code import git
@@ -79,7 +79,15 @@ def _base(clone: Path) -> str:
     return git(clone, "rev-list", "--first-parent", f"--max-count={COMMITS}", "HEAD").split()[-1]
 
 
+def main() -> None:
+    kinds = {"faults": faults, "errors": errors}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=kinds)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("clones", nargs="+", type=Path)
+    options = parser.parse_args()
+    options.out.write_text(json.dumps(list(map(kinds[options.kind], options.clones)), indent=1))
+
+
 if __name__ == "__main__":
-    kind, out, *clones = sys.argv[1:]
-    make = {"faults": faults, "errors": errors}[kind]
-    Path(out).write_text(json.dumps([make(Path(clone)) for clone in clones], indent=1))
+    main()

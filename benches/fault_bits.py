@@ -12,8 +12,8 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from benches.fault_injection import WordVectors
 from mnemo import Mnemo, workspace
+from support.word_vectors import WordVectors
 
 KINDS = 40
 COLUMNS = ("right", "wrong", "error", "unhealthy after repair")

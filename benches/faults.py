@@ -21,15 +21,15 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 
-from benches.fault_injection import WordVectors
 from mnemo import Mnemo, workspace
 from mnemo.__main__ import main as command
 from mnemo.errors import MnemoError
 from mnemo.results import as_data
+from support.word_vectors import WordVectors
 
 WAYS = ("cli", "cli", "cli", "mcp", "mcp", "library", "library", "library", "consolidate")
 WRITES_PER_KILL = 2
-_PRELOADED = "cli.app cli.writing cli.changing cli.hosts mcp.stdio cognition.consolidation recall.corrections"
+_PRELOADED = "cli.app cli.agents mcp.stdio memory.consolidate recall.corrections"
 _GREETING = {
     "protocolVersion": "2025-06-18",
     "capabilities": {},

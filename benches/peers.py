@@ -14,7 +14,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from benches.processes import Finished, McpServer, run_process, usage
+from benches.processes import Finished, run_process, usage
+from support.processes import McpServer
 
 _OFFLINE = ("unshare", "--map-root-user", "--net")
 _QUIET = {

@@ -14,7 +14,7 @@ from benches import corpus
 from benches.scale import Store, standing_in, table
 from benches.vectors import median_ms, seconds
 from mnemo import Mnemo
-from tests.database import Postgres
+from support.database import Postgres
 
 CUES = 60
 START, SPAN = datetime(2024, 1, 1, tzinfo=UTC), timedelta(days=730)

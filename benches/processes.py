@@ -1,6 +1,5 @@
-"""Time a whole process, or one call to an MCP server, in the same way for every tool."""
+"""Time a whole process in the same way for every tool."""
 
-import json
 import os
 import subprocess
 import sys
@@ -8,7 +7,6 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
 
 # A child's peak memory starts from its parent's, so a bare interpreter starts and times each command.
 _STOPWATCH = """
@@ -54,54 +52,3 @@ def usage(pid: int) -> tuple[float, float]:
     ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     peak_kb = Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(peak_kb) / 1024
-
-
-class McpServer:
-    """A server on a pipe, spoken to in bare JSON-RPC so that no client library is timed with it."""
-
-    def __init__(self, command: Sequence[object], env: Mapping[str, str], folder: Path) -> None:
-        self.process = subprocess.Popen(
-            [*map(str, command)],
-            env=env,
-            cwd=folder,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        )
-        self._id = 0
-        client = {"name": "bench", "version": "1"}
-        self.request("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
-        self._send({"method": "notifications/initialized"})
-
-    def call(self, tool: str, /, **arguments: Any) -> str:
-        """The text of a tool's reply, which must not be an error."""
-        result = self.request("tools/call", name=tool, arguments=arguments)
-        if result.get("isError"):
-            raise RuntimeError(f"{tool} failed: {result}")
-        return "\n".join(part["text"] for part in result["content"])
-
-    def request(self, method: str, **params: Any) -> Any:
-        self._id += 1
-        self._send({"id": self._id, "method": method, "params": params})
-        for line in self.process.stdout:
-            # Some servers log to stdout.
-            reply = json.loads(line) if line.startswith(b"{") else {}
-            if reply.get("id") == self._id and "method" not in reply:
-                if "error" in reply:
-                    raise RuntimeError(f"{method} failed: {reply['error']}")
-                return reply["result"]
-        raise RuntimeError(f"{self.process.args} ended without answering {method}")
-
-    def _send(self, message: dict[str, Any]) -> None:
-        self.process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-        self.process.stdin.flush()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        try:
-            self.process.communicate(timeout=10)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()

@@ -23,13 +23,13 @@ from benches.vectors import CPU_TIME, in_new_process, median_ms, resident_mb, se
 from mnemo import Mnemo
 from mnemo.embedding.protocol import Vectors
 from mnemo.workspace import Workspace
+from support.processes import MNEMO
 
 CUES = 200
 PROCESSES = 7
 IMPORTED = 4000
 QUANTIZED_FROM = 500_000
 FLOOR = "import typer, numpy, onnxruntime, tokenizers"
-MNEMO = Path(sys.executable).with_name("mnemo")
 _IMPORT_BATCH = 100_000
 
 

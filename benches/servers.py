@@ -24,10 +24,10 @@ import requests
 from benches import corpus
 from benches.processes import usage
 from mnemo import Mnemo
-from tests.database import Postgres
-from tests.helpers import make_repo
-from tests.web import browser
-from tests.web.serving import Client, Served
+from support import browser
+from support.database import Postgres
+from support.repos import make_repo
+from support.serving import Client, Served
 
 WRITES = ("memorize", "memorize", "note", "report")
 REPEATS = 7

@@ -17,10 +17,11 @@ import mnemo
 from benches import corpus
 from benches.peers import MEMORY_PEERS, Semble
 from benches.processes import run_process
-from benches.scale import MNEMO, Store, build, table
+from benches.scale import Store, build, table
 from benches.timing_verbs import HOOKS, VERBS
 from benches.timing_ways import WAYS, Setting, Timing, peer_timings
 from benches.vectors import in_new_process
+from support.processes import MNEMO
 
 BESIDE_CODE = 1000
 """Memories in the store that each repository is learned into, and in each peer's."""

@@ -15,13 +15,14 @@ from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 from benches.peers import Peer
-from benches.processes import Finished, McpServer, run_process, usage
-from benches.scale import FLOOR, MNEMO
+from benches.processes import Finished, run_process, usage
+from benches.scale import FLOOR
 from benches.standins import default_embedder
 from benches.timing_verbs import HOOKS, VERBS, Sample, Verb, samples
 from benches.vectors import in_new_process, seconds
 from mnemo import Mnemo
 from mnemo.resident.client import SERVED
+from support.processes import MNEMO, McpServer
 
 BULK_RUNS = 2
 WORKER_SECONDS = 1.0

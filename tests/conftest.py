@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from benches.fault_injection import WordVectors
-from tests.database import Postgres, Unavailable
+from support.database import Postgres, Unavailable
+from support.word_vectors import WordVectors
 from tests.helpers import Cli, make_repo
 
 settings.register_profile(

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benches.capture import SETS, score
 from mnemo.capture.rules import MAX_PROMPT_CHARS, Statement, statements
+from support.capture_sets import SETS, score
 
 RULE = "Never push directly to main."
 

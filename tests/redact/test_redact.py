@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benches.secrets import draw, filled_forms, look_alikes, made_up_secrets, survives
 from mnemo.redact import redact
+from support.secrets import draw, filled_forms, look_alikes, made_up_secrets, survives
 from tests.helpers import files_holding
 
 SECRETS = list(made_up_secrets(random.Random(7), 5))

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from benches.processes import McpServer
 from mnemo import Mnemo
 from mnemo.storage import recent
 from mnemo.storage.local import mirror
 from mnemo.storage.local.store import LocalStore
 from mnemo.storage.sqlite import database
+from support.processes import McpServer
 from tests.helpers import MNEMO
 
 ALONE = {"MNEMO_DAEMON": "0"}

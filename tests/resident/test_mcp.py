@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from benches.processes import McpServer
+from support.processes import McpServer
 from tests.helpers import MNEMO
 from tests.resident.processes import alive, eventually, residents
 from tests.resident.test_faults import ALONE, dies_running, impostor

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from benches.fault_injection import WordVectors
 from mnemo import Mnemo, workspace
 from mnemo.errors import StorageError
+from support.word_vectors import WordVectors
 
 PAGE = 4096
 

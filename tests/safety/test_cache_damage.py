@@ -23,7 +23,7 @@ FACTS = {
 # A crash must fail one test and not end the run, and damage must come from outside the process.
 READER = """
 import json, sys, threading
-from benches.fault_injection import WordVectors
+from support.word_vectors import WordVectors
 from mnemo import Mnemo, workspace
 from mnemo.storage.vectors import layer, searcher
 workspace.open_embedder = lambda *_: WordVectors()

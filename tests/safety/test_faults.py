@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from benches.fault_steps import COMMANDS
+from support.fault_steps import COMMANDS
 
 ROOT = Path(__file__).parents[2]
 

@@ -15,7 +15,7 @@ from mnemo.memory import draft, inbox
 from mnemo.web.access import Access
 from mnemo.web.app import build_app
 from mnemo.web.options import Options
-from tests.web.serving import Client
+from support.serving import Client
 
 LINK_TOKEN = "the-token-of-the-link"
 

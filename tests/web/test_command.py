@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from tests.web.serving import Served
+from support.serving import Served
 
 
 def test_the_printed_link_opens_the_same_memory_as_the_command_line(cli, repo):

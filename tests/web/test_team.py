@@ -7,8 +7,8 @@ import pytest
 from mnemo import Mnemo
 from mnemo.mcp.tools import TOOLS
 from mnemo.web.api import ROUTES
+from support.serving import Client
 from tests.helpers import make_repo
-from tests.web.serving import Client
 
 SECRET = "walrus"
 """In every private text."""

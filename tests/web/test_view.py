@@ -6,8 +6,8 @@ import re
 import pytest
 
 from mnemo import Mnemo
+from support import browser
 from tests.helpers import commit, make_repo
-from tests.web import browser
 
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect

@@ -5,14 +5,10 @@ import os
 import signal
 import stat
 import subprocess
-import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import apsw
-import numpy as np
-
-from mnemo.text.terms import terms
 
 FAULTS = ("kill", "ENOSPC", "EROFS", "EIO")
 _NEED_SPACE = ("open", "mkdir", "fsync", "sqlite")
@@ -85,19 +81,3 @@ def _tear(descriptor: int) -> None:
     status = os.fstat(descriptor)
     if stat.S_ISREG(status.st_mode) and status.st_size > 5:
         os.ftruncate(descriptor, status.st_size - 5)
-
-
-class WordVectors:
-    """An embedder that costs nothing, for trials in which the model is not the point."""
-
-    model = "word-vectors"
-
-    def embed(self, texts: Sequence[str], progress: object = None, **_: object) -> np.ndarray:
-        vectors = np.full((len(texts), 64), 0.01, np.float32)
-        for row, text in enumerate(texts):
-            for term in terms(text):
-                vectors[row, zlib.crc32(term.encode()) % 64] += 1
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-    def embed_cue(self, cue: str, progress: object = None) -> np.ndarray:
-        return self.embed([cue])[0]

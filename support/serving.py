@@ -6,7 +6,7 @@ import subprocess
 
 import requests
 
-from tests.helpers import MNEMO
+from support.processes import MNEMO
 
 
 class Client:
