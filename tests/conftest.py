@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from support.database import Postgres, Unavailable
 from support.word_vectors import WordVectors
 from tests.helpers import Cli, make_repo
+from tests.launcher import Launcher
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -17,6 +18,24 @@ settings.load_profile("seeded")
 
 # The user folder is replaced in each test; the downloaded models are not.
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+# Or else each process that imports numpy starts a thread for each core, and each of those spins for a while.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-fork", action="store_true", help="start the installed command for every call of `cli`"
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def launcher(request, tmp_path_factory):
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if hasattr(request.config, "workerinput") else own
+    fork = not request.config.getoption("--no-fork")
+    Cli.launcher = Launcher(shared / "seen", tmp_path_factory.mktemp("launcher"), fork=fork)
+    yield
+    Cli.launcher.close()
 
 
 @pytest.fixture(autouse=True)

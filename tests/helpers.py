@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 
 from support.processes import MNEMO
 from support.repos import commit, git, make_repo, write
@@ -21,20 +20,16 @@ def files_holding(folder, text):
 
 
 class Cli:
-    """Runs the installed command in a folder. Calling it returns the `data` of a successful reply."""
+    """Runs the command in a folder. Calling it returns the `data` of a successful reply."""
+
+    launcher = None
 
     def __init__(self, folder):
         self.folder = folder
 
     def run(self, *arguments, cwd=None, input="", env=None):
-        return subprocess.run(
-            [MNEMO, *map(str, arguments)],
-            cwd=cwd or self.folder,
-            input=input,
-            env={**os.environ, **(env or {})},
-            capture_output=True,
-            text=True,
-            timeout=300,
+        return self.launcher.run(
+            [*map(str, arguments)], cwd or self.folder, input, {**os.environ, **(env or {})}
         )
 
     def reply(self, *arguments, **options):
