@@ -65,12 +65,24 @@ def context(ws: Workspace, budget: int | None = None) -> Context:
         ws.warn("agents.enabled is false here, so agents are shown nothing.")
         return Context("", [], 0)
     budget = BUDGET if budget is None else budget or sys.maxsize
+    lines = opening(ws, budget - size(frame.framed(["-"])) + 2)
+    ids = [memory.id for memory, _ in lines if memory]
+    return Context(frame.framed(line for _, line in lines), ids, max(0, ws.once(_total) - len(ids)))
+
+
+def _total(ws: Workspace) -> int:
+    kept = Filter(("inbox",), learned=False), Filter(statuses=("active",))
+    return sum(store.count(where) for store in ws.stores() for where in kept)
+
+
+def opening(ws: Workspace, budget: int) -> list[tuple[Memory | None, str]]:
+    """The lines of the context, each with its memory if it shows one. The budget leaves out the frame."""
     limit = min(ENTRY_BYTES, budget // 4)
     stores = ws.stores()
     notes = [m for store in stores for m in store.memories(Filter(("inbox",), learned=False))]
-    total = len(notes) + sum(store.count(Filter(statuses=("active",))) for store in stores)
+    total = ws.once(_total)
 
-    room = budget - size(frame.framed([_LEFT_OUT.format(total)]))
+    room = budget - size(_LEFT_OUT.format(total)) - 1
     closing = []
     for passage in [*_troubles(ws, limit), *_last_conversation(ws, stores[0], limit // 2)]:
         if size(passage) < room // 3:
@@ -80,8 +92,8 @@ def context(ws: Workspace, budget: int | None = None) -> Context:
     page = _Page(ws, room, limit)
     page.fill(notes)
     left_out = total - len(page.ids)
-    text = frame.framed([*page.lines(), *([_LEFT_OUT.format(left_out)] if left_out > 0 else []), *closing])
-    return Context(text if size(text) <= budget else "", list(page.ids), max(0, left_out))
+    closing[:0] = [_LEFT_OUT.format(left_out)] if left_out > 0 else []
+    return [*page.lines(), *((None, line) for line in closing)] if room >= 0 else []
 
 
 class _Page:
@@ -95,7 +107,9 @@ class _Page:
         newest = (m for store in ws.stores() for m in store.memories(Filter(("active",)), limit=NEWEST_FIRST))
         self._newest = heapq.nlargest(NEWEST_FIRST, newest, key=lambda memory: memory.created_at)
         self._types = list(dict.fromkeys([*ws.config.recall.priority, *MEMORY_TYPES]))
-        self._sections: dict[str, list[str]] = {name: [] for name in [*self._types, "inbox"]}
+        self._sections: dict[str, list[tuple[Memory | None, str]]] = {
+            name: [] for name in [*self._types, "inbox"]
+        }
 
     def fill(self, notes: list[Memory]) -> None:
         recalled = [memory for store in self._ws.stores() for memory in _recently_recalled(store)]
@@ -107,8 +121,9 @@ class _Page:
             if self._take(groups, self._room):
                 return
 
-    def lines(self) -> list[str]:
-        return [line for name, lines in self._sections.items() if lines for line in (_HEADINGS[name], *lines)]
+    def lines(self) -> list[tuple[Memory | None, str]]:
+        sections = self._sections.items()
+        return [line for name, lines in sections if lines for line in ((None, _HEADINGS[name]), *lines)]
 
     def _take(self, groups: Iterator[list[Memory]], share: int) -> Iterator[list[Memory]] | None:
         """Place groups until one would pass the share, and return those that remain."""
@@ -125,7 +140,7 @@ class _Page:
             share, self._room = share - cost, self._room - cost
             for memory, line in zip(new, lines, strict=True):
                 self.ids[memory.id] = None
-                self._sections[_section(memory)].append(line)
+                self._sections[_section(memory)].append((memory, line))
         return None
 
     def _entry(self, memory: Memory, later: list[str]) -> str:

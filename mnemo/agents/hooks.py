@@ -9,20 +9,21 @@ import re
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mnemo import dates
-from mnemo.agents.attention import Injector
+from mnemo.agents.attention import FileUse, Moment
+from mnemo.agents.injections import Injector
 from mnemo.capture import queue
 from mnemo.capture.off_record import off_by_variable
 from mnemo.engine import Mnemo
-from mnemo.errors import MnemoError, NotFound
+from mnemo.errors import InvalidInput, MnemoError, NotFound
 from mnemo.hosts import HOSTS, Hook, Host
 from mnemo.records import Turn, derived_id
 from mnemo.redact import redact
-from mnemo.storage.conversations import Marks
+from mnemo.storage.conversations import Logs
 from mnemo.storage.home import Home
 from mnemo.text import frame
 from mnemo.text.frame import clipped
@@ -79,13 +80,18 @@ def _respond(event: _Event, env: Mapping[str, str]) -> str:
         _home_of(memory).record_failure(_task(event), message)
         # It is told once, by the first hook of the conversation that can inject.
         opening = next(hook for hook in event.host.hooks if hook.output)
-        if event.hook != opening or (
-            opening.moment != "start" and not Marks(_home_of(memory), event.session).claim(["trouble"])
-        ):
+        if event.hook != opening or (opening.moment != "start" and _was_told(_home_of(memory), event)):
             return ""
         return frame.framed(
             [f"Trouble: mnemo could not load its memories. {clipped(redact(message)[0], 500)}"]
         )
+
+
+def _was_told(home: Home, event: _Event) -> bool:
+    """Who the user is may be what could not be read, so this is kept under nobody's name."""
+    with Logs(home, "").editing(event.host.name, event.session, "") as log:
+        told, log.state = bool(log.state), {"trouble": True}
+    return told
 
 
 def _handle(ws: Workspace, event: _Event) -> str:
@@ -132,16 +138,22 @@ def _inject(ws: Workspace, event: _Event) -> str:
     # A subagent's context is its own, and without a session nothing says that two events belong together.
     injector = Injector(ws, event.host.name, event.session or dates.stamp(dates.now()), event.subagent)
     moment = event.hook.moment
-    if moment == "start":
-        injector.start(resumed=event.resumed, hold=not event.hook.output)
-    elif moment == "compact" and not event.host.starts_after_compaction:
-        injector.start(hold=True)
-    elif event.hook.output:
-        injector.catch_up()
+    opening = Moment("start", transcript=event.transcript, host=event.host.name)
+    if moment == "start" or (moment == "compact" and not event.host.starts_after_compaction):
+        injector.open(opening, afresh=not event.resumed)
+    if event.hook.output:
+        injector.catch_up(opening)
     if moment == "prompt":
-        injector.prompt(event.said, hold=not event.hook.output)
-    injector.files(event.files)
-    return injector.text
+        (injector.add if event.hook.output else injector.hold)(
+            replace(opening, kind="prompt", text=event.said)
+        )
+    files = []
+    for path in event.files:
+        with suppress(InvalidInput):  # Outside the checkout.
+            files.append(FileUse(ws.checkout.path_from_root(str(path), ws.folder), edited=event.edited))
+    if files:
+        injector.add(replace(opening, kind="file", files=tuple(files)))
+    return injector.deliver()
 
 
 def _capture(ws: Workspace, event: _Event) -> None:

@@ -76,6 +76,7 @@ class Redaction:
 class Agents:
     enabled: bool = True
     capture: bool = True
+    budget: int = 16000
 
 
 @dataclass(frozen=True, slots=True)

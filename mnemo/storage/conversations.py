@@ -1,53 +1,118 @@
-"""What each conversation has been shown. It holds ids and no text, and losing it only risks a repeat."""
+"""What each conversation has been shown. It holds ids, reasons and sizes, and no text.
 
+It lies in the cache whichever backend is in use, since losing it only risks a repeat.
+"""
+
+import json
 import os
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
 
 from mnemo.records import derived_id
-from mnemo.storage.durable import append_lines
+from mnemo.storage.durable import write_file
 from mnemo.storage.home import Home
 
 KEPT_SECONDS = 30 * 86400
 """The hosts delete a conversation after 30 days."""
 
 
-class Marks:
-    """A set of words for one conversation, shared without a lock by the hooks that run in parallel."""
+@dataclass(frozen=True, slots=True)
+class LoggedEntry:
+    id: str
+    """A memory's, or empty for a line that is none."""
+    scope: str
+    reason: str
+    probability: float
+    bytes: int
+    whole: bool
+    digest: str
+    """Tells whether the same line has been printed before."""
 
-    def __init__(self, home: Home, *conversation: str) -> None:
-        self._path = home.cache / "conversations" / derived_id(*conversation)
 
-    def all(self) -> list[str]:
-        """Oldest first."""
-        return list(self._claimants())
+@dataclass(frozen=True, slots=True)
+class LoggedInjection:
+    at: str
+    moment: str
+    project: str
+    bytes: int
+    entries: list[LoggedEntry]
 
-    def claim(self, marks: Sequence[str]) -> list[str]:
-        """Add the marks, and return those that nobody had added before."""
-        known = self._claimants()
-        if not (new := [mark for mark in marks if mark not in known]):
-            return []
-        ticket = os.urandom(4).hex()
+
+@dataclass(slots=True)
+class Log:
+    host: str
+    session: str
+    subagent: str
+    injections: list[LoggedInjection] = field(default_factory=list)
+    forgotten: int = 0
+    """This many of the first injections came before a compaction, so the agent no longer has them."""
+    waiting: str = ""
+    """The moment of an opening that no hook has been able to inject yet."""
+    held: list[LoggedEntry] = field(default_factory=list)
+    """What was chosen for a prompt, on a host that cannot inject there."""
+    state: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def remembered(self) -> list[LoggedInjection]:
+        return self.injections[self.forgotten :]
+
+
+class Logs:
+    """One user's logs, a file for each conversation and each of its subagents."""
+
+    def __init__(self, home: Home, user: str) -> None:
+        self._home = home
+        self._all = home.cache / "conversations"
+        self._prefix = derived_id(user)[:12]
+
+    def read(self, host: str, session: str, subagent: str) -> Log:
+        return _read(self._path(host, session, subagent)) or Log(host, session, subagent)
+
+    @contextmanager
+    def editing(self, host: str, session: str, subagent: str) -> Iterator[Log]:
+        """Hooks that run in parallel take turns here. Where nothing can be written, the change is lost."""
+        with ExitStack() as stack:
+            with suppress(OSError):
+                stack.enter_context(self._home.lock("injections"))
+            log = self.read(host, session, subagent)
+            yield log
+            with suppress(OSError):
+                write_file(self._path(host, session, subagent), json.dumps(asdict(log)).encode(), sync=False)
+
+    def latest(self) -> Iterator[Log]:
+        """The one that was last written comes first."""
+        files = [(at, path) for at, path in self._files() if path.name.startswith(self._prefix)]
+        recent = (path for at, path in sorted(files, reverse=True) if at >= time.time() - KEPT_SECONDS)
+        return filter(None, map(_read, recent))
+
+    def drop_old(self) -> None:
+        for at, path in self._files():
+            if at < time.time() - KEPT_SECONDS:
+                with suppress(OSError):
+                    path.unlink()
+
+    def _path(self, *conversation: str) -> Path:
+        return self._all / f"{self._prefix}-{derived_id(*conversation)}.json"
+
+    def _files(self) -> Iterator[tuple[float, Path]]:
         with suppress(OSError):
-            append_lines(self._path, (f"{mark} {ticket}".encode() for mark in new), sync=False)
-        # Appends are atomic, so of two hooks that add one mark at once, both see the same one first.
-        known = self._claimants()
-        return [mark for mark in new if known.get(mark, ticket) == ticket]
+            for entry in list(os.scandir(self._all)):
+                with suppress(OSError):
+                    yield entry.stat().st_mtime, Path(entry)
 
-    def clear(self) -> None:
-        """Empty this set, and drop those of conversations that ended long ago."""
-        with suppress(OSError):
-            self._path.unlink(missing_ok=True)
-            for entry in list(os.scandir(self._path.parent)):
-                if entry.stat().st_mtime < time.time() - KEPT_SECONDS:
-                    os.unlink(entry)
 
-    def _claimants(self) -> dict[str, str]:
-        claimants: dict[str, str] = {}
-        with suppress(OSError):
-            for line in self._path.read_text(encoding="utf-8", errors="replace").split("\n"):
-                mark, _, ticket = line.rpartition(" ")
-                if mark:
-                    claimants.setdefault(mark, ticket)
-        return claimants
+def _read(path: Path) -> Log | None:
+    try:
+        fields = json.loads(path.read_bytes())
+        fields["held"] = [LoggedEntry(**entry) for entry in fields["held"]]
+        fields["injections"] = [
+            LoggedInjection(**it | {"entries": [LoggedEntry(**entry) for entry in it["entries"]]})
+            for it in fields["injections"]
+        ]
+        return Log(**fields)
+    except (OSError, ValueError, TypeError, KeyError):
+        return None

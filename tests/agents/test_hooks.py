@@ -133,7 +133,8 @@ def test_a_file_with_many_memories_says_how_many_are_left(memory, repo, no_model
     for number in range(12):
         memory.memorize(f"Section {number} " + chr(0x4E00 + number) * 1000, refs=["README.md"])
     agent = Claude(repo)
-    assert "4 more refer to README.md" in agent.read("README.md")
+    assert "4 more refer to" in agent.read("README.md")
+    assert agent.read("README.md").count("Section") == 4
     assert agent.read("README.md") == ""
 
 
@@ -177,7 +178,7 @@ def test_stepping_into_a_submodule_stays_in_the_project(memory, repo, no_model, 
 def test_gemini_gets_the_start_with_its_first_prompt_where_no_path_is_attached(memory, repo, home, no_model):
     memory.memorize("The deploy key is in @secrets/deploy.pem", type="feedback")
     agent = Gemini(repo)
-    for source in ("startup", "resume", "clear"):
+    for source in ("startup", "clear"):
         assert agent.fire("SessionStart", source=source) == ""
         assert agent.say("Where is the deploy key?").count("@secrets/deploy.pem") == 1
         assert agent.say("Where is the deploy key?") == ""
@@ -188,9 +189,9 @@ def test_gemini_gets_the_start_with_its_first_prompt_where_no_path_is_attached(m
 def test_resuming_keeps_what_was_shown(memory, repo, no_model):
     memory.memorize("The README is generated", refs=["README.md"])
     agent = Claude(repo)
-    assert agent.read("README.md") and agent.start("resume")
+    assert agent.read("README.md") and "generated" not in agent.start("resume")
     assert agent.read("README.md") == ""
-    assert agent.start("clear") and agent.read("README.md")
+    assert "generated" in agent.start("clear") + agent.read("README.md")
 
 
 def test_twenty_conversations_of_echo_add_and_strengthen_nothing(memory, repo, no_model):
