@@ -100,7 +100,8 @@ class Injector:
         return SoFar(shown, max(0, room), self._state, frozenset(cut - shown.keys()))
 
     def _room(self, spent: int) -> int:
-        return max(0, min(CAP, self._ws.config.agents.budget - spent) - _frame_bytes())
+        budget = self._ws.config.agents.budget
+        return max(0, min(CAP, budget - spent if budget else CAP) - _frame_bytes())
 
     def _fitting(self, log: Log) -> list[tuple[str, Choice]]:
         """Those that still fit and are still new, given what hooks that ran meanwhile have printed."""

@@ -49,6 +49,8 @@ EXPLANATIONS = {
     "redaction.personal": "Mask e-mail addresses and phone numbers too. Secrets are always redacted.",
     "agents.enabled": "false turns mnemo off for agents.",
     "agents.capture": "false keeps conversations from being recorded.",
+    "agents.budget": "Bytes that hooks may add to a conversation until it is compacted. Pinned memories, and "
+    "those for a path or a command, arrive even when it is spent. 0 lifts the limit.",
     "curator.provider": (
         'What distils conversations into memories: "none", the "claude" or "codex" command, or an '
         '"anthropic" or "openai" endpoint. It is sent their redacted text.'
