@@ -4,10 +4,12 @@
 `benches/recall_corrections.py` fits the weights.
 """
 
+import heapq
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import lru_cache
 from itertools import groupby
 
@@ -39,7 +41,11 @@ SIMILAR = 0.33
 """The closeness from which `similar` lists a memory."""
 MAX_LATER = 3
 
+SEARCHED_WHOLE = 2000
+"""In a store of more passages, a search for each memory's neighbours would cost more than the rest of a call."""
+_NEWEST = 50
 _NEIGHBOURS = 8
+_ONE_IMPORT = timedelta(minutes=1)
 _SPARE = 8
 _FRAME_CLOSENESS = 0.25
 _SHORTEST = 12
@@ -104,6 +110,9 @@ def is_comparable(earlier: Memory, later: Memory, closeness: float) -> bool:
         and not (earlier.is_learned or later.is_learned)
         and not any(ref.relation == "siblings" and ref.target == b.id for a, b in pair for ref in a.refs)
         and not _are_parallel(_wording(earlier.text), _wording(later.text))
+        and (
+            not _came_together(earlier, later) or announces_change(earlier, later) or restates(earlier, later)
+        )
     )
 
 
@@ -150,14 +159,25 @@ def later_memories(ws: Workspace, memories: Sequence[Memory]) -> dict[str, list[
 
 
 def newer_neighbours(
-    ws: Workspace, memories: Sequence[Memory], where: Filter = WRITTEN
+    ws: Workspace, memories: Sequence[Memory], where: Filter = WRITTEN, *, thorough: str | None = None
 ) -> dict[str, list[Neighbour]]:
-    """By id, a few newer memories near each one in its own store, the likeliest corrections first."""
+    """By id, a few newer memories near each one in its own store, the likeliest corrections first.
+
+    In a large store they are looked for in what `consolidate` has recorded, among the newest memories, which
+    it may not have seen, and among `memories`. Only for the one whose id is `thorough` is all of it searched.
+    """
     found: dict[str, list[Neighbour]] = {}
     for scope in dict.fromkeys(memory.scope for memory in memories):
         store, own = ws.store(scope), [memory for memory in memories if memory.scope == scope]
         recorded = store.referring_to("conflicts", [memory.id for memory in own])
-        for memory, near in zip(own, nearest_newer(ws, store, own), strict=True):
+        is_small = store.index("memories").size().passages <= SEARCHED_WHOLE
+        nearest = {} if is_small else _among_newest(ws, store, own)
+        if searched := [memory for memory in own if is_small or memory.id == thorough]:
+            nearest |= zip(
+                (memory.id for memory in searched), nearest_newer(ws, store, searched), strict=True
+            )
+        for memory in own:
+            near = nearest[memory.id]
             judged = {other.id: (other, relation(memory, other, closeness)) for other, closeness in near}
             listed = {other.id: other for other in recorded if _is_recorded(memory, other)}
             newer = (
@@ -249,6 +269,25 @@ def similar(
     return [(memory, closeness[memory.id]) for memory in kept][:limit]
 
 
+def _among_newest(
+    ws: Workspace, store: Store, memories: Sequence[Memory]
+) -> dict[str, list[tuple[Memory, float]]]:
+    """By id, each one's nearest newer memories among the newest and these, with their closeness."""
+    # One status at a time is read off an index; two together are sorted, with the whole store.
+    newest = (it for status in WRITTEN.statuses for it in store.memories(Filter((status,)), limit=_NEWEST))
+    others = list({memory.id: memory for memory in (*newest, *memories)}.values())
+    scaled = _scaled_vectors(ws, store.index("memories"), others, {})
+    vectors = np.array([vector for vector, _ in scaled.values()])
+    found = {}
+    for memory in memories:
+        own = scaled.get(memory.id)
+        cosines = dict(zip(scaled, own[1].closeness(vectors @ own[0]).tolist(), strict=True)) if own else {}
+        newer = (it for it in others if it.created_at > memory.created_at and cosines.get(it.id, 1) >= NEAR)
+        near = ((other, closeness_of(memory, other, cosines.get(other.id))) for other in newer)
+        found[memory.id] = heapq.nlargest(_NEIGHBOURS, near, key=lambda pair: pair[1])
+    return found
+
+
 def _reach(memory: Memory) -> int:
     """A memory's own passages are among those nearest to it."""
     return _NEIGHBOURS + 1 + len(memory.text) // PASSAGE_BYTES + len(memory.triggers)
@@ -295,6 +334,11 @@ def _is_recorded(earlier: Memory, later: Memory) -> bool:
     """Sync marks both sides of a conflict, and they may be of one age."""
     is_marked = any(ref.relation == "conflicts" and ref.target == earlier.id for ref in later.refs)
     return is_marked and (later.created_at, later.id) > (earlier.created_at, earlier.id)
+
+
+def _came_together(earlier: Memory, later: Memory) -> bool:
+    """The parts of one document share many words, and one is later only by its place in it."""
+    return earlier.source == later.source == "import" and later.created_at - earlier.created_at < _ONE_IMPORT
 
 
 def _are_parallel(one: _Wording, other: _Wording) -> bool:

@@ -38,7 +38,7 @@ def corrections_to_bring(memories: Sequence[MemoryHit], newer: Newer) -> Newer:
     the likeliest of its newer neighbours that do not seem to correct it, unless one does.
     """
     along = {id: [it for it in own if it.corrects] for id, own in newer.items()}
-    if asked := _asked_for(memories):
+    if asked := asked_for(memories):
         along[asked.id] = along[asked.id] or list(newer[asked.id][:1])
     return along
 
@@ -67,7 +67,7 @@ def corrections_first(hits: list[Hit], along: Along, cue: Cue) -> list[Hit]:
     looked at, so that a later page is cut from the same list.
     """
     memories = [hit for hit in hits if isinstance(hit, MemoryHit)][:FIRST_HITS]
-    if asked := _asked_for(memories):
+    if asked := asked_for(memories):
         for later in reversed(along.get(asked.id, ())):
             hits = _moved_after(hits, later, asked) if later in memories else hits
     pairs = [(hit, later) for hit in memories for later in along.get(hit.id, ()) if later.id in hit.later]
@@ -149,7 +149,8 @@ def by_claim(hits: Sequence[Hit]) -> list[Hit]:
     return [claim for hit in [*first, *hits] for claim in with_later(hit.id)]
 
 
-def _asked_for(memories: Sequence[MemoryHit]) -> MemoryHit | None:
+def asked_for(memories: Sequence[MemoryHit]) -> MemoryHit | None:
+    """The first memory, if the cue plainly asks for it."""
     second = max((hit.evidence for hit in memories[1:]), default=0)
     return memories[0] if memories and memories[0].evidence >= max(_ASKED_FOR, second + _AHEAD) else None
 

@@ -55,13 +55,15 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     corpora = _corpora(ws, request, hurried=hurried)
     rankings = {c.store.scope: MemoryRanking(ws, c, cue, request) for c in corpora if c.name == "memories"}
 
-    memories = [hit for ranking in rankings.values() for hit in ranking.best()]
+    memories = best_first(hit for ranking in rankings.values() for hit in ranking.best())
     turns = [hit for c in corpora if c.name == "episodes" for hit in rank_turns(ws, c, cue, request)]
     code = _rank_code(ws, cue, request)
 
     # Corrections are looked up only for the memories that can reach the page.
-    newer = _newer(ws, request, best_first(memories)[: end_of(request)])
-    memories = best_first(_with_later(memories, newer))
+    asked = order.asked_for(memories)
+    first = [hit.memory for hit in memories[: end_of(request)]]
+    newer = newer_neighbours(ws, first, request.memory_filter, thorough=asked.id if asked else None)
+    memories = _with_later(memories, newer)
     along = _as_hits(order.corrections_to_bring(memories, newer), memories, rankings)
 
     hits: list[Hit] = best_first([*memories, *turns, *code])
@@ -81,8 +83,8 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     )
     hits = order.page(hits, request.offset, end_of(request))
 
-    brought = [hit for hit in hits if isinstance(hit, MemoryHit) and hit.id not in newer]
-    return _with_later(hits, _newer(ws, request, brought))
+    brought = [hit.memory for hit in hits if isinstance(hit, MemoryHit) and hit.id not in newer]
+    return _with_later(hits, newer_neighbours(ws, brought, request.memory_filter))
 
 
 def _corpora(ws: Workspace, request: Remember, *, hurried: bool) -> list[Corpus]:
@@ -160,10 +162,6 @@ def _rank_code(ws: Workspace, cue: Cue, request: Remember) -> list[CodeHit]:
         for code in found
     )
     return [hit for hit in hits if hit.evidence >= evidence_needed(request)]
-
-
-def _newer(ws: Workspace, request: Remember, hits: Sequence[MemoryHit]) -> order.Newer:
-    return newer_neighbours(ws, [hit.memory for hit in hits], request.memory_filter)
 
 
 def _with_later(hits: Sequence[SomeHit], newer: order.Newer) -> list[SomeHit]:

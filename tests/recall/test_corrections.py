@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from mnemo.recall import corrections
 from mnemo.recall.corrections import LIKELY, announces_change, relation
 from mnemo.records import Memory, Ref
 
@@ -67,7 +68,9 @@ BOTH_TRUE = [
 ]
 
 
-def test_recall_the_context_and_consolidate_name_the_same_pairs(memory):
+@pytest.mark.parametrize("searched_whole", [2000, 0], ids=["small store", "large store"])
+def test_recall_the_context_and_consolidate_name_the_same_pairs(memory, monkeypatch, searched_whole):
+    monkeypatch.setattr(corrections, "SEARCHED_WHOLE", searched_whole)
     saved = [[memory.memorize(text).id for text in both] for both in CHANGES + BOTH_TRUE]
     true = {(old, new) for old, new in saved[: len(CHANGES)]}
 
@@ -88,3 +91,28 @@ def test_a_note_that_has_no_vector_yet_corrects_a_memory(memory):
     new = memory.note("The upload limit is 25 MB").id
     assert f"see later {new[:8]}" in memory.context().text
     assert [(it.other, it.id) for it in memory.consolidate(dry_run=True).conflicts] == [(old, new)]
+
+
+def test_in_a_large_store_an_old_correction_is_found_by_asking_or_once_it_is_recorded(
+    memory, load, monkeypatch
+):
+    monkeypatch.setattr(corrections, "SEARCHED_WHOLE", 0)
+    old = memory.memorize("Receipts are mailed through Mailgun (OPS-771).", at="2026-01-01").id
+    new = memory.memorize("Customers get their receipts by e-mail from Amazon SES.", at="2026-02-01").id
+    load({"text": f"Runbook {n} is in the wiki"} for n in range(60))
+    assert memory.remember("OPS-771").results[0].later == [new]
+    memory.consolidate()
+    found = memory.run(corrections.later_memories, memory.workspace().stores()[0].get([old]))
+    assert [later.id for later in found[old]] == [new]
+
+
+def test_the_parts_of_one_import_correct_each_other_only_in_so_many_words(memory, load):
+    lines = [
+        "Pull requests need a description of the change.",
+        "Keep pull requests small, with one change each and a test for it.",
+        "The upload limit is 10 MB",
+        "The upload limit is 25 MB",
+    ]
+    assert relation(*pair(*lines[:2]), 0.7) >= LIKELY
+    load({"text": text} for text in lines)
+    assert [memory.show(it.id).text for it in memory.consolidate().conflicts] == lines[-1:]
