@@ -30,6 +30,7 @@ ABLATIONS: dict[str, dict[str, object]] = {
     "agreement": {"scoring.AGREEMENT": 0},
     "identifiers": {"scoring.IDENTIFIER": 0},
     "tasks": {"memories.TASK": 0, "scoring.TASK_WORDS": 0},
+    "'we'": {"memories.OURS": 0},
     "small talk": {"scoring.SMALL_TALK": 1},
 }
 # An identifier amid a prompt that is about something else.

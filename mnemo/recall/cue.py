@@ -18,6 +18,7 @@ MAX_TERMS = 64
 
 _QUESTION = re.compile(r"[?？]|^\W*(?:wh[aeioy]|how\b)", re.IGNORECASE)
 _WHEN = re.compile(r"\b(?:when|how long|what (?:date|day|month|year)|which (?:month|year))\b", re.IGNORECASE)
+_OURS = re.compile(r"\b(?:[Ww]e|[Oo]ur|us)\b")
 _ROLES = {
     "assistant": re.compile(r"\b(?:did you|you (?:said|told|gave|wrote|\w+ed))\b", re.IGNORECASE),
     "user": re.compile(r"\b(?:(?:did|have|had|was) i|i (?:said|told|asked|mentioned)|my)\b", re.IGNORECASE),
@@ -58,6 +59,10 @@ class Cue:
     @cached_property
     def is_task(self) -> bool:
         return len(self.terms) >= _TASK_TERMS and not _QUESTION.search(self.text)
+
+    @cached_property
+    def says_we(self) -> bool:
+        return bool(_OURS.search(self.text))
 
     @cached_property
     def asks_when(self) -> bool:

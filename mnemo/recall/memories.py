@@ -15,6 +15,7 @@ from mnemo.recall.limits import (
     evidence_needed,
 )
 from mnemo.recall.scoring import (
+    OURS,
     Corpus,
     Keywords,
     candidates,
@@ -68,9 +69,8 @@ class MemoryRanking:
         # Reading a record notices an edit of its file, and the passages that were weighed are then outdated.
         if any(hit.text not in hit.memory.text for hit in hits):
             hits = self._matches(corpus)
-        floor = evidence_needed(
-            request, max((hit.relevance for hit in hits), default=0), -min(0, corpus.crowding)
-        )
+        bonus = OURS * self._cue.says_we + max(0, -corpus.crowding)
+        floor = evidence_needed(request, max((hit.relevance for hit in hits), default=0), bonus)
         return best_first(hit for hit in hits if hit.relevance >= floor)[: count_of(request)]
 
     def score(self, memories: Sequence[Memory]) -> list[MemoryHit]:
@@ -121,7 +121,7 @@ class MemoryRanking:
             ),
             "words": words_of(cue, keywords, table),
             "identifiers": identifiers_of(cue, keywords, table),
-            "wording": np.full(len(keys), -TASK * cue.is_task, np.float32),
+            "wording": np.full(len(keys), OURS * cue.says_we - TASK * cue.is_task, np.float32),
         }
 
     def _hits(self, keys: Keys, vectors: Vectors, signals: list[dict[str, float]]) -> list[MemoryHit]:
@@ -145,7 +145,7 @@ class MemoryRanking:
     def _with_record(self, signals: dict[str, float], memory: Memory) -> dict[str, float]:
         cue = self._cue
         if memory.type == "feedback":
-            signals = signals | {"wording": 0.0}
+            signals = signals | {"wording": OURS * cue.says_we}
         if cue.period and cue.period.holds(memory.created_at):
             signals = signals | {"time": period_gain(cue, sum(signals.values()))}
         return signals

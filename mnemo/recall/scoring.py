@@ -27,6 +27,8 @@ WORDS_ALONE = 0.6
 """Stands in for meaning, times the root of the coverage, where a passage has no vector."""
 SMALL_TALK = 0.25
 """What is left of the evidence when the cue only carries the conversation along."""
+OURS = 0.05
+"""The cue says "we" or "our", so it is about the project."""
 COVERAGE = 0.4
 """Times the cube of the share of the cue's words that are found: all of them mean much, and some little."""
 AGREEMENT = 0.1

@@ -22,6 +22,7 @@ from mnemo.recall.limits import (
     floor_of,
 )
 from mnemo.recall.scoring import (
+    OURS,
     SMALL_TALK,
     Corpus,
     Keywords,
@@ -94,7 +95,7 @@ def rank_turns(ws: Workspace, corpus: Corpus, cue: Cue, request: Remember) -> li
         return []
 
     signals, answering, proofs = _signals(cue, keywords, keys, corpus.index.vectors(keys), corpus.crowding)
-    proofs += KNOWN_SPEAKER * bool(speakers) - TURN_DISCOUNT
+    proofs += OURS * cue.says_we + KNOWN_SPEAKER * bool(speakers) - TURN_DISCOUNT
     if proofs.max() < evidence_needed(request) and not cue.period:
         return []
     promise = reduce(np.add, signals.values()) + answering / 2
