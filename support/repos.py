@@ -2,9 +2,11 @@
 
 import subprocess
 
+_SETTINGS = ("-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "maintenance.auto=false")
+
 
 def git(folder, *arguments):
-    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *map(str, arguments)]
+    command = ["git", *_SETTINGS, *map(str, arguments)]
     return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
 
 

@@ -1,5 +1,6 @@
 """Every test gets a scratch home, a scratch user folder and a scratch repository."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -20,6 +21,8 @@ settings.load_profile("seeded")
 os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 # Or else each process that imports numpy starts a thread for each core, and each of those spins for a while.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# The test process holds many modules, which the collector would otherwise walk again and again.
+gc.set_threshold(50_000)
 
 
 def pytest_addoption(parser):

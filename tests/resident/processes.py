@@ -12,8 +12,7 @@ from tests.helpers import MNEMO
 
 
 def install_copy(folder):
-    package = Path(mnemo.__file__).parent
-    shutil.copytree(package, folder / "mnemo", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(Path(mnemo.__file__).parent, folder / "mnemo")
     compileall.compile_dir(folder, quiet=2)
     return folder
 

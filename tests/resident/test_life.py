@@ -114,7 +114,7 @@ def test_it_keeps_no_pipe_of_the_caller_that_started_it(repo, tmp_path):
     assert residents(tmp_path)
 
 
-@pytest.mark.parametrize("file", ["__init__.py", "cognition/writing.py"])
+@pytest.mark.parametrize("file", ["__init__.py", "memory/write.py"])
 def test_an_upgrade_is_one_handover(cli, tmp_path, monkeypatch, file):
     monkeypatch.setenv("PYTHONPATH", str(install_copy(tmp_path / "site")))
     old = cli("daemon", "start")["pid"]
