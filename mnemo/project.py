@@ -56,6 +56,14 @@ class Project:
         standing = [alias for alias in (*self.aliases, *other.aliases) if not _MOVE.match(alias)]
         return self.with_aliases([f"id:{other.id}", *other.aliases]).claiming(standing)
 
+    def once_named(self, name: str) -> "Project":
+        """With a name that it no longer has. Each is numbered, so that sync can tell a renaming from a backup."""
+        return self.with_aliases([f"named:{len(self.former_names) + 1}:{name}"])
+
+    @property
+    def former_names(self) -> list[str]:
+        return [it.partition(":")[2] for it in self.known_as("named")]
+
     @property
     def moves(self) -> list[str]:
         """The aliases that say which of its portable ones have left, or have come back."""
@@ -147,6 +155,17 @@ def strays(project: Project, checkouts: Sequence[Checkout], known: Sequence[Proj
         return rivals
     is_only_here = len(checkouts) == len(project.known_as("clone")) and not project.known_as("id")
     return moved if is_only_here and len(moved) == len(checkouts) else []
+
+
+def relatives(project: Project, known: Sequence[Project]) -> list[Project]:
+    """Those that it was split from, and then those that were split from it."""
+    others = [it for it in known if it.id != project.id]
+    parents = [it for it in others if was_split_from(project, it)]
+    return parents + [it for it in others if was_split_from(it, project) and it not in parents]
+
+
+def was_split_from(project: Project, parent: Project) -> bool:
+    return not {parent.id, *parent.known_as("id")}.isdisjoint(project.known_as("split"))
 
 
 def repository_of(origin: str | None) -> str:

@@ -47,7 +47,7 @@ def split_for_import(content: bytes) -> tuple[bytes, bool]:
         values = [
             ([*at, *key.split(".")], key, value) for at, table in tables for key, value in flattened(table)
         ]
-        withheld = [keys for keys, key, value in values if _moves_data(key, value)]
+        withheld = [keys for keys, key, value in values if moves_data(key, value)]
         for keys in withheld:
             content = edited(Path(FILE_NAME), content, keys, None)
     except (ValueError, RecursionError, AttributeError, ConfigError):
@@ -55,7 +55,7 @@ def split_for_import(content: bytes) -> tuple[bytes, bool]:
     return content, bool(withheld)
 
 
-def _moves_data(key: str, value: Any) -> bool:
+def moves_data(key: str, value: Any) -> bool:
     section, _, name = key.partition(".")
     if key not in key_types() or checked(key, value) == getattr(getattr(Config(), section), name):
         return False

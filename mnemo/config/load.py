@@ -56,6 +56,12 @@ def read_layers(home: Path, project: tuple[Project, Path] | None, env: Mapping[s
     return [*layers, *filter(None, variables)]
 
 
+def tables_of(home: Path, project: Project, env: Mapping[str, str]) -> list[Layer]:
+    """The tables in the home's file that name a project."""
+    tables = _file(os.path.join(home, FILE_NAME), trusted=True).projects
+    return [table for name, table in tables.items() if _names(name, project, home, env)]
+
+
 def combine(layers: list[Layer]) -> Config:
     return _config(tuple(pair for layer in layers for pair in layer.values.items()))
 
@@ -88,12 +94,13 @@ def _config(values: tuple[tuple[str, Any], ...]) -> Config:
 
 
 def _names(name: str, project: Project, root: Path, env: Mapping[str, str]) -> bool:
-    """Whether a `[projects."NAME"]` table is this project's: by id, name, origin or folder."""
+    """Whether a `[projects."NAME"]` table is this project's: by id, name, origin or folder, now or earlier."""
     path = env.get("HOME", "~") + name[1:] if name.startswith("~/") else name
     if os.path.isabs(path):
         return os.path.realpath(path) in (str(root), *project.known_as("path"))
     origins = [*project.known_as("origin"), *project.known_as("was")]
-    return name in (project.id, project.name) or normalise_url(name) in origins
+    names = (project.id, project.name, *project.known_as("id"), *project.former_names)
+    return name in names or normalise_url(name) in origins
 
 
 @lru_cache(maxsize=256)

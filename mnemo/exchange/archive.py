@@ -17,8 +17,7 @@ from mnemo.exchange.contents import Contents, add_contents, contents_of
 from mnemo.exchange.projects import checked_project, counterparts
 from mnemo.exchange.sources import tarball
 from mnemo.exchange.sources.entries import UNREADABLE, Fields, Place, Skipped, skip, unreadable
-from mnemo.exchange.splitting import relatives
-from mnemo.project import Project, new_project, repository_of
+from mnemo.project import Project, new_project, relatives, repository_of
 from mnemo.records import GLOBAL, Change, Episode, Memory, Turn, Use, episode_id
 from mnemo.redact import redact
 from mnemo.storage import loose_files

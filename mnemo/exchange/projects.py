@@ -5,12 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mnemo.config.edit import edited, moves_data
+from mnemo.config.load import FILE_NAME, tables_of
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.exchange.bulk import batches, make_searchable
 from mnemo.exchange.contents import add_contents, contents_of
 from mnemo.exchange.fields import label
 from mnemo.project import PORTABLE, Project
 from mnemo.records import GLOBAL, Filter
+from mnemo.storage.deletions import Deletions
+from mnemo.storage.queue import QueueFiles
+from mnemo.storage.settings_file import rewrite
 from mnemo.workspace import Workspace
 
 
@@ -46,7 +51,8 @@ def rename(ws: Workspace, project: str, name: str) -> ProjectSummary:
     """Only the name changes: the id, and so the folder, stay."""
     if not name.strip():
         raise InvalidInput("The new name is empty.", "Give a name.")
-    renamed = replace(_named(ws, project), name=label(ws, name))
+    old = _named(ws, project)
+    renamed = replace(old.once_named(old.name), name=label(ws, name))
     ws.backend.save_project(renamed)
     return summary(ws, renamed)
 
@@ -69,23 +75,62 @@ def merge(ws: Workspace, source: str, target: str) -> Merged:
 def move_into(ws: Workspace, leaving: Project, staying: Project) -> tuple[Project, int]:
     """Nothing is removed until all is copied, so a merge that was cut short can be run again."""
     staying = staying.merged_with(leaving)
+    if leaving.name not in (staying.name, *staying.former_names):
+        staying = staying.once_named(leaving.name)
     source, target = ws.store(leaving.id), ws.store(staying.id)
     with source.writing():
         if problems := source.refresh(thorough=True):
             raise InvalidInput(f"{leaving.name} has files that would be left behind.", problems[0])
+        _copy_switches(ws, leaving, staying)
         ws.backend.save_project(staying)
         contents = contents_of(source)
         add_contents(ws, target, contents, "merge")
         ids = [*(it.id for it in contents.memories), *(it.id for it in contents.episodes)]
-        for batch in batches(ws, "Clearing", ids):
-            source.purge(batch, ws.actor, scrub=batch[-1] == ids[-1])
+        # The versions of a file that was deleted by hand go along, to where a purge can still find them.
+        remains = set(source.versioned()).difference(ids, Deletions.of(target).ids)
+        target.add_history([it for it in contents.versions if it.id in remains], [])
+        gone = list(dict.fromkeys([*ids, *source.versioned()]))
+        source.hand_over(target, {id: id for id in gone})
+        for batch in batches(ws, "Clearing", gone):
+            source.purge(batch, ws.actor, scrub=batch[-1] == gone[-1])
         ws.backend.drop_project(leaving.id)
     return staying, len(ids)
 
 
+def copy_settings(ws: Workspace, source: Project, target: Project) -> None:
+    """Keep a checkout that leaves under the settings that it had, above all where they keep capture off."""
+    _copy_switches(ws, source, target)
+    had, has = (
+        {key: value for table in tables_of(ws.home.path, it, ws.env) for key, value in table.values.items()}
+        for it in (replace(source, aliases=tuple(a for a in source.aliases if a[:5] != "path:")), target)
+    )
+    is_new = all(it.id != target.id for it in ws.backend.projects())
+    # A project that is in use must not begin to send its records where another one's went.
+    lost = {key: it for key, it in had.items() if key not in has and (is_new or not moves_data(key, it))}
+    if not lost:
+        return
+    file = ws.home.path / FILE_NAME
+
+    def change(content: bytes) -> bytes:
+        for key, value in lost.items():
+            content = edited(file, content, ["projects", target.id, *key.split(".")], value)
+        return content
+
+    rewrite(file, change, private=True)
+    ws.warn(f"{target.name} keeps {', '.join(lost)} from {source.name}, in a table of its own in {file}.")
+
+
+def _copy_switches(ws: Workspace, source: Project, target: Project) -> None:
+    """The times at which capture was off, which an import of those days still needs."""
+    log = QueueFiles(ws.home.root).switches
+    changes = [{**it, "where": target.id} for it in log if it["where"] == source.id]
+    if changes and all(it["where"] != target.id for it in log):
+        log.append(changes)
+
+
 def travelling(project: Project) -> list[str]:
     """The aliases that mean something in another home. None names a folder of this machine."""
-    history = (it for it in project.aliases if it.startswith(("first:", "split:", "merged:")))
+    history = (it for it in project.aliases if it.startswith(("first:", "split:", "merged:", "named:")))
     return sorted({*_identities(project), *history, *project.moves})
 
 

@@ -12,9 +12,17 @@ from mnemo.checkout import Checkout
 from mnemo.errors import Ambiguous, InvalidInput, NotFound, UsageError
 from mnemo.exchange.bulk import batches, make_searchable
 from mnemo.exchange.contents import EVERYTHING, Contents, add_contents, contents_of
-from mnemo.exchange.projects import ProjectSummary, move_into, summary
+from mnemo.exchange.projects import ProjectSummary, copy_settings, move_into, summary
 from mnemo.exchange.whereabouts import Verdict, Whereabouts
-from mnemo.project import PORTABLE, Project, checkouts_of, new_project, on_other_host, repository_of
+from mnemo.project import (
+    PORTABLE,
+    Project,
+    checkouts_of,
+    new_project,
+    on_other_host,
+    relatives,
+    repository_of,
+)
 from mnemo.records import Episode, Memory, derived_id, episode_id
 from mnemo.storage.backend import Store
 from mnemo.workspace import Workspace
@@ -150,6 +158,7 @@ class Parting:
         if problems := source.refresh(thorough=True):
             ws.warn(*problems)
         self.target = self.target.claiming([*self._leaving, f"split:{self._source.id}"])
+        copy_settings(ws, self._source, self.target)
         ws.backend.save_project(self.target)
         target = ws.store(self.target.id)
         ours, both = (
@@ -217,6 +226,7 @@ def move_records(
             journal=[replace(it, id=new_ids[it.id]) for it in whole.journal if it.id in new_ids],
         )
         add_contents(ws, target, moving, "split")
+        source.hand_over(target, new_ids)
         kept = {id: id for id in staying}
         unlinked = (_among(by_id[id], kept, by_id) for id in staying)
         gone = [*(id for id in by_id if id in ids), *(it.id for it in moving.episodes)]
@@ -244,17 +254,6 @@ def _among(memory: Memory, ids: Mapping[str, str], everyone: Collection[str]) ->
         superseded_by=memory.superseded_by and ids.get(memory.superseded_by, memory.superseded_by),
         consolidated_from=tuple(ids.get(id, id) for id in memory.consolidated_from if not is_parted(id)),
     )
-
-
-def relatives(project: Project, known: Sequence[Project]) -> list[Project]:
-    """Those that it was split from, and then those that were split from it."""
-    others = [it for it in known if it.id != project.id]
-    parents = [it for it in others if was_split_from(project, it)]
-    return parents + [it for it in others if was_split_from(it, project) and it not in parents]
-
-
-def was_split_from(project: Project, parent: Project) -> bool:
-    return not {parent.id, *parent.known_as("id")}.isdisjoint(project.known_as("split"))
 
 
 def _sort_again(ws: Workspace, choice: SplitChoice, dry_run: bool) -> Split:

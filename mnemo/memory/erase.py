@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from mnemo.errors import Busy, InvalidInput
+from mnemo.memory.merge import merge_duplicates
 from mnemo.records import GLOBAL, Filter
 from mnemo.storage import traces
 from mnemo.storage.backend import Store
@@ -57,6 +58,8 @@ def erase(ws: Workspace, text: str, *, dry_run: bool = False) -> ErasedFrom:
             store.record_deletions([record])
         ws.reread_erased()
     holders = everywhere(ws, erased)
+    for store in _stores(ws):
+        merge_duplicates(store, store.get(it.id for it in holders if it.kind == "memory"), "erase", ws.actor)
     drop_sync_history(ws)
     for path in traces.files_holding(ws.home, erased):
         ws.warn(f"{path} still holds it, as a setting or an identifier. Edit or delete that by hand.")

@@ -10,7 +10,8 @@ from mnemo import dates
 from mnemo.errors import NotFound
 from mnemo.memory import episodes, erase
 from mnemo.memory.names import as_typed, resolve
-from mnemo.records import GLOBAL, Deletion, Episode, Filter, Memory, episode_id, text_digest
+from mnemo.project import relatives
+from mnemo.records import GLOBAL, Deletion, Episode, Filter, Memory, episode_id, slug, text_digest
 from mnemo.results import Changed
 from mnemo.storage import traces
 from mnemo.storage.backend import Store
@@ -61,7 +62,7 @@ def purge(ws: Workspace, name: str, *, level: str = "both") -> Changed:
         if purged := _purge_remains(ws, name, level):
             return purged
         raise
-    return _purge_memory(ws, ws.store(memory.scope), memory.id, memory.name)
+    return _purge_memory(ws, ws.store(memory.scope), memory.id, memory.name, typed=name)
 
 
 def reached(store: Store, arrived: Deletions, known: Collection[str]) -> list[Memory]:
@@ -98,13 +99,13 @@ def _purge_remains(ws: Workspace, name: str, level: str) -> Changed | None:
         for id in set(versioned) - {memory.id for memory in store.get(versioned)}:
             names = [version.name for version in store.versions(id)]
             if typed.casefold() in map(str.casefold, (id, *names)):
-                return _purge_memory(ws, store, id, names[-1])
+                return _purge_memory(ws, store, id, names[-1], typed=name)
         for id in (episode_id(name), typed):
             actions = [change.action for change in store.journal(id)] if id else []
             if "episode" in actions and actions[-1] != "purge":
                 return _purge_conversation(ws, id, name)
             if actions and actions[-1] != "purge":
-                return _purge_memory(ws, store, id, id)
+                return _purge_memory(ws, store, id, id, typed=name)
     is_queued = level != "global" and traces.is_queued(ws.home, ws.project.id, name)
     return _purge_conversation(ws, episode_id(name), name) if is_queued else None
 
@@ -147,7 +148,7 @@ def _revive_merged(ws: Workspace, store: Store, doomed: Sequence[Memory], gone: 
     store.put(revived, "restore", ws.actor)
 
 
-def _purge_memory(ws: Workspace, store: Store, id: str, name: str) -> Changed:
+def _purge_memory(ws: Workspace, store: Store, id: str, name: str, *, typed: str) -> Changed:
     """Destroy it with its archived copies, and take its text out of the conversations that hold it."""
     named = [*store.versions(id), *store.get([id])]
     doomed = {id: named} | {
@@ -163,7 +164,9 @@ def _purge_memory(ws: Workspace, store: Store, id: str, name: str) -> Changed:
     wording = _Wording.of([version for versions in doomed.values() for version in versions])
     # The memory goes last: until then, a purge that was cut short can be asked for again.
     projects = _projects_under(ws, store)
-    for project in projects:
+    parted = [] if ws.remote or store.scope == GLOBAL else relatives(ws.project, ws.backend.projects())
+    # A split may have left its conversation on the other side.
+    for project in [*projects, *(ws.store(it.id) for it in parted if _has_source(ws.store(it.id), wording))]:
         _blank(ws, project, wording)
     for theirs in ws.backend.views_of_others(store):
         if shared := theirs.get([id]):
@@ -174,12 +177,30 @@ def _purge_memory(ws: Workspace, store: Store, id: str, name: str) -> Changed:
                 theirs.record_deletions(deletions)
                 theirs.purge(unwanted, ws.actor)
     traces.rewrite_queue(ws.home, wording.distinctive().without)
+    linked = [] if ws.remote else traces.linked_files(store.get(doomed))
     with store.writing():
         store.record_deletions(deletions)
         store.purge(list(doomed), ws.actor)
     erase.drop_sync_history(ws)
     _warn_of_holders(ws, [*projects, ws.store(GLOBAL)], named, wording)
-    return Changed(id, name, "purged")
+    for other in parted:
+        for copy in _copies(ws.store(other.id), named[-1:]):
+            ws.warn(
+                f"{other.name} was one project with this, and has a copy. To destroy it too, run there: "
+                f"mnemo forget --purge {copy.id}"
+            )
+    unread = (
+        [] if ws.remote else traces.unread_files_holding(ws.home, store.scope, wording.distinctive().texts)
+    )
+    for path in (*linked, *unread):
+        ws.warn(f"{path} is a file of yours, and still holds the text. Edit or delete it by hand.")
+    # A name that was made from the text repeats it, perhaps to someone who took care to give the id.
+    is_telling = as_typed(typed).casefold() == id and any(name.startswith(slug(it.text)) for it in named)
+    return Changed(id, id if is_telling else name, "purged")
+
+
+def _has_source(store: Store, wording: _Wording) -> bool:
+    return bool(store.episode_headers({id for id, _ in wording.sources}))
 
 
 def _copies(store: Store, memories: Iterable[Memory]) -> list[Memory]:

@@ -164,6 +164,12 @@ class Store(Protocol):
         Versions go even where their memory's file was deleted by hand.
         """
 
+    def hand_over(self, target: "Store", ids: Mapping[str, str]) -> None:
+        """Give a store that has taken these records, each under its new id, what only their files hold.
+
+        That is a person's comments, layout, unredacted secrets and links, in earlier versions too.
+        """
+
     def erase(self, erased: Erased, actor: str, *, dry_run: bool = False) -> dict[str, str]:
         """Take strings out of every record and version, and keep no version of that change.
 

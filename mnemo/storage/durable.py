@@ -69,14 +69,21 @@ def write_file(path: Path, content: bytes, *, mode: int = 0o600, sync: bool = Tr
     write_files({path: content}, mode=mode, sync=sync)
 
 
+def link_files(links: Mapping[Path, Path]) -> None:
+    """Replace each file by a symbolic link."""
+    for path, target in links.items():
+        staged = path.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
+        staged.symlink_to(target)
+        os.replace(staged, path)
+    _sync_folders({path.parent for path in links})
+
+
 def move_files(moves: Mapping[Path, Path]) -> None:
     for source, target in moves.items():
         make_folder(target.parent)
         if os.path.islink(source) and not os.path.isabs(os.readlink(source)):
             # A relative link would lead nowhere from another folder.
-            absolute = source.with_name(f".{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
-            absolute.symlink_to(source.resolve())
-            os.replace(absolute, source)
+            link_files({source: source.resolve()})
         os.replace(source, target)
     _sync_folders({path.parent for move in moves.items() for path in move})
 

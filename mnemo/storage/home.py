@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mnemo import dates
 from mnemo.errors import Busy, NewerFormat, StorageError
+from mnemo.records import GLOBAL
 from mnemo.redact import redact
 from mnemo.storage.durable import TEMPORARY_SUFFIX, make_folder, remove_files, write_file
 
@@ -74,6 +75,9 @@ class Home:
             yield
         finally:
             lock.release()
+
+    def store_folder(self, scope: str) -> Path:
+        return self.root / (GLOBAL if scope == GLOBAL else f"projects/{scope}")
 
     def request(self, name: str) -> Path:
         """The file whose presence asks for a piece of background work."""

@@ -1,4 +1,4 @@
-"""The home's files that belong to no store and cannot be rebuilt: settings, queued work and usage."""
+"""The home's files that belong to no store and cannot be rebuilt: settings, queued work and the like."""
 
 import re
 from collections.abc import Mapping
@@ -10,15 +10,17 @@ from mnemo.storage.home import Home
 
 __all__ = ["SETTINGS", "add", "is_one", "read", "set_aside"]
 
+_SINGLE = (SETTINGS, "usage.jsonl", "off-record/switches.jsonl", "off-record/fingerprints.jsonl")
+
 
 def is_one(name: str) -> bool:
-    queued = re.fullmatch(r"queue/[a-z]{1,20}/[\w-][\w.-]{0,150}\.json", name, re.ASCII)
-    return name in (SETTINGS, "usage.jsonl") or queued is not None
+    shelved = re.fullmatch(r"(queue|off-record)/[a-z]{1,20}/[\w-][\w.-]{0,150}\.json", name, re.ASCII)
+    return name in _SINGLE or shelved is not None
 
 
 def read(home: Home) -> dict[str, bytes]:
-    queued = (path.relative_to(home.root).as_posix() for path in sorted(home.root.glob("queue/*/*.json")))
-    names = filter(is_one, [SETTINGS, "usage.jsonl", *queued])
+    shelved = sorted([*home.root.glob("queue/*/*.json"), *home.root.glob("off-record/*/*.json")])
+    names = filter(is_one, [*_SINGLE, *(path.relative_to(home.root).as_posix() for path in shelved)])
     return {name: _path(home, name).read_bytes() for name in names if _path(home, name).is_file()}
 
 

@@ -1,14 +1,15 @@
 """What a home holds beside its stores, where purged or erased text must not stay either."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from mnemo.records import derived_id
+from mnemo.records import Memory, derived_id
 from mnemo.storage.erased import Erased
 from mnemo.storage.home import Home
+from mnemo.storage.local.folder import Folder
 from mnemo.storage.queue import Documents, QueueFiles
 
 _WORDS = ("turns", "title", "branch", "error", "message")
@@ -60,3 +61,17 @@ def files_holding(home: Home, erased: Erased) -> list[Path]:
     return sorted(
         path for path in files if erased.text(text := path.read_bytes().decode(errors="replace")) != text
     )
+
+
+def linked_files(memories: Iterable[Memory]) -> list[Path]:
+    """Where their links lead. Those files are a person's own, and a purge removes only the link."""
+    return [Path(it.path).resolve() for it in memories if it.path and Path(it.path).is_symlink()]
+
+
+def unread_files_holding(home: Home, scope: str, texts: Collection[str]) -> list[Path]:
+    """What lies in a store's folder without being a record, such as an editor's backup."""
+    folder = Folder(home.store_folder(scope), scope)
+    strays = (folder / file for file, _ in folder.strays())
+    paths = [*folder.path.rglob("*~"), *(it for stray in strays for it in (stray, *stray.rglob("*")))]
+    contents = ((path, path.read_bytes()) for path in sorted(set(paths)) if path.is_file())
+    return [path for path, content in contents if any(text.encode() in content for text in texts)]

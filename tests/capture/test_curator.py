@@ -323,3 +323,13 @@ def test_a_conversation_waits_for_the_gateway_that_it_was_held_through(stand_in,
     assert memory.capture().curated == 0 and not calls.exists()
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
     assert memory.capture().curated == 1
+
+
+def test_purging_a_conversation_takes_what_the_curator_made_of_it(endpoint, talk, memory, home):
+    endpoint.answer = answer(finding(), finding(text="Exports run on the reporting replica.", turn=2))
+    talk("Why is it slow?", "An index is missing.", final=True)
+    memory.capture()
+    assert len(memory.review().pending) == 2
+    memory.forget("s1", purge=True)
+    for words in ("lacks an index", "reporting replica", "sluggish", "Slow export", "a day to find"):
+        assert not files_holding(home, words)

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mnemo import background
+from mnemo import Mnemo, background
 from mnemo.capture.queue import enqueue
 from tests.agents.players import PLAYERS, Claude, Codex, Cursor
 from tests.capture.transcripts import exchange, lines, save
-from tests.helpers import files_holding, make_repo, write
+from tests.helpers import files_holding, git, make_repo, write
 
 SECRET = "Never tell Quentin about the merger."
 ANSWER = "Quentin will not hear of it."
@@ -192,3 +192,30 @@ def test_one_agents_variable_does_not_pause_another(off, stored, repo):
         Claude(repo, "shy").start()
     agent.reply("Done.")
     assert stored() == ["first", "Done.", "second", "Done."]
+
+
+def test_a_home_restored_from_an_archive_knows_what_was_off_the_record(off, memory, repo, tmp_path):
+    agent = Claude(repo)
+    with off():
+        talk(agent, SECRET, ANSWER)
+    talk(agent, "first")
+    memory.export(tmp_path / "backup.tar.gz")
+    with Mnemo(tmp_path / "restored", repo) as restored:
+        restored.import_(tmp_path / "backup.tar.gz")
+        restored.import_(agent.transcript, format="claude")
+        assert [turn.text for turn in restored.show("one").turns] == ["first", "Done."]
+
+
+def test_a_checkout_that_leaves_its_project_knows_when_capture_was_off(memory, home, repo, tmp_path):
+    git(repo, "remote", "add", "origin", "https://example.com/kit/starter")
+    other = shutil.copytree(repo, tmp_path / "other")
+    memory.memorize("Here."), Mnemo(home, other).memorize("There.")
+    table = f'[projects."{memory.status().project_id}"]\nagents.capture = false\n'
+    write(home, {"mnemo.toml": table})
+    memory.config.set("agents.enabled", True)
+    stamp = datetime.now(UTC).isoformat()
+    rows = [row | {"timestamp": stamp} for row in exchange("claude", SECRET, ANSWER, cwd=repo)]
+    memory.config.unset("agents.capture", project=True)
+    git(repo, "remote", "set-url", "origin", "https://example.com/client/site")
+    memory.import_(save(tmp_path / "old.jsonl", rows), format="claude")
+    assert memory.status().project_id not in table and not files_holding(home, "Quentin")

@@ -3,6 +3,7 @@
 import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,7 @@ from mnemo.errors import NotFound
 from mnemo.project import identify
 from mnemo.records import Filter
 from mnemo.workspace import Workspace
-from tests.helpers import Cli, commit, git
+from tests.helpers import Cli, commit, files_holding, git, write
 
 pytestmark = pytest.mark.usefixtures("backend", "no_model")
 STARTER, A, B = (f"https://example.com/{it}" for it in ("kit/starter", "alpha/site", "beta/portal"))
@@ -225,3 +226,67 @@ def test_settings_for_an_origin_outlast_its_renaming(clone, home):
     (home / "mnemo.toml").write_text(f'[projects."{A}".agents]\ncapture = false\n')
     point(folder, A + "2")
     assert at(folder).run(lambda ws: ws.config.agents.capture) is False
+
+
+@pytest.mark.parametrize("table", ["id", "starter", STARTER])
+def test_a_checkout_that_leaves_keeps_its_settings_in_a_table_of_its_own(clone, home, table):
+    for name in "ab":
+        at(folder := clone(name)).memorize(f"In {name}.")
+    table = at(folder).status().project_id if table == "id" else table
+    write(home, {"mnemo.toml": f'# Mine\n[projects."{table}".agents]\ncapture = false\n'})
+    point(folder, B)
+    assert texts(folder) == {"In b."}
+    assert at(folder).run(lambda ws: ws.config.agents.capture) is False
+    at(folder).config.unset("agents.capture", project=True)
+    assert [at(folder.with_name(it)).run(lambda ws: ws.config.agents.capture) for it in "ab"] == [False, True]
+    assert (home / "mnemo.toml").read_text().startswith("# Mine")
+
+
+@pytest.mark.parametrize("how", ["rename", "merge"])
+@pytest.mark.parametrize("table", ["id", "site"])
+def test_settings_outlast_a_new_name_and_a_merge(clone, home, table, how):
+    at(clone("b", B)).memorize("In b.")
+    at(folder := clone("a", A)).memorize("In a.")
+    table = at(folder).status().project_id if table == "id" else table
+    write(home, {"mnemo.toml": f'[projects."{table}".agents]\ncapture = false\n'})
+    at(folder).rename_project(".", "new") if how == "rename" else at(folder).merge_projects(".", "portal")
+    assert at(folder).run(lambda ws: ws.config.agents.capture) is False
+
+
+@pytest.mark.parametrize(("how", "backend"), [("split", "local"), ("merge", "local")], indirect=["backend"])
+def test_files_written_by_hand_move_whole(clone, home, tmp_path, how):
+    at(clone("a")).memorize("In a.")
+    folder = clone("b", STARTER if how == "split" else B)
+    store = Path(at(folder).show(at(folder).memorize("In b.").id).path).parent
+    content = "---\n# Ask Ana first\ntags: [db]\n---\nThe {} host.\nDB_PASSWORD=Wn7{}Kp4\n"
+    write(store, {"plain.md": content.format("plain", "kept"), "old.md": content.format("old", "earlier")})
+    write(tmp_path, {"notes/db.md": content.format("linked", "linked")})
+    (store / "linked.md").symlink_to(tmp_path / "notes/db.md")
+    at(folder).revise("old", "The host is gone.")
+    at(folder).report("s1", "We met.")
+    (episode,) = store.glob("episodes/*.md")
+    episode.write_text(episode.read_text().replace("---\n", "---\n# At the cafe\n", 1))
+    if how == "split":
+        point(folder, B)
+        at(folder).split_project(["plain", "old", "linked"])
+    else:
+        at(folder).merge_projects(".", "starter")
+
+    plain, linked = (Path(at(folder).show(name).path) for name in ("plain", "linked"))
+    assert plain.parent != store and not files_holding(store, "Wn7")
+    assert "# Ask Ana first" in plain.read_text() and "Wn7keptKp4" in plain.read_text()
+    assert linked.resolve() == tmp_path / "notes/db.md" and "Wn7linkedKp4" in linked.read_text()
+    assert [it.parts[-3] for it in files_holding(plain.parent, "Wn7earlierKp4")] == ["versions"]
+    assert len(list(plain.parent.glob("versions/*/*"))) == 1
+    assert files_holding(plain.parent, "# At the cafe")
+    assert not files_holding(home / "cache", "Wn7")
+
+
+def test_a_purge_names_the_copy_on_the_other_side_of_a_split(clone, backend):
+    for name in "ab":
+        at(folder := clone(name)).memorize("The gate opens at dawn.")
+    at(folder.with_name("a")).memorize("In a.")
+    point(folder, B)
+    (memory := at(folder)).forget("the-gate-opens-at-dawn", purge=True)
+    copy = at(folder.with_name("a")).show("gate")
+    assert any(f"run there: mnemo forget --purge {copy.id}" in it for it in memory.warnings)

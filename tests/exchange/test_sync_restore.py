@@ -115,14 +115,18 @@ def test_one_restored_file_gives_way_and_a_purged_one_goes_again(pair):
     assert files_holding(a.home, "regretted") == []
 
 
-def test_a_restored_list_of_projects_undoes_no_rename(pair):
+@pytest.mark.parametrize("parts", [["projects", "projects.json"], ["projects.json"]])
+def test_a_restored_list_of_projects_undoes_no_rename(pair, parts):
     a, b = pair
     backup = Backup(a)
     b.rename_project(".", "store")
     b.sync(), a.sync()
-    backup.restore("projects", "projects.json")
+    backup.restore(*parts)
     settle(a, b)
     assert [it.name for it in b.projects().projects] == ["store"]
+    a.rename_project(".", "shop")
+    settle(a, b)
+    assert [it.name for it in b.projects().projects] == ["shop"]
 
 
 def test_a_purge_reaches_a_restored_text_that_the_purging_home_never_had(pair):

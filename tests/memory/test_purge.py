@@ -11,7 +11,7 @@ from mnemo.errors import NotFound
 from mnemo.records import Filter, derived_id
 from mnemo.storage.clone import SyncFailed
 from mnemo.storage.queue import QueueFiles
-from tests.helpers import commit, git, write
+from tests.helpers import commit, git, make_repo, write
 from tests.memory.stored import held_in, rows_of
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -200,3 +200,30 @@ def test_a_purged_cue_is_not_offered_again(memory, repo):
     memory.forget(cue.id, purge=True)
     memory.learn()
     assert cue.text not in [it.text for it in store.memories(Filter())]
+
+
+def test_a_purge_names_the_files_of_a_person_that_it_leaves(memory, tmp_path):
+    folder = Path(memory.show(memory.memorize("Unrelated.").id).path).parent
+    text = "The vault is behind the painting."
+    write(tmp_path, {"notes/vault.md": text})
+    write(folder, {"vault.md~": text, "old/copy.txt": f"Once: {text}", "other.txt": "Unrelated."})
+    (folder / "vault.md").symlink_to(tmp_path / "notes/vault.md")
+    memory.forget("vault", purge=True)
+    named = {Path(it.partition(" is a file of yours")[0]) for it in memory.warnings}
+    assert named == {tmp_path / "notes/vault.md", folder / "vault.md~", folder / "old/copy.txt"}
+    assert all(text in path.read_text() for path in named)
+
+
+def test_a_purge_by_id_does_not_repeat_the_text_in_its_name(memory, cli):
+    id = memory.memorize("Tigerlily77 opens the vault.").id
+    assert cli("forget", "--purge", id) == {"id": id, "name": id, "status": "purged"}
+
+
+def test_the_versions_of_a_deleted_file_can_be_purged_after_a_merge(memory, home, tmp_path):
+    other = Mnemo(home, make_repo(tmp_path / "other"))
+    memory.memorize("Here."), other.memorize("The first wording, xylophonix.", name="gone")
+    other.revise("gone", "The second wording.")
+    Path(other.show("gone").path).unlink()
+    memory.merge_projects("other", ".")
+    memory.forget("gone", purge=True)
+    assert "xylophonix" not in held_in(home)

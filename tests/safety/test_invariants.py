@@ -51,8 +51,8 @@ class TwoHomes(RuleBasedStateMachine):
 
     def word(self, scope=None):
         self.words += 1
-        self.scope_of[f"zq{self.words}x"] = scope
-        return f"zq{self.words}x"
+        self.scope_of[word := f"zq{self.words:03}x"] = scope
+        return word
 
     def written(self, home, client, level="project"):
         self.kept[home].add(word := self.word(client if level == "project" else level))
@@ -126,6 +126,28 @@ class TwoHomes(RuleBasedStateMachine):
         self.purged |= gone
         for side in "AB":
             self.kept[side] -= theirs
+
+    @rule(home=homes, client=clients, number=picks)
+    def erase(self, home, client, number):
+        if record := self.pick(home, client, number):
+            for word in WORD.findall(record.text)[:1]:
+                self.at(home, client).erase(word)
+                self.banned[home].add(word), self.purged.add(word)
+                for side in "AB":
+                    self.kept[side].discard(word)
+
+    @rule(home=homes, client=clients, number=picks)
+    def restore_a_backup(self, home, client, number):
+        """Taken before work that has since been synced, which must come back."""
+        self.sync_both(home)
+        projects, backup = self.root / home / "projects", Path(tempfile.mkdtemp(dir=self.root)) / "projects"
+        shutil.copytree(projects, backup)
+        self.memorize(home, client, "project")
+        if (record := self.pick(home, client, number)) and record.status == "active":
+            self.change(home, client, number, "revise")
+        self.sync_both(home)
+        shutil.rmtree(projects), backup.rename(projects)
+        self.sync_both(home)
 
     def in_versions(self, purged):
         folders = (it for it in self.root.glob("[AB]/**/versions/*") if it.name != purged)

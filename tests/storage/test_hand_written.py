@@ -140,3 +140,12 @@ def test_editing_a_header_changes_those_keys_and_keeps_every_comment(lines, chan
     }
     assert frontmatter.load(edited) == kept | {key: ["new"] for key in changed}
     assert all(f"# note {n}" in edited for n in range(len(lines)))
+
+
+def test_lines_added_to_the_listing_are_set_aside_without_the_generated_ones(memory):
+    folder = Path(memory.show(memory.memorize("First fact.").id).path).parent
+    with (folder / "MEMORY.md").open("a") as listing:
+        listing.write("\n- Ask Ana about the rota\n")
+    memory.memorize("Second fact.")
+    memory.memorize("Third fact.")
+    assert [path.read_text() for path in folder.glob("MEMORY-*.txt")] == ["- Ask Ana about the rota\n"]

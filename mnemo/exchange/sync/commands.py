@@ -101,9 +101,9 @@ def _rounds(ws: Workspace, clone: Clone, url: str) -> Iterator[Round]:
     for attempt in range(1, ATTEMPTS + 1):
         round = Round(ws, clone, clone.tree(clone.base()), clone.tree(head))
         _check_remote(clone, round.theirs)
-        Reconciler(ws, GLOBAL, [GLOBAL], round).run(GLOBAL)
+        Reconciler(ws, GLOBAL, [GLOBAL], round).run()
         for project, folders in line_up(ws, round):
-            Reconciler(within(ws, project.id), project.id, folders, round).run(project.name)
+            Reconciler(within(ws, project.id), project.id, folders, round).run()
         if round.changes and _MARKER not in round.theirs:
             round.changes[_MARKER] = json.dumps({"version": VERSION}).encode() + b"\n"
         clone.commit(head, round.changes)

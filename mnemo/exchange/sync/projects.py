@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from mnemo.exchange.contents import EVERYTHING, SYNC_STATE
+from mnemo.exchange.contents import EVERYTHING
 from mnemo.exchange.projects import checked_project, counterparts, move_into, travelling
-from mnemo.exchange.splitting import Parting, move_records, was_split_from
+from mnemo.exchange.splitting import Parting, move_records
 from mnemo.exchange.sync.remote import File, Round
-from mnemo.project import Project, checkouts_of, repository_of
+from mnemo.project import Project, checkouts_of, repository_of, was_split_from
 from mnemo.redact import redact
 from mnemo.storage.clone import Clone, blob_id
 from mnemo.workspace import Workspace
@@ -33,8 +33,10 @@ def _matched(ws: Workspace, round: Round) -> Iterator[tuple[Project, list[str]]]
         for other in others:
             ours, _ = move_into(ws, other, ours)
         # The remote's name holds, unless the project was renamed here since the last sync.
-        ours_holds = theirs.id in before and before[theirs.id].name != ours.name
-        ours_holds = ours_holds and not _has_restored_name(ws, round, ours)
+        base = before.get(theirs.id)
+        ours_holds = (
+            base and base.name != ours.name and set(ours.known_as("named")) - set(base.known_as("named"))
+        )
         ours = replace(ours, name=ours.name if ours_holds else theirs.name).with_aliases(travelling(theirs))
         if ours not in ws.backend.projects():
             ws.backend.save_project(ours)
@@ -49,12 +51,6 @@ def _matched(ws: Workspace, round: Round) -> Iterator[tuple[Project, list[str]]]
             round.changes[path] = content
         round.changes |= {f"projects/{id}/project.json": None for id in rest}
         yield project, [f"projects/{id}" for id in (first, *rest)]
-
-
-def _has_restored_name(ws: Workspace, round: Round, project: Project) -> bool:
-    """Whether its store comes from a backup, and it had this name then."""
-    agreed = ws.store(project.id).state(SYNC_STATE)
-    return agreed.get("name") == project.name and agreed.get("mark") != round.clone.store_mark(project.id)
 
 
 def _projects_in(ws: Workspace, clone: Clone, tree: dict[str, str]) -> dict[str, Project]:

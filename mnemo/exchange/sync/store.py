@@ -67,8 +67,7 @@ class Reconciler:
             agreed |= {file.id: file.version for file in [self._base_episodes.get(episode.id)] if file}
         return len({id for id, _ in ours.items() ^ agreed.items()})
 
-    def run(self, name: str) -> None:
-        """`name` is the project's, which the store remembers along with what it has agreed."""
+    def run(self) -> None:
         before = self._round.pulled, self._round.purged, len(self._round.changes)
         self._replaced = Replaced(self._round.shared_file(self._folders, _REPLACED))
         self._erase_again()
@@ -82,7 +81,7 @@ class Reconciler:
                 f"{' and more' * (len(self._outdated) > 5)}. `mnemo show NAME --history` has their texts."
             )
         is_idle = before == (self._round.pulled, self._round.purged, len(self._round.changes))
-        state = {"folders": self._folders, "name": name, "mark": self._mark}
+        state = {"folders": self._folders, "mark": self._mark}
         is_settled = is_idle and not self._is_restored and state == self._state
         if not is_settled and (self._store.state("created") or self._store.count(EVERYTHING)):
             # In this order, a sync that stops in between leaves a store that counts as restored.

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from mnemo.config.keys import Config
 from mnemo.errors import StorageError
 from mnemo.project import Project
-from mnemo.records import GLOBAL
 from mnemo.storage.backend import Store
 from mnemo.storage.durable import write_file
 from mnemo.storage.home import Home
@@ -55,8 +54,7 @@ class LocalBackend:
             store.close()
 
     def _open(self, scope: str, config: Config) -> LocalStore:
-        folder = self._home.root / (GLOBAL if scope == GLOBAL else f"projects/{scope}")
-        return LocalStore(self._home, scope, folder, config)
+        return LocalStore(self._home, scope, self._home.store_folder(scope), config)
 
     def _parse(self, content: bytes) -> list[Project]:
         try:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -16,7 +16,7 @@ from mnemo.errors import Busy, CacheDamaged, InvalidInput
 from mnemo.records import Change, Episode, Filter, Memory, new_id, slug
 from mnemo.storage import episode_file, keeping, memory_file
 from mnemo.storage.backend import Collection, Keys, Order, SearchIndex
-from mnemo.storage.durable import move_files, remove_files, write_file, write_files
+from mnemo.storage.durable import link_files, move_files, remove_files, write_file, write_files
 from mnemo.storage.erased import Erased
 from mnemo.storage.home import LOCK_SECONDS, Home
 from mnemo.storage.local import erasing, listing, rewriting
@@ -209,6 +209,41 @@ class LocalStore(Ledger):
                     for file in files.values():
                         self.catalog.remove(file)
 
+    def hand_over(self, target: object, ids: Mapping[str, str]) -> None:
+        assert isinstance(target, LocalStore)
+        personal = self._config.redaction.personal
+        with target.writing():
+            taken = {it.id: it for it in target.get(ids.values())}
+            contents, links = dict[Path, bytes](), dict[Path, Path]()
+            versioned = set(target.versioned())
+            for id in (id for id in ids if ids[id] in versioned):
+                for version in self._versions(id).glob("*.md"):
+                    contents[target._versions(ids[id]) / version.name] = version.read_bytes()
+            for before in self.get(id for id in ids if ids[id] in taken):
+                after = taken[ids[before.id]]
+                old, new = Path(before.path or ""), Path(after.path or "")
+                content = old.read_bytes()
+                if content == memory_file.render(before) and not old.is_symlink():
+                    continue
+                edited, is_whole = rewriting.memory_rewritten(content, before, after, personal)
+                is_plain = new.read_bytes() == memory_file.render(after)
+                if not is_whole or not (is_plain or new.read_bytes() == edited):
+                    contents[target._version_file(replace(before, id=after.id))] = content
+                if is_plain:
+                    contents[new] = edited
+                    if old.is_symlink() and before.id == after.id and not _is_read_only(old):
+                        contents[old], links[new] = edited, old.resolve()
+            for listed in self.episode_headers(ids):
+                if (episode := target.episode(listed.id)) and episode.path and listed.path:
+                    content = Path(listed.path).read_bytes()
+                    contents[Path(episode.path)] = rewriting.episode_rewritten(content, episode, personal)
+            changed = {at: it for at, it in contents.items() if not at.exists() or at.read_bytes() != it}
+            if changed or links:
+                with target._changing():
+                    write_files(changed)
+                    link_files(links)
+                    target._mirror.catch_up(thorough=True)
+
     def erase(self, erased: Erased, actor: str, *, dry_run: bool = False) -> dict[str, str]:
         if dry_run or not self.folder.path.is_dir():
             return {edit.id: edit.kind for edit in erasing.edits(self.folder.path, self.scope, erased)}
@@ -368,8 +403,7 @@ class LocalStore(Ledger):
         self, path: Path, content: bytes, before: Memory, after: Memory, personal: bool
     ) -> dict[Path, bytes]:
         """The files to write for a change to the memory that `path` holds: itself, and its earlier version."""
-        is_read_only = path.is_symlink() and not os.access(path.resolve().parent, os.W_OK)
-        if is_read_only and not keeping.is_journalled(before, after):
+        if _is_read_only(path) and not keeping.is_journalled(before, after):
             return {}  # Its strength is not worth failing a consolidation for.
         edited, is_whole = rewriting.memory_rewritten(content, before, after, personal)
         if not is_whole:
@@ -391,11 +425,15 @@ class LocalStore(Ledger):
         path = self.folder.path / LISTING
         try:
             if (old := path.read_bytes() if path.is_file() else b"") != content:
-                if not listing.is_generated(old):
-                    move_files({path: path.with_name(f"MEMORY-{new_id()[:6]}.txt")})
+                if own := listing.written_by_hand(old):
+                    write_file(path.with_name(f"MEMORY-{new_id()[:6]}.txt"), own)
                 write_file(path, content, sync=False)
         except OSError:
             with suppress(OSError):
                 remove_files([path])
             return False
         return True
+
+
+def _is_read_only(path: Path) -> bool:
+    return path.is_symlink() and not os.access(path.resolve().parent, os.W_OK)

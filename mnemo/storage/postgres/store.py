@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
@@ -174,6 +174,9 @@ class PostgresStore(PostgresHistory):
             self._record_changes([(Change(dates.now(), actor, action, id), owners[id]) for id in changed])
             self._index_passages("memories", found, placed)
         return [stored[memory.id] for memory in memories]
+
+    def hand_over(self, target: object, ids: Mapping[str, str]) -> None:
+        """A row holds nothing but its record."""
 
     def purge(self, ids: Sequence[str], actor: str, *, scrub: bool = True) -> None:
         if not ids:
