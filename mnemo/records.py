@@ -233,14 +233,18 @@ def memory_type(name: str) -> MemoryType:
 
 
 def tags_in(written: Iterable[str]) -> list[str]:
-    """The tags that were meant by `a, b` with any comma, `#a #b` or `["a", "b"]`, without blanks and repeats."""
+    """The tags that were meant by `a, b` with any comma, `#a #b` or `["a", "b"]`, without blanks and repeats.
+
+    Reading the result again changes nothing, so a tag is the same in the index, in its file and on another home.
+    """
     first: dict[str, str] = {}
     for text in written:
         text = text.strip()
         listed = text[:1] + text[-1:] == "[]"
         for part in re.split(r"[,，、;；]|\s(?=[#＃])", text[1:-1] if listed else text):
             tag = " ".join(part.split())
-            tag = re.sub(_TAG_SIGN, "", tag.strip("\"'") if listed else tag)
+            tag = tag.strip("\"' ") if listed else tag
+            tag = re.sub(_TAG_SIGN, "", tag.strip("[]\"' ") if tag[:1] + tag[-1:] == "[]" else tag)
             if tag:
                 first.setdefault(tag.casefold(), tag)
     return list(first.values())

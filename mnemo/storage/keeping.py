@@ -36,7 +36,8 @@ def redacted_memory(memory: Memory, personal: bool) -> Memory:
         return clean(lead + value).removeprefix(lead)
 
     texts = ("text", "name", "description", *_LISTS, "branch", "author", "refs", "extra")
-    return replace(memory, **{key: clean(value) for key in texts if (value := getattr(memory, key))})
+    cleaned = replace(memory, **{key: clean(value) for key in texts if (value := getattr(memory, key))})
+    return cleaned if cleaned.tags == memory.tags else replace(cleaned, tags=tuple(tags_in(cleaned.tags)))
 
 
 def redacted_episode(episode: Episode, personal: bool) -> Episode:

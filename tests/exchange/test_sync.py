@@ -123,6 +123,13 @@ def test_a_key_in_a_hand_written_file_is_never_pushed(pair, remote):
     assert TOKEN not in history(remote)
 
 
+def test_a_tag_in_brackets_is_the_same_on_both_homes(pair):
+    a, b = pair
+    a.memorize("Links are written as in a wiki", name="wiki", tags=["[[links]]"])
+    settle(a, b)
+    assert list(b.show("wiki").tags) == ["links"]
+
+
 def test_a_deleted_file_is_forgotten_but_a_broken_one_is_not(pair):
     a, b = pair
     path = Path(a.show("x").path)
