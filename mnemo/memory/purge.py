@@ -29,7 +29,7 @@ _MOST_NAMED = 10
 
 
 @dataclass(frozen=True, slots=True)
-class _Wording:
+class _PurgedText:
     """What memories have said, in any version, and the turns that they came from."""
 
     texts: list[str]
@@ -37,7 +37,7 @@ class _Wording:
     sources: set[tuple[str, str | None]]
 
     @classmethod
-    def of(cls, versions: Collection[Memory]) -> "_Wording":
+    def of(cls, versions: Collection[Memory]) -> "_PurgedText":
         texts = sorted({version.text.strip() for version in versions}, key=len, reverse=True)
         return cls(
             texts, {(ref.target, ref.turn) for it in versions for ref in it.refs if ref.kind == "episode"}
@@ -48,7 +48,7 @@ class _Wording:
             text = text.replace(purged, PURGED)
         return text
 
-    def distinctive(self) -> "_Wording":
+    def distinctive(self) -> "_PurgedText":
         """A short text turns up in conversations by chance, so it is taken out only where it came from."""
         return replace(self, texts=[it for it in self.texts if len(it.split()) >= 3 or len(it) >= 20])
 
@@ -77,7 +77,7 @@ def take_in(ws: Workspace, store: Store, arrived: Deletions, doomed: Sequence[Me
     """Carry out another home's purges and keep their records. Returns how many records were destroyed."""
     remains = arrived.ids.intersection(store.versioned())
     versions = [*doomed, *(it for id in remains | {it.id for it in doomed} for it in store.versions(id))]
-    wording = _Wording.of([it for it in versions if text_digest(it.text) in arrived.memory_digests])
+    wording = _PurgedText.of([it for it in versions if text_digest(it.text) in arrived.memory_digests])
     for project in _projects_under(ws, store) if arrived.digests else ():
         _blank(ws, project, wording, arrived)
     gone = [*(memory.id for memory in doomed), *(it.id for it in store.episode_headers(arrived.ids))]
@@ -161,7 +161,7 @@ def _purge_memory(ws: Workspace, store: Store, id: str, name: str, *, typed: str
         Deletion(one, now, tuple(sorted({text_digest(it.text) for it in versions})))
         for one, versions in doomed.items()
     ]
-    wording = _Wording.of([version for versions in doomed.values() for version in versions])
+    wording = _PurgedText.of([version for versions in doomed.values() for version in versions])
     # The memory goes last: until then, a purge that was cut short can be asked for again.
     projects = _projects_under(ws, store)
     parted = [] if ws.remote or store.scope == GLOBAL else relatives(ws.project, ws.backend.projects())
@@ -199,7 +199,7 @@ def _purge_memory(ws: Workspace, store: Store, id: str, name: str, *, typed: str
     return Changed(id, id if is_telling else name, "purged")
 
 
-def _has_source(store: Store, wording: _Wording) -> bool:
+def _has_source(store: Store, wording: _PurgedText) -> bool:
     return bool(store.episode_headers({id for id, _ in wording.sources}))
 
 
@@ -220,7 +220,7 @@ def _projects_under(ws: Workspace, store: Store) -> list[Store]:
     return [ws.store(scope) for scope in dict.fromkeys([ws.project.id, *others])]
 
 
-def _blank(ws: Workspace, store: Store, wording: _Wording, arrived: Deletions | None = None) -> None:
+def _blank(ws: Workspace, store: Store, wording: _PurgedText, arrived: Deletions | None = None) -> None:
     """Take a wording out of a project's conversations, and blank its sources and the turns that `arrived`."""
     if arrived:
         ids = {episode.id for episode in store.episodes(_ANY)}
@@ -265,7 +265,7 @@ def _may_hold(store: Store, texts: Collection[str]) -> set[str]:
 
 
 def _warn_of_holders(
-    ws: Workspace, stores: Sequence[Store], named: Sequence[Memory], wording: _Wording
+    ws: Workspace, stores: Sequence[Store], named: Sequence[Memory], wording: _PurgedText
 ) -> None:
     """Only what was named is destroyed, so say what else has its words: by id, as a name may repeat them."""
     whole: dict[str, Memory] = {}

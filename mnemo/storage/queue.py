@@ -64,7 +64,7 @@ class Documents:
         return self._folder / f"{name}.json"
 
 
-class Log:
+class JsonLines:
     """A file of JSON lines that only grows."""
 
     def __init__(self, path: Path) -> None:
@@ -89,10 +89,10 @@ class QueueFiles:
         self.curations = Documents(self._folder / "curations")
         self.curated = Documents(self._folder / "curated")
         self.failures = Documents(self._folder / "failures")
-        self.switches = Log(root / "off-record" / "switches.jsonl")
-        self.fingerprints = Log(root / "off-record" / "fingerprints.jsonl")
+        self.switches = JsonLines(root / "off-record" / "switches.jsonl")
+        self.fingerprints = JsonLines(root / "off-record" / "fingerprints.jsonl")
         self.off_record = Documents(root / "off-record" / "conversations")
-        self.usage = Log(root / "usage.jsonl")
+        self.usage = JsonLines(root / "usage.jsonl")
 
     def writable(self) -> bool:
         return os.access(self._folder, os.W_OK)

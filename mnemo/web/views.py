@@ -18,7 +18,7 @@ CURVE_POINTS = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class ProjectOption:
     id: str
     name: str
 
@@ -29,8 +29,8 @@ class Overview:
     user: str
     read_only: bool
     sees_checkout: bool
-    project: Choice
-    projects: list[Choice]
+    project: ProjectOption
+    projects: list[ProjectOption]
     capacity: int
     inbox: int
     memories: int
@@ -72,7 +72,7 @@ def overview(visit: Visit) -> Overview:
 
     def counted(ws: Workspace) -> Overview:
         stores = ws.stores()
-        projects = {it.id: Choice(it.id, it.name) for it in [*ws.backend.projects(), ws.project]}
+        projects = {it.id: ProjectOption(it.id, it.name) for it in [*ws.backend.projects(), ws.project]}
 
         def count(status: Status) -> int:
             return sum(store.count(Filter(statuses=(status,))) for store in stores)

@@ -52,7 +52,7 @@ def team(on_postgres, no_model, serve, repo, home, tmp_path, captured):
 
 def requests_for(route, target, own):
     """Calls of a route that name `target` in each field that can name a record, with each wide option."""
-    known = route.takes.model_fields
+    known = route.takes
     plain = {"name": own, "keep": own, "other": own, "text": "Ben's words", "cue": CUE, "session": "talk"}
     needed = {key: value for key, value in plain.items() if key in known} | {"since": "2000-01-01"}
     aimed = [{key: target} for key in ("name", "keep", "other", "session")]
@@ -90,8 +90,8 @@ def test_no_route_reads_or_changes_what_is_private_to_another(team, postgres, on
 
 def test_a_private_record_is_answered_like_one_that_does_not_exist(team):
     for route in ROUTES:
-        if route.takes.model_fields.get("name") and route.name != "memorize":
-            extra = {"text": "New"} if "text" in route.takes.model_fields else {}
+        if route.takes.get("name") and route.name != "memorize":
+            extra = {"text": "New"} if "text" in route.takes else {}
             absent = team.ben.send(route.method, route.name, name="f" * 16, **extra)
             for id in team.private:
                 response = team.ben.send(route.method, route.name, name=id, **extra)
@@ -109,7 +109,9 @@ def test_no_tool_reads_or_changes_what_is_private_to_another(team, postgres, on_
         "note": team.ben.tool("note", text="private too"),
     }
     assert SECRET not in str(replies) and not any(failed for failed, _ in replies.values())
-    assert {*replies, "show", "forget", "memorize"} == {tool.run.__name__ for tool in TOOLS if not tool.local}
+    assert {*replies, "show", "forget", "memorize"} == {
+        name for name, tool in TOOLS.items() if not tool.local
+    }
     assert private_rows(postgres, on_postgres) == before
 
 
