@@ -37,7 +37,7 @@ def embed_pending(
     for index in indexes:
         if ws.embedder and index.size().passages:
             index.use_model(ws.embedder.model)
-            total = done + index.size().pending
+            total = done + (index.size().pending if ws.may_embed_for(index) else 0)
             filled = fill(ws, index, range(done, total if limit is None else min(total, limit)), limit=limit)
             done += filled.passages
             if fold and filled.passages:

@@ -15,7 +15,7 @@ from mnemo.errors import Ambiguous, Forbidden, ModelUnavailable, NotFound, Usage
 from mnemo.project import Project, checkouts_of, find_checkout, identify, strays, with_first_commit
 from mnemo.records import GLOBAL, Change, Level, derived_id
 from mnemo.redact import redact
-from mnemo.storage.backend import Backend, Store
+from mnemo.storage.backend import Backend, SearchIndex, Store
 from mnemo.storage.choose import open_backend, user_in_store
 from mnemo.storage.erased import Erased
 from mnemo.storage.home import Home
@@ -222,6 +222,21 @@ class Workspace:
     def embedder(self) -> Embedder | None:
         """None for keyword-only use, and for the rest of this call once the model has failed."""
         return open_embedder(self.config.embedding, self.env)
+
+    def may_embed(self, scope: str) -> bool:
+        """An endpoint gets a store's texts only if that store's own settings choose it."""
+        ours = self.config.embedding
+        if ours.provider in ("onnx", "torch", "none"):
+            return True
+        theirs = self.settings(scope).embedding
+        return (ours.provider, ours.url) == (theirs.provider, theirs.url)
+
+    def may_embed_for(self, index: SearchIndex) -> bool:
+        return all(
+            self.may_embed(scope)
+            for scope, store in self._stores.items()
+            if index is store.index("memories") or index is store.index("episodes")
+        )
 
     def embed(
         self, texts: list[str], progress: Progress | None = None, *, hurried: bool = False

@@ -41,7 +41,7 @@ class Neighbourhood:
             if index.size().pending > EMBED_BATCH:
                 self.embedded = embed_pending(ws, [index])
             index.fold()
-            pending = index.pending(EMBED_BATCH)
+            pending = index.pending(EMBED_BATCH) if ws.may_embed_for(index) else []
             if pending and (vectors := ws.embed([text for _, text in pending])) is not None:
                 self._pending, self._vectors = pending, vectors
                 self.embedded += len(pending)
@@ -224,7 +224,7 @@ class Plan:
 
     def _are_close(self, both: Sequence[Memory], cosine: float) -> bool:
         """Stored vectors also reflect a type and a name, so the texts alone get a second look."""
-        if cosine < self._settings.merge_threshold:
+        if cosine < self._settings.merge_threshold and self._ws.may_embed(both[0].scope):
             vectors = self._ws.embed([memory.text[:PASSAGE_BYTES] for memory in both])
             cosine = cosine if vectors is None else float(vectors[0] @ vectors[1])
         return cosine >= self._settings.merge_threshold

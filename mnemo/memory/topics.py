@@ -130,7 +130,8 @@ def _vectors(ws: Workspace, memories: Sequence[Memory]) -> "Vectors | None":
         found |= {first.owner: vector for first, vector in zip(firsts, vectors, strict=True) if vector.any()}
     if missing := [memory for memory in memories if memory.id not in found]:
         texts = [memory.text[:_READ_CHARACTERS] for memory in missing]
-        made = ws.embed(texts) if len(missing) <= _EMBEDDED_AT_ONCE else None
+        is_allowed = all(map(ws.may_embed, {memory.scope for memory in missing}))
+        made = ws.embed(texts) if is_allowed and len(missing) <= _EMBEDDED_AT_ONCE else None
         if made is None:
             return None
         found |= {memory.id: vector for memory, vector in zip(missing, made, strict=True)}

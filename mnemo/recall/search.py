@@ -114,7 +114,7 @@ def _embed_backlog(ws: Workspace, indexes: Sequence[SearchIndex], *, hurried: bo
     assert ws.embedder
     for index in indexes:
         index.use_model(ws.embedder.model)
-    pending = sum(index.size().pending for index in indexes)
+    pending = sum(index.size().pending for index in indexes if ws.may_embed_for(index))
     if pending > (2 * _EMBEDDED_OF_BACKLOG if hurried else EMBEDDED_AT_ONCE):
         pending -= embed_pending(ws, indexes, _EMBEDDED_OF_BACKLOG)
         if ws.embedder:

@@ -6,6 +6,8 @@ import pytest
 
 from mnemo import dates
 from mnemo.records import GLOBAL, Filter
+from tests.embedding.parts import bag_of_words, serving
+from tests.helpers import write
 
 pytestmark = pytest.mark.usefixtures("backend", "no_model")
 TEXTS = ["Answer in Dutch.", "Prefer short commits.", "The laptop has two cores."]
@@ -45,3 +47,23 @@ def test_one_callers_settings_never_change_a_store_that_another_has_open(memory,
     monkeypatch.setenv("MNEMO_REDACTION_PERSONAL", "true")
     memory.workspace().store(GLOBAL)
     assert "sam@example.com" in store.put(store.get([stored.id]), "revise", "test")[0].text
+
+
+def test_a_projects_endpoint_is_sent_no_global_memory(backend, memory, home, monkeypatch):
+    sent = []
+
+    def answer(request):
+        sent.extend(texts := request.body["input"])
+        return 200, {}, {"embeddings": list(map(bag_of_words, texts))}
+
+    monkeypatch.delenv("MNEMO_EMBEDDING_PROVIDER")
+    with serving(answer) as url:
+        table = f'[projects.shop.embedding]\nprovider = "ollama"\nurl = "{url}"\n'
+        write(home, {"mnemo.toml": f'embedding.provider = "none"\n{table}'})
+        for text in TEXTS:
+            memory.memorize(text, level="global"), memory.note(f"Again: {text}", level="global")
+        memory.memorize("Deploy on Mondays.")
+        assert "laptop" in memory.remember("two cores").results[0].text
+        memory.consolidate(), memory.reflect(topics=True), memory.context(), memory.doctor(repair=True)
+    assert any("Mondays" in it for it in sent)
+    assert not [it for it in sent for text in TEXTS if text in it]
