@@ -240,7 +240,7 @@ def tags_in(written: Iterable[str]) -> list[str]:
     first: dict[str, str] = {}
     for text in written:
         text = text.strip()
-        listed = text[:1] + text[-1:] == "[]"
+        listed = text[:1] + text[-1:] == "[]" and not text.startswith("[REDACTED:")
         for part in re.split(r"[,，、;；]|\s(?=[#＃])", text[1:-1] if listed else text):
             tag = " ".join(part.split())
             tag = tag.strip("\"' ") if listed else tag
