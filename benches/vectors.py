@@ -80,7 +80,7 @@ def search(path: Path, bits: int, cues: Vectors, exact: np.ndarray) -> list[str]
 def build(path: Path, bits: int) -> list[str]:
     layer, table = open_layer(path, bits)
     with patch("mnemo.storage.vectors.layer.GRAPH_FROM", 0):
-        folding = seconds(layer.fold)
+        folding = seconds(layer.compact)
     state = table.state()
     disk = sum(file.stat().st_size for file in path.parent.glob(f"*.{state.snapshot}.*"))
     load, kind = (snapshot.load_codes, "codes") if bits else (snapshot.load_graph, "hnsw")

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from mnemo.exchange.exporting import Exported
     from mnemo.exchange.importing import Imported
     from mnemo.exchange.projects import Merged, Projects, ProjectSummary
-    from mnemo.exchange.splitting import Split
+    from mnemo.exchange.split import Split
     from mnemo.exchange.sync import Synced, SyncStatus
     from mnemo.exchange.tokens import ListedToken, ListedTokens
     from mnemo.health.doctor import Diagnosis
@@ -332,7 +332,7 @@ class Mnemo(Runner):
         dry_run: bool = False,
     ) -> Split:
         """Give this checkout a project of its own, with what was written in it and what is named."""
-        from mnemo.exchange.splitting import SplitChoice, split
+        from mnemo.exchange.split import SplitChoice, split
 
         choice = SplitChoice(*(tuple(_list(it)) for it in (names, tags, branches, leave)))
         return self.run_as_found(split, choice, dry_run=dry_run)

@@ -30,7 +30,7 @@ class Filled(NamedTuple):
 
 
 def embed_pending(
-    ws: Workspace, indexes: Iterable[SearchIndex], limit: int | None = None, *, fold: bool = True
+    ws: Workspace, indexes: Iterable[SearchIndex], limit: int | None = None, *, compact: bool = True
 ) -> int:
     """Give vectors to the stores' passages that lack them, up to `limit`, and return how many got one."""
     done = 0
@@ -40,8 +40,8 @@ def embed_pending(
             total = done + (index.size().pending if ws.may_embed_for(index) else 0)
             filled = fill(ws, index, range(done, total if limit is None else min(total, limit)), limit=limit)
             done += filled.passages
-            if fold and filled.passages:
-                index.fold(quick=True)
+            if compact and filled.passages:
+                index.compact(quick=True)
     return done
 
 

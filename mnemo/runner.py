@@ -104,12 +104,12 @@ class Runner:
         except OSError as error:
             raise StorageError.of(error) from error
         finally:
-            self.warnings += database.settle()
+            self.warnings += database.end_command()
 
     def _followed(self, ws: Workspace) -> Workspace:
         if not ws.strays():
             return ws
-        from mnemo.exchange.splitting import follow_origins
+        from mnemo.exchange.split import follow_origins
 
         try:
             follow_origins(ws)

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from mnemo.config.edit import edited
+from mnemo.config.keys import checked, expected, from_text, key_types, nearest_key
 from mnemo.config.load import FILE_NAME, Layer, combine, read_layers, repository_may_set
 from mnemo.config.template import template
-from mnemo.config.values import checked, expected, from_text, key_types, nearest_key
 from mnemo.errors import ConfigError, MnemoError
 from mnemo.project import Project, find_checkout, identify
 from mnemo.redact import redact
 from mnemo.storage.choose import open_backend, user_of
+from mnemo.storage.durable import rewrite_settings
 from mnemo.storage.home import Home
-from mnemo.storage.settings_file import rewrite
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,7 @@ class Settings:
             with self._switching():
                 kept = file.replace(file.with_name(f"{FILE_NAME}.bak"))
             self.warnings.append(f"The earlier file is now {kept}.")
-        rewrite(file, lambda _: template(project=project).encode(), private=not project)
+        rewrite_settings(file, lambda _: template(project=project).encode(), private=not project)
         return ConfigFile(str(file), exists=True, created=True)
 
     def show(self) -> Shown:
@@ -129,7 +129,7 @@ class Settings:
 
     def _write(self, file: Path, keys: list[str], value: Any, *, private: bool) -> None:
         with self._switching() if "agents" in keys else nullcontext():
-            rewrite(file, partial(edited, file, keys=keys, value=value), private=private)
+            rewrite_settings(file, partial(edited, file, keys=keys, value=value), private=private)
 
     @cached_property
     def _project(self) -> tuple[Project, Path]:

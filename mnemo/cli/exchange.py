@@ -9,7 +9,7 @@ from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, view
 from mnemo.exchange.importing import Imported
 from mnemo.exchange.projects import Merged, Projects, ProjectSummary
-from mnemo.exchange.splitting import Split
+from mnemo.exchange.split import Split
 from mnemo.exchange.sync import Synced, SyncStatus
 from mnemo.hosts import HOSTS
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import typer
 
-from mnemo.cli.progress import ProgressBars
+from mnemo.cli.screen import ProgressBars
 from mnemo.errors import InvalidInput
 from mnemo.records import MAX_TEXT_BYTES
 

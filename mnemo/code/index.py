@@ -109,7 +109,7 @@ def apply(ws: Workspace, index: "CodeIndex", difference: Difference) -> None:
                 done += len(batch.files)
                 ws.progress("Reading files", done, len(difference.changed))
     if difference.changed or difference.gone or difference.folders:
-        index.settle(difference.gone, difference.folders)
+        index.finish_update(difference.gone, difference.folders)
 
 
 def _jobs(ws: Workspace, index: "CodeIndex", difference: Difference) -> "Iterator[ParseJob]":

@@ -114,7 +114,7 @@ def refresh(ws: Workspace) -> int:
     """`relearn`, and then build the graph if it is due. Returns the number of vectors computed."""
     embedded = relearn(ws).embedded
     if index := indexing.open_index(ws):
-        index.layer.fold()
+        index.layer.compact()
     return embedded
 
 
@@ -136,7 +136,7 @@ def _learn(
     indexing.apply(ws, index, difference)
     embedded = indexing.fill_vectors(ws, index) if vectors else 0
     if vectors:
-        index.layer.fold(quick=True)
+        index.layer.compact(quick=True)
     within = set(tops)
     files = [file for file in index.files().values() if is_under(file.path, within)]
     unread = {file.path: file.skipped for file in files if file.skipped}

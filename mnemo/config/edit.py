@@ -4,9 +4,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from mnemo.config.keys import Config
+from mnemo.config.keys import Config, checked, key_types
 from mnemo.config.load import FILE_NAME, flattened, unreadable
-from mnemo.config.values import checked, key_types
 from mnemo.errors import ConfigError
 
 

@@ -1,7 +1,9 @@
-"""Every setting and its default. `mnemo.toml.example` explains each one."""
+"""Every setting, with its default and what it accepts. `mnemo.toml.example` explains each one."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+import math
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any, Literal, get_args, get_origin
 
 from mnemo.records import MemoryType
 
@@ -119,3 +121,101 @@ class Config:
     def for_stores(self) -> "Config":
         """Only the settings that a store reads, so that callers who agree on them share one open store."""
         return Config(index=self.index, quantization=self.quantization, redaction=self.redaction)
+
+
+_RANGES: dict[str, tuple[float, float]] = {
+    "recall.temporal_weight": (0, 1),
+    "index.max_lines": (1, math.inf),
+    "code.max_chunk_lines": (1, math.inf),
+    "inbox.capacity": (1, 1000),
+    "consolidation.decay_days": (1, 365_000),
+    "consolidation.merge_threshold": (0, 1),
+    "daemon.idle_seconds": (1, math.inf),
+}
+"""Any other number is zero or more."""
+
+_LARGEST = 2**31 - 1
+_TRUTH = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
+
+
+@cache
+def key_types() -> dict[str, Any]:
+    """The type of every setting, by `section.key`."""
+    defaults = Config()
+    return {
+        f"{section.name}.{key.name}": key.type
+        for section in fields(defaults)
+        for key in fields(getattr(defaults, section.name))
+    }
+
+
+def checked(key: str, value: Any) -> Any:
+    """A value from a TOML file, as the setting holds it. Raises ValueError if it does not fit."""
+    return _checked(key_types()[key], value, _RANGES.get(key, (0, math.inf)))
+
+
+def from_text(key: str, text: str) -> Any:
+    """A value typed on the command line or in a variable. Raises ValueError if it does not fit."""
+    kind = key_types()[key]
+    if get_origin(kind) is Literal:
+        kind = type(get_args(kind)[0])
+    if get_origin(kind) is tuple:
+        return checked(key, _list_from(text.strip()))
+    return checked(key, _TRUTH.get(text.strip().lower()) if kind is bool else kind(text))
+
+
+def expected(key: str) -> str:
+    """What a setting accepts, in words."""
+    kind = key_types()[key]
+    if get_origin(kind) is Literal:
+        return f"one of {', '.join(map(str, get_args(kind)))}"
+    if get_origin(kind) is tuple:
+        return f"a list of {', '.join(get_args(get_args(kind)[0])) or 'strings'}"
+    if kind in (int, float):
+        low, high = _RANGES.get(key, (0, math.inf))
+        noun = "a whole number" if kind is int else "a number"
+        return f"{noun} from {low} to {min(high, _LARGEST)}"
+    return "true or false" if kind is bool else "a string"
+
+
+def nearest_key(key: str) -> str:
+    """A sentence that suggests what a mistyped key may have meant."""
+    from difflib import get_close_matches
+
+    same_ending = [known for known in key_types() if known.endswith(f".{key.rpartition('.')[2]}")]
+    close = get_close_matches(key[:100], key_types(), n=1, cutoff=0.75) or same_ending
+    return f"Did you mean {close[0]}?" if close else "`mnemo config show` lists the settings."
+
+
+def _checked(kind: Any, value: Any, limits: tuple[float, float]) -> Any:
+    if get_origin(kind) is tuple and isinstance(value, list):
+        return tuple(_checked(get_args(kind)[0], item, limits) for item in value)
+    if get_origin(kind) is Literal and type(value) in (str, int):
+        value = value.strip().lower() if isinstance(value, str) else value
+        if value in get_args(kind):
+            return value
+    if kind in (int, float) and type(value) in (int, kind) and limits[0] <= value <= min(limits[1], _LARGEST):
+        return kind(value)
+    if kind in (str, bool) and type(value) is kind:
+        return value
+    raise ValueError(value)
+
+
+def _list_from(text: str) -> Any:
+    if not text.startswith("["):
+        return [item.strip() for item in text.split(",") if item.strip()]
+    import tomllib
+
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except RecursionError:
+        raise ValueError(text) from None

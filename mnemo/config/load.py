@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mnemo.checkout import normalise_url
-from mnemo.config.keys import Config
-from mnemo.config.values import checked, expected, from_text, key_types, nearest_key
+from mnemo.config.keys import Config, checked, expected, from_text, key_types, nearest_key
 from mnemo.errors import ConfigError
 from mnemo.project import Project
 

@@ -10,17 +10,17 @@ import orjson
 
 from mnemo import dates
 from mnemo.config.edit import split_for_import
+from mnemo.config.load import FILE_NAME
 from mnemo.errors import InvalidInput, NewerFormat
 from mnemo.exchange import fields
-from mnemo.exchange.bulk import make_searchable
-from mnemo.exchange.contents import Contents, add_contents, contents_of
+from mnemo.exchange.contents import Contents, add_contents, contents_of, make_searchable
 from mnemo.exchange.projects import checked_project, counterparts
 from mnemo.exchange.sources import tarball
-from mnemo.exchange.sources.entries import UNREADABLE, Fields, Place, Skipped, skip, unreadable
+from mnemo.exchange.sources.entries import UNREADABLE, Fields, Position, Skipped, skip, unreadable
 from mnemo.project import Project, new_project, relatives, repository_of
 from mnemo.records import GLOBAL, Change, Episode, Memory, Turn, Use, episode_id
 from mnemo.redact import redact
-from mnemo.storage import loose_files
+from mnemo.storage import home_files
 from mnemo.workspace import Workspace
 
 VERSION = 1
@@ -43,7 +43,7 @@ def pack(ws: Workspace) -> tuple[bytes, int]:
             for kind, records in _records(contents).items():
                 for number, part in enumerate(_parts(records), 1):
                     yield f"stores/{scope}/{kind}-{number}.jsonl", part
-        for name, content in loose_files.read(ws.home).items():
+        for name, content in home_files.to_archive(ws.home).items():
             yield f"files/{name}", redact(content.decode(errors="replace"))[0].encode()
 
     return tarball.packed(files()), count
@@ -54,21 +54,21 @@ def restore(ws: Workspace, path: Path, *, dry_run: bool) -> tuple[int, list[Skip
     members = tarball.members(path)
     projects = _manifest(path, *next(members, ("", b"")))
     stores = {scope: Contents() for scope in [GLOBAL, *projects]}
-    places: dict[tuple[str, str], Place] = {}
+    places: dict[tuple[str, str], Position] = {}
     files, skipped = {}, list[Skipped]()
     for name, content in members:
         if (part := _PART.fullmatch(name)) and part[1] in stores and part[2] in _READERS:
             for number, line in enumerate(content.splitlines(), 1):
-                place = Place(f"{path}:{name}", number)
+                place = Position(f"{path}:{name}", number)
                 try:
                     if id := _take(ws, stores[part[1]], part[1], part[2], orjson.loads(line)):
                         places[part[1], id] = place
                 except UNREADABLE as error:
                     skipped.append(unreadable(place, error))
-        elif name.startswith("files/") and loose_files.is_one(name.removeprefix("files/")):
+        elif name.startswith("files/") and home_files.is_archived(name.removeprefix("files/")):
             files[name.removeprefix("files/")] = redact(content.decode(errors="replace"))[0].encode()
         else:
-            skipped.append(skip(Place(f"{path}:{name[:200]!a}"), "It is no part of a mnemo archive."))
+            skipped.append(skip(Position(f"{path}:{name[:200]!a}"), "It is no part of a mnemo archive."))
 
     imported, written = len(places), []
     for scope, contents in stores.items():
@@ -206,14 +206,14 @@ def _without_split_off(ws: Workspace, project: Project, contents: Contents) -> d
 
 
 def _restore_files(ws: Workspace, files: dict[str, bytes]) -> None:
-    if settings := files.pop(loose_files.SETTINGS, None):
+    if settings := files.pop(FILE_NAME, None):
         harmless, withheld = split_for_import(settings)
-        if loose_files.add(ws.home, {loose_files.SETTINGS: harmless}) and not withheld:
+        if home_files.add_from_archive(ws.home, {FILE_NAME: harmless}) and not withheld:
             settings = None
-    if settings and settings != loose_files.read(ws.home).get(loose_files.SETTINGS):
-        kept = loose_files.set_aside(ws.home, settings)
+    if settings and settings != home_files.to_archive(ws.home).get(FILE_NAME):
+        kept = home_files.set_aside(ws.home, settings)
         ws.warn(
             f"The archive's settings are in {kept}. They never replace this home's own, nor choose "
             "where data is stored or sent: copy over those that you want."
         )
-    loose_files.add(ws.home, files)
+    home_files.add_from_archive(ws.home, files)

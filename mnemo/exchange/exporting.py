@@ -7,7 +7,7 @@ import orjson
 
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.exchange import archive, fields
-from mnemo.exchange.bulk import local_path
+from mnemo.exchange.contents import local_path
 from mnemo.exchange.sources.entries import Fields
 from mnemo.records import Filter
 from mnemo.requests import Export

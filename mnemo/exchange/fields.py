@@ -9,7 +9,7 @@ from mnemo.errors import InvalidInput
 from mnemo.exchange.sources.entries import Fields, read_time
 from mnemo.memory.draft import checked_labels, checked_text, draft
 from mnemo.records import Deletion, Level, Memory, Status, Turn, derived_id
-from mnemo.storage.memory_file import READERS, plain, read_keys
+from mnemo.storage.formats.memory_file import READERS, plain, read_keys
 from mnemo.workspace import Workspace
 
 MAX_EXTRA_CHARACTERS = 256 << 10

@@ -10,8 +10,8 @@ from typing import TypeVar, get_args
 from mnemo.checkout import normalise_url
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.exchange import archive, fields
-from mnemo.exchange.bulk import local_path, make_searchable, put_and_embed
-from mnemo.exchange.sources import markdown, own, peers, tarball
+from mnemo.exchange.contents import local_path, make_searchable, put_and_embed
+from mnemo.exchange.sources import entries, markdown, peers, tarball
 from mnemo.exchange.sources.entries import (
     UNREADABLE,
     Malformed,
@@ -31,8 +31,8 @@ from mnemo.storage.deletions import Deletions
 from mnemo.workspace import Workspace
 
 READERS: dict[str, Callable[[Path], Read]] = {
-    "memories": own.memories,
-    "turns": own.turns,
+    "memories": entries.memories,
+    "turns": entries.turns,
     "markdown": markdown.files,
     "rules": markdown.rules,
     "claude-memory": markdown.files,

@@ -8,14 +8,13 @@ from typing import Any
 from mnemo.config.edit import edited, moves_data
 from mnemo.config.load import FILE_NAME, tables_of
 from mnemo.errors import InvalidInput, UsageError
-from mnemo.exchange.bulk import batches, make_searchable
-from mnemo.exchange.contents import add_contents, contents_of
+from mnemo.exchange.contents import add_contents, batches, contents_of, make_searchable
 from mnemo.exchange.fields import label
 from mnemo.project import PORTABLE, Project
 from mnemo.records import GLOBAL, Filter
 from mnemo.storage.deletions import Deletions
+from mnemo.storage.durable import rewrite_settings
 from mnemo.storage.queue import QueueFiles
-from mnemo.storage.settings_file import rewrite
 from mnemo.workspace import Workspace
 
 
@@ -116,7 +115,7 @@ def copy_settings(ws: Workspace, source: Project, target: Project) -> None:
             content = edited(file, content, ["projects", target.id, *key.split(".")], value)
         return content
 
-    rewrite(file, change, private=True)
+    rewrite_settings(file, change, private=True)
     ws.warn(f"{target.name} keeps {', '.join(lost)} from {source.name}, in a table of its own in {file}.")
 
 

@@ -17,7 +17,7 @@ from mnemo.records import Filter
 from mnemo.storage.backend import Store
 from mnemo.storage.code.checkouts import is_sound
 from mnemo.storage.home import Home
-from mnemo.storage.local.audit import disagreements
+from mnemo.storage.local.repair import disagreements
 from mnemo.storage.local.store import LocalStore
 from mnemo.workspace import Workspace
 

@@ -1,17 +1,22 @@
-"""`doctor`: every check, each with its remedy. One that cannot run has failed, and stops no other."""
+"""`doctor`: every check, each with its remedy, and `--repair`. A check that cannot run has failed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from mnemo.code import index as indexing
+from mnemo.code.index import learned_tops
 from mnemo.errors import CacheDamaged, ConfigError, MnemoError, StorageError
 from mnemo.health import checks
-from mnemo.health.checks import Check
-from mnemo.health.repair import repairs
+from mnemo.health.checks import Check, is_exposed
+from mnemo.pending import embed_pending
 from mnemo.redact import safe_message
+from mnemo.storage.code.checkouts import rebuilding
 from mnemo.storage.home import Home
+from mnemo.storage.local.repair import rebuild
+from mnemo.storage.local.store import LocalStore
 from mnemo.workspace import Workspace
 
 _OF_MODEL = (checks.model, checks.device)
@@ -87,3 +92,32 @@ def _diagnosis(found: list[Check], repaired: list[str]) -> Diagnosis:
         replace(c, detail=safe_message(c.detail), remedy=c.remedy and safe_message(c.remedy)) for c in found
     ]
     return Diagnosis(all(check.status != "failed" for check in found), safe, repaired)
+
+
+def repairs(ws: Workspace) -> Iterator[str]:
+    """Makes each repair, and then names it. Vectors come last, since only they need the model."""
+    if is_exposed(ws.home):
+        ws.home.root.chmod(0o700)
+        yield "Made the home private."
+    for failure in ws.home.failures():
+        ws.home.clear_failure(failure.task)
+        yield f"Cleared the record of a failure of `{failure.task}`, which returns if it fails again."
+    ws.home.remove_leftovers()
+    computed = 0
+    for level in ("project", "global"):
+        store = ws.stores(level)[0]
+        if isinstance(store, LocalStore) and store.folder.path.is_dir():
+            rebuild(store, ws.settings(store.scope).redaction.personal)
+            store.refresh()
+            yield f"Rebuilt the {level} store's index."
+    if code := indexing.open_index(ws):
+        with rebuilding(ws.home, code) as fresh:
+            indexing.apply(ws, fresh, indexing.compare(ws, fresh, learned_tops(ws)))
+            computed = indexing.fill_vectors(ws, fresh)
+        code.layer.compact()
+        yield "Rebuilt the code index."
+    indexes = [store.index(collection) for store in ws.stores() for collection in ("memories", "episodes")]
+    if computed := computed + embed_pending(ws, indexes):
+        yield f"Computed the missing vectors: {computed:,}."
+    for index in indexes:
+        index.compact()

@@ -1,6 +1,7 @@
 """The tools on the official SDK's server, for any transport."""
 
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import MISSING, dataclass, replace
@@ -146,3 +147,14 @@ def _described(tool: Tool) -> types.Tool:
 def _result(text: str, *, is_error: bool = False) -> types.CallToolResult:
     # Text only: beside structured content, Claude Code hides the text and other hosts send both.
     return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=is_error)
+
+
+_ESCAPE = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)")
+
+
+def mended(message: bytes) -> bytes:
+    """With U+FFFD for half a surrogate pair, which JSON allows and the SDK's parser does not.
+
+    A JavaScript host sends one when it cuts a string inside an emoji. The length stays the same.
+    """
+    return _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], message)

@@ -16,8 +16,7 @@ from mnemo.engine import Mnemo
 from mnemo.errors import NotFound, UsageError
 from mnemo.hosts import HOSTS
 from mnemo.mcp.answers import answer_shared
-from mnemo.mcp.server import Request, ToolCall, build_server
-from mnemo.mcp.surrogates import mended
+from mnemo.mcp.server import Request, ToolCall, build_server, mended
 from mnemo.storage.address import home_folder
 
 _ROOTS_SECONDS = 3

@@ -16,7 +16,7 @@ from mnemo.records import Episode, Filter, Level, Memory, MemoryType, Source, St
 from mnemo.requests import ListEpisodes, Reflect, Show
 from mnemo.results import CodeRef, RecordRef
 from mnemo.storage.backend import Store
-from mnemo.storage.memory_file import summary
+from mnemo.storage.formats.memory_file import summary
 from mnemo.workspace import Workspace
 
 PAGE = 50

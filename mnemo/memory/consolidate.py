@@ -40,7 +40,7 @@ class Neighbourhood:
             index.use_model(ws.embedder.model)
             if index.size().pending > EMBED_BATCH:
                 self.embedded = embed_pending(ws, [index])
-            index.fold()
+            index.compact()
             pending = index.pending(EMBED_BATCH) if ws.may_embed_for(index) else []
             if pending and (vectors := ws.embed([text for _, text in pending])) is not None:
                 self._pending, self._vectors = pending, vectors
@@ -106,7 +106,7 @@ MAX_LINKS = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Affected:
     id: str
     name: str
     strength: float | None = None
@@ -117,14 +117,14 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    promoted: list[Entry] = field(default_factory=list)
-    merged: list[Entry] = field(default_factory=list)
-    linked: list[Entry] = field(default_factory=list)
-    strengthened: list[Entry] = field(default_factory=list)
-    decayed: list[Entry] = field(default_factory=list)
-    archived: list[Entry] = field(default_factory=list)
+    promoted: list[Affected] = field(default_factory=list)
+    merged: list[Affected] = field(default_factory=list)
+    linked: list[Affected] = field(default_factory=list)
+    strengthened: list[Affected] = field(default_factory=list)
+    decayed: list[Affected] = field(default_factory=list)
+    archived: list[Affected] = field(default_factory=list)
 
-    def lists(self) -> dict[str, list[Entry]]:
+    def lists(self) -> dict[str, list[Affected]]:
         return {step.name: getattr(self, step.name) for step in fields(Outcome)}
 
 
@@ -141,10 +141,10 @@ class Plan:
         self._at = at
         self._settings = ws.settings(store.scope).consolidation
 
-    def fold(self, uses: Sequence[Use]) -> None:
+    def fold_uses(self, uses: Sequence[Use]) -> None:
         for memory in strength.with_uses(list(self.after.values()), uses):
             if memory.access_count > self.after[memory.id].access_count:
-                self.outcome.strengthened.append(Entry(memory.id, memory.name, memory.strength))
+                self.outcome.strengthened.append(Affected(memory.id, memory.name, memory.strength))
             self.after[memory.id] = memory
 
     def merge_duplicates(self) -> None:
@@ -160,7 +160,7 @@ class Plan:
             low, high = PROMOTED
             memory = inbox.to_long_term(item, self._at, low + (high - low) * inbox.attention(item, self._at))
             self.after[item.id] = memory
-            self.outcome.promoted.append(Entry(memory.id, memory.name, memory.strength))
+            self.outcome.promoted.append(Affected(memory.id, memory.name, memory.strength))
 
     def merge(self, pairs: Mapping[tuple[str, str], float]) -> None:
         """Longest keeper first, so that a chain of ever longer texts ends in the longest."""
@@ -203,7 +203,7 @@ class Plan:
             if self._may_fade(memory) and unused >= self._settings.decay_days:
                 self._fade(weaker)
             elif weaker is not memory:
-                self.outcome.decayed.append(Entry(memory.id, memory.name, weaker.strength))
+                self.outcome.decayed.append(Affected(memory.id, memory.name, weaker.strength))
 
     def cap(self) -> None:
         """Needs every memory of the store to have been read."""
@@ -232,7 +232,7 @@ class Plan:
     def _merge(self, keeper: Memory, others: Sequence[Memory]) -> None:
         self.after |= {memory.id: memory for memory in merged(keeper, others)}
         self.outcome.merged.extend(
-            Entry(it.id, it.name, other=keeper.id, other_name=keeper.name) for it in others
+            Affected(it.id, it.name, other=keeper.id, other_name=keeper.name) for it in others
         )
 
     def _link(self, earlier: Memory, later: Memory, cosine: float, *, conflict: bool) -> None:
@@ -251,7 +251,9 @@ class Plan:
             self._add(earlier, Ref("memory", later.id, "similar", round(cosine, 3)))
             if not conflict:
                 self._add(later, Ref("memory", earlier.id, "similar", round(cosine, 3)))
-            self.outcome.linked.append(Entry(later.id, later.name, other=earlier.id, other_name=earlier.name))
+            self.outcome.linked.append(
+                Affected(later.id, later.name, other=earlier.id, other_name=earlier.name)
+            )
 
     def _add(self, memory: Memory, ref: Ref) -> None:
         replaced = (ref.target, "associated"), (ref.target, "similar")
@@ -265,7 +267,7 @@ class Plan:
         self.after[memory.id] = replace(
             memory, status="archived", archived_for="faded", updated_at=dates.now()
         )
-        self.outcome.archived.append(Entry(memory.id, memory.name, memory.strength))
+        self.outcome.archived.append(Affected(memory.id, memory.name, memory.strength))
 
 
 def _extent(memory: Memory) -> tuple[int, datetime, str]:
@@ -287,7 +289,7 @@ BATCH = 500
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Consolidated(Outcome):
-    conflicts: list[Entry]
+    conflicts: list[Affected]
     """Pairs that seem to contradict each other, the later first, until `settle` is run on them."""
     embedded: int
 
@@ -302,7 +304,7 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
     moment = dates.now() if asked.at is None else dates.parse_date(asked.at)
     embedded = 0 if asked.dry_run else learn.refresh(ws)
     lists = Outcome().lists()
-    conflicts: list[Entry] = []
+    conflicts: list[Affected] = []
     for store in ws.stores():
         if asked.index_only or store.sweep_is_due():
             ws.warn(*store.refresh(thorough=True))
@@ -323,17 +325,17 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
             indexes = [store.index("memories"), store.index("episodes")]
             embedded += embed_pending(ws, indexes)
             for index in indexes:
-                index.fold()
+                index.compact()
     return Consolidated(**lists, conflicts=conflicts, embedded=embedded)
 
 
-def open_conflicts(store: Store, planned: Sequence[Memory] = ()) -> list[Entry]:
+def open_conflicts(store: Store, planned: Sequence[Memory] = ()) -> list[Affected]:
     """Conflicts of which both sides still stand."""
     memories = {memory.id: memory for memory in [*store.referring_to("conflicts"), *planned]}
     pairs = [(m, ref.target) for m in memories.values() for ref in m.refs if ref.relation == "conflicts"]
     memories |= {memory.id: memory for memory in store.get({id for _, id in pairs} - memories.keys())}
     return [
-        Entry(later.id, later.name, other=id, other_name=memories[id].name)
+        Affected(later.id, later.name, other=id, other_name=memories[id].name)
         for later, id in sorted(pairs, key=lambda pair: (pair[0].created_at, pair[1]), reverse=True)
         if id in memories and "archived" not in (later.status, memories[id].status)
     ]
@@ -380,7 +382,7 @@ def _plan(
         memories += [same for it in memories for same in store.with_text(text_digest(it.text))]
 
     plan = Plan(ws, store, at, memories)
-    plan.fold(uses)
+    plan.fold_uses(uses)
     plan.merge_duplicates()
     plan.promote()
     pairs = near.pairs(changed, min(NEAR, settings.merge_threshold))

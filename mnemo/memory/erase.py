@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mnemo.errors import Busy, InvalidInput
 from mnemo.memory.merge import merge_duplicates
 from mnemo.records import GLOBAL, Filter
-from mnemo.storage import traces
+from mnemo.storage import home_files
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import PURGED
 from mnemo.storage.erased import ERASED, MIN_CHARACTERS, Erased, erasure
@@ -61,16 +61,16 @@ def erase(ws: Workspace, text: str, *, dry_run: bool = False) -> ErasedFrom:
     for store in _stores(ws):
         merge_duplicates(store, store.get(it.id for it in holders if it.kind == "memory"), "erase", ws.actor)
     drop_sync_history(ws)
-    for path in traces.files_holding(ws.home, erased):
+    for path in home_files.files_holding(ws.home, erased):
         ws.warn(f"{path} still holds it, as a setting or an identifier. Edit or delete that by hand.")
     return ErasedFrom(holders, False)
 
 
 def everywhere(ws: Workspace, erased: Erased) -> list[Holder]:
     """Take strings out of every store, and out of what the home keeps beside them."""
-    traces.rewrite_queue(ws.home, erased.text)
+    home_files.rewrite_queue(ws.home, erased.text)
     holders = _holders(ws, erased, dry_run=False)
-    traces.drop_code_indexes(ws.home)
+    home_files.drop_code_indexes(ws.home)
     return holders
 
 

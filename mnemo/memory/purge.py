@@ -13,7 +13,7 @@ from mnemo.memory.names import as_typed, resolve
 from mnemo.project import relatives
 from mnemo.records import GLOBAL, Deletion, Episode, Filter, Memory, episode_id, slug, text_digest
 from mnemo.results import Changed
-from mnemo.storage import traces
+from mnemo.storage import home_files
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import PURGED, Deletions
 from mnemo.storage.erased import Erased
@@ -106,7 +106,7 @@ def _purge_remains(ws: Workspace, name: str, level: str) -> Changed | None:
                 return _purge_conversation(ws, id, name)
             if actions and actions[-1] != "purge":
                 return _purge_memory(ws, store, id, id, typed=name)
-    is_queued = level != "global" and traces.is_queued(ws.home, ws.project.id, name)
+    is_queued = level != "global" and home_files.is_queued(ws.home, ws.project.id, name)
     return _purge_conversation(ws, episode_id(name), name) if is_queued else None
 
 
@@ -116,7 +116,7 @@ def _purge_conversation(ws: Workspace, id: str, session: str) -> Changed:
     # From here on nothing more is captured from it. It goes last, so that this can be asked for again.
     with own.writing():
         own.record_deletions([deletion])
-    traces.unqueue(ws.home, ws.project.id, session)
+    home_files.unqueue(ws.home, ws.project.id, session)
     for store in reversed(ws.stores()):
         linked = [it for it in store.memories(_ANY) if any(ref.target == deletion.id for ref in it.refs)]
         doomed = list(filter(purged.took_source_of, linked))
@@ -176,8 +176,8 @@ def _purge_memory(ws: Workspace, store: Store, id: str, name: str, *, typed: str
             with theirs.writing():
                 theirs.record_deletions(deletions)
                 theirs.purge(unwanted, ws.actor)
-    traces.rewrite_queue(ws.home, wording.distinctive().without)
-    linked = [] if ws.remote else traces.linked_files(store.get(doomed))
+    home_files.rewrite_queue(ws.home, wording.distinctive().without)
+    linked = [] if ws.remote else home_files.linked_files(store.get(doomed))
     with store.writing():
         store.record_deletions(deletions)
         store.purge(list(doomed), ws.actor)
@@ -190,7 +190,9 @@ def _purge_memory(ws: Workspace, store: Store, id: str, name: str, *, typed: str
                 f"mnemo forget --purge {copy.id}"
             )
     unread = (
-        [] if ws.remote else traces.unread_files_holding(ws.home, store.scope, wording.distinctive().texts)
+        []
+        if ws.remote
+        else home_files.unread_files_holding(ws.home, store.scope, wording.distinctive().texts)
     )
     for path in (*linked, *unread):
         ws.warn(f"{path} is a file of yours, and still holds the text. Edit or delete it by hand.")

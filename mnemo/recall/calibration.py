@@ -13,7 +13,7 @@ import numpy as np
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.backend import Collection, IndexSize, SearchIndex, Store
-from mnemo.storage.derived import derived
+from mnemo.storage.caches import derived
 from mnemo.text.samples import LATIN, QUESTIONS, STATEMENTS, TRIVIA, prompts_like
 from mnemo.workspace import Workspace
 

@@ -131,7 +131,9 @@ class Resident:
     def _may_serve(self, request: Mapping[str, Any]) -> bool:
         """While in use it gives way only to newer code, so two callers never take turns ousting it."""
         theirs = request["installation"]
-        alike = theirs == self._installation and request["outlook"] == wire.outlook(request["folder"])
+        alike = theirs == self._installation and request["surroundings"] == wire.surroundings(
+            request["folder"]
+        )
         outdated = theirs > self._installation or self._packages.changed()
         if outdated or (not alike and not self._calls and self._idle_for() > UNWANTED_SECONDS):
             self.retire()

@@ -74,7 +74,7 @@ def installation() -> tuple[int, str, str]:
     return os.stat(os.path.join(PACKAGE, "__init__.py")).st_ctime_ns, PACKAGE, sys.prefix
 
 
-def outlook(folder: str) -> tuple[object, ...]:
+def surroundings(folder: str) -> tuple[object, ...]:
     """What two processes must share to give the same result. A container sees other files at one path."""
     here, root = os.stat(folder), os.stat("/")
     network = os.readlink(_NETWORK) if os.path.islink(_NETWORK) else ""
@@ -83,7 +83,7 @@ def outlook(folder: str) -> tuple[object, ...]:
 
 def caller(folder: str) -> dict[str, object]:
     """The part of a request by which the resident process decides whether to serve it."""
-    return {"folder": folder, "installation": installation(), "outlook": outlook(folder)}
+    return {"folder": folder, "installation": installation(), "surroundings": surroundings(folder)}
 
 
 def connect(path: str, seconds: float) -> Channel:

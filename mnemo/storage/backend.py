@@ -92,7 +92,7 @@ class SearchIndex(Protocol):
     def set_vectors(self, model: str, pending: Sequence[tuple[int, str]], vectors: Vectors) -> None:
         """Keep the vectors of those of `pending` whose text and model are still the same."""
 
-    def fold(self, *, quick: bool = False) -> None:
+    def compact(self, *, quick: bool = False) -> None:
         """Move recent vectors into the codes and, unless `quick`, the graph. Near free when there are few."""
 
 

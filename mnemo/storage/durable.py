@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
+
+from mnemo.errors import StorageError
 
 TEMPORARY_SUFFIX = ".mnemo-tmp"
 _PARALLEL_FROM = 16
@@ -119,3 +121,19 @@ def _sync_folders(folders: Iterable[Path]) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def rewrite_settings(file: Path, change: Callable[[bytes], bytes], *, private: bool) -> None:
+    """Replace a file, or the one that it links to, by a function of its content.
+
+    A `private` file is the home's. Any other is in a repository, where no lock file may be left.
+    """
+    from filelock import FileLock
+
+    try:
+        make_folder(file.parent)
+        with FileLock(file.with_name(".settings.lock"), mode=0o600) if private else nullcontext():
+            content = file.read_bytes() if file.exists() else b""
+            write_file(file, change(content), mode=0o600 if private else 0o644)
+    except OSError as error:
+        raise StorageError.of(error) from error

@@ -114,7 +114,7 @@ class Visit(Mnemo):
     def workspace(self) -> Workspace:
         ws = super().workspace()
         if self.caller.projects is not None:
-            ws.backend = _Limited(ws.backend, self.caller.projects)
+            ws.backend = _TokenBackend(ws.backend, self.caller.projects)
         return ws
 
     def remember(self, *arguments: Any, **options: Any) -> Any:
@@ -123,7 +123,7 @@ class Visit(Mnemo):
         return super().remember(*arguments, **options)
 
 
-class _Limited:
+class _TokenBackend:
     """A backend in which other projects do not exist, so that no verb has to check for itself."""
 
     def __init__(self, backend: Backend, allowed: Collection[str]) -> None:

@@ -25,9 +25,9 @@ from mnemo.memory.write import Memorized
 from mnemo.models import model_of
 from mnemo.recall.reply import Remembered
 from mnemo.results import Changed
-from mnemo.web import atlas, checkout, views
+from mnemo.web import checkout, memory_map, views
 from mnemo.web.access import Access, Visit
-from mnemo.web.replies import Failure, Success, success
+from mnemo.web.replies import Failed, Success, success
 
 PREFIX = "/api/v1"
 _FAILURES = {
@@ -113,7 +113,7 @@ ROUTES = (
     Route("GET", "overview", {}, views.Overview, views.overview, str(views.overview.__doc__)),
     _view("curve", views.curve, _NAME),
     _view("conflicts", views.conflicts),
-    _view("map", atlas.atlas),
+    _view("map", memory_map.draw_map),
     _view("code", checkout.linked_code, _NAME, checkout=True),
     _view("stale", checkout.stale, checkout=True),
     _view("search-code", checkout.search_code, _CUE, "POST", checkout=True),
@@ -125,7 +125,7 @@ def add_routes(app: FastAPI, access: Access) -> None:
     # The gate checks the token. This only declares it in the OpenAPI document.
     bearer = Depends(HTTPBearer(auto_error=False))
     failures: dict[int | str, dict[str, Any]] = {
-        status: {"model": Failure, "description": meaning} for status, meaning in _FAILURES.items()
+        status: {"model": Failed, "description": meaning} for status, meaning in _FAILURES.items()
     }
     for route in ROUTES:
         app.add_api_route(
@@ -136,7 +136,7 @@ def add_routes(app: FastAPI, access: Access) -> None:
             summary=route.summary,
             response_model=Success.__class_getitem__(route.gives),
             # Without an entry for 4XX, FastAPI documents a 422 that is never sent.
-            responses={**failures, "4XX": {"model": Failure, "description": "Another refusal."}},
+            responses={**failures, "4XX": {"model": Failed, "description": "Another refusal."}},
             dependencies=[bearer],
         )
 

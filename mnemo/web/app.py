@@ -18,15 +18,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from mnemo import __version__
 from mnemo.engine import Mnemo
 from mnemo.errors import UsageError
-from mnemo.mcp.server import ToolCall, build_server
-from mnemo.mcp.surrogates import mended
+from mnemo.mcp.server import ToolCall, build_server, mended
 from mnemo.web import api
 from mnemo.web.access import Access
-from mnemo.web.gate import Gate
-from mnemo.web.limits import too_large
+from mnemo.web.gate import Gate, too_large
 from mnemo.web.metrics import Metrics
 from mnemo.web.options import Options
-from mnemo.web.replies import Failure, Refused, Success, failure, success
+from mnemo.web.replies import Failed, Refused, Success, failure, success
 
 STATIC = Path(__file__).with_name("static")
 THREADS = 16
@@ -77,7 +75,7 @@ def build_app(access: Access, options: Options) -> ASGIApp:
     )
     metrics = Metrics()
 
-    @app.get("/health", response_model=Success[Health], responses={503: {"model": Failure}})
+    @app.get("/health", response_model=Success[Health], responses={503: {"model": Failed}})
     def health() -> Response:
         """Whether the server can reach its store. It needs no token."""
         access.check_storage()

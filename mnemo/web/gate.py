@@ -1,17 +1,19 @@
 """What every request passes before a route sees it: Host, Origin, token, rate and size."""
 
 import logging
+import math
+from time import monotonic
 from urllib.parse import urlsplit
 
 from anyio import to_thread
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mnemo.errors import MnemoError
 from mnemo.replies import explained
 from mnemo.web.access import Access, Caller
-from mnemo.web.limits import MAX_BODY_BYTES, RateLimit, bounded, too_large
 from mnemo.web.options import Options
 from mnemo.web.replies import Refused, failure
 
@@ -112,3 +114,50 @@ def _name_in(host: str) -> str:
         return "" if "@" in host or "/" in host else urlsplit(f"//{host}").hostname or ""
     except ValueError:
         return ""
+
+
+MAX_BODY_BYTES = 4 << 20
+"""Room for a text of 1 MiB with JSON's escapes."""
+BURST_SECONDS = 6
+_TRACKED = 10_000
+
+
+class RateLimit:
+    """The generic cell rate algorithm: a steady rate, of which a few seconds' worth may come at once."""
+
+    def __init__(self, per_minute: int) -> None:
+        self._interval = 60 / per_minute
+        self._paid_until: dict[str, float] = {}
+
+    def charge(self, key: str) -> None:
+        now = monotonic()
+        paid_until = max(now, self._paid_until.get(key, now))
+        if (wait := paid_until - now - BURST_SECONDS) > 0:
+            seconds = str(math.ceil(wait))
+            raise Refused(
+                429, "rate_limited", "Too many requests.", f"Wait {seconds} s.", {"Retry-After": seconds}
+            )
+        self._paid_until.pop(key, None)
+        self._paid_until[key] = paid_until + self._interval
+        if len(self._paid_until) > _TRACKED:
+            del self._paid_until[next(iter(self._paid_until))]
+
+
+def too_large() -> Refused:
+    return Refused(413, "too_large", "The request is over the limit of 4 MiB.", "A text may have 1 MiB.")
+
+
+def bounded(receive: Receive) -> Receive:
+    """For a body that does not declare its length."""
+    received = 0
+
+    async def receive_within_limit() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > MAX_BODY_BYTES:
+            # FastAPI turns any other exception of a body into a 400.
+            raise HTTPException(413)
+        return message
+
+    return receive_within_limit

@@ -26,7 +26,7 @@ class Problem(BaseModel):
     hint: str
 
 
-class Failure(BaseModel):
+class Failed(BaseModel):
     ok: Literal[False]
     error: Problem
 

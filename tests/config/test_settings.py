@@ -9,10 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mnemo import Mnemo
-from mnemo.config.keys import Config
+from mnemo.config.keys import Config, key_types
 from mnemo.config.load import load_config
 from mnemo.config.template import EXPLANATIONS, template
-from mnemo.config.values import key_types
 from mnemo.errors import ConfigError
 from tests.helpers import git, write
 

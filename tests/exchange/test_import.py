@@ -170,7 +170,7 @@ def test_no_input_crashes_a_reader_or_leaves_an_unreadable_file(tmp_path, no_mod
 
 
 def test_many_batches_are_all_stored_embedded_and_exported(memory, tmp_path, monkeypatch):
-    monkeypatch.setattr("mnemo.exchange.bulk.BATCH", 20)
+    monkeypatch.setattr("mnemo.exchange.contents.BATCH", 20)
     path = lines(tmp_path / "m.jsonl", *({"text": f"Fact {number}", "name": "same"} for number in range(105)))
     assert memory.import_(path).imported == memory.export(tmp_path / "out.jsonl").exported == 105
     size = memory.workspace().stores("project")[0].index("memories").size()

@@ -195,7 +195,7 @@ def test_projects_that_a_person_merged_stay_merged(joined):
 
 def test_a_split_that_was_cut_short_is_finished(joined, monkeypatch):
     with monkeypatch.context() as broken:
-        broken.setattr("mnemo.exchange.splitting.batches", lambda *_: 1 / 0)
+        broken.setattr("mnemo.exchange.split.batches", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             at(joined[1]).split_project()
     assert tuple(map(texts, joined)) == (OF_A, OF_B)

@@ -10,7 +10,7 @@ import pytest
 
 from mnemo import Mnemo
 from mnemo.storage.home import Home
-from mnemo.storage.local import rebuild
+from mnemo.storage.local import repair
 from mnemo.storage.sqlite.connection import connect
 from tests.helpers import commit, files_holding, snapshot
 
@@ -142,14 +142,14 @@ def test_repair_under_a_live_reader_rebuilds_the_code_and_embeds_nothing(memory,
 
 def test_what_is_written_or_purged_during_a_repair_stays_so(memory, home, repo, word_vectors, monkeypatch):
     doomed = memory.memorize("The target is xylophonix")
-    carry = rebuild._carry_vectors
+    carry = repair._carry_vectors
 
     def meanwhile(old, fresh, collection):
         carry(old, fresh, collection)
         if collection == "episodes":
             Mnemo(home, repo).forget(doomed.id, purge=True), Mnemo(home, repo).memorize("Otters swim")
 
-    monkeypatch.setattr(rebuild, "_carry_vectors", meanwhile)
+    monkeypatch.setattr(repair, "_carry_vectors", meanwhile)
     assert not failed(memory.doctor(repair=True))
     assert [record.text for record in memory.reflect(all=True).memories] == ["Otters swim"]
     assert not files_holding(home, "xylophon")

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from mnemo import Mnemo
-from mnemo.storage import recent
+from mnemo.storage import caches
 from mnemo.storage.local import mirror
 from mnemo.storage.local.store import LocalStore
 from mnemo.storage.sqlite import database
@@ -128,7 +128,7 @@ def test_a_hundred_projects_fit_in_256_descriptors(tmp_path, no_model):
 
 
 def test_stores_are_closed_safely_under_other_threads_and_then_freed(home, tmp_path, no_model, monkeypatch):
-    monkeypatch.setattr(recent, "MOST_KEPT", 2)
+    monkeypatch.setattr(caches, "MOST_KEPT", 2)
     monkeypatch.setattr(database, "MOST_OPEN", 1)
     found = {}
 

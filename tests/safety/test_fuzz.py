@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mnemo.errors import InvalidInput, MnemoError, StorageError, UsageError
 from mnemo.results import as_data
-from mnemo.storage import memory_file
+from mnemo.storage.formats import memory_file
 from tests.helpers import commit
 
 any_text = st.text(st.characters(), max_size=5)

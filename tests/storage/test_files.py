@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from mnemo import Mnemo
 from mnemo.errors import InvalidInput, NewerFormat
 from mnemo.records import Episode, Memory, Turn, episode_id
-from mnemo.storage import episode_file, memory_file
+from mnemo.storage.formats import episode_file, memory_file
 from mnemo.storage.local import mirror
 from mnemo.storage.sqlite.database import Database
 from tests.helpers import files_holding, snapshot
@@ -81,7 +81,7 @@ values = st.sampled_from(
 
 @given(st.lists(st.tuples(keys, values | texts), max_size=3))
 def test_any_frontmatter_is_read_or_refused_with_a_reason(lines):
-    from mnemo.storage.keeping import decode_memory, encode
+    from mnemo.storage.intake import decode_memory, encode
 
     header = "".join(f"{key}: {value}\n" for key, value in lines)
     try:

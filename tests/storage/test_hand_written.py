@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from mnemo import Mnemo
 from mnemo.errors import Busy
-from mnemo.storage import frontmatter
-from mnemo.storage.local.ledger import Ledger
+from mnemo.storage.formats import frontmatter
+from mnemo.storage.local.history import LocalHistory
 from tests.helpers import files_holding, git
 
 PASSWORD = "Winter2025-x9"
@@ -100,7 +100,7 @@ def test_a_link_stays_a_link_and_its_target_is_followed(memory, folder, tmp_path
 def test_a_file_saved_during_a_write_is_not_overwritten(memory, folder, monkeypatch):
     (file := folder / "mascot.md").write_text("The mascot is a heron")
     with monkeypatch.context() as racing:
-        racing.setattr(Ledger, "record_changes", lambda *_: file.write_text("The mascot is a stork"))
+        racing.setattr(LocalHistory, "record_changes", lambda *_: file.write_text("The mascot is a stork"))
         with pytest.raises(Busy, match="was saved while"):
             memory.revise("mascot", tags="birds")
     assert memory.show("mascot").text == "The mascot is a stork"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mnemo.web import gate, limits
+from mnemo.web import gate
 from mnemo.web.api import PREFIX, ROUTES
 from mnemo.web.options import Options
 from mnemo.web.replies import Refused
@@ -66,7 +66,7 @@ def test_bare_addresses_are_names_only_of_an_exposed_server():
 @pytest.mark.parametrize("path", [f"{PREFIX}/memorize", "/mcp"])
 @pytest.mark.parametrize("is_chunked", [False, True])
 def test_a_large_body_is_refused(api, path, is_chunked):
-    body = b" " * (limits.MAX_BODY_BYTES + 1)
+    body = b" " * (gate.MAX_BODY_BYTES + 1)
     headers = {"Content-Type": "application/json"}
     response = api.request("POST", path, data=iter([body]) if is_chunked else body, headers=headers)
     assert (response.status_code, response.json()["error"]["code"]) == (413, "too_large")
@@ -84,9 +84,9 @@ def test_the_rate_is_limited_and_strangers_do_not_use_it_up(no_model, serve, mon
 
 def test_a_burst_is_allowed_and_the_allowance_comes_back(monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr(limits, "monotonic", lambda: clock[0])
-    limit = limits.RateLimit(per_minute=60)
-    for _ in range(limits.BURST_SECONDS + 1):
+    monkeypatch.setattr(gate, "monotonic", lambda: clock[0])
+    limit = gate.RateLimit(per_minute=60)
+    for _ in range(gate.BURST_SECONDS + 1):
         limit.charge("ana")
     with pytest.raises(Refused):
         limit.charge("ana")

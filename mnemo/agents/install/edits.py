@@ -12,7 +12,7 @@ from mnemo.agents.install.settings import JsonSettings, TomlSettings
 from mnemo.errors import Busy, InvalidInput, StorageError
 from mnemo.storage.durable import remove_files, write_files
 from mnemo.storage.home import Home
-from mnemo.storage.receipts import load_receipts, save_receipts
+from mnemo.storage.home_files import load_receipts, save_receipts
 
 Action = Literal["created", "updated", "removed", "unchanged"]
 Settings = TypeVar("Settings", JsonSettings, TomlSettings)

@@ -31,7 +31,7 @@ _QUOTED = re.compile(rb"""([A-Za-z]*)(\"\"\"|'''|["'])(.*)\2""", re.DOTALL)
 class Fingerprint:
     code: str
     """Equal for code that differs only in layout and comments."""
-    seal: str
+    exact_hash: str
     """Equal while neither the file nor the ref's lines have changed at all, so nothing need be parsed."""
     size: int
     sketch: frozenset[int]
@@ -46,7 +46,11 @@ class Fingerprint:
         is_repeated = start and _squeezed(source.lines).count(_squeezed(lines)) > 1
         around = home(source, start) if start and is_repeated else None
         return cls(
-            code_hash(source, start, end), seal(source, start, end), sum(map(size, lines)), sketch, around
+            code_hash(source, start, end),
+            exact_hash(source, start, end),
+            sum(map(size, lines)),
+            sketch,
+            around,
         )
 
     @classmethod
@@ -58,7 +62,7 @@ class Fingerprint:
 
     def __str__(self) -> str:
         sketch = "".join(f"{value:04x}" for value in sorted(self.sketch))
-        return "-".join([self.code, self.seal, str(self.size), sketch, *filter(None, [self.home])])
+        return "-".join([self.code, self.exact_hash, str(self.size), sketch, *filter(None, [self.home])])
 
     def likeness(self, lines: list[str]) -> float:
         """About what share of the remembered code is in these lines, less where they are far longer."""
@@ -85,7 +89,7 @@ def home(source: Source, line: int) -> str:
     return f"{zlib.crc32(''.join(around[-1:]).encode()):08x}"
 
 
-def seal(source: Source, start: int | None, end: int | None) -> str:
+def exact_hash(source: Source, start: int | None, end: int | None) -> str:
     return hashlib.sha256(source.digest + f"{start}:{end}".encode()).hexdigest()[:8]
 
 

@@ -52,7 +52,7 @@ def track(ws: Workspace, ref: Ref) -> Location:
     is_whole = not (ref.symbol or ref.start_line)
     if is_whole and source is None and ws.checkout.exists(ref.target):
         return Location(ref.target, "current")
-    if source and known and known.seal == fingerprint.seal(source, ref.start_line, ref.end_line):
+    if source and known and known.exact_hash == fingerprint.exact_hash(source, ref.start_line, ref.end_line):
         return Location(ref.target, "current", ref.start_line, ref.end_line, ref.symbol, source)
     if known is None:
         return (source and _unverified(source, ref)) or lost

@@ -33,7 +33,7 @@ Fields = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Position:
     file: str
     line: int = 1
 
@@ -54,7 +54,7 @@ class Malformed(Skipped):
 class SourceEntry:
     """One record of a source, in mnemo's field names, not yet validated."""
 
-    place: Place
+    place: Position
     fields: Fields
     kind: Literal["memory", "turn", "report"] = "memory"
     keys: tuple[str, ...] = ()
@@ -68,11 +68,11 @@ class SourceEntry:
 Read = Iterator[SourceEntry | Skipped]
 
 
-def skip(place: Place, reason: str) -> Skipped:
+def skip(place: Position, reason: str) -> Skipped:
     return Skipped(place.file, place.line, redact(reason)[0])
 
 
-def unreadable(place: Place, error: Exception) -> Malformed:
+def unreadable(place: Position, error: Exception) -> Malformed:
     """Why a record raised one of `UNREADABLE`."""
     if isinstance(error, MnemoError):
         return Malformed(place.file, place.line, redact(str(error))[0])
@@ -80,7 +80,7 @@ def unreadable(place: Place, error: Exception) -> Malformed:
     return Malformed(place.file, place.line, f"{reason} Check that --from names the right format.")
 
 
-def guarded(place: Place, read: Callable[..., Iterable[SourceEntry | Skipped]], *arguments: Any) -> Read:
+def guarded(place: Position, read: Callable[..., Iterable[SourceEntry | Skipped]], *arguments: Any) -> Read:
     """What `read(place, *arguments)` yields, or why that record cannot be read."""
     try:
         yield from list(read(place, *arguments))
@@ -140,7 +140,7 @@ def is_markdown(name: str) -> bool:
     return PurePath(name).suffix.lower() in (".md", ".markdown", ".mdc")
 
 
-def json_records(path: Path, read: Callable[[Place, Fields], Iterable[SourceEntry | Skipped]]) -> Read:
+def json_records(path: Path, read: Callable[[Position, Fields], Iterable[SourceEntry | Skipped]]) -> Read:
     """Each object of JSON Lines, or of one JSON array, in which its position counts as its line."""
     with opened(path) as file:
         first = True
@@ -150,23 +150,25 @@ def json_records(path: Path, read: Callable[[Place, Fields], Iterable[SourceEntr
             if first and line.lstrip().startswith(b"[") and (items := _array(line, file)) is not None:
                 for position, item in enumerate(items, 1):
                     yield from guarded(
-                        Place(str(path), position), lambda at, it: read(at, as_fields(it)), item
+                        Position(str(path), position), lambda at, it: read(at, as_fields(it)), item
                     )
                 return
             first = False
             yield from guarded(
-                Place(str(path), number), lambda at, it: read(at, as_fields(parse_json(it))), line
+                Position(str(path), number), lambda at, it: read(at, as_fields(parse_json(it))), line
             )
 
 
-def csv_records(path: Path, read: Callable[[Place, Fields], Iterable[SourceEntry | Skipped]]) -> Read:
+def csv_records(path: Path, read: Callable[[Position, Fields], Iterable[SourceEntry | Skipped]]) -> Read:
     csv.field_size_limit(MAX_RECORD_BYTES)
     text = decoded(content_of(path, MAX_DOCUMENT_BYTES)).lstrip()
     delimiter = max(",;\t", key=text.partition("\n")[0].count)
     rows = csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in rows:
-            yield from guarded(Place(str(path), rows.line_num), lambda at, it: read(at, as_fields(it)), row)
+            yield from guarded(
+                Position(str(path), rows.line_num), lambda at, it: read(at, as_fields(it)), row
+            )
     except csv.Error as error:
         raise InvalidInput(
             f"{path} is not CSV at line {rows.line_num}: {error}.", "Export it again."
@@ -217,3 +219,15 @@ def _array(start: bytes, file: IO[bytes]) -> list[Any] | None:
 def _key(key: Any) -> str:
     """Redacted first: in lower case, a secret would no longer be recognised."""
     return redact(str(key))[0].strip().lower().replace(" ", "_")
+
+
+def memories(path: Path) -> Read:
+    def read(place: Position, fields: Fields) -> list[SourceEntry]:
+        keys = tuple(str(fields[key]) for key in ("id", "name") if key in fields)
+        return [SourceEntry(place, fields, keys=keys)]
+
+    return json_records(path, read)
+
+
+def turns(path: Path) -> Read:
+    return json_records(path, lambda place, fields: [SourceEntry(place, fields, "turn")])

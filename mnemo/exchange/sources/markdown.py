@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from mnemo.errors import InvalidInput
 from mnemo.exchange.sources.entries import (
     Fields,
-    Place,
+    Position,
     Read,
     SourceEntry,
     as_fields,
@@ -18,8 +18,8 @@ from mnemo.exchange.sources.entries import (
     markdown_files,
     skip,
 )
-from mnemo.storage import frontmatter
-from mnemo.storage.memory_file import read_keys
+from mnemo.storage.formats import frontmatter
+from mnemo.storage.formats.memory_file import read_keys
 
 RULE_FILES = (
     "claude.md",
@@ -44,17 +44,17 @@ def files(path: Path) -> Read:
     found = markdown_files(path)
     for file in found:
         if file.name.lower() in RULE_FILES:
-            yield from guarded(Place(str(file)), _rules, file)
+            yield from guarded(Position(str(file)), _rules, file)
         elif file.name != "MEMORY.md":
-            yield from guarded(Place(str(file)), _memory, file)
+            yield from guarded(Position(str(file)), _memory, file)
         else:
-            yield from guarded(Place(str(file)), _listing, file)
+            yield from guarded(Position(str(file)), _listing, file)
 
 
 def rules(path: Path) -> Read:
     for file in markdown_files(path):
         if file == path or file.name.lower() in RULE_FILES:
-            yield from guarded(Place(str(file)), _rules, file)
+            yield from guarded(Position(str(file)), _rules, file)
 
 
 def document(content: bytes) -> Fields:
@@ -67,7 +67,7 @@ def document(content: bytes) -> Fields:
     return as_fields(frontmatter.load(header)) | {"text": body.strip("\n").rstrip()}
 
 
-def _memory(place: Place, file: Path) -> Read:
+def _memory(place: Position, file: Path) -> Read:
     fields = document(content_of(file))
     if isinstance(metadata := fields.get("metadata"), dict) and "type" in metadata:
         fields.setdefault("type", metadata.pop("type"))
@@ -93,7 +93,7 @@ def _is_foreign(key: str, value: object) -> bool:
     return key in ("status", "level", "source", "extra")
 
 
-def _listing(place: Place, file: Path) -> Read:
+def _listing(place: Position, file: Path) -> Read:
     """`MEMORY.md` mostly points at its siblings, but whatever else it says is a memory too."""
     pointer = re.compile(r"(\w[^\n]{0,80}: )?\**\[[^\]\n]*\]\(<?[^()\n]*\.md>?\)")
     said = [entry for entry in _rules(place, file, "project") if not pointer.match(entry.fields["text"])]
@@ -102,7 +102,7 @@ def _listing(place: Place, file: Path) -> Read:
         yield skip(place, "It only lists the other files.")
 
 
-def _rules(place: Place, file: Path, type: str = "feedback") -> Iterator[SourceEntry]:
+def _rules(place: Position, file: Path, type: str = "feedback") -> Iterator[SourceEntry]:
     content = content_of(file)
     _, body = frontmatter.split(content)
     above = content.count(b"\n") - body.count("\n")
@@ -113,7 +113,7 @@ def _rules(place: Place, file: Path, type: str = "feedback") -> Iterator[SourceE
             "created_at": int(file.stat().st_mtime),
             "imported_from": file.name,
         }
-        yield SourceEntry(Place(place.file, above + line), fields)
+        yield SourceEntry(Position(place.file, above + line), fields)
 
 
 def _split(body: str) -> Iterator[tuple[int, str, str]]:

@@ -11,7 +11,7 @@ from mnemo.errors import InvalidInput
 from mnemo.exchange.sources.entries import (
     MAX_DOCUMENT_BYTES,
     Fields,
-    Place,
+    Position,
     Read,
     SourceEntry,
     as_fields,
@@ -28,7 +28,7 @@ from mnemo.exchange.sources.entries import (
 )
 from mnemo.exchange.sources.markdown import document
 from mnemo.exchange.sources.tarball import members
-from mnemo.storage import frontmatter
+from mnemo.storage.formats import frontmatter
 
 _LEARNED = "It is a fragment of code, which `mnemo learn` indexes afresh."
 _REMEM_START, _REMEM_END = "<!-- remem-metadata-start -->", "\n<!-- remem-metadata-end -->"
@@ -40,9 +40,9 @@ def mnemonist(path: Path) -> Read:
     """Its root, or one of the folders in it."""
     for file in markdown_files(path):
         if file.name != "MEMORY.md":
-            yield from guarded(Place(str(file)), _mnemonist_memory, file)
+            yield from guarded(Position(str(file)), _mnemonist_memory, file)
     for inbox in sorted([*path.glob(".inbox.json"), *path.glob("*/.inbox.json")]):
-        yield from guarded(Place(str(inbox)), _mnemonist_inbox, inbox)
+        yield from guarded(Position(str(inbox)), _mnemonist_inbox, inbox)
 
 
 def claudemem(path: Path) -> Read:
@@ -50,10 +50,10 @@ def claudemem(path: Path) -> Read:
     if path.is_file() and not is_markdown(path.name):
         for name, content in members(path):
             if is_markdown(name) and {"notes", "sessions"} & set(PurePosixPath(name).parts):
-                yield from guarded(Place(f"{path}:{name}"), _claudemem_file, content)
+                yield from guarded(Position(f"{path}:{name}"), _claudemem_file, content)
     else:
         for file in markdown_files(path):
-            yield from guarded(Place(str(file)), lambda at, it: _claudemem_file(at, content_of(it)), file)
+            yield from guarded(Position(str(file)), lambda at, it: _claudemem_file(at, content_of(it)), file)
 
 
 def remem(path: Path) -> Read:
@@ -63,7 +63,7 @@ def remem(path: Path) -> Read:
             "remem's database is encrypted.", "Run `remem export --markdown --output DIR` first."
         )
     for file in markdown_files(path):
-        yield from guarded(Place(str(file)), _remem_file, file)
+        yield from guarded(Position(str(file)), _remem_file, file)
 
 
 def subcog(path: Path) -> Read:
@@ -74,13 +74,15 @@ def subcog(path: Path) -> Read:
         line = 1
         for text in re.split(r"(?m)^---[ \r]*$", decoded(content_of(path, MAX_DOCUMENT_BYTES))):
             if text.strip():
-                yield from guarded(Place(str(path), line), _subcog_document, text)
+                yield from guarded(Position(str(path), line), _subcog_document, text)
             line += text.count("\n")
     else:
         yield from json_records(path, _subcog_record)
 
 
-def _mnemonist_entry(place: Place, fields: Fields, file: Path, siblings: Sequence[str] = ()) -> SourceEntry:
+def _mnemonist_entry(
+    place: Position, fields: Fields, file: Path, siblings: Sequence[str] = ()
+) -> SourceEntry:
     folder = file.absolute().parent.name
     keys, links = (f"{folder}/{file.name}",), tuple(f"{folder}/{name}" for name in siblings)
     if folder == "global":
@@ -88,7 +90,7 @@ def _mnemonist_entry(place: Place, fields: Fields, file: Path, siblings: Sequenc
     return SourceEntry(place, fields, keys=keys, links=links, project=folder)
 
 
-def _mnemonist_memory(place: Place, file: Path) -> Read:
+def _mnemonist_memory(place: Position, file: Path) -> Read:
     fields = document(content_of(file))
     if fields.pop("source", None) == "learn":
         yield skip(place, _LEARNED)
@@ -100,8 +102,8 @@ def _mnemonist_memory(place: Place, file: Path) -> Read:
     yield _mnemonist_entry(place, fields, file, [ref for ref in refs if ref.endswith(".md")])
 
 
-def _mnemonist_inbox(place: Place, file: Path) -> Read:
-    def read(at: Place, item: Fields) -> Read:
+def _mnemonist_inbox(place: Position, file: Path) -> Read:
+    def read(at: Position, item: Fields) -> Read:
         if item.get("source") == "learn":
             yield skip(at, _LEARNED)
         else:
@@ -109,10 +111,10 @@ def _mnemonist_inbox(place: Place, file: Path) -> Read:
             yield _mnemonist_entry(at, as_fields(fields), file)
 
     for position, item in enumerate(parse_json(content_of(file))["items"], 1):
-        yield from guarded(Place(place.file, position), read, item)
+        yield from guarded(Position(place.file, position), read, item)
 
 
-def _claudemem_file(place: Place, content: bytes) -> Read:
+def _claudemem_file(place: Position, content: bytes) -> Read:
     fields = document(content)
     created = _local_time(fields.pop("created", None) or fields["date"])
     if fields.pop("type", "note") == "session":
@@ -144,7 +146,7 @@ def _local_time(written: str) -> datetime:
     return moment.replace(tzinfo=None).astimezone() if written.endswith("Z") else moment
 
 
-def _remem_file(place: Place, file: Path) -> Read:
+def _remem_file(place: Position, file: Path) -> Read:
     head, found, body = decoded(content_of(file)).replace("\r\n", "\n").partition(_REMEM_END)
     if not found or not head.lstrip().startswith(_REMEM_START):
         raise InvalidInput("It has no remem metadata.", "Import what `remem export --markdown` writes.")
@@ -185,11 +187,11 @@ def _remem_file(place: Place, file: Path) -> Read:
     )
 
 
-def _subcog_document(place: Place, text: str) -> Read:
+def _subcog_document(place: Position, text: str) -> Read:
     return _subcog_record(place, as_fields(frontmatter.load(text)))
 
 
-def _subcog_record(place: Place, record: Fields) -> Read:
+def _subcog_record(place: Position, record: Fields) -> Read:
     status, is_global = record.get("status", "active").lower(), record.get("domain") == "user"
     if status in ("deleted", "tombstoned"):
         yield skip(place, f"It was {status} in subcog.")

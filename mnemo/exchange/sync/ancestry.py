@@ -14,7 +14,7 @@ import orjson
 
 from mnemo import dates
 from mnemo.records import Episode, Memory, derived_id
-from mnemo.storage import memory_file
+from mnemo.storage.formats import memory_file
 
 _UPKEEP = {
     *("created_at", "updated_at", "arrived_at", "last_accessed", "last_matched", "access_count"),

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from mnemo import dates
 from mnemo.errors import InvalidInput, NewerFormat, NotFound
-from mnemo.exchange.bulk import make_searchable, within
+from mnemo.exchange.contents import make_searchable, within
 from mnemo.exchange.sync.projects import line_up
 from mnemo.exchange.sync.remote import Round
 from mnemo.exchange.sync.store import Reconciler

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from mnemo.exchange.contents import EVERYTHING
 from mnemo.exchange.projects import checked_project, counterparts, move_into, travelling
-from mnemo.exchange.splitting import Parting, move_records
+from mnemo.exchange.split import Parting, move_records
 from mnemo.exchange.sync.remote import File, Round
 from mnemo.project import Project, checkouts_of, repository_of, was_split_from
 from mnemo.redact import redact

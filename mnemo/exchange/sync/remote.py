@@ -15,8 +15,8 @@ from mnemo.errors import InvalidInput
 from mnemo.exchange.fields import to_deletion
 from mnemo.exchange.sources.entries import UNREADABLE
 from mnemo.records import Deletion, Episode, Memory, Status
-from mnemo.storage import episode_file, memory_file
 from mnemo.storage.clone import Clone
+from mnemo.storage.formats import episode_file, memory_file
 from mnemo.workspace import Workspace
 
 _FILE = re.compile(r"(global|projects/[a-z0-9-]+)/(memories|archive|episodes)/([\w-]{1,64})\.md", re.ASCII)

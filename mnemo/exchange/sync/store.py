@@ -9,8 +9,7 @@ from functools import cached_property
 import orjson
 
 from mnemo import __version__, dates
-from mnemo.exchange.bulk import batches
-from mnemo.exchange.contents import EVERYTHING, SYNC_STATE
+from mnemo.exchange.contents import EVERYTHING, SYNC_STATE, batches
 from mnemo.exchange.merging import merged_episode, merged_memory, set_apart
 from mnemo.exchange.sync.ancestry import (
     Replaced,
@@ -25,9 +24,10 @@ from mnemo.memory import purge, strength
 from mnemo.memory.merge import merge_duplicates
 from mnemo.records import SYNCED, Episode, Memory, Use, new_id
 from mnemo.redact import MARK
-from mnemo.storage import episode_file, keeping, memory_file
+from mnemo.storage import intake
 from mnemo.storage.clone import blob_id
 from mnemo.storage.deletions import Deletions
+from mnemo.storage.formats import episode_file, memory_file
 from mnemo.workspace import Workspace
 
 _DELETIONS = "deletions.jsonl"
@@ -163,11 +163,11 @@ class Reconciler:
 
     def _render(self, memory: Memory) -> bytes:
         """Redacted once more: the index may hold what an older rule let through."""
-        return memory_file.render(keeping.redacted_memory(memory, self._config.redaction.personal))
+        return memory_file.render(intake.redacted_memory(memory, self._config.redaction.personal))
 
     def _file(self, memory: Memory) -> File:
         settings = f"{__version__} {self._config.redaction.personal}".encode()
-        key = blob_id(keeping.encode(memory) + settings)
+        key = blob_id(intake.encode(memory) + settings)
         blob = self._round.blob_ids.get(key) or self._round.remembered_blob_ids.get(key)
         self._round.blob_ids[key] = blob = blob or blob_id(self._render(memory))
         return File(

@@ -156,7 +156,7 @@ class CodeIndex:
                 [key, key > first],
             )
 
-    def settle(self, gone: Iterable[str], folders: Mapping[str, int | None]) -> None:
+    def finish_update(self, gone: Iterable[str], folders: Mapping[str, int | None]) -> None:
         """End an update: remove files, and record folders' stamps, or forget a folder given None."""
         with self.db.transaction() as connection:
             for path in gone:

@@ -8,10 +8,10 @@ from mnemo.config.keys import Config
 from mnemo.errors import StorageError
 from mnemo.project import Project
 from mnemo.storage.backend import Store
+from mnemo.storage.caches import RecentStores
 from mnemo.storage.durable import write_file
 from mnemo.storage.home import Home
 from mnemo.storage.local.store import LocalStore
-from mnemo.storage.recent import RecentStores
 
 
 class LocalBackend:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mnemo.records import Episode, Filter, Memory, text_digest
-from mnemo.storage import keeping
+from mnemo.storage import intake
 from mnemo.storage.backend import POSITION_BITS, Collection, Keys, Order
 from mnemo.storage.local import search
 from mnemo.storage.local.folder import Folder
@@ -45,7 +45,7 @@ _ORDER = {"newest": "created_at DESC", "strongest": "strength DESC, created_at D
 
 # Every write lists the same strongest memories, and every conversation starts with the same newest ones.
 _SMALL_BYTES = 4096
-_decode_small = lru_cache(maxsize=1024)(keeping.decode_memory)
+_decode_small = lru_cache(maxsize=1024)(intake.decode_memory)
 
 
 class Catalog:
@@ -140,7 +140,7 @@ class Catalog:
         sql = f"SELECT file, record FROM episodes WHERE {conditions} ORDER BY ended_at DESC"
         rows = self.db.query(f"{sql} LIMIT ? OFFSET ?", [*values, -1 if limit is None else limit, offset])
         return [
-            keeping.decode_listed_episode(self._whole(record), path=self._folder.absolute(file))
+            intake.decode_listed_episode(self._whole(record), path=self._folder.absolute(file))
             for file, record in rows
         ]
 
@@ -194,12 +194,12 @@ class Catalog:
             "strength": memory.strength,
             "digest": text_digest(memory.text),
         }
-        if by_hand or not before or keeping.is_news(before, memory):
+        if by_hand or not before or intake.is_news(before, memory):
             bump = "UPDATE marks SET value = value + 1 WHERE name = 'revision' RETURNING value"
             row["revision"] = db.execute(bump).fetchall()[0][0]
         number = _upsert(db, "memories", file, memory, row)
         db.execute("DELETE FROM labels WHERE number = ?", [number])
-        labels = keeping.labels(memory)
+        labels = intake.labels(memory)
         db.executemany("INSERT INTO labels VALUES (?, ?, ?)", [(*label, number) for label in labels])
         found = [] if memory.status == "archived" else passages.of_memory(memory)
         self.indexes["memories"].replace(number, memory.id, found)
@@ -226,7 +226,7 @@ class Catalog:
         return [self._memory(*row) for row in rows]
 
     def _memory(self, file: str, record: bytes) -> Memory:
-        decode = _decode_small if len(self._whole(record)) < _SMALL_BYTES else keeping.decode_memory
+        decode = _decode_small if len(self._whole(record)) < _SMALL_BYTES else intake.decode_memory
         return decode(record, path=self._folder.absolute(file))
 
     def _whole(self, record: bytes) -> bytes:
@@ -239,7 +239,7 @@ class Catalog:
 def _upsert(
     db: Connection, table: Collection, file: str, record: Memory | Episode, row: dict[str, Any]
 ) -> int:
-    encoded = keeping.encode(replace(record, path=None))
+    encoded = intake.encode(replace(record, path=None))
     row = row | {"file": file, "branch": record.branch, "record": encoded}
     updates = ", ".join(f"{column} = excluded.{column}" for column in row)
     insert = f"INSERT INTO {table} (id, {', '.join(row)}) VALUES (?{', ?' * len(row)})"

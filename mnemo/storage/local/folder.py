@@ -9,8 +9,8 @@ from pathlib import Path
 
 from mnemo.errors import InvalidInput
 from mnemo.records import Episode, Memory, Status
-from mnemo.storage import episode_file, memory_file
 from mnemo.storage.durable import TEMPORARY_SUFFIX, make_folder
+from mnemo.storage.formats import episode_file, memory_file
 
 LISTING = "MEMORY.md"
 EPISODES = "episodes/"

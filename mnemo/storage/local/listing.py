@@ -7,7 +7,7 @@ from functools import lru_cache
 from urllib.parse import quote
 
 from mnemo.records import Memory
-from mnemo.storage.memory_file import summary
+from mnemo.storage.formats.memory_file import summary
 
 _MARKUP = re.compile(r"[\\\[\]<>]")
 _LINE = re.compile(rb"- \[.*\]\(\S+\) \(\w+\): ")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from mnemo.errors import InvalidInput
 from mnemo.records import Episode, Memory, derived_id, slug
 from mnemo.redact import redact
-from mnemo.storage import keeping
+from mnemo.storage import intake
 from mnemo.storage.local.catalog import Catalog
 from mnemo.storage.local.folder import Folder, Unreadable, Watcher, is_nameable
 
@@ -153,16 +153,16 @@ class Mirror:
         if isinstance(record, Episode):
             if copied:
                 raise InvalidInput(f"It holds the same session as {other}.", "Delete one of the two.")
-            return keeping.redacted_episode(record, self.personal)
+            return intake.redacted_episode(record, self.personal)
         if other and copied:
             # The file that bears the memory's name is the original, whichever is read first.
             if _stem(file) == slug(record.name) != _stem(other):
                 self._catalog.remove(other)
-                self._catalog.enter(file, "", keeping.redacted_memory(record, self.personal))
+                self._catalog.enter(file, "", intake.redacted_memory(record, self.personal))
                 self._take_in(other)
             else:
                 record = replace(record, id=derived_id(record.scope, file), name=_stem(file))
-        return keeping.redacted_memory(record, self.personal)
+        return intake.redacted_memory(record, self.personal)
 
     def _holds(self, file: str, id: str) -> bool:
         """Asked of the file itself, which may have changed places with another."""

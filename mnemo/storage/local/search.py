@@ -218,8 +218,8 @@ class LocalIndex:
             sql = f"DELETE FROM {self._name}_pending WHERE key = ?"
             connection.executemany(sql, ((key,) for key, _ in kept))
 
-    def fold(self, *, quick: bool = False) -> None:
-        if self.layer.fold(quick=quick):
+    def compact(self, *, quick: bool = False) -> None:
+        if self.layer.compact(quick=quick):
             self._merge_segments()
 
     def _current(self) -> _Recent:

@@ -14,15 +14,16 @@ from mnemo import dates
 from mnemo.config.keys import Config
 from mnemo.errors import Busy, CacheDamaged, InvalidInput
 from mnemo.records import Change, Episode, Filter, Memory, new_id, slug
-from mnemo.storage import episode_file, keeping, memory_file
+from mnemo.storage import intake
 from mnemo.storage.backend import Collection, Keys, Order, SearchIndex
 from mnemo.storage.durable import link_files, move_files, remove_files, write_file, write_files
 from mnemo.storage.erased import Erased
+from mnemo.storage.formats import episode_file, memory_file, rewriting
 from mnemo.storage.home import LOCK_SECONDS, Home
-from mnemo.storage.local import erasing, listing, rewriting
+from mnemo.storage.local import erasing, listing
 from mnemo.storage.local.catalog import Catalog
 from mnemo.storage.local.folder import EPISODES, LISTING, PLACES, Folder
-from mnemo.storage.local.ledger import Ledger
+from mnemo.storage.local.history import LocalHistory
 from mnemo.storage.local.mirror import Mirror
 
 Record = TypeVar("Record", Memory, Episode)
@@ -32,7 +33,7 @@ _VERSION_TIME = "%Y%m%dT%H%M%S.%f"
 _CONSOLIDATION_SECONDS = 3600
 
 
-class LocalStore(Ledger):
+class LocalStore(LocalHistory):
     """Implements `Store`, where each method's contract is stated."""
 
     def __init__(self, home: Home, scope: str, path: Path, config: Config) -> None:
@@ -94,7 +95,7 @@ class LocalStore(Ledger):
         return self.catalog.select(collection, where)
 
     def get(self, ids: Iterable[str]) -> list[Memory]:
-        return self._verified("memories", ids, keeping.decode_memory)
+        return self._verified("memories", ids, intake.decode_memory)
 
     def named(self, name: str, *, partly: bool = False) -> list[Memory]:
         return self.get(memory.id for memory in self.catalog.named(name, partly))
@@ -128,7 +129,7 @@ class LocalStore(Ledger):
         if not memories:
             return []
         personal = self._config.redaction.personal
-        wanted = {m.id: keeping.redacted_memory(replace(m, scope=self.scope), personal) for m in memories}
+        wanted = {m.id: intake.redacted_memory(replace(m, scope=self.scope), personal) for m in memories}
         with self.writing():
             earlier = {memory.id: memory for memory in self.get(wanted)}
             stored = self._place(wanted, earlier)
@@ -146,7 +147,7 @@ class LocalStore(Ledger):
                 rendered[file] = contents.get(current, b"")
                 if current != path:
                     moves[current] = path
-            changed = [m.id for m in stored.values() if keeping.is_journalled(earlier.get(m.id), m)]
+            changed = [m.id for m in stored.values() if intake.is_journalled(earlier.get(m.id), m)]
 
             def once_staged() -> None:
                 self.record_changes(actor, action, changed)
@@ -173,13 +174,13 @@ class LocalStore(Ledger):
             return replace(kept, id=id)
 
         kept = map(read, sorted(self._versions(id).glob("*.md")))
-        return [keeping.redacted_memory(memory, self._config.redaction.personal) for memory in kept]
+        return [intake.redacted_memory(memory, self._config.redaction.personal) for memory in kept]
 
     def versioned(self) -> list[str]:
         return sorted({path.parent.name for path in self.folder.path.glob("versions/*/*.md")})
 
     def add_history(self, versions: Sequence[Memory], changes: Sequence[Change]) -> None:
-        clean = (keeping.redacted_memory(version, self._config.redaction.personal) for version in versions)
+        clean = (intake.redacted_memory(version, self._config.redaction.personal) for version in versions)
         with self.writing():
             files = {self._version_file(version): memory_file.render(version) for version in clean}
             write_files({path: content for path, content in files.items() if not path.exists()})
@@ -262,7 +263,7 @@ class LocalStore(Ledger):
         if not episodes:
             return
         personal = self._config.redaction.personal
-        clean = [keeping.redacted_episode(replace(e, scope=self.scope), personal) for e in episodes]
+        clean = [intake.redacted_episode(replace(e, scope=self.scope), personal) for e in episodes]
         with self.writing():
             stored = {self._episode_file(episode): episode for episode in clean}
             rendered = {
@@ -282,13 +283,13 @@ class LocalStore(Ledger):
         episode = self.folder.read(file)
         assert isinstance(episode, Episode)
         episode = replace(episode, path=self.folder.absolute(file))
-        return keeping.redacted_episode(episode, self._config.redaction.personal)
+        return intake.redacted_episode(episode, self._config.redaction.personal)
 
     def episodes(self, where: Filter, limit: int | None = None, offset: int = 0) -> list[Episode]:
         return self.catalog.episodes(where, limit, offset)
 
     def episode_headers(self, ids: Iterable[str]) -> list[Episode]:
-        return self._verified("episodes", ids, keeping.decode_listed_episode)
+        return self._verified("episodes", ids, intake.decode_listed_episode)
 
     def _verified(self, table: Collection, ids: Iterable[str], decode: Callable[..., Record]) -> list[Record]:
         """Checked against their files, which a very large store does not do before every command."""
@@ -375,12 +376,12 @@ class LocalStore(Ledger):
             file = f"{stem}.md"
             return file == LISTING.lower() or file in placed or self.folder.stamp(file) is not None
 
-        for id, memory in keeping.with_free_names(wanted, earlier, self.catalog.holders_of).items():
+        for id, memory in intake.with_free_names(wanted, earlier, self.catalog.holders_of).items():
             before = earlier.get(id)
             if before and (before.name, before.status) == (memory.name, memory.status):
                 file = self.catalog.file_of("memories", id) or ""
             else:
-                file = keeping.free_name(PLACES[memory.status] + slug(wanted[id].name), id, is_taken) + ".md"
+                file = intake.free_name(PLACES[memory.status] + slug(wanted[id].name), id, is_taken) + ".md"
             placed[file] = replace(memory, path=self.folder.absolute(file))
         return placed
 
@@ -396,19 +397,19 @@ class LocalStore(Ledger):
         return self.folder.path / "versions" / id
 
     def _version_file(self, memory: Memory) -> Path:
-        written, digest = keeping.version_identity(memory)
+        written, digest = intake.version_identity(memory)
         return self._versions(memory.id) / f"{written:{_VERSION_TIME}}-{digest}.md"
 
     def _rewritten(
         self, path: Path, content: bytes, before: Memory, after: Memory, personal: bool
     ) -> dict[Path, bytes]:
         """The files to write for a change to the memory that `path` holds: itself, and its earlier version."""
-        if _is_read_only(path) and not keeping.is_journalled(before, after):
+        if _is_read_only(path) and not intake.is_journalled(before, after):
             return {}  # Its strength is not worth failing a consolidation for.
         edited, is_whole = rewriting.memory_rewritten(content, before, after, personal)
         if not is_whole:
             return {self._version_file(before): content, path: edited}
-        if keeping.is_new_version(before, after):
+        if intake.is_new_version(before, after):
             return {self._version_file(before): memory_file.render(before), path: edited}
         return {path: edited}
 

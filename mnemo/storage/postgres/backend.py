@@ -9,10 +9,10 @@ from mnemo.config.keys import Config, Storage
 from mnemo.errors import ConfigError
 from mnemo.project import Project
 from mnemo.storage.backend import Store
+from mnemo.storage.caches import RecentStores
 from mnemo.storage.postgres.schema import SHARED
 from mnemo.storage.postgres.server import Server, connection_string
 from mnemo.storage.postgres.store import PostgresStore
-from mnemo.storage.recent import RecentStores
 
 _opening = threading.Lock()
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from mnemo.errors import StorageError
 from mnemo.records import GLOBAL, Change, Deletion, Memory, Use
-from mnemo.storage import keeping
+from mnemo.storage import intake
 from mnemo.storage.postgres.schema import SHARED
 from mnemo.storage.postgres.server import Server
 
@@ -58,7 +58,7 @@ class PostgresHistory:
 
     def versions(self, id: str) -> list[Memory]:
         sql = f"SELECT record FROM versions WHERE {VISIBLE} AND id = %s ORDER BY written_at"
-        return [keeping.decode_memory(record) for (record,) in self._server.query(sql, [*self._visible, id])]
+        return [intake.decode_memory(record) for (record,) in self._server.query(sql, [*self._visible, id])]
 
     def versioned(self) -> list[str]:
         sql = f"SELECT DISTINCT id FROM versions WHERE {VISIBLE} ORDER BY id"
@@ -71,7 +71,7 @@ class PostgresHistory:
         with self._server.transaction():
             shared = {id for (id,) in self._server.query(sql, [self._key, SHARED, ids])}
             owners = {id: SHARED if id in shared else self._user for id in ids}
-            self._keep_versions([(keeping.redacted_memory(v, self.personal), owners[v.id]) for v in versions])
+            self._keep_versions([(intake.redacted_memory(v, self.personal), owners[v.id]) for v in versions])
             self._record_changes([(change, owners[change.id]) for change in changes])
 
     def states(self) -> list[str]:
@@ -98,12 +98,12 @@ class PostgresHistory:
             (id, at): owner for id, at, owner in self._server.query(sql, [*self._visible, list(versions)])
         }
         kept = (version for history in versions.values() for version in history)
-        self._keep_versions([(it, owners[it.id, keeping.version_identity(it)[0]]) for it in kept])
+        self._keep_versions([(it, owners[it.id, intake.version_identity(it)[0]]) for it in kept])
 
     def _keep_versions(self, owned: Sequence[tuple[Memory, str]]) -> None:
         if owned:
             rows = (
-                [self._key, m.id, *keeping.version_identity(m), owner, keeping.encode(m).decode()]
+                [self._key, m.id, *intake.version_identity(m), owner, intake.encode(m).decode()]
                 for m, owner in owned
             )
             self._server.many(

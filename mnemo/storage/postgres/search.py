@@ -160,7 +160,7 @@ class PostgresIndex:
                 self._insert(section, model, [pending[row][0] for row in own], vectors[own])
         self.invalidate()
 
-    def fold(self, *, quick: bool = False) -> None:
+    def compact(self, *, quick: bool = False) -> None:
         """pgvector keeps a graph up to date by itself, so it is built once, when the space is large enough."""
         for section in () if quick else self.sections:
             if (

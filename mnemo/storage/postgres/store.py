@@ -14,7 +14,7 @@ import orjson
 from mnemo import dates
 from mnemo.errors import Forbidden
 from mnemo.records import GLOBAL, Change, Episode, Filter, Memory, Turn, text_digest
-from mnemo.storage import keeping
+from mnemo.storage import intake
 from mnemo.storage.backend import POSITION_BITS, Collection, Keys, Order
 from mnemo.storage.erased import Erased
 from mnemo.storage.postgres.history import VISIBLE, PostgresHistory
@@ -148,7 +148,7 @@ class PostgresStore(PostgresHistory):
     def put(self, memories: Sequence[Memory], action: str, actor: str) -> list[Memory]:
         if not memories:
             return []
-        wanted = {m.id: keeping.redacted_memory(self._signed(m), self.personal) for m in memories}
+        wanted = {m.id: intake.redacted_memory(self._signed(m), self.personal) for m in memories}
         with self.writing():
             placed = self._placements("memories", list(wanted))
             earlier = {memory.id: memory for memory in self.get(wanted)}
@@ -156,21 +156,21 @@ class PostgresStore(PostgresHistory):
                 raise Forbidden(
                     "A memory with that id is private to another user.", "Import it without its id."
                 )
-            stored = keeping.with_free_names(wanted, earlier, self._holders_of(wanted.values()))
+            stored = intake.with_free_names(wanted, earlier, self._holders_of(wanted.values()))
             owners = {id: self._owner(m, placed[id][1] if id in placed else None) for id, m in stored.items()}
             revision = self._server.query("SELECT nextval('revisions')")[0][0]
             found = {id: [] if m.status == "archived" else passages.of_memory(m) for id, m in stored.items()}
             rows = []
             for id, memory in stored.items():
                 arrives = id not in placed or placed[id][1] != owners[id]
-                news = arrives or keeping.is_news(earlier[id], memory)
+                news = arrives or intake.is_news(earlier[id], memory)
                 rows.append(
                     [self._key, id, revision if news else 0, *_columns(memory, owners[id]), len(found[id])]
                 )
             self._server.many(_PUT, rows)
-            revised = (old for id, old in earlier.items() if keeping.is_new_version(old, stored[id]))
+            revised = (old for id, old in earlier.items() if intake.is_new_version(old, stored[id]))
             self._keep_versions([(old, placed[old.id][1]) for old in revised])
-            changed = (id for id, memory in stored.items() if keeping.is_journalled(earlier.get(id), memory))
+            changed = (id for id, memory in stored.items() if intake.is_journalled(earlier.get(id), memory))
             self._record_changes([(Change(dates.now(), actor, action, id), owners[id]) for id in changed])
             self._index_passages("memories", found, placed)
         return [stored[memory.id] for memory in memories]
@@ -220,7 +220,7 @@ class PostgresStore(PostgresHistory):
 
     def put_episodes(self, episodes: Sequence[Episode], actor: str, *, scrub: bool = False) -> None:
         clean = [
-            keeping.redacted_episode(replace(e, scope=self.scope, path=None), self.personal) for e in episodes
+            intake.redacted_episode(replace(e, scope=self.scope, path=None), self.personal) for e in episodes
         ]
         if not clean:
             return
@@ -243,20 +243,20 @@ class PostgresStore(PostgresHistory):
             said = (
                 Turn(**turn | {"time": datetime.fromisoformat(turn["time"])}) for turn in orjson.loads(turns)
             )
-            return replace(keeping.decode_listed_episode(record), turns=tuple(said))
+            return replace(intake.decode_listed_episode(record), turns=tuple(said))
         return None
 
     def episodes(self, where: Filter, limit: int | None = None, offset: int = 0) -> list[Episode]:
         conditions, values = self._conditions(where, "started_at", "ended_at", episodes=True)
         sql = f"SELECT record FROM episodes WHERE {conditions} ORDER BY ended_at DESC LIMIT %s OFFSET %s"
         return [
-            keeping.decode_listed_episode(row[0]) for row in self._server.query(sql, [*values, limit, offset])
+            intake.decode_listed_episode(row[0]) for row in self._server.query(sql, [*values, limit, offset])
         ]
 
     def episode_headers(self, ids: Iterable[str]) -> list[Episode]:
         sql = f"SELECT record FROM episodes WHERE {VISIBLE} AND id = ANY(%s)"
         return [
-            keeping.decode_listed_episode(row[0])
+            intake.decode_listed_episode(row[0])
             for row in self._server.query(sql, [*self._visible, list(ids)])
         ]
 
@@ -281,9 +281,9 @@ class PostgresStore(PostgresHistory):
             return SHARED
         return self._user
 
-    def _holders_of(self, memories: Iterable[Memory]) -> keeping.NameHolders:
+    def _holders_of(self, memories: Iterable[Memory]) -> intake.NameHolders:
         """The names that these may be given, looked up at once."""
-        names = [name.casefold() for m in memories for name in keeping.candidate_names(m.name, m.id)]
+        names = [name.casefold() for m in memories for name in intake.candidate_names(m.name, m.id)]
         sql = f"SELECT name, id FROM memories WHERE {VISIBLE} AND status != 'archived' AND name = ANY(%s)"
         holders = defaultdict(list)
         for name, id in self._server.query(sql, [*self._visible, names]):
@@ -321,7 +321,7 @@ class PostgresStore(PostgresHistory):
         rows = self._server.query(
             f"SELECT record FROM memories WHERE {VISIBLE} AND {condition}", [*self._visible, *values]
         )
-        return [keeping.decode_memory(record) for (record,) in rows]
+        return [intake.decode_memory(record) for (record,) in rows]
 
     def _conditions(
         self, where: Filter, start: str = "created_at", end: str = "created_at", *, episodes: bool = False
@@ -351,12 +351,12 @@ class PostgresStore(PostgresHistory):
 
 
 def _columns(memory: Memory, owner: str) -> list[Any]:
-    labels = keeping.labels(memory)
+    labels = intake.labels(memory)
     return [
         *(owner, memory.name.casefold(), memory.status, memory.type, memory.branch, memory.confirmed),
         *(memory.created_at, memory.strength, text_digest(memory.text)),
         sorted({kind for kind, _ in labels} | {f"{kind} {label}" for kind, label in labels}),
-        keeping.encode(memory).decode(),
+        intake.encode(memory).decode(),
     ]
 
 
@@ -364,6 +364,6 @@ def _episode_columns(episode: Episode) -> list[Any]:
     return [
         *(episode.id, "archived" if episode.archived else "active", episode.branch),
         *(episode.started_at, episode.ended_at),
-        keeping.encode(replace(episode, turns=())).decode(),
+        intake.encode(replace(episode, turns=())).decode(),
         orjson.dumps(episode.turns).decode(),
     ]

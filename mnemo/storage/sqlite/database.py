@@ -47,10 +47,10 @@ _written = _Written()
 _opened: set["Database"] = set()
 
 
-def settle() -> list[str]:
+def end_command() -> list[str]:
     """End this thread's command: empty the logs that it wrote, and name the indexes that it could not write."""
     databases, _written.databases = _written.databases, set()
-    return [warning for database in databases if (warning := database.settle())]
+    return [warning for database in databases if (warning := database.end_command())]
 
 
 class Database:
@@ -143,7 +143,7 @@ class Database:
             if self._connection and not self._is_current(self._connection):
                 self.close()
 
-    def settle(self) -> str | None:
+    def end_command(self) -> str | None:
         """Pages get their checksums as they leave the write-ahead log, so none is left to lie there."""
         with self._lock:
             trouble, self._trouble = self._trouble, None

@@ -1,6 +1,6 @@
 """One model's vectors by integer key, with nearest-neighbour search.
 
-The vectors are rows in the owner's database, so they commit with its transactions. `fold` takes a
+The vectors are rows in the owner's database, so they commit with its transactions. `compact` takes a
 snapshot of them into files beside it; newer rows are the tail, which is scanned exactly. A snapshot
 only saves time: without one, or with a damaged one, the answers are as good.
 
@@ -135,11 +135,11 @@ class VectorLayer:
         allowed = None if within is None else _array(within)
         return searcher.nearest(state, np.asarray(vector, np.float32), min(k, state.size), allowed)
 
-    def fold(self, *, quick: bool = False) -> bool:
+    def compact(self, *, quick: bool = False) -> bool:
         """Take a new snapshot if one is due, and say whether it was. It may take long: hold no transaction.
 
         `quick` is for a write that someone waits on. It leaves a graph that would have to grow by more
-        than a little to the next full fold, and the codes serve until then.
+        than a little to the next full compaction, and the codes serve until then.
         """
         state = self._table.state()
         if state.size < FOLD_FROM:
@@ -166,11 +166,11 @@ class VectorLayer:
         return True
 
     def scrub(self) -> None:
-        """Leave no removed vector in any file beside the database. That may cost the graph, until `fold`."""
+        """Leave no removed vector in any file beside the database. That may cost the graph, until `compact`."""
         with self._db.transaction():
             state = self._table.state()
             if state.held and state.held + self._table.count_after(state.covered) == state.size:
-                # Nothing in it was removed. A new name voids any fold that is under way.
+                # Nothing in it was removed. A new name voids any compaction that is under way.
                 name = new_snapshot_name()
                 self._table.update(snapshot=name)
                 if self._db.on_disk:
@@ -178,7 +178,7 @@ class VectorLayer:
                 self._table.sweep_files(lambda snapshot: snapshot != name)
                 return
             self._drop_snapshot()
-        self.fold(quick=True)
+        self.compact(quick=True)
 
     @property
     def _bits(self) -> int:

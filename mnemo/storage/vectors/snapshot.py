@@ -271,7 +271,7 @@ def save(table: VectorTable, state: LayerState, bits: int, *, with_graph: bool) 
                 table.update(**fields)
                 table.sweep_files(lambda snapshot: snapshot != name)
     except OSError:
-        pass  # A full disk, or a rival's sweep. The rows are whole, and the next fold tries again.
+        pass  # A full disk, or a rival's sweep. The rows are whole, and the next compaction tries again.
     finally:
         if table.state().snapshot != name:
             table.sweep_files(lambda snapshot: snapshot == name)

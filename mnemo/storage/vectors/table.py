@@ -124,7 +124,7 @@ class VectorTable:
         return _recorded(state, kind) is not None and self.file_path(state.snapshot, kind).is_file()
 
     def verified_file(self, state: LayerState, kind: FileKind) -> Path | None:
-        """The file, if it is as it was written. A damaged one is deleted, so that the next fold replaces it."""
+        """The file, if it is as it was written. A damaged one is deleted, so that the next compaction replaces it."""
         if _recorded(state, kind) is not None:
             path = self.file_path(state.snapshot, kind)
             with suppress(OSError):

@@ -161,7 +161,7 @@ def test_vectors_work_off_the_search_path_and_only_the_owner_builds_a_graph(admi
         index = person(who).workspace().stores()[0].index("memories")
         index.use_model("tiny")
         index.set_vectors("tiny", index.pending(10), vectors)
-        index.fold()
+        index.compact()
         assert [section.has_graph for section in index.sections] == [who == url]
         assert index.nearest(vectors[0], 1)[1].tolist() == [1]
 

@@ -100,7 +100,7 @@ def test_the_graph_agrees_with_exact_search_with_and_without_a_filter(team, tmp_
     vectors = np.random.default_rng(0).normal(size=(600, 16)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     index.set_vectors("random", pending, vectors)
-    index.fold()
+    index.compact()
     assert [section.has_graph for section in index.sections] == [True]
     keys = np.array([key for key, _ in pending])
     for within in (None, store.select("memories", Filter(tags=("even",))), keys[:5]):

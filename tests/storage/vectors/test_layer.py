@@ -49,7 +49,7 @@ def filled(folder, mode=OFF, count=2000):
     db, layer = open_layer(folder, mode)
     vectors = cloud(count)
     layer.put(range(count), vectors)
-    layer.fold()
+    layer.compact()
     return db, layer, vectors
 
 
@@ -90,7 +90,7 @@ def test_a_filter_applies_before_the_top_is_cut(tmp_path, mode):
     cue = cloud(1)[0]
     layer.put(range(4000), unit(cue + 0.1 * cloud(4000, seed=1)))
     layer.put(range(4000, 4005), unit(cloud(5, seed=2) - cue))
-    layer.fold()
+    layer.compact()
     for within in (range(4000, 4005), range(4000, 9000)):
         found, _ = layer.nearest(cue, 3, within)
         assert len(found) == 3
@@ -108,7 +108,7 @@ def test_removal_down_to_nothing(tmp_path, mode):
     assert sorted(layer.nearest(vectors[0], 10)[0]) == [1995, 1997, 1999]
     layer.remove(range(2000))
     assert not len(layer.nearest(vectors[0], 10)[0])
-    layer.fold()
+    layer.compact()
     assert (layer.count(), snapshot_files(tmp_path)) == (0, [])
 
 
@@ -118,11 +118,11 @@ def test_any_dimension_any_key_and_identical_vectors(tmp_path, mode, dimension):
     _, layer = open_layer(tmp_path, mode)
     same, other = np.eye(dimension, dtype=np.float32)[:2]
     layer.put(range(1100), np.tile(same, (1100, 1)))
-    layer.fold()
+    layer.compact()
     assert len(layer.nearest(same, 5000)[0]) == 1100
     layer.put([-(2**63), 2**63 - 1], np.stack([other, -same]))
     layer.scrub()
-    layer.fold()
+    layer.compact()
     assert layer.nearest(other, 1)[0].tolist() == [-(2**63)]
     assert layer.nearest(-same, 1)[0].tolist() == [2**63 - 1]
 
@@ -133,7 +133,7 @@ def test_thousands_of_near_copies_do_not_hide_the_rest(tmp_path, mode):
     copies = unit(np.repeat(cloud(3, seed=5), 1000, axis=0) + 0.02 * cloud(3000, seed=6))
     vectors = np.random.default_rng(0).permutation(np.concatenate([copies, cloud(400)]))
     layer.put(range(len(vectors)), vectors)
-    layer.fold()
+    layer.compact()
     assert min(layer.nearest(vector, 1)[1][0] for vector in cloud(400)) > 0.999
 
 
@@ -145,7 +145,7 @@ def test_a_lone_vector_far_from_a_crowd_is_found(tmp_path, mode):
     crowd = unit(cloud(1) + cloud(3000, seed=1))
     layer.put(range(-60, 0), outliers)
     layer.put(range(3000), crowd)
-    layer.fold()
+    layer.compact()
     # Each cue is nearest to its loner, but leans to the crowd, where a walk of the graph ends.
     cues = unit(outliers + unit(chance.normal(size=outliers.shape)) + 0.7 * crowd[:60])
     best = (cues @ np.concatenate([outliers, crowd]).T).argmax(axis=1) - 60
@@ -160,7 +160,7 @@ def test_switching_quantization_loses_nothing(tmp_path):
     for mode in [*MODES[1:], OFF]:
         layer.quantization = mode
         assert recall(layer, vectors) >= 0.98
-        layer.fold()
+        layer.compact()
         assert recall(layer, vectors) >= 0.98
         sizes.append(sum(path.stat().st_size for path in snapshot_files(tmp_path)))
     assert sizes[0] < sizes[1] < sizes[3] < sizes[4]
@@ -180,7 +180,7 @@ def test_a_damaged_snapshot_changes_no_answer_and_is_replaced(tmp_path, mode, da
             path.unlink()
         _, layer = open_layer(tmp_path, mode)
         assert recall(layer, vectors) >= 0.98
-        layer.fold()
+        layer.compact()
         assert len(snapshot_files(tmp_path)) == 3 - mode.enabled
         assert not path.exists()
 
@@ -202,7 +202,7 @@ def test_another_connections_writes_folds_and_rebuild_are_noticed(tmp_path):
     writer.put([5, 9000], np.stack([-vectors[5], vectors[5]]))
     assert reader.nearest(vectors[5], 1)[0] == [9000]
     writer.put(range(2000, 3500), cloud(1500, seed=3))
-    writer.fold()
+    writer.compact()
     assert reader.nearest(-vectors[5], 1)[0] == [5]
     other.discard()
     writer.use_model("a")
@@ -259,7 +259,7 @@ def test_a_fold_with_little_to_do_writes_nothing(tmp_path):
     before = snapshot_files(tmp_path)
     layer.put([7000], vectors[:1])
     layer.remove([3])
-    layer.fold()
+    layer.compact()
     assert snapshot_files(tmp_path) == before
     assert {path.stat().st_mode & 0o777 for path in before} == {0o600}
 
@@ -267,12 +267,12 @@ def test_a_fold_with_little_to_do_writes_nothing(tmp_path):
 def test_a_quick_fold_builds_no_graph_and_keeps_one_that_is_nearly_current(tmp_path):
     _, layer = open_layer(tmp_path)
     layer.put(range(5000), cloud(5000))
-    layer.fold(quick=True)
+    layer.compact(quick=True)
     assert kinds(tmp_path) == {".keys", ".codes"}
-    layer.fold()
+    layer.compact()
     before = snapshot_files(tmp_path)
     layer.put(range(5000, 6100), cloud(1100, seed=1))
-    layer.fold(quick=True)
+    layer.compact(quick=True)
     assert snapshot_files(tmp_path) != before
     assert ".hnsw" in kinds(tmp_path)
     assert recall(layer, np.concatenate([cloud(5000), cloud(1100, seed=1)])) >= 0.98
@@ -284,7 +284,7 @@ def test_a_fold_that_cannot_write_leaves_the_old_snapshot(tmp_path, monkeypatch)
     vectors = np.concatenate([vectors, cloud(1100, seed=1)])
     layer.put(range(2000, 3100), vectors[2000:])
     monkeypatch.setattr(Graph, "save", lambda _graph, path: (path / "below-a-file").touch())
-    layer.fold()
+    layer.compact()
     assert snapshot_files(tmp_path) == before
     assert recall(layer, vectors) >= 0.98
 
@@ -295,10 +295,10 @@ def test_a_scrub_keeps_a_graph_only_if_nothing_in_it_was_removed(tmp_path):
     layer.remove([9000])
     layer.scrub()
     assert ".hnsw" in kinds(tmp_path)
-    assert not layer.fold()
+    assert not layer.compact()
     layer.remove([3])
     layer.put(range(5000, 6100), cloud(1100, seed=1))
-    assert layer.fold()
+    assert layer.compact()
     layer.scrub()
     assert kinds(tmp_path) == {".keys", ".codes"}
 
@@ -316,7 +316,7 @@ def test_a_scrub_during_a_fold_leaves_no_removed_vector(tmp_path, monkeypatch):
         assert secret in path.read_bytes()
 
     monkeypatch.setattr(Graph, "save", purge_then_save)
-    layer.fold()
+    layer.compact()
     assert kinds(tmp_path) == {".keys", ".codes"}
 
 
@@ -340,7 +340,7 @@ def test_threads_search_while_others_write_and_fold(tmp_path):
                 misses.append(key)
             if key % 50 == 0:
                 layer.scrub()
-                layer.fold()
+                layer.compact()
 
     threads = [threading.Thread(target=work, args=(first,)) for first in (3000, 4000, 5000)]
     for thread in threads:
@@ -369,7 +369,7 @@ def test_any_history_matches_a_dictionary(tmp_path_factory, mode, steps):
                 layer.remove(keys)
                 expected = {key: vector for key, vector in expected.items() if key not in keys}
             else:
-                layer.fold()
+                layer.compact()
             cue = cloud(1, seed + 1000)[0]
             best = sorted((vector @ cue for vector in expected.values()), reverse=True)[:5]
             assert layer.nearest(cue, 5)[1] == pytest.approx(best, abs=1e-4)

@@ -146,7 +146,7 @@ def test_scrub_leaves_no_trace(tmp_path, others):
     index.replace(1, "secret", [passage("zebracrossing")])
     index.replace(2, "rest", [passage(f"filler {number}") for number in range(others)])
     embed_pending(index)
-    index.fold()
+    index.compact()
     vector = index.vectors(np.array([key(1)])).tobytes()
     packed = db.value("SELECT vector FROM test_vectors WHERE key = ?", (key(1),))
     index.remove(1)
@@ -168,7 +168,7 @@ def test_disk_follows_live_rows_through_50_000_reinserts(tmp_path):
                 index.replace(number, f"fact-{number}", [passage(f"limit {number} is now v{turn}x{number}")])
         embed_pending(index, dimension=8)
         if turn % 8 == 1:
-            index.fold()
+            index.compact()
             db.query("PRAGMA wal_checkpoint(TRUNCATE)")
             sizes.append(sum(path.stat().st_size for path in (tmp_path / "cache").iterdir()))
     assert index.size() == IndexSize(1250, 1250, 6250, 0)
@@ -184,7 +184,7 @@ from mnemo.text.passages import Passage
 index = LocalIndex(Database(pathlib.Path({str(tmp_path)!r}) / "index.db", schema("test"), 1), "test")
 index.use_model("a")
 index.replace(1, "fact", [Passage("a", "a", ("a",), datetime.datetime.now(datetime.UTC), None, None)])
-index.remove(1), index.size(), index.pending(1), index.fold(), index.scrub()
+index.remove(1), index.size(), index.pending(1), index.compact(), index.scrub()
 assert "numpy" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)

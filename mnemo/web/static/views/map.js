@@ -10,16 +10,16 @@ const LISTED = 30;
 let plot;
 
 export async function map(route, overview, signal) {
-  const atlas = await get("map", {}, signal);
-  const points = atlas.points.map(([id, text, topic, x, y, strength]) => ({ id, text, topic, x, y, strength }));
+  const drawn = await get("map", {}, signal);
+  const points = drawn.points.map(([id, text, topic, x, y, strength]) => ({ id, text, topic, x, y, strength }));
   if (!points.length) {
     return [heading("Map", "Like lies beside like"),
       empty("Nothing to map yet", "Memories appear here as dots, coloured by topic and joined by their refs.")];
   }
-  const topics = atlas.topics.map((name) => name.toLowerCase().replaceAll(", ", " · "));
+  const topics = drawn.topics.map((name) => name.toLowerCase().replaceAll(", ", " · "));
   const members = topics.map(() => []);
   for (const point of points) members[point.topic].push(point);
-  plot = new Plot({ points, edges: atlas.edges, names: topics, replaced: plot?.element.isConnected && plot }, signal);
+  plot = new Plot({ points, edges: drawn.edges, names: topics, replaced: plot?.element.isConnected && plot }, signal);
   const listing = h("div.members");
   const legend = topics.map((name, topic) =>
     h("button.topic", { "--hue": hue(topic), "aria-pressed": "false", onclick: () => choose(topic) },
@@ -33,7 +33,7 @@ export async function map(route, overview, signal) {
     put(listing, strongest.map((point) => opener("a.row", { open: point.id }, h("p.text", {}, point.text))));
   }
 
-  const shown = points.length < atlas.total ? `The strongest ${number(points.length)}` : count(points.length, "memory", "memories");
+  const shown = points.length < drawn.total ? `The strongest ${number(points.length)}` : count(points.length, "memory", "memories");
   return [
     heading("Map", `${shown} in ${count(topics.length, "topic")}. Lines are refs, and larger dots are stronger.`,
       h("button", { "aria-label": "Zoom out", onclick: () => plot.zoom(1 / 1.5) }, "−"),

@@ -1,17 +1,18 @@
-"""Whether a store's files, catalog, keywords and vectors agree. It reads everything, and locks nothing."""
+"""Whether a store's files, catalog, keywords and vectors agree, and building the catalog again if not."""
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 from mnemo.embedding.protocol import Vectors
-from mnemo.errors import InvalidInput
+from mnemo.errors import CacheDamaged, InvalidInput
 from mnemo.records import Episode, Memory, text_digest
-from mnemo.storage import keeping
+from mnemo.storage import intake
 from mnemo.storage.backend import POSITION_BITS, Collection
 from mnemo.storage.local.catalog import Catalog
+from mnemo.storage.local.mirror import Mirror
 from mnemo.storage.local.store import LocalStore
-from mnemo.storage.sqlite.connection import Connection
+from mnemo.storage.sqlite.connection import EACH, Connection, listed
 from mnemo.text import passages
 
 if TYPE_CHECKING:
@@ -48,9 +49,9 @@ def _mirrored(store: LocalStore, catalog: Catalog, db: Connection, personal: boo
             if store.folder.stamp(file) != stamp:  # Changed since, which the next command takes in.
                 continue
             if isinstance(record, Memory):
-                yield _memory_agrees(catalog, db, file, keeping.redacted_memory(record, personal))
+                yield _memory_agrees(catalog, db, file, intake.redacted_memory(record, personal))
             elif catalog.file_of("episodes", record.id) in (None, file):
-                yield _episode_agrees(db, file, keeping.redacted_episode(record, personal))
+                yield _episode_agrees(db, file, intake.redacted_episode(record, personal))
 
 
 def _memory_agrees(catalog: Catalog, db: Connection, file: str, written: Memory) -> bool:
@@ -58,13 +59,13 @@ def _memory_agrees(catalog: Catalog, db: Connection, file: str, written: Memory)
     row = db.execute(sql, [file]).fetchone()
     if not row or not (encoded := catalog.by_id("memories", [row[1]])):
         return False
-    kept = keeping.decode_memory(encoded[0][0])
+    kept = intake.decode_memory(encoded[0][0])
     labels = set(db.execute("SELECT kind, label FROM labels WHERE number = ?", [row[0]]))
     expected = [] if written.status == "archived" else passages.of_memory(written)
     return (
         row[1:] == (kept.id, kept.name.casefold(), written.status, written.type, text_digest(written.text))
         and kept.text == written.text
-        and labels == keeping.labels(kept)
+        and labels == intake.labels(kept)
         and _texts(db, "memory", row[0]) == [passage.text for passage in expected]
     )
 
@@ -114,3 +115,49 @@ def are_whole(vectors: Vectors) -> "NDArray[np.bool_]":
     """Vectors have unit length, and damage that would change a ranking changes that."""
     whole: NDArray[np.bool_] = abs((vectors * vectors).sum(axis=1) - 1) < _LENGTH_TOLERANCE
     return whole
+
+
+_POSITION = (1 << POSITION_BITS) - 1
+
+
+def rebuild(store: LocalStore, personal: bool) -> None:
+    """Readers and writers carry on. The store's lock is held only to take in their last changes."""
+    live = store.catalog.db
+    with store.consolidating():
+        live.drop_spare()
+        fresh = Catalog(live.spare_path, store.folder)
+        mirror = Mirror(store.folder, fresh)
+        mirror.personal = personal
+        try:
+            with closing(fresh.db):
+                mirror.catch_up()
+                with closing((old := Catalog(live.path, store.folder)).db), suppress(CacheDamaged):
+                    for collection in TABLES if old.db.is_sound() else ():
+                        _carry_vectors(old, fresh, collection)
+                with store.locked():
+                    if mirror.catch_up(thorough=True):
+                        fresh.scrub()  # One of those changes may have been a purge.
+                    live.replace_with(fresh.db)
+        finally:
+            live.drop_spare()
+
+
+def _carry_vectors(old: Catalog, fresh: Catalog, collection: Collection) -> None:
+    """Those that are whole, and were made from the same text."""
+    name, source, target = TABLES[collection], old.indexes[collection], fresh.indexes[collection]
+    if not (model := source.layer.model):
+        return
+    source.use_model(model)
+    numbers = dict(fresh.db.query(f"SELECT owner, number FROM {name}_owners"))
+    owners = dict(old.db.query(f"SELECT number, owner FROM {name}_owners"))
+    keys = [key for (key,) in old.db.query(f"SELECT key FROM {name}_vectors ORDER BY key")]
+    texts = f"SELECT key, coalesce(embedded, text) FROM {name}_passages WHERE key IN {EACH}"
+    for start in range(0, len(keys), _PAGE):
+        page = old.db.query(texts, [listed(keys[start : start + _PAGE])])
+        vectors = source.layer.get(key for key, _ in page)
+        carried = {
+            row: (numbers[owner] << POSITION_BITS | key & _POSITION, text)
+            for row, ((key, text), whole) in enumerate(zip(page, are_whole(vectors), strict=True))
+            if whole and (owner := owners.get(key >> POSITION_BITS)) in numbers
+        }
+        target.set_vectors(model, list(carried.values()), vectors[list(carried)])

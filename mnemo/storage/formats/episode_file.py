@@ -8,7 +8,7 @@ from mnemo import dates
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.records import Episode, Turn, episode_id
 from mnemo.redact import redact
-from mnemo.storage import frontmatter
+from mnemo.storage.formats import frontmatter
 
 # Every line of a turn is quoted, so the last such heading is always the real one.
 _DIVIDER = "\n## Conversation\n"

@@ -1,16 +1,59 @@
-"""What a home holds beside its stores, where purged or erased text must not stay either."""
+"""The home's files that belong to no store: settings, queued work, usage and what `install` made.
 
+An archive carries them, and purged or erased text must not stay in them.
+"""
+
+import re
 import shutil
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mnemo.config.load import FILE_NAME
 from mnemo.records import Memory, derived_id
+from mnemo.storage.durable import write_file, write_files
 from mnemo.storage.erased import Erased
 from mnemo.storage.home import Home
 from mnemo.storage.local.folder import Folder
 from mnemo.storage.queue import Documents, QueueFiles
+
+_SINGLE = (FILE_NAME, "usage.jsonl", "off-record/switches.jsonl", "off-record/fingerprints.jsonl")
+
+
+def is_archived(name: str) -> bool:
+    shelved = re.fullmatch(r"(queue|off-record)/[a-z]{1,20}/[\w-][\w.-]{0,150}\.json", name, re.ASCII)
+    return name in _SINGLE or shelved is not None
+
+
+def to_archive(home: Home) -> dict[str, bytes]:
+    shelved = sorted([*home.root.glob("queue/*/*.json"), *home.root.glob("off-record/*/*.json")])
+    names = filter(is_archived, [*_SINGLE, *(path.relative_to(home.root).as_posix() for path in shelved)])
+    return {name: _path(home, name).read_bytes() for name in names if _path(home, name).is_file()}
+
+
+def add_from_archive(home: Home, files: Mapping[str, bytes]) -> bool:
+    """Write those that the home lacks, and say whether there were any."""
+    new = {
+        _path(home, name): it
+        for name, it in files.items()
+        if is_archived(name) and not _path(home, name).exists()
+    }
+    home.create()
+    write_files(new)
+    return bool(new)
+
+
+def set_aside(home: Home, settings: bytes) -> Path:
+    path = home.path / f"{FILE_NAME}.imported"
+    write_file(path, settings)
+    return path
+
+
+def _path(home: Home, name: str) -> Path:
+    return (home.path if name == FILE_NAME else home.root) / name
+
 
 _WORDS = ("turns", "title", "branch", "error", "message")
 """The keys of jobs and failures that hold text. The others say where a conversation is, and must stay."""
@@ -23,10 +66,10 @@ def is_queued(home: Home, project: str, session: str) -> bool:
 def unqueue(home: Home, project: str, session: str) -> None:
     """Drop a conversation's jobs, curation and failures. Its bookmark holds no text, and stays."""
     files, key = QueueFiles(home.root), derived_id(project, session)
-    for shelf in (files.jobs, files.curations, files.curated, files.failures):
-        if names := [name for name in shelf.names() if name.endswith(key)]:
+    for documents in (files.jobs, files.curations, files.curated, files.failures):
+        if names := [name for name in documents.names() if name.endswith(key)]:
             with files.exclusive("store"):
-                shelf.remove(names)
+                documents.remove(names)
 
 
 def rewrite_queue(home: Home, change: Callable[[str], str]) -> None:
@@ -39,11 +82,11 @@ def rewrite_queue(home: Home, change: Callable[[str], str]) -> None:
 
     files = QueueFiles(home.root)
     with files.exclusive("store") if files.jobs.names() else nullcontext():
-        for shelf in (files.jobs, files.failures, Documents(home.root / "failures")):
-            for name in shelf.names():
-                old = shelf.get(name)
+        for documents in (files.jobs, files.failures, Documents(home.root / "failures")):
+            for name in documents.names():
+                old = documents.get(name)
                 if (new := {**old, **{key: changed(old[key]) for key in _WORDS if key in old}}) != old:
-                    shelf.put(name, new)
+                    documents.put(name, new)
 
 
 def drop_code_indexes(home: Home) -> None:
@@ -75,3 +118,21 @@ def unread_files_holding(home: Home, scope: str, texts: Collection[str]) -> list
     paths = [*folder.path.rglob("*~"), *(it for stray in strays for it in (stray, *stray.rglob("*")))]
     contents = ((path, path.read_bytes()) for path in sorted(set(paths)) if path.is_file())
     return [path for path, content in contents if any(text.encode() in content for text in texts)]
+
+
+@dataclass(slots=True)
+class Receipts:
+    files: dict[str, dict[str, str | None]] = field(default_factory=dict)
+    """By settings file: which of its containers were missing or empty. Never its contents."""
+    folders: list[str] = field(default_factory=list)
+    """Folders that `install` made."""
+
+
+def load_receipts(home: Home) -> Receipts:
+    document = Documents(home.path).get("installed")
+    return Receipts(document.get("files", {}), document.get("folders", []))
+
+
+def save_receipts(home: Home, receipts: Receipts) -> None:
+    home.create()
+    Documents(home.path).put("installed", asdict(receipts))

@@ -10,10 +10,9 @@ from typing import Literal
 
 from mnemo.checkout import Checkout
 from mnemo.errors import Ambiguous, InvalidInput, NotFound, UsageError
-from mnemo.exchange.bulk import batches, make_searchable
-from mnemo.exchange.contents import EVERYTHING, Contents, add_contents, contents_of
+from mnemo.exchange.contents import EVERYTHING, Contents, add_contents, batches, contents_of, make_searchable
 from mnemo.exchange.projects import ProjectSummary, copy_settings, move_into, summary
-from mnemo.exchange.whereabouts import Verdict, Whereabouts
+from mnemo.exchange.split_evidence import Verdict, Whereabouts
 from mnemo.project import (
     PORTABLE,
     Project,

@@ -17,7 +17,7 @@ from mnemo.storage.durable import append_lines, remove_files, write_file
 Entry = TypeVar("Entry")
 
 
-class Ledger:
+class LocalHistory:
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "state"
         self._uses = self._folder / "uses.jsonl"

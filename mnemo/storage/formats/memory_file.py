@@ -22,7 +22,7 @@ from mnemo.records import (
     tags_in,
 )
 from mnemo.redact import redact
-from mnemo.storage import frontmatter
+from mnemo.storage.formats import frontmatter
 
 SUMMARY_CHARACTERS = 120
 _ALWAYS = (

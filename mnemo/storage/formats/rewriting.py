@@ -13,7 +13,8 @@ from typing import Any
 from mnemo.errors import InvalidInput
 from mnemo.records import Episode, Memory
 from mnemo.redact import redact
-from mnemo.storage import episode_file, frontmatter, keeping, memory_file
+from mnemo.storage import intake
+from mnemo.storage.formats import episode_file, frontmatter, memory_file
 
 
 def memory_rewritten(content: bytes, before: Memory, after: Memory, personal: bool) -> tuple[bytes, bool]:
@@ -30,13 +31,13 @@ def memory_rewritten(content: bytes, before: Memory, after: Memory, personal: bo
 
     with suppress(InvalidInput):
         written, wanted = read(content), read(plain)
-        held = keeping.redacted_memory(written, personal)
+        held = intake.redacted_memory(written, personal)
         keys = memory_file.keys(after)
         if not after.description and not held.description and "description" not in _header_keys(content):
             del keys["description"]
         body = None if held.text == after.text else _with_own_lines(after.text, written.text, held.text)
         edited = _edited(content, memory_file.keys(held), keys, body)
-        if _alike(keeping.redacted_memory(read(edited), personal), wanted):
+        if _alike(intake.redacted_memory(read(edited), personal), wanted):
             return edited, _keeps_secrets(content, edited, personal)
     return plain, False
 
@@ -49,7 +50,7 @@ def episode_rewritten(content: bytes, after: Episode, personal: bool) -> bytes:
         return episode_file.parse(content, scope=after.scope, stem=after.session, modified=after.started_at)
 
     written = read(front)
-    held = keeping.redacted_episode(written, personal)
+    held = intake.redacted_episode(written, personal)
     report = _with_own_lines(after.report, written.report, held.report)
     if redact(report, personal=personal)[0] != after.report:
         report = after.report

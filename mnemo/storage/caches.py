@@ -1,9 +1,12 @@
-"""Small values that are slow to compute, kept in the home's cache. Losing one only costs time."""
+"""What is kept only to save time: small derived values, and the stores that a process has used lately."""
 
+import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from pathlib import Path
+from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
 
 from mnemo.records import derived_id
 from mnemo.storage.durable import write_file
@@ -39,3 +42,33 @@ def _read_or_compute(home: Home, key: tuple[str, ...], compute: Callable[[], byt
 
 def _checksum(value: bytes) -> bytes:
     return zlib.crc32(value).to_bytes(4)
+
+
+MOST_KEPT = 16
+
+S = TypeVar("S")
+
+
+class RecentStores(Generic[S]):
+    """A store that drops out is given to `rest`, and stays the one for its key while a command holds it."""
+
+    def __init__(self, rest: Callable[[S], None] = lambda _store: None) -> None:
+        self._rest = rest
+        self._kept: dict[Hashable, S] = {}
+        self._alive: WeakValueDictionary[Hashable, S] = WeakValueDictionary()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, make: Callable[[], S]) -> S:
+        with self._lock:
+            if (store := self._alive.get(key)) is None:
+                store = self._alive[key] = make()
+            self._kept.pop(key, None)
+            self._kept[key] = store
+            oldest = self._kept.pop(next(iter(self._kept))) if len(self._kept) > MOST_KEPT else None
+        if oldest is not None:
+            self._rest(oldest)
+        return store
+
+    def all(self) -> list[S]:
+        with self._lock:
+            return list(self._alive.values())

@@ -27,7 +27,7 @@ _drawing = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
-class Atlas:
+class Map:
     topics: list[str]
     points: list[tuple[str, str, int, float, float, float]]
     """Id, opening words, topic's position, x, y and strength. Rows, since there are thousands."""
@@ -36,7 +36,7 @@ class Atlas:
     total: int
 
 
-def atlas(ws: Workspace) -> Atlas:
+def draw_map(ws: Workspace) -> Map:
     """The strongest 20,000 memories of both levels, placed so that like lies beside like."""
     active = Filter(statuses=("active",))
     found = [memory for store in ws.stores() for memory in store.memories(active, "strongest", MAX_POINTS)]
@@ -47,7 +47,7 @@ def atlas(ws: Workspace) -> Atlas:
     pairs = (
         (positions[m.id], positions[r.target]) for m in memories for r in m.refs if r.target in positions
     )
-    return Atlas(
+    return Map(
         drawing.topics,
         [(m.id, m.text[:LABEL_CHARACTERS], *drawing.places[m.id], m.strength) for m in memories],
         sorted({(min(pair), max(pair)) for pair in pairs}),

@@ -1,0 +1,1 @@
+"""Memories and conversations as Markdown files, as `spec/storage.md` defines them."""
