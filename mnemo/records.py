@@ -69,6 +69,12 @@ class Memory:
     tags: tuple[str, ...] = ()
     triggers: tuple[str, ...] = ()
     """Phrases that should bring this memory to mind, searched like its text."""
+    pinned: bool = False
+    """Every conversation opens with it, whole."""
+    for_paths: tuple[str, ...] = ()
+    """It comes with any file that one of these globs matches."""
+    for_commands: tuple[str, ...] = ()
+    """It comes before a shell command that runs one of these."""
     refs: tuple[Ref, ...] = ()
     branch: str | None = None
     author: str | None = None

@@ -24,6 +24,9 @@ _GLOBAL = partial(
     Argument, str, "The global level, shared by all projects.", flags=("--global",), sets="global"
 )
 
+_FOR_PATH = partial(Argument, str, many=True, flags=("--for-path",), metavar="GLOB")
+_FOR_COMMAND = partial(Argument, str, many=True, flags=("--for-command",), metavar="WORDS")
+
 Text = Annotated[str, Argument(str, "The text, or - to read it from stdin.", stdin=True)]
 Name = Annotated[str, Argument(str, "A memory's name, id, or a unique part of either.", sought=True)]
 Type = Annotated[str | None, _TYPE("user, feedback, project or reference.")]
@@ -106,6 +109,14 @@ class Memorize(Request):
         Argument(str, "Retire this memory, which the text replaces.", many=True, metavar="NAME"),
     ] = ()
     at: Annotated[DateLike | None, _DATE("When it became true; else now.")] = None
+    pin: Annotated[bool, Argument(bool, "Open every conversation with it, whole.")] = False
+    for_paths: Annotated[
+        Sequence[str], _FOR_PATH("Show it with any file that matches. Repeat it for more.")
+    ] = ()
+    for_commands: Annotated[
+        Sequence[str],
+        _FOR_COMMAND("Show it before this shell command, such as 'git push'. Repeat it for more."),
+    ] = ()
 
 
 @request
@@ -276,12 +287,19 @@ class Revise(Named):
     type: Type = None
     tags: Annotated[Sequence[str] | None, _TAGS("Its tags from now on; '' for none.", read=tags_in)] = None
     refs: Refs = ()
+    pin: Annotated[bool | None, Argument(bool, "Whether every conversation opens with it.")] = None
+    for_paths: Annotated[Sequence[str] | None, _FOR_PATH("Its globs from now on; '' for none.")] = None
+    for_commands: Annotated[Sequence[str] | None, _FOR_COMMAND("Its commands from now on; '' for none.")] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.text, self.append, self.type, self.tags, self.refs) == (None, None, None, None, ()):
+        if not self.refs and all(
+            value is None for key, value in vars(self).items() if key not in ("name", "refs")
+        ):
             raise UsageError(
-                "There is nothing to revise.", "Give new text, --append, --type, --tag or --ref."
+                "There is nothing to revise.", "Give new text, or a flag such as --append, --tag or --pin."
             )
 
 

@@ -66,7 +66,7 @@ def _parameter(name: str, argument: Argument) -> inspect.Parameter:
         kind = list[str]
     if argument.positional and not argument.flags:
         declared = typer.Argument(help=argument.help)
-    elif argument.sets is not None or (kind is bool and not default):
+    elif argument.sets is not None or default is False:
         flags = argument.flags or [f"--{name.replace('_', '-')}"]
         kind, default, declared = bool, False, typer.Option(*flags, help=argument.help)
     else:

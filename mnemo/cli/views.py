@@ -131,6 +131,9 @@ def _record(reply: Record, screen: Screen) -> None:
     facts = [reply.type, f"{reply.level} level", reply.archived_for or reply.status, reply.created_at[:10]]
     facts += [f"strength {reply.strength:.2f}", f"recalled {reply.access_count}×"]
     facts += ["unconfirmed"] * bool(reply.unconfirmed) + [f"#{tag}" for tag in reply.tags]
+    facts += ["pinned"] * bool(reply.pinned) + [
+        f"for {it}" for it in [*(reply.for_paths or ()), *(reply.for_commands or ())]
+    ]
     screen.line((" · ".join(facts), "dim"))
     screen.line(f"\n{reply.text}\n")
     for ref in reply.refs or ():
@@ -178,6 +181,7 @@ def _row(memory: Record, figure: float) -> list[Part]:
         memory.type,
         *["global"] * (memory.level == "global"),
         *["unconfirmed"] * bool(memory.unconfirmed),
+        *["pinned"] * bool(memory.pinned),
     ]
     return [(memory.id[:8], "dim"), f"{figure:.2f}", f"{one_line(memory.text)}  ({', '.join(marks)})"]
 

@@ -19,6 +19,7 @@ _OUTSIDE_FRONTMATTER = ("text", "level", "status", "extra")
 
 def from_memory(memory: Memory) -> Fields:
     values = {key: plain(getattr(memory, key)) for key in ("text", "level", "status", *READERS, "extra")}
+    values["pinned"] = memory.pinned or None
     return {key: value for key, value in values.items() if key == "tags" or value not in (None, "", [], {})}
 
 

@@ -13,9 +13,20 @@ from mnemo.storage.deletions import Deletions
 T = TypeVar("T")
 _NOTHING: Any = object()
 """Unlike None, it equals no value of a field."""
-_SCALARS = ("name", "description", "type", "source", "branch", "author", "confirmed", "importance", "novelty")
+_SCALARS = (
+    "name",
+    "description",
+    "type",
+    "source",
+    "branch",
+    "author",
+    "confirmed",
+    "pinned",
+    "importance",
+    "novelty",
+)
 _GREATEST = ("updated_at", "last_accessed", "last_matched", "arrived_at", "access_count", "repeats")
-_LISTS = ("tags", "triggers", "consolidated_from", "supersedes")
+_LISTS = ("tags", "triggers", "for_paths", "for_commands", "consolidated_from", "supersedes")
 
 
 def _pick(base: T | None, ours: T, theirs: T, contested: T) -> T:

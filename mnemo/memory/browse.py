@@ -55,6 +55,9 @@ class Record:
     path: str | None
     attention: float | None = None
     unconfirmed: bool | None = None
+    pinned: bool | None = None
+    for_paths: list[str] | None = None
+    for_commands: list[str] | None = None
     author: str | None = None
     archived_for: str | None = None
     superseded_by: str | None = None
@@ -178,6 +181,9 @@ def record(memory: Memory, now: datetime | None = None) -> Record:
         path=memory.path,
         attention=inbox.attention(memory, now or dates.now()) if memory.status == "inbox" else None,
         unconfirmed=not memory.confirmed or None,
+        pinned=memory.pinned or None,
+        for_paths=list(memory.for_paths) or None,
+        for_commands=list(memory.for_commands) or None,
         author=memory.author,
         archived_for=memory.archived_for,
         superseded_by=memory.superseded_by,

@@ -7,6 +7,7 @@ from mnemo import dates
 from mnemo.errors import InvalidInput, NotFound, UsageError
 from mnemo.memory import strength
 from mnemo.memory.names import resolve
+from mnemo.recall import pins
 from mnemo.records import (
     GLOBAL,
     MAX_TEXT_BYTES,
@@ -20,10 +21,13 @@ from mnemo.records import (
     new_id,
     slug,
 )
+from mnemo.requests import Memorize, Revise
 from mnemo.workspace import Workspace
 
 MAX_LABEL_CHARACTERS = 200
 MAX_LABELS = 100
+_PIN_OVERHEAD = 40
+"""The bytes of an entry around its text."""
 
 
 def draft(
@@ -82,11 +86,15 @@ def checked_type(type: str, level: Level | None = None) -> MemoryType:
 
 def checked_labels(ws: Workspace, labels: Iterable[str], what: str) -> tuple[str, ...]:
     """Names or tags: one line each, without blanks and repeats."""
+    return distinct_labels(_checked_lines(ws, labels, what))
+
+
+def _checked_lines(ws: Workspace, labels: Iterable[str], what: str) -> list[str]:
     lines = [" ".join(label.split()) for label in labels]
     if len(lines) > MAX_LABELS or any(len(line) > MAX_LABEL_CHARACTERS for line in lines):
         raise InvalidInput(f"That is too long a {what}, or too many.", _LABEL_HINT)
     _encoded("".join(lines))
-    return distinct_labels(ws.redact(line) for line in lines if line)
+    return [ws.redact(line) for line in lines if line]
 
 
 def distinct_labels(labels: Iterable[str]) -> tuple[str, ...]:
@@ -107,6 +115,38 @@ def distinct(refs: Iterable[Ref]) -> tuple[Ref, ...]:
 
 def parse_refs(ws: Workspace, specs: Iterable[str]) -> list[Ref]:
     return [_parse_ref(ws, spec.strip()) for spec in specs]
+
+
+def with_moments(ws: Workspace, memory: Memory, asked: Memorize | Revise) -> Memory:
+    """With the pin, the globs and the commands that were given in place of its own."""
+    if asked.for_paths is not None:
+        globs = [_glob_from_root(ws, glob) for glob in _checked_lines(ws, asked.for_paths, "glob")]
+        memory = replace(memory, for_paths=tuple(dict.fromkeys(globs)))
+    if asked.for_commands is not None:
+        memory = replace(
+            memory, for_commands=tuple(dict.fromkeys(_checked_lines(ws, asked.for_commands, "command")))
+        )
+    return memory if asked.pin is None else replace(memory, pinned=asked.pin)
+
+
+def check_pins(ws: Workspace, memory: Memory, leaving: Iterable[Memory]) -> None:
+    """A pin is a promise, so one that could not be kept is refused."""
+    if not memory.pinned:
+        return
+    gone = {other.id for other in leaving}
+    kept = [memory, *(other for other in pins.pinned(ws) if other.id not in gone)]
+    if (total := sum(len(it.text.encode()) + _PIN_OVERHEAD for it in kept)) > pins.MAX_PINNED_BYTES:
+        raise InvalidInput(
+            f"The pinned memories would take {total:,} bytes, and there is room for {pins.MAX_PINNED_BYTES:,}.",
+            "Shorten it, or free one of those that `mnemo context` shows with `mnemo revise NAME --no-pin`.",
+        )
+
+
+def _glob_from_root(ws: Workspace, glob: str) -> str:
+    """One that starts with `./`, `../` or the checkout's own path is typed as in a shell."""
+    if ws.checkout.has_files and glob.startswith(("./", "../", f"{ws.checkout.root}/")):
+        return f"/{ws.checkout.path_from_root(glob, ws.folder) or '**'}"
+    return glob
 
 
 def with_named_code(ws: Workspace, memory: Memory) -> Memory:

@@ -61,6 +61,9 @@ def revise(ws: Workspace, asked: Revise) -> Changed:
             source=memory.source if memory.is_deliberate else "memorize",
             confirmed=True,
         )
+        revised = draft.with_moments(ws, revised, asked)
+        if len(revised.text) > len(memory.text) or not memory.pinned:
+            draft.check_pins(ws, revised, leaving=[memory])
         return draft.with_named_code(ws, revised)
 
     memory = change(ws, resolve(ws, asked.name, archived=False), "revise", edit)

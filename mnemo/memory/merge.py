@@ -22,7 +22,7 @@ def absorb(keeper: Memory, other: Memory) -> Memory:
     total = max if other.id in keeper.consolidated_from or keeper.id in other.consolidated_from else sum
     refs = (ref for it in both for ref in it.refs if ref.target not in (keeper.id, other.id))
     return replace(
-        strength.inherited(keeper, [other]),
+        inherit(keeper, [other]),
         type=max(both, key=lambda it: (it.type == "feedback", it.is_deliberate, _TYPE_RANK[it.type])).type,
         source=max(both, key=lambda it: (it.is_deliberate, _AUTOMATIC_RANK.get(it.source, 0))).source,
         confirmed=keeper.confirmed or other.confirmed,
@@ -34,6 +34,17 @@ def absorb(keeper: Memory, other: Memory) -> Memory:
         access_count=total(it.access_count for it in both),
         repeats=total(it.repeats for it in both),
         last_accessed=max(filter(None, (it.last_accessed for it in both)), default=None),
+    )
+
+
+def inherit(memory: Memory, replaced: Sequence[Memory]) -> Memory:
+    """What takes the place of other memories is as strong as they were, and comes at their moments too."""
+    everyone = [memory, *replaced]
+    return replace(
+        strength.inherited(memory, replaced),
+        pinned=any(it.pinned for it in everyone),
+        for_paths=tuple(dict.fromkeys(glob for it in everyone for glob in it.for_paths)),
+        for_commands=tuple(dict.fromkeys(words for it in everyone for words in it.for_commands)),
     )
 
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 from mnemo import dates
 from mnemo.errors import StorageError
-from mnemo.memory import strength
-from mnemo.memory.draft import draft, parse_refs, with_named_code
-from mnemo.memory.merge import absorb, duplicate_of
+from mnemo.memory.draft import check_pins, draft, parse_refs, with_moments, with_named_code
+from mnemo.memory.merge import absorb, duplicate_of, inherit
 from mnemo.memory.names import resolve
 from mnemo.pending import embed_pending
 from mnemo.records import Memory, Use, text_digest
@@ -53,7 +52,8 @@ def memorize(ws: Workspace, asked: Memorize) -> Memorized:
             type=drafted.type if kept_type else known.type,
             name=drafted.name if asked.name else known.name,
         )
-    drafted = with_named_code(ws, drafted)
+    drafted = with_moments(ws, with_named_code(ws, drafted), asked)
+    check_pins(ws, inherit(drafted, outdated), leaving=[*outdated, *filter(None, [known])])
     _ = ws.embedder  # A wrong setting fails here, before anything is written.
     memory, created = keep(ws, drafted, outdated)
     if asked.name and memory.name != drafted.name:
@@ -92,9 +92,9 @@ def keep(ws: Workspace, drafted: Memory, outdated: Sequence[Memory] = ()) -> tup
 
 
 def succeeding(memory: Memory, outdated: Sequence[Memory]) -> Memory:
-    """The memory as the successor of others: it names them, and takes over their strength."""
+    """The memory as the successor of others: it names them, and takes over their strength and moments."""
     supersedes = tuple(dict.fromkeys([*memory.supersedes, *(old.id for old in outdated)]))
-    return strength.inherited(replace(memory, supersedes=supersedes), outdated)
+    return inherit(replace(memory, supersedes=supersedes), outdated)
 
 
 def retired(memory: Memory, successor: Memory) -> Memory:
@@ -143,7 +143,11 @@ def _repeated(known: Memory, drafted: Memory) -> Memory:
         drafted = replace(drafted, type=known.type, strength=0)
     # A ref that mnemo drew again says nothing about whether the memory still fits the code.
     memory = absorb(known, replace(drafted, refs=tuple(it for it in drafted.refs if it.relation != "named")))
-    return memory if memory.tags == known.tags else replace(memory, updated_at=dates.now())
+    return memory if _given(memory) == _given(known) else replace(memory, updated_at=dates.now())
+
+
+def _given(memory: Memory) -> tuple[object, ...]:
+    return memory.tags, memory.pinned, memory.for_paths, memory.for_commands
 
 
 def _similar(ws: Workspace, store: Store, memory: Memory) -> list[Memory]:

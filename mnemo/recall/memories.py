@@ -8,6 +8,7 @@ import numpy as np
 
 from mnemo import dates
 from mnemo.embedding.protocol import Vectors
+from mnemo.recall import pins
 from mnemo.recall.cue import Cue
 from mnemo.recall.hits import MemoryHit, as_evidence, best_first
 from mnemo.recall.limits import (
@@ -88,11 +89,12 @@ class MemoryRanking:
         return self.corpus.keywords(self._cue)
 
     def _about(self, file: str) -> list[Memory]:
-        """The memories with a ref to a file, the closest refs first."""
+        """The memories that are for a file, and then those with a ref to it, the closest first."""
         from mnemo.code.refs.anchors import about
 
-        found = about(self._ws, self.corpus.store, self._ws.checkout.path_from_root(file, self._ws.folder))
-        return [memory for memory in found if self.corpus.where.passes(memory)]
+        store, path = self.corpus.store, self._ws.checkout.path_from_root(file, self._ws.folder)
+        found = {memory.id: memory for memory in [*pins.for_path(store, path), *about(self._ws, store, path)]}
+        return [memory for memory in found.values() if self.corpus.where.passes(memory)]
 
     def _matches(self, corpus: Corpus) -> list[MemoryHit]:
         cue = self._cue

@@ -132,6 +132,7 @@ class Store(Protocol):
         """Notes and active memories with a ref of this kind to any of `targets`, or to anything.
 
         The kind `conflicts` finds the refs that have that relation, and `symbol` code refs by their symbol.
+        `pinned`, `for_path` and `for_command` find the memories that have those fields.
         """
 
     def ref_targets(self, kind: str) -> list[str]:

@@ -14,7 +14,7 @@ NameHolders = Callable[[str], Sequence[str]]
 """The ids of the notes and active memories that have a name, given in folded case."""
 
 _TIMES = ("created_at", "updated_at", "last_accessed", "last_matched", "arrived_at")
-_LISTS = ("tags", "triggers", "consolidated_from", "supersedes")
+_LISTS = ("tags", "triggers", "for_paths", "for_commands", "consolidated_from", "supersedes")
 
 
 def redacted_memory(memory: Memory, personal: bool) -> Memory:
@@ -88,11 +88,14 @@ def with_free_names(
 
 
 def labels(memory: Memory) -> set[tuple[str, str]]:
-    """What it can be looked up by: its tags, and the targets of its refs by kind."""
+    """What it can be looked up by: its tags, its moments, and the targets of its refs by kind."""
     tags = {("tag", tag.casefold()) for tag in tags_in(memory.tags)}
     conflicts = {("conflicts", ref.target) for ref in memory.refs if ref.relation == "conflicts"}
     symbols = {("symbol", ref.symbol) for ref in memory.refs if ref.symbol}
-    return tags | conflicts | symbols | {(ref.kind, ref.target) for ref in memory.refs}
+    moments = {("for_path", glob) for glob in memory.for_paths}
+    moments |= {("for_command", words) for words in memory.for_commands}
+    moments |= {("pinned", "true")} if memory.pinned else set()
+    return tags | moments | conflicts | symbols | {(ref.kind, ref.target) for ref in memory.refs}
 
 
 def version_identity(memory: Memory) -> tuple[datetime, str]:
@@ -114,7 +117,15 @@ def is_journalled(before: Memory | None, after: Memory) -> bool:
 
     def visible(memory: Memory) -> tuple[Any, ...]:
         given = [(ref.kind, ref.digest or ref.target) for ref in memory.refs if ref.relation is None]
-        return memory.name, memory.status, memory.confirmed, given
+        return (
+            memory.name,
+            memory.status,
+            memory.confirmed,
+            given,
+            memory.pinned,
+            memory.for_paths,
+            memory.for_commands,
+        )
 
     return before is None or is_new_version(before, after) or visible(before) != visible(after)
 
@@ -129,7 +140,7 @@ def decode_memory(encoded: bytes | str, **known: Any) -> Memory:
         if values[key]:
             values[key] = datetime.fromisoformat(values[key])
     for key in _LISTS:
-        values[key] = tuple(values[key])
+        values[key] = tuple(values.get(key, ()))
     values["refs"] = tuple(Ref(**ref) for ref in values["refs"])
     return Memory(**values)
 

@@ -226,3 +226,18 @@ def test_a_read_only_token_is_offered_no_changes(on_postgres, no_model, serve, m
     page.locator(".row").click()
     expect(page.locator("#panel")).to_contain_text("unchecked")
     expect(page.get_by_role("button", name=re.compile("Edit|Forget|New memory"))).to_have_count(0)
+
+
+def test_a_memory_can_be_pinned_and_tied_to_paths_and_commands(serve, memory, visit, no_model):
+    memory.memorize("Migrations must be reversible", name="migrations")
+    page = visit(serve())
+    page.keyboard.press("/"), page.keyboard.type("migrations")
+    page.locator("#view:not([aria-busy]) .row", has_text="reversible").click()
+    page.get_by_role("button", name="Edit").click()
+    page.get_by_label("Pinned").select_option("yes")
+    page.get_by_label("For paths").fill("*.{sql,ddl}; db/")
+    page.get_by_label("For commands").fill("alembic revision")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#panel .facts")).to_contain_text("for alembic revision")
+    shown = memory.show("migrations")
+    assert (shown.pinned, shown.for_paths) == (True, ["*.{sql,ddl}", "db/"])

@@ -195,6 +195,11 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "source": lambda value: value if value in get_args(Source) else "hand",
     "refs": lambda value: tuple(map(_ref, _list(value) if isinstance(value, str) else value)),
     "confirmed": lambda value: _one_of("true", "yes", "false", "no")(value) in ("true", "yes"),
+    "pinned": lambda value: str(value).lower() in ("true", "yes"),
+    # A comma may be part of a glob or of a command.
+    **dict.fromkeys(
+        ("for_paths", "for_commands"), lambda value: _list([value] if isinstance(value, str) else value)
+    ),
     "stability": _number(0.01, 36500),
     "superseded_by": _id,
     "archived_for": _one_of("forgotten", "superseded", "merged", "faded"),

@@ -11,13 +11,19 @@ const TYPES = ["project", "feedback", "user", "reference"];
 const choice = (label, name, values, chosen) =>
   h("label", {}, label, h("select", { name }, values.map((value) => h("option", { selected: value === chosen }, value))));
 
+const listed = (label, name, values, placeholder) =>
+  h("label", {}, label, h("input", { name, value: (values ?? []).join("; "), placeholder }));
+
+const items = (typed) => typed.split(";").map((item) => item.trim()).filter(Boolean);
+
 /** `save(fields)` is given what has been entered. A failure leaves the form as it is. */
 function form(record, choices, save, cancel) {
   const onsubmit = (event) => {
     event.preventDefault();
-    const { tags, ...fields } = Object.fromEntries(new FormData(element));
+    const { tags, for_paths, for_commands, ...fields } = Object.fromEntries(new FormData(element));
     whileBusy(element, async () => {
-      await save({ ...fields, text: element.text.value, tags: tags.split(",").map((tag) => tag.trim()).filter(Boolean) });
+      await save({ ...fields, text: element.text.value, tags: tags.split(",").map((tag) => tag.trim()).filter(Boolean),
+        pin: element.pin.value === "yes", for_paths: items(for_paths), for_commands: items(for_commands) });
       dispatchEvent(new Event("changed"));
     });
   };
@@ -32,6 +38,9 @@ function form(record, choices, save, cancel) {
       placeholder: "One fact that stands alone, with its reason" }, record.text),
     h("div.fields", {}, choices,
       h("label", {}, "Tags", h("input", { name: "tags", value: record.tags.join(", "), placeholder: "Separated by commas" }))),
+    h("div.fields", {}, choice("Pinned", "pin", ["no", "yes"], record.pinned ? "yes" : "no"),
+      listed("For paths", "for_paths", record.for_paths, "*.sql; docs/"),
+      listed("For commands", "for_commands", record.for_commands, "git push; npm publish")),
     h("div.buttons", {}, h("button.primary", {}, "Save"), h("button", { type: "button", onclick: cancel }, "Cancel")));
   return element;
 }
@@ -39,11 +48,12 @@ function form(record, choices, save, cancel) {
 export function editor(record, close) {
   const types = TYPES.filter((type) => record.level === "project" || type !== "project");
   // Only what was touched is sent, so that new tags do not rewrite the text or undo someone else's edit.
-  const save = async ({ text, type, tags }) => {
+  const save = async ({ text, type, pin, ...lists }) => {
     const changes = {
       ...(text !== record.text.replace(/\r\n?/g, "\n") && { text }),
       ...(type !== record.type && { type }),
-      ...(element.tags.value !== element.tags.defaultValue && { tags }),
+      ...(pin !== Boolean(record.pinned) && { pin }),
+      ...Object.fromEntries(Object.entries(lists).filter(([name]) => element[name].value !== element[name].defaultValue)),
     };
     if (Object.keys(changes).length) await post("revise", { name: record.id, ...changes });
     close();

@@ -61,7 +61,8 @@ export async function memory(record, overview, signal) {
   const linked = links(record);
   return [
     h("h2.name", { title: record.id }, record.name),
-    h("div.facts", {}, facts(record)),
+    h("div.facts", {}, facts(record), record.pinned && badge("pinned"),
+      [...(record.for_paths ?? []), ...(record.for_commands ?? [])].map((moment) => badge(`for ${moment}`))),
     body(record),
     record.status === "inbox" && section("Attention", percent(record.attention), meter("Attention", record.attention)),
     samples && section("Strength", `${percent(samples.unused[0].strength)} · ${use}`, curve(samples)),

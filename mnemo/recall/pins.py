@@ -1,0 +1,60 @@
+"""Memories that their writer tied to a moment: the start of a conversation, a path or a command.
+
+No model judges these. They are found by their labels, so a call costs little where there are none.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+
+from mnemo.records import Memory
+from mnemo.storage.backend import Store
+from mnemo.workspace import Workspace
+
+MAX_PINNED_BYTES = 8000
+"""Of all that one conversation opens with. The hosts cut an injection at 10,000, and a pin is never cut."""
+_MOST_ALTERNATIVES = 64
+
+
+def pinned(ws: Workspace) -> list[Memory]:
+    """The oldest first."""
+    return _oldest_first([memory for store in ws.stores() for memory in store.referring_to("pinned")])
+
+
+def for_path(store: Store, path: str) -> list[Memory]:
+    """`path` is from the checkout's root, and the file need not exist."""
+
+    def matches(glob: str) -> bool:
+        from mnemo.code.files import globs
+
+        alternatives = zip(_expanded(glob), range(_MOST_ALTERNATIVES), strict=False)
+        return globs(pattern for pattern, _ in alternatives).match_file(path)
+
+    return _labelled(store, "for_path", matches)
+
+
+def for_command(store: Store, line: str) -> list[Memory]:
+    """Those for any command that a shell line runs."""
+    if not store.ref_targets("for_command"):
+        return []
+    from mnemo.text.shell import commands_in, runs
+
+    commands = commands_in(line)
+    return _labelled(store, "for_command", lambda words: any(runs(it, words.split()) for it in commands))
+
+
+def _labelled(store: Store, kind: str, matches: Callable[[str], bool]) -> list[Memory]:
+    labels = list(filter(matches, store.ref_targets(kind)))
+    return _oldest_first(store.referring_to(kind, labels)) if labels else []
+
+
+def _oldest_first(memories: list[Memory]) -> list[Memory]:
+    return sorted(memories, key=lambda memory: (memory.created_at, memory.id))
+
+
+def _expanded(glob: str) -> Iterator[str]:
+    """`*.{ts,tsx}` as `*.ts` and `*.tsx`."""
+    if not (braces := re.search(r"\{([^{}]*,[^{}]*)\}", glob)):
+        yield glob
+        return
+    for choice in braces[1].split(","):
+        yield from _expanded(glob[: braces.start()] + choice + glob[braces.end() :])
