@@ -3,7 +3,7 @@
 import io
 
 import mnemo.cli.views  # noqa: F401 (it registers the views)
-from mnemo.cli.screen import Screen, view
+from mnemo.cli.screen import Screen, show
 from tests.helpers import commit
 
 
@@ -50,7 +50,7 @@ def test_the_terminal_view_shows_every_kind(no_model, memory, talk, repo):
     memory.memorize("The rate limit is 500", refs="limits.py::rate_limit")
     talk("standup", "2026-01-01", "Ana: Is the [bold]rate limit[/bold] too low for our partners")
     shown = io.StringIO()
-    view(memory.remember("rate limit", explain=True), Screen(shown, {}))
+    show(memory.remember("rate limit", explain=True), Screen(shown, {}))
     for part in (
         "see later: the-rate-limit-is-500",
         "limits.py:1-2",
