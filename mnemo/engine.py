@@ -18,6 +18,7 @@ from mnemo.runner import Arguments, PathLike, Reply, Runner, Verb
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
+    from mnemo.agents.account import Injections
     from mnemo.agents.context import Context
     from mnemo.agents.install import Installation
     from mnemo.capture.backfill import Backfilled
@@ -230,6 +231,13 @@ class Mnemo(Runner):
         from mnemo.agents.context import context
 
         return self.run(context, asked.budget)
+
+    @_takes(requests.ListInjections)
+    def injections(self, asked: requests.ListInjections) -> Injections:
+        """Show what the hooks added to conversations: when, why and at what size."""
+        from mnemo.agents.account import injections
+
+        return self.run(injections, asked)
 
     def capture(self, *, background: bool = False) -> Drained:
         """Work off the queue of conversations."""

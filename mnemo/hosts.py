@@ -6,21 +6,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-Moment = Literal["start", "prompt", "tool", "reply", "compact", "end"]
+Stage = Literal["start", "subagent", "prompt", "command", "tool", "reply", "compact", "end"]
+"""`command` is before a shell command, and `tool` is after any tool call, even one that failed."""
 Output = Literal["hookSpecificOutput", "additional_context", "additionalContext", "modifiedTransformedPrompt"]
 
 
 @dataclass(frozen=True, slots=True)
 class Hook:
-    """One of a host's events, and the moment of a conversation that it stands for."""
+    """One of a host's events, and the stage of a conversation that it stands for."""
 
     event: str
-    moment: Moment
+    stage: Stage
     output: Output | None = None
     """The field through which this event can inject text, if it can."""
     matcher: str | None = None
     sign: str | None = None
-    """A field that only this event's payload has, for a host whose payloads do not name their event."""
+    """For a host whose payloads do not name their event: a field of this one's. The first that fits counts."""
     seconds: int = 10
     quiet: Mapping[str, Any] | None = None
     """What to answer when there is nothing to inject, if not the host's usual answer."""
@@ -57,7 +58,8 @@ class Host:
     reads: tuple[str, ...] = ()
     edits: tuple[str, ...] = ()
     shells: tuple[str, ...] = ()
-    """Tools whose command line names the files, for a host that has no tool for reading."""
+    tells_exit_status: bool = True
+    """If not, only a command's output can tell that it failed."""
     transcripts: tuple[str, ...]
     """Where they lie under its folder."""
     reliable_transcripts: bool = True
@@ -103,13 +105,17 @@ _CLAUDE = Host(
     hooks=(
         Hook("SessionStart", "start", _NESTED),
         Hook("UserPromptSubmit", "prompt", _NESTED),
-        Hook("PostToolUse", "tool", _NESTED, matcher="Read|Edit|MultiEdit|Write|NotebookEdit"),
+        Hook("SubagentStart", "subagent", _NESTED),
+        Hook("PreToolUse", "command", _NESTED, matcher="Bash"),
+        Hook("PostToolUse", "tool", _NESTED, matcher="Bash|Read|Edit|MultiEdit|Write|NotebookEdit"),
+        Hook("PostToolUseFailure", "tool", _NESTED),
         Hook("Stop", "reply"),
         Hook("PreCompact", "compact"),
         Hook("SessionEnd", "end"),
     ),
     reads=("Read",),
     edits=("Edit", "MultiEdit", "Write", "NotebookEdit"),
+    shells=("Bash",),
     starts_after_compaction=True,
     transcripts=("projects/*/*.jsonl",),
     gateway_variables=(
@@ -134,6 +140,8 @@ _CODEX = Host(
     hooks=(
         Hook("SessionStart", "start", _NESTED),
         Hook("UserPromptSubmit", "prompt", _NESTED),
+        Hook("SubagentStart", "subagent", _NESTED),
+        Hook("PreToolUse", "command", _NESTED, matcher="Bash"),
         Hook("PostToolUse", "tool", _NESTED, matcher="Bash|apply_patch"),
         Hook("Stop", "reply"),
         Hook("PreCompact", "compact"),
@@ -141,6 +149,7 @@ _CODEX = Host(
     ),
     edits=("apply_patch",),
     shells=("Bash",),
+    tells_exit_status=False,
     starts_after_compaction=True,
     transcripts=("sessions/**/rollout-*.jsonl*", "archived_sessions/**/rollout-*.jsonl*"),
     gateway_variables=("OPENAI_BASE_URL", "CODEX_HOME"),
@@ -161,7 +170,8 @@ _GEMINI = Host(
         # Gemini CLI reads this event's text as part of the prompt, so an @path in it would attach that file.
         Hook("SessionStart", "start"),
         Hook("BeforeAgent", "prompt", _NESTED),
-        Hook("AfterTool", "tool", _NESTED, matcher="^(read_file|replace|write_file)$"),
+        # BeforeTool cannot inject.
+        Hook("AfterTool", "tool", _NESTED, matcher="^(read_file|replace|write_file|run_shell_command)$"),
         Hook("AfterAgent", "reply"),
         # The `auto` trigger fires before every request to the model, whether or not anything is compressed.
         Hook("PreCompress", "compact", matcher="manual"),
@@ -172,6 +182,7 @@ _GEMINI = Host(
     quiet={},
     reads=("read_file",),
     edits=("replace", "write_file"),
+    shells=("run_shell_command",),
     transcripts=("tmp/*/chats/session-*.json*", "../.cache/.gemini/tmp/*/chats/session-*.json*"),
     servers_file="{folder}/settings.json",
     variable_reference="${NAME}",
@@ -188,8 +199,10 @@ _CURSOR = Host(
     hooks=(
         Hook("sessionStart", "start", "additional_context"),
         Hook("beforeSubmitPrompt", "prompt", quiet={"continue": True}),
-        # Every tool: what matched the prompt waits for this hook.
+        # The answer to an event before a tool or a subagent is a permission, so mnemo takes none of those.
+        # Every tool: what was chosen for a prompt or a failure waits for this hook.
         Hook("postToolUse", "tool", "additional_context"),
+        Hook("postToolUseFailure", "tool"),
         Hook("afterAgentResponse", "reply"),
         Hook("preCompact", "compact"),
         Hook("sessionEnd", "end"),
@@ -201,6 +214,7 @@ _CURSOR = Host(
     signature="cursor_version",
     reads=("Read",),
     edits=("Write", "Edit", "StrReplace"),
+    shells=("Shell",),
     transcripts=("projects/*/agent-transcripts/*.jsonl", "projects/*/agent-transcripts/*/*.jsonl"),
     reliable_transcripts=False,
     servers_file="{folder}/mcp.json",
@@ -217,10 +231,13 @@ _COPILOT = Host(
     hooks=(
         Hook("sessionStart", "start", "additionalContext", sign="source"),
         Hook("userPromptTransformed", "prompt", "modifiedTransformedPrompt", sign="prompt"),
-        Hook("postToolUse", "tool", "additionalContext", "view|create|edit|apply_patch", sign="toolName"),
+        Hook("subagentStart", "subagent", "additionalContext", sign="agentName"),
+        # It denies a tool whose preToolUse hook crashes, as one does once mnemo has been moved or removed.
+        Hook("postToolUse", "tool", "additionalContext", "bash|view|create|edit|apply_patch", "toolResult"),
         Hook("agentStop", "reply", sign="stopReason"),
         Hook("preCompact", "compact", sign="trigger"),
         Hook("sessionEnd", "end", sign="reason"),
+        Hook("postToolUseFailure", "tool", "additionalContext", sign="error"),
     ),
     grouped=False,
     hooks_preamble={"version": 1},
@@ -229,6 +246,7 @@ _COPILOT = Host(
     quiet={},
     reads=("view",),
     edits=("create", "edit", "apply_patch"),
+    shells=("bash",),
     transcripts=("session-state/*/events.jsonl",),
     reliable_transcripts=False,
     servers_file="{folder}/mcp-config.json",

@@ -260,6 +260,17 @@ class ListEpisodes(Dated):
 
 
 @request
+class ListInjections(Request):
+    session: Annotated[
+        str | None, Argument(str, "Only this conversation: its id, or how that begins.", flags=("--session",))
+    ] = None
+    _: KW_ONLY
+    limit: Annotated[
+        int | None, Argument(int, "At most this many conversations; 5 by default, 0 for all.")
+    ] = None
+
+
+@request
 class ShowContext(Request):
     budget: Annotated[
         int | None,

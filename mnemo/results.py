@@ -66,6 +66,8 @@ class MemoryResult(Result):
     refs: list[CodeRef | RecordRef]
     later: list[str]
     unconfirmed: bool | None = None
+    unmerged_branch: str | None = None
+    """The git branch that it was written on, if that work has not reached this checkout."""
     author: str | None = None
     project: str | None = None
 

@@ -9,6 +9,7 @@ from itertools import chain, islice
 
 from mnemo import dates
 from mnemo.capture import queue
+from mnemo.code.branches import unmerged_branch
 from mnemo.errors import UsageError
 from mnemo.memory.inbox import by_attention
 from mnemo.memory.strength import with_uses
@@ -238,6 +239,7 @@ def entry(
     marks = [memory.id[:_SHORT_ID]]
     marks += [memory.type] if typed else []
     marks += [] if memory.confirmed else ["unconfirmed"]
+    marks += [f"from branch {clipped(it, _LABEL_BYTES)}" for it in [unmerged_branch(ws, memory)] if it]
     marks += _code(ws, [ref for ref in memory.refs if ref.kind == "code"])
     marks += [f"see later {id[:_SHORT_ID]}" for id in later]
     label = " ".join(quoted(", ".join(marks)).split())

@@ -4,10 +4,8 @@ The deadline is kept by the command's entry point, which can end the process.
 """
 
 import json
-import os
-import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,11 +14,13 @@ from typing import Any
 from mnemo import dates
 from mnemo.agents.attention import FileUse, Moment
 from mnemo.agents.injections import Injector
+from mnemo.agents.tool_calls import ToolCall, as_object, read_call, text_in
 from mnemo.capture import queue
-from mnemo.capture.off_record import off_by_variable
+from mnemo.capture.off_record import capturing, off_by_variable
 from mnemo.engine import Mnemo
 from mnemo.errors import InvalidInput, MnemoError, NotFound
 from mnemo.hosts import HOSTS, Hook, Host
+from mnemo.project import find_checkout
 from mnemo.records import Turn, derived_id
 from mnemo.redact import redact
 from mnemo.storage.conversations import Logs
@@ -31,11 +31,6 @@ from mnemo.workspace import Workspace
 
 _SPEAKERS = {"prompt": "user", "reply": "assistant"}
 _STORING_SECONDS = 1.5
-MAX_FILES = 20
-_COMMAND_CHARS = 4000
-_PATH_FIELDS = ("file_path", "notebook_path", "absolute_path", "target_file", "path")
-_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\r?$", re.MULTILINE)
-_SHELL_WORD = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|([^\s'"|&;<>()]+)""")
 _NOT_TYPED = ("system", "loop_wakeup", "schedule_wakeup", "poll_event")
 
 
@@ -47,32 +42,48 @@ class _Event:
     subagent: str
     folder: Path
     transcript: str | None
-    resumed: bool
+    source: str
+    """Why a conversation starts, such as `resume` or `clear`."""
     said: str
     """The person's prompt or the agent's reply."""
     turn: str
     """Tells this turn from an earlier one with the same words, where the host allows."""
-    files: list[Path]
-    edited: bool
+    call: ToolCall
     transformed_prompt: str
 
 
-def run(host: str, payload: bytes, env: Mapping[str, str], folder: Path) -> str:
-    """What to print. It never raises: a failure is recorded for `doctor` and the next start-up context."""
+def run(
+    host: str,
+    payload: bytes,
+    env: Mapping[str, str],
+    folder: Path,
+    check_caller: Callable[[], None] = lambda: None,
+) -> str:
+    """What to print. A failure is not raised, but recorded for `doctor` and the next start-up context.
+
+    `check_caller` interrupts if nobody waits for the answer any more, so that it does not count as shown.
+    """
     if not (known := HOSTS.get(host.lower())):
         return ""
     event = None
     with suppress(Exception):
         event = None if env.get(queue.CURATING) else _parse(known, payload, folder)
-        if event:
-            return _answer(known, event, _respond(event, env))
+        if event and not _is_idle(event):
+            return _answer(known, event, _respond(event, env, check_caller))
     return _answer(known, event)
 
 
-def _respond(event: _Event, env: Mapping[str, str]) -> str:
+def _is_idle(event: _Event) -> bool:
+    """After most commands there is nothing to add to what the hook before them did."""
+    call = event.call
+    is_after_command = event.hook.stage == "tool" and bool(call.command) and _announces_commands(event.host)
+    return is_after_command and not (call.files or call.error)
+
+
+def _respond(event: _Event, env: Mapping[str, str], check_caller: Callable[[], None]) -> str:
     memory = Mnemo(project=event.folder, env=env, via=event.host.name)
     try:
-        return memory.run(_handle, event)
+        return memory.run(_handle, event, check_caller)
     except NotFound:  # The conversation has outlived its folder.
         return ""
     except Exception as error:
@@ -80,7 +91,7 @@ def _respond(event: _Event, env: Mapping[str, str]) -> str:
         _home_of(memory).record_failure(_task(event), message)
         # It is told once, by the first hook of the conversation that can inject.
         opening = next(hook for hook in event.host.hooks if hook.output)
-        if event.hook != opening or (opening.moment != "start" and _was_told(_home_of(memory), event)):
+        if event.hook != opening or (opening.stage != "start" and _was_told(_home_of(memory), event)):
             return ""
         return frame.framed(
             [f"Trouble: mnemo could not load its memories. {clipped(redact(message)[0], 500)}"]
@@ -90,24 +101,22 @@ def _respond(event: _Event, env: Mapping[str, str]) -> str:
 def _was_told(home: Home, event: _Event) -> bool:
     """Who the user is may be what could not be read, so this is kept under nobody's name."""
     with Logs(home, "").editing(event.host.name, event.session, "") as log:
-        told, log.state = bool(log.state), {"trouble": True}
+        told, log.state["trouble"] = "trouble" in log.state, True
     return told
 
 
-def _handle(ws: Workspace, event: _Event) -> str:
+def _handle(ws: Workspace, event: _Event, check_caller: Callable[[], None]) -> str:
     ws = _as_opened(ws, event)
     ws.home.clear_failure(_task(event))
     # What was said is queued first, so that it is safe even if the search runs into the deadline.
     _capture(ws, event)
     if not ws.config.agents.enabled:
         return ""
-    if event.hook.moment in ("start", "end") and ws.config.sync.auto:
+    if event.hook.stage in ("start", "end") and ws.config.sync.auto:
         ws.ask_for("sync")
-    if event.hook.moment == "start" and not off_by_variable(ws) and queue.backlog(ws).count:
+    if event.hook.stage == "start" and not off_by_variable(ws) and queue.backlog(ws).count:
         _store_queued(ws)
-    if event.edited and event.files:
-        _refresh_code(ws)
-    return _inject(ws, event)
+    return _inject(ws, event).deliver(check_caller)
 
 
 def _as_opened(ws: Workspace, event: _Event) -> Workspace:
@@ -134,41 +143,72 @@ def _store_queued(ws: Workspace) -> None:
     ws.ask_for("capture", "--background")
 
 
-def _inject(ws: Workspace, event: _Event) -> str:
+def _inject(ws: Workspace, event: _Event) -> Injector:
     # A subagent's context is its own, and without a session nothing says that two events belong together.
-    injector = Injector(ws, event.host.name, event.session or dates.stamp(dates.now()), event.subagent)
-    moment = event.hook.moment
-    opening = Moment("start", transcript=event.transcript, host=event.host.name)
-    if moment == "start" or (moment == "compact" and not event.host.starts_after_compaction):
-        injector.open(opening, afresh=not event.resumed)
+    session = event.session or dates.stamp(dates.now())
+    stage, about = event.hook.stage, Moment("start", transcript=event.transcript, host=event.host.name)
+    injector = Injector(ws, about, session, event.subagent or ("unnamed" if stage == "subagent" else ""))
+    if stage in ("start", "subagent"):
+        # A subagent that is sent more work starts again, with the context that it had.
+        injector.open(event.source or ("resume" if event.subagent else "startup"))
+    elif stage == "compact" and (event.subagent or not event.host.starts_after_compaction):
+        injector.open("compact")
     if event.hook.output:
-        injector.catch_up(opening)
-    if moment == "prompt":
-        (injector.add if event.hook.output else injector.hold)(
-            replace(opening, kind="prompt", text=event.said)
-        )
-    files = []
-    for path in event.files:
-        with suppress(InvalidInput):  # Outside the checkout.
-            files.append(FileUse(ws.checkout.path_from_root(str(path), ws.folder), edited=event.edited))
-    if files:
-        injector.add(replace(opening, kind="file", files=tuple(files)))
-    return injector.deliver()
+        injector.catch_up()
+    for where, moment in _moments(ws, event, about):
+        if where.config.agents.enabled:
+            (injector.add if event.hook.output else injector.hold)(where, moment)
+    return injector
+
+
+def _moments(ws: Workspace, event: _Event, about: Moment) -> Iterator[tuple[Workspace, Moment]]:
+    """What has happened, with the project that it concerns, and what is most pressing first."""
+    call, stage = event.call, event.hook.stage
+    if stage == "prompt":
+        yield ws, replace(about, kind="prompt", text=event.said)
+    for where in _projects_at(ws, call.folder) if call.command or call.error else ():
+        if stage == "command" or (call.command and not _announces_commands(event.host)):
+            yield where, replace(about, kind="command", text=call.command)
+        if call.error:
+            yield where, replace(about, kind="failure", text=call.error, command=call.command)
+    files: dict[Workspace, list[FileUse]] = {}
+    for file in call.files if stage == "tool" else ():
+        for where in _projects_at(ws, file.path.parent):
+            with suppress(InvalidInput, OSError):  # Outside the checkout, or unreadable.
+                path = where.checkout.path_from_root(str(file.path), where.folder)
+                files.setdefault(where, []).append(FileUse(path, file.located(), file.edited))
+    for where, used in files.items():
+        if any(file.edited for file in used):
+            _refresh_code(where)
+        yield where, replace(about, kind="file", files=tuple(used))
+
+
+def _announces_commands(host: Host) -> bool:
+    return any(hook.stage == "command" for hook in host.hooks)
+
+
+def _projects_at(ws: Workspace, folder: Path) -> list[Workspace]:
+    """The conversation's own, after that of another repository in which the folder lies."""
+    if folder == ws.folder or "\0" in str(folder):
+        return [ws]
+    checkout = find_checkout(folder, (), ws.env)
+    is_another = checkout.is_git and checkout.root != ws.checkout.root
+    return [ws.once(Workspace.elsewhere, checkout.root), ws] if is_another else [ws]
 
 
 def _capture(ws: Workspace, event: _Event) -> None:
-    moment, turns = event.hook.moment, []
+    stage, turns = event.hook.stage, []
     if not event.session or event.subagent:
         return
-    if event.said and moment in _SPEAKERS and not (event.transcript and event.host.reliable_transcripts):
-        id = derived_id(moment, event.turn, event.said)
-        turns = [Turn(f"hook-{id}", _SPEAKERS[moment], event.said, dates.now())]
-    if moment in ("start", "prompt", "tool"):
-        prompt = None if moment == "tool" else event.said
+    if event.said and stage in _SPEAKERS and not (event.transcript and event.host.reliable_transcripts):
+        id = derived_id(stage, event.turn, event.said)
+        turns = [Turn(f"hook-{id}", _SPEAKERS[stage], event.said, dates.now())]
+    if stage in ("start", "prompt") or (stage in ("command", "tool") and not capturing(ws)):
+        prompt = event.said if stage in ("start", "prompt") else None
         with suppress(OSError):  # Where nothing can be written, nothing is stored, and recall still works.
             queue.watch(ws, event.host.name, event.session, event.transcript, prompt)
-    if turns or moment in ("reply", "compact", "end"):
-        final = moment in ("compact", "end")
+    if turns or stage in ("reply", "compact", "end"):
+        final = stage in ("compact", "end")
         queue.enqueue(ws, event.host.name, event.session, event.transcript, final=final, turns=turns)
 
 
@@ -187,38 +227,34 @@ def _home_of(memory: Mnemo) -> Home:
 
 
 def _task(event: _Event) -> str:
-    return f"{event.hook.moment}-hook"
+    return f"{event.hook.stage}-hook"
 
 
 def _parse(host: Host, payload: bytes, folder: Path) -> _Event | None:
     """None for what is no event of this host's, or none that mnemo acts on."""
-    fields = _object(payload)
+    fields = as_object(payload)
     hook = _hook(host, fields)
     if not hook or any(other.signature in fields for other in HOSTS.values() if other is not host):
         return None
     roots = fields.get("workspace_roots")
-    cwd = _text(fields, "cwd")
+    cwd = text_in(fields, "cwd")
     # Cursor's `cwd` is a tool's, and is absent from other events: the workspace says which project it is.
     project = folder / (roots[0] if isinstance(roots, list) and roots and isinstance(roots[0], str) else cwd)
-    tool = _text(fields, "tool_name", "toolName")
-    said = _text(fields, "last_assistant_message", "prompt_response", "text")
-    if hook.moment == "prompt":
-        said = "" if fields.get("source") in _NOT_TYPED else _text(fields, "prompt")
+    said = text_in(fields, "last_assistant_message", "prompt_response", "text")
+    if hook.stage == "prompt":
+        said = "" if fields.get("source") in _NOT_TYPED else text_in(fields, "prompt")
     return _Event(
         host=host,
         hook=hook,
-        session=_text(fields, "conversation_id", "session_id", "sessionId"),
-        subagent=_text(fields, "agent_id", "agentId"),
+        session=text_in(fields, "parentAgentId", "conversation_id", "session_id", "sessionId"),
+        subagent=text_in(fields, "agent_id", "agentId"),
         folder=project,
-        transcript=_text(fields, "transcript_path", "transcriptPath") or None,
-        resumed=fields.get("source") in ("resume", "fork"),
+        transcript=text_in(fields, "transcript_path", "transcriptPath") or None,
+        source=text_in(fields, "source"),
         said=said,
         turn=str(fields.get("generation_id") or fields.get("turn_id") or fields.get("timestamp") or ""),
-        files=_files(
-            host, tool, fields.get("tool_input", fields.get("toolArgs")), folder / cwd if cwd else project
-        ),
-        edited=tool in host.edits,
-        transformed_prompt=_text(fields, "transformedPrompt"),
+        call=read_call(host, fields, folder / cwd if cwd else project),
+        transformed_prompt=text_in(fields, "transformedPrompt"),
     )
 
 
@@ -235,38 +271,7 @@ def _answer(host: Host, event: _Event | None = None, text: str = "") -> str:
 
 
 def _hook(host: Host, fields: Mapping[str, Any]) -> Hook | None:
-    name = _text(fields, "hook_event_name", "hookEventName")
+    name = text_in(fields, "hook_event_name", "hookEventName")
     named = (hook for hook in host.hooks if hook.event == name)
     signed = (hook for hook in host.hooks if hook.sign in fields)
     return next(named, None) or next(signed, None)
-
-
-def _files(host: Host, tool: str, arguments: Any, folder: Path) -> list[Path]:
-    """The files that a tool call read or changed."""
-    if tool not in (*host.reads, *host.edits, *host.shells):
-        return []
-    fields = _object(arguments) if isinstance(arguments, str) else arguments
-    fields = fields if isinstance(fields, dict) else {}
-    command = _text(fields, "command", "cmd", "input", "patch") or (
-        arguments if isinstance(arguments, str) else ""
-    )
-    if tool in host.shells:
-        words = ("".join(word) for word in _SHELL_WORD.findall(command[:_COMMAND_CHARS]))
-        names = [word for word in words if os.path.isfile(folder / word)]
-    else:
-        names = [name] if (name := _text(fields, *_PATH_FIELDS)) else _PATCHED.findall(command)
-    return [folder / name for name in dict.fromkeys(names)][:MAX_FILES]
-
-
-def _object(source: str | bytes) -> dict[str, Any]:
-    try:
-        value = json.loads(source)
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
-
-
-def _text(fields: Mapping[str, Any], *names: str) -> str:
-    """The first of the fields that holds text, without the lone surrogates that JSON can carry."""
-    text = next((value for name in names if isinstance(value := fields.get(name), str) and value), "")
-    return text.encode(errors="replace").decode()

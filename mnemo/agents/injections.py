@@ -1,7 +1,12 @@
 """What one conversation has been shown, and how much of its budget is left. Nothing is shown twice."""
 
 import copy
-from collections.abc import Iterable, Sequence
+import json
+import mmap
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from mnemo import dates
@@ -16,57 +21,73 @@ from mnemo.workspace import Workspace
 CAP = 9900
 """Bytes of one injection. The hosts cut at 10,000."""
 _OPENINGS = ("start", "subagent")
+_COMPACTIONS = (b'"compact_boundary"', b'"type":"compacted"', b'"type": "compacted"')
+_FRAME_IN_JSON = re.compile(
+    rf'{re.escape(frame.OPEN)}(?:[^"\\\n]|\\.){{,60000}}?{re.escape(frame.CLOSE)}'.encode()
+)
+_ENTRY = re.compile(r"^- .*?\b([0-9a-f]{8})\b.*(?:\n  .*)*", re.MULTILINE)
 
 
 class Injector:
     """Gathers what one hook has to say. None of it counts as shown until `deliver`."""
 
-    def __init__(self, ws: Workspace, host: str, session: str, subagent: str) -> None:
+    def __init__(self, ws: Workspace, about: Moment, session: str, subagent: str) -> None:
+        """`about` gives the host and the transcript."""
         self._ws = ws
-        self._logs = Logs(ws.home, ws.user)
-        self._conversation = host, session, subagent
+        self._opening = replace(about, kind="subagent" if subagent else "start")
+        self._logs = logs_of(ws)
+        self._conversation = about.host, session, subagent
         self._log = self._logs.read(*self._conversation)
         self._state = copy.deepcopy(self._log.state)
         self._chosen: list[tuple[str, Choice]] = []
         self._caught_up = False
 
-    def open(self, moment: Moment, *, afresh: bool) -> None:
-        """Make an opening due. The first hook that can inject adds it, with `catch_up`."""
-        with self._logs.editing(*self._conversation) as self._log:
-            self._log.waiting = moment.kind
-            if afresh:
-                self._log.forgotten, self._log.held, self._log.state = len(self._log.injections), [], {}
-        self._state = copy.deepcopy(self._log.state)
+    def open(self, source: str) -> None:
+        """Make the opening due, for the first hook that can inject. `source` is the host's word for why."""
+        is_new = not (self._log.injections or self._log.subagent or source in ("clear", "compact"))
+        inherited = self._in_transcript() if is_new else None
+        # Claude Code may write a fork's transcript only after its first prompt.
+        guessed = is_new and inherited is None and source == "fork"
+        with self._logs.editing(*self._conversation) as log:
+            if source not in ("resume", "fork"):
+                log.forgotten, log.inherited, log.held, log.state = len(log.injections), [], [], {}
+            log.inherited = self._in_latest() if guessed else inherited or log.inherited
+            log.waiting, log.guessed = True, guessed
+        self._log, self._state = log, copy.deepcopy(log.state)
         self._logs.drop_old()
 
-    def catch_up(self, moment: Moment) -> None:
+    def catch_up(self) -> None:
         """Add what is waiting for a hook that can inject."""
-        self._caught_up = bool(self._log.waiting or self._log.held)
+        if self._log.guessed and (inherited := self._in_transcript()) is not None:
+            with self._logs.editing(*self._conversation) as self._log:
+                self._log.inherited, self._log.guessed, self._log.waiting = inherited, False, True
+        self._caught_up = self._log.waiting or bool(self._log.held)
         if self._log.waiting:
-            self._add_opening(
-                replace(moment, kind="subagent" if self._log.waiting == "subagent" else "start")
-            )
-        shown = self._so_far().shown
-        for held in self._log.held:
-            for memory in filter(WRITTEN.passes, self._ws.store(held.scope).get([held.id])):
-                if memory.id not in shown:
-                    line = entry(self._ws, memory)
-                    choice = Choice(memory, line, held.reason, held.probability, not line.endswith("…"))
-                    self._chosen.append(("prompt", choice))
+            self._add_opening()
+        for injection in self._log.held:
+            for held in injection.entries:
+                for memory in filter(WRITTEN.passes, self._ws.store(held.scope).get([held.id])):
+                    if memory.id not in self._so_far().shown:
+                        line = entry(self._ws, memory)
+                        choice = Choice(memory, line, held.reason, held.probability, not line.endswith("…"))
+                        self._chosen.append((injection.moment, choice))
 
-    def add(self, moment: Moment, ws: Workspace | None = None) -> None:
-        """`ws` is that of the moment's files, where they lie in another project."""
-        self._chosen += [(moment.kind, it) for it in choose(ws or self._ws, moment, self._so_far())]
+    def add(self, ws: Workspace, moment: Moment) -> None:
+        """`ws` is that of the project which the moment concerns."""
+        known = {choice.memory.id for _, choice in self._chosen if choice.memory}
+        chosen = choose(ws, moment, self._so_far())
+        self._chosen += [(moment.kind, it) for it in chosen if not (it.memory and it.memory.id in known)]
 
-    def hold(self, moment: Moment) -> None:
-        """Choose now, for `catch_up` to add later."""
-        held = [_logged(it) for it in choose(self._ws, moment, self._so_far()) if it.memory]
-        if held or self._log.held:
+    def hold(self, ws: Workspace, moment: Moment) -> None:
+        """Choose now, for `catch_up` to add later. A new prompt drops what is still held."""
+        chosen = [choice for choice in choose(ws, moment, self._so_far()) if choice.memory]
+        if chosen or self._log.held:
             with self._logs.editing(*self._conversation) as log:
-                log.held = held
+                earlier = [] if moment.kind == "prompt" else log.held
+                log.held = [*earlier, self._logged(moment.kind, chosen)] if chosen else earlier
 
-    def deliver(self) -> str:
-        """The text to print, which from now on counts as shown."""
+    def deliver(self, check_caller: Callable[[], None]) -> str:
+        """The text to print, which from now on counts as shown, unless `check_caller` interrupts."""
         changed = {key: value for key, value in self._state.items() if self._log.state.get(key) != value}
         if not (self._chosen or changed or self._caught_up):
             return ""
@@ -74,28 +95,67 @@ class Injector:
             printed = self._fitting(log)
             log.state |= changed
             if self._caught_up:
-                log.waiting, log.held = "", []
-            text = frame.framed(choice.line for _, choice in printed)
-            frame_bytes = size(text) - _bytes(choice for _, choice in printed)
-            for kind in dict.fromkeys(kind for kind, _ in printed):
+                log.waiting, log.held = False, [it for it in log.held if it not in self._log.held]
+            for place, kind in enumerate(dict.fromkeys(kind for kind, _ in printed)):
                 choices = [choice for of, choice in printed if of == kind]
-                at, entries = dates.stamp(dates.now()), [_logged(it) for it in choices if it.memory]
-                cost, frame_bytes = frame_bytes + _bytes(choices), 0
-                log.injections.append(LoggedInjection(at, kind, self._ws.project.id, cost, entries))
-        return text
+                log.injections.append(self._logged(kind, choices, 0 if place else _frame_bytes()))
+            check_caller()
+        return frame.framed(choice.line for _, choice in printed)
 
-    def _add_opening(self, moment: Moment) -> None:
+    def _add_opening(self) -> None:
         """A conversation that is resumed gets only the memories of an opening that it does not have."""
-        shown = _shown(self._log.remembered)
-        chosen = choose(self._ws, moment, SoFar({}, self._room(0), self._state))
-        if any(injection.moment in _OPENINGS for injection in self._log.remembered):
+        had = self._log.remembered
+        known = {it.id for injection in had for it in injection.entries}
+        chosen = choose(self._ws, self._opening, SoFar({}, self._room(0), self._state))
+        if any(injection.moment in _OPENINGS for injection in had):
             chosen = [choice for choice in chosen if choice.memory]
-        self._chosen += [(moment.kind, it) for it in chosen if not (it.memory and it.memory.id in shown)]
+        self._chosen += [
+            (self._opening.kind, it) for it in chosen if not (it.memory and it.memory.id in known)
+        ]
+
+    def _in_transcript(self) -> list[LoggedInjection] | None:
+        """What the transcript shows to have been injected since the last compaction, if it can be read."""
+        if (frames := _frames(self._opening.transcript)) is None:
+            return None
+        found: list[LoggedInjection] = []
+        for text in frames:
+            choices = [
+                Choice(memory, line[0], whole=not line[0].endswith("…"))
+                for line in _ENTRY.finditer(text)
+                for store in self._ws.stores()
+                for memory in store.named(line[1], partly=True)
+                if memory.id.startswith(line[1])
+            ]
+            found.append(replace(self._logged("prompt" if found else "start", choices), bytes=size(text)))
+        return found
+
+    def _in_latest(self) -> list[LoggedInjection]:
+        """What this host's latest conversation here has had. It is the one that is usually forked."""
+        own = (log for log in self._logs.latest() if log.host == self._log.host and not log.subagent)
+        had = (log.remembered for log in own)
+        return next((it for it in had if it and it[-1].project == self._ws.project.id), [])
+
+    def _logged(self, kind: str, choices: Sequence[Choice], more_bytes: int = 0) -> LoggedInjection:
+        entries = [
+            LoggedEntry(
+                it.memory.id,
+                it.memory.scope,
+                it.reason,
+                round(float(it.probability), 3),
+                _bytes([it]),
+                it.whole,
+                _digest(it),
+            )
+            for it in choices
+            if it.memory
+        ]
+        at = dates.stamp(dates.now())
+        return LoggedInjection(at, kind, self._ws.project.id, _bytes(choices) + more_bytes, entries)
 
     def _so_far(self) -> SoFar:
         shown = _shown(self._log.remembered)
         shown |= {it.memory.id: kind for kind, it in self._chosen if it.memory and it.whole}
-        room = self._room(_spent(self._log)) - _bytes(choice for _, choice in self._chosen)
+        room = self._room(self._log.spent) - _bytes(choice for _, choice in self._chosen)
         cut = {it.id for injection in self._log.remembered for it in injection.entries if not it.whole}
         return SoFar(shown, max(0, room), self._state, frozenset(cut - shown.keys()))
 
@@ -123,7 +183,7 @@ class Injector:
                 used += _bytes([choice])
         for place, (_, choice) in enumerate(new):
             if not choice.promised:
-                if (used := used + _bytes([choice])) > self._room(_spent(log)):
+                if (used := used + _bytes([choice])) > self._room(log.spent):
                     break
                 kept.add(place)
         fitting = [new[place] for place in sorted(kept)]
@@ -131,12 +191,13 @@ class Injector:
         return [(kind, choice) for kind, choice in fitting if kind in speaking]
 
 
+def logs_of(ws: Workspace) -> Logs:
+    """A local home has one user, whose name a host may not pass on."""
+    return Logs(ws.home, ws.user if ws.config.storage.backend == "postgres" else "")
+
+
 def _shown(injections: Sequence[LoggedInjection]) -> dict[str, str]:
     return {it.id: injection.moment for injection in injections for it in injection.entries if it.whole}
-
-
-def _spent(log: Log) -> int:
-    return sum(injection.bytes for injection in log.remembered)
 
 
 def _bytes(choices: Iterable[Choice]) -> int:
@@ -151,7 +212,14 @@ def _digest(choice: Choice) -> str:
     return derived_id(choice.line)[:8]
 
 
-def _logged(choice: Choice) -> LoggedEntry:
-    id, scope = (choice.memory.id, choice.memory.scope) if choice.memory else ("", "")
-    probability = round(float(choice.probability), 3)
-    return LoggedEntry(id, scope, choice.reason, probability, _bytes([choice]), choice.whole, _digest(choice))
+def _frames(transcript: str | None) -> list[str] | None:
+    """Every host's transcript is JSON, so a frame can be found without knowing the rows around it."""
+    if not (transcript and os.path.isfile(transcript)):
+        return None
+    with suppress(OSError, ValueError), open(transcript, "rb") as file:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as rows:
+            found = _FRAME_IN_JSON.findall(rows, max(0, *map(rows.rfind, _COMPACTIONS)))
+        # Where a host keeps the hook's own output too, that copy is escaped twice, and has no line break.
+        texts = (json.loads(b'"%s"' % it) for it in dict.fromkeys(found))
+        return [text for text in texts if "\n" in text]
+    return None

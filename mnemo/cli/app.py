@@ -20,7 +20,7 @@ PANELS = {
     "Read": "remember recall reflect show episodes",
     "Change": "revise settle forget erase restore consolidate",
     "Code": "learn confirm",
-    "Agents": "install uninstall context mcp hook review capture usage",
+    "Agents": "install uninstall context injections mcp hook review capture usage",
     "Move and share": "import export sync projects serve token",
     "Set up and check": "config status doctor daemon",
 }

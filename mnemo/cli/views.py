@@ -9,6 +9,7 @@ from mnemo.cli.screen import Part, Screen, one_line, view
 from mnemo.results import CodeRef, CodeResult, EpisodeResult, MemoryResult, Result
 
 if TYPE_CHECKING:
+    from mnemo.agents.account import Injections
     from mnemo.agents.context import Context
     from mnemo.code.learn import Learned
     from mnemo.code.refs.staleness import RefChange
@@ -86,6 +87,7 @@ def _heading(result: Result) -> tuple[str, list[str | None]]:
         "note": result.kind == "note",
         "global": result.level == "global",
         "unconfirmed": result.unconfirmed,
+        f"from branch {result.unmerged_branch}": result.unmerged_branch,
     }
     return result.name, [result.type, result.created_at[:10], result.project, *filter(marks.get, marks)]
 
@@ -174,6 +176,28 @@ def _conversations(reply: Conversations, screen: Screen) -> None:
         [e.ended_at[:10], str(e.turn_count), e.branch or "", e.session, e.title or ""] for e in reply.episodes
     ]
     screen.table(["date", "turns", "branch", "session", "title"], rows)
+
+
+@view
+def _injections(reply: Injections, screen: Screen) -> None:
+    if not reply.conversations:
+        screen.line("Nothing has been injected here lately. `mnemo install` connects your agents.")
+    for it in reply.conversations:
+        screen.line(
+            (it.session, "bold"), (f"  {it.host}" + f", subagent {it.subagent}" * bool(it.subagent), "dim")
+        )
+        budget = f"; {it.spent:,} of a budget of {reply.budget:,} are spent" * bool(reply.budget)
+        screen.line(f"{it.bytes:,} bytes in all{budget}")
+        for injection in it.injections:
+            when = injection.at[:19].replace("T", " ")
+            screen.line((f"{when} UTC  ", "dim"), f"{injection.moment}, {injection.bytes:,} bytes", indent=2)
+            for memory in injection.memories:
+                figures = f"  {memory.probability:.2f}, {memory.bytes:,} bytes" + ", in part" * (
+                    not memory.whole
+                )
+                name = memory.name or memory.id[:8]
+                screen.line((name, "cyan"), f": {memory.reason}", (figures, "dim"), indent=4)
+        screen.line()
 
 
 def _row(memory: Record, figure: float) -> list[Part]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mnemo import dates
+from mnemo.code.branches import unmerged_branch
 from mnemo.recall.hits import CodeHit, Hit, MemoryHit, TurnHit, as_score, later_of
 from mnemo.recall.limits import (
     floor_of,
@@ -171,6 +172,7 @@ def _memory(ws: Workspace, hit: MemoryHit, text: str, shared: dict[str, Any]) ->
         refs=describe_refs(ws, memory, briefly=True),
         later=list(hit.later),
         unconfirmed=not memory.confirmed or None,
+        unmerged_branch=unmerged_branch(ws, memory),
         author=memory.author,
         project=None if _is_of_this_checkout(ws, memory) else _project(ws, memory.scope),
         **shared,

@@ -105,10 +105,11 @@ def _run_command(call: Call, request: Mapping[str, Any]) -> int:
     return status
 
 
-def _run_hook(_call: Call, request: Mapping[str, Any]) -> bytes:
+def _run_hook(call: Call, request: Mapping[str, Any]) -> bytes:
     from mnemo.agents import hooks
 
-    return hooks.run(request["host"], request["payload"], request["env"], Path(request["folder"])).encode()
+    host, payload, folder = request["host"], request["payload"], Path(request["folder"])
+    return hooks.run(host, payload, request["env"], folder, lambda: call.send(wire.ALIVE)).encode()
 
 
 def _run_tool(_call: Call, request: Mapping[str, Any]) -> tuple[str, ...]:

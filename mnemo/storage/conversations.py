@@ -23,7 +23,6 @@ KEPT_SECONDS = 30 * 86400
 @dataclass(frozen=True, slots=True)
 class LoggedEntry:
     id: str
-    """A memory's, or empty for a line that is none."""
     scope: str
     reason: str
     probability: float
@@ -50,15 +49,23 @@ class Log:
     injections: list[LoggedInjection] = field(default_factory=list)
     forgotten: int = 0
     """This many of the first injections came before a compaction, so the agent no longer has them."""
-    waiting: str = ""
-    """The moment of an opening that no hook has been able to inject yet."""
-    held: list[LoggedEntry] = field(default_factory=list)
-    """What was chosen for a prompt, on a host that cannot inject there."""
+    inherited: list[LoggedInjection] = field(default_factory=list)
+    """What it has from the conversation that it was forked from."""
+    guessed: bool = False
+    """Its transcript has yet to say what it inherited."""
+    waiting: bool = False
+    """Its opening is due, and no hook has been able to inject it yet."""
+    held: list[LoggedInjection] = field(default_factory=list)
+    """What was chosen at events that cannot inject."""
     state: dict[str, Any] = field(default_factory=dict)
 
     @property
     def remembered(self) -> list[LoggedInjection]:
-        return self.injections[self.forgotten :]
+        return [*self.inherited, *self.injections[self.forgotten :]]
+
+    @property
+    def spent(self) -> int:
+        return sum(injection.bytes for injection in self.remembered)
 
 
 class Logs:
@@ -108,11 +115,11 @@ class Logs:
 def _read(path: Path) -> Log | None:
     try:
         fields = json.loads(path.read_bytes())
-        fields["held"] = [LoggedEntry(**entry) for entry in fields["held"]]
-        fields["injections"] = [
-            LoggedInjection(**it | {"entries": [LoggedEntry(**entry) for entry in it["entries"]]})
-            for it in fields["injections"]
-        ]
+        for name in ("injections", "inherited", "held"):
+            fields[name] = [
+                LoggedInjection(**it | {"entries": [LoggedEntry(**entry) for entry in it["entries"]]})
+                for it in fields[name]
+            ]
         return Log(**fields)
     except (OSError, ValueError, TypeError, KeyError):
         return None

@@ -10,6 +10,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
 from mnemo import requests
+from mnemo.agents.account import Injections
 from mnemo.agents.context import Context
 from mnemo.arguments import Argument, arguments_of
 from mnemo.capture.review import Pending
@@ -108,6 +109,7 @@ ROUTES = (
     _verb("GET", Mnemo.episodes, Conversations),
     _verb("GET", Mnemo.review, Pending),
     _verb("GET", Mnemo.context, Context),
+    _verb("GET", Mnemo.injections, Injections),
     _verb("GET", Mnemo.projects, Projects),
     Route("GET", "status", {}, HomeStatus, views.status, str(views.status.__doc__)),
     Route("GET", "overview", {}, views.Overview, views.overview, str(views.overview.__doc__)),

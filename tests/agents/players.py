@@ -89,6 +89,19 @@ class Claude:
             "PostToolUse", tool, tool_name=tool, tool_input=arguments, tool_response={}, **fields
         )
 
+    def before(self, command):
+        return self.fire("PreToolUse", "Bash", tool_name="Bash", tool_input={"command": command})
+
+    def run(self, command, error=None):
+        """A shell command, which fails if it has an error."""
+        call = {"tool_name": "Bash", "tool_input": {"command": command}}
+        if error is None:
+            return self.before(command) + self.use("Bash", call["tool_input"])
+        return self.before(command) + self.fire("PostToolUseFailure", "Bash", **call, error=error)
+
+    def subagent(self, id):
+        return self.fire("SubagentStart", agent_id=id, agent_type="general-purpose")
+
     def reply(self, text):
         self.record("assistant", text)
         return self.fire("Stop", stop_hook_active=False, last_assistant_message=text)
@@ -135,7 +148,7 @@ class Claude:
     def accept(self, event, printed):
         if printed.strip() in ("", "{}"):
             return ""
-        assert event in ("SessionStart", "UserPromptSubmit", "PostToolUse", "BeforeAgent", "AfterTool")
+        assert event not in ("Stop", "PreCompact", "SessionEnd", "AfterAgent", "PreCompress")
         text = json.loads(printed)["hookSpecificOutput"]["additionalContext"]
         assert json.loads(printed) == {
             "hookSpecificOutput": {"hookEventName": event, "additionalContext": text}
@@ -149,6 +162,10 @@ class Codex(Claude):
 
     def read(self, path):
         return self.use("Bash", {"command": f"sed -n '1,80p' '{path}' | head -n 40"})
+
+    def run(self, command, error=None):
+        call = {"tool_name": "Bash", "tool_input": {"command": command}}
+        return self.before(command) + self.fire("PostToolUse", "Bash", **call, tool_response=error or "ok\n")
 
     def edit(self, path):
         patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-a\n+b\n*** End Patch"
@@ -185,6 +202,11 @@ class Gemini(Claude):
     def use(self, tool, arguments):
         return self.fire("AfterTool", tool, tool_name=tool, tool_input=arguments, tool_response={})
 
+    def run(self, command, error=None):
+        result = {"llmContent": f"Output: {error}\nExit Code: 1" if error else "Output: ok"}
+        call = {"tool_name": "run_shell_command", "tool_input": {"command": command}}
+        return self.fire("AfterTool", "run_shell_command", **call, tool_response=result)
+
     def reply(self, text):
         self.record("gemini", text)
         return self.fire("AfterAgent", prompt="", prompt_response=text, stop_hook_active=False)
@@ -216,6 +238,15 @@ class Cursor(Claude):
 
     def use(self, tool, arguments):
         return self.fire("postToolUse", tool, tool_name=tool, tool_input=arguments, tool_output="{}")
+
+    def run(self, command, error=None):
+        if error is None:
+            return self.use("Shell", {"command": command})
+        call = {"tool_name": "Shell", "tool_input": {"command": command}}
+        assert (
+            self.fire("postToolUseFailure", "Shell", **call, error_message=error, failure_type="error") == ""
+        )
+        return self.use("Grep", {"pattern": "x"})
 
     def reply(self, text):
         return self.fire("afterAgentResponse", text=text)
@@ -263,6 +294,16 @@ class Copilot(Claude):
         result = {"resultType": "success", "textResultForLlm": ""}
         return self.fire("postToolUse", tool, toolName=tool, toolArgs=arguments, toolResult=result)
 
+    def run(self, command, error=None):
+        output = f"{error or 'ok'}\n<shellId: 0 completed with exit code {int(bool(error))}>"
+        result = {"resultType": "success", "textResultForLlm": output}
+        return self.fire(
+            "postToolUse", "bash", toolName="bash", toolArgs={"command": command}, toolResult=result
+        )
+
+    def subagent(self, id):
+        return self.fire("subagentStart", agentName="explore", agentId=id, parentAgentId=self.session)
+
     def reply(self, text):
         self.write(type="assistant.message", id=f"e{self.count}", data={"content": text})
         return self.fire("agentStop", transcriptPath=str(self.transcript), stopReason="end_turn")
@@ -283,7 +324,7 @@ class Copilot(Claude):
 
     def accept(self, event, printed):
         answer = json.loads(printed)
-        text = answer.pop("additionalContext", "") if event in ("sessionStart", "postToolUse") else ""
+        text = answer.pop("additionalContext", "") if event.startswith(("sessionS", "sub", "post")) else ""
         if event == "userPromptTransformed" and answer:
             kept, _, text = answer.pop("modifiedTransformedPrompt").partition(self.transformed + "\n\n")
             assert text and not kept

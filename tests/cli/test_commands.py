@@ -214,6 +214,9 @@ def test_a_terminal_gets_a_readable_view_with_stored_text_as_text(cli, no_model)
         shown = on_a_terminal(cli, *arguments)
         assert "[bold]Loud[/bold]" in shown
         assert "\x1b[2J" not in shown
+    assert "Nothing has been injected" in on_a_terminal(cli, "injections")
+    cli.run("hook", "claude", input='{"hook_event_name": "SessionStart", "session_id": "talk"}')
+    assert "start, " in (shown := on_a_terminal(cli, "injections", "--session", "talk")) and "loud" in shown
     assert "Strengthened: 1" in on_a_terminal(cli, "consolidate")
     assert "1 strengthened" in " ".join(on_a_terminal(cli, "status").split())
     assert "Undo with: mnemo restore" in on_a_terminal(cli, "forget", "loud")

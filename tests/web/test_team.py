@@ -8,6 +8,7 @@ from mnemo import Mnemo
 from mnemo.mcp.tools import TOOLS
 from mnemo.web.api import ROUTES
 from support.serving import Client
+from tests.agents.players import Claude
 from tests.helpers import make_repo
 
 SECRET = "walrus"
@@ -177,3 +178,10 @@ def test_servers_share_everything_and_outlast_an_outage(team, serve, postgres):
     finally:
         postgres.start()
     assert [note["id"] for note in second.get("reflect")["inbox"]] == [noted["id"]]
+
+
+def test_only_its_own_user_sees_what_a_conversation_was_shown(team, repo, home):
+    assert "Tuesdays" in Claude(repo, "talk").start()
+    assert team.ben.get("injections")["conversations"] == []
+    own = team.token(Mnemo(home=home, project=repo).workspace().user)
+    assert [it["session"] for it in own.get("injections")["conversations"]] == ["talk"]
