@@ -195,34 +195,44 @@ def nearest_newer(
     ws: Workspace, store: Store, memories: Sequence[Memory]
 ) -> list[list[tuple[Memory, float]]]:
     """For each memory, those of its nearest others that are newer, with their closeness."""
-    index = store.index("memories")
-    scaled = _scaled_vectors(ws, index, memories, {})
+    index, model = store.index("memories"), ws.embedder.model if ws.embedder else ""
+    if model:
+        index.use_model(model)
     size = index.size()
-    near = [
-        _near(
-            index,
-            size,
-            memory.text,
-            scaled.get(memory.id),
-            _reach(memory),
-            NEAR,
-        )
-        for memory in memories
-    ]
-    passages = {
-        it.key: it for it in index.passages(np.array(sorted({k for own in near for k in own}), np.int64))
-    }
-    cosines: list[dict[str, float | None]] = [{} for _ in memories]
-    for memory, own, by_owner in zip(memories, near, cosines, strict=True):
-        for key, cosine in own.items():
-            if key in passages and passages[key].time > memory.created_at:
-                by_owner.setdefault(passages[key].owner, cosine)
+    kept = _kept_cosines(store.scope, model, size, size.revision)
+    if unknown := [memory for memory in memories if memory.id not in kept]:
+        kept |= _newer_cosines(ws, index, size, unknown)
+    cosines = [kept[memory.id] for memory in memories]
     known = {memory.id: memory for memory in memories}
     known |= {memory.id: memory for memory in store.get({id for own in cosines for id in own} - known.keys())}
     return [
         [(known[id], closeness_of(memory, known[id], cosine)) for id, cosine in own.items() if id in known]
         for memory, own in zip(memories, cosines, strict=True)
     ]
+
+
+@lru_cache(maxsize=16)
+def _kept_cosines(
+    _scope: str, _model: str, _size: IndexSize, _revision: int
+) -> dict[str, dict[str, float | None]]:
+    """What `_newer_cosines` has found while an index stays as it is. Cues keep meeting the same memories."""
+    return {}
+
+
+def _newer_cosines(
+    ws: Workspace, index: SearchIndex, size: IndexSize, memories: Sequence[Memory]
+) -> dict[str, dict[str, float | None]]:
+    """By id, the ids of each one's nearest newer memories, with their scaled cosines."""
+    scaled = _scaled_vectors(ws, index, memories, {})
+    near = [_near(index, size, it.text, scaled.get(it.id), _reach(it), NEAR) for it in memories]
+    keys = np.array(sorted({key for own in near for key in own}), np.int64)
+    passages = {it.key: it for it in index.passages(keys)}
+    cosines: dict[str, dict[str, float | None]] = {memory.id: {} for memory in memories}
+    for memory, own in zip(memories, near, strict=True):
+        for key, cosine in own.items():
+            if key in passages and passages[key].time > memory.created_at:
+                cosines[memory.id].setdefault(passages[key].owner, cosine)
+    return cosines
 
 
 def conflicting(

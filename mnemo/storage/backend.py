@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
@@ -44,6 +44,8 @@ class IndexSize:
     terms: int
     pending: int
     """Passages that have no vector yet."""
+    revision: int = field(default=0, compare=False)
+    """Differs whenever a passage has changed."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -141,7 +141,7 @@ class LocalIndex:
         self.layer.scrub()
 
     def size(self) -> IndexSize:
-        sql = f"SELECT owners, passages, terms, passages - size FROM {self._name}_size, {self._name}_layer"
+        sql = f"SELECT owners, passages, terms, passages - size, counts.revision FROM {self._name}_size AS counts, {self._name}_layer"
         return IndexSize(*self._db.query(sql)[0])
 
     def frequencies(self, terms: Sequence[str]) -> list[int]:

@@ -71,7 +71,8 @@ class PostgresIndex:
             sum(getattr(section, count) for section in self.sections)
             for count in ("owners", "passages", "terms", "vectors")
         )
-        return IndexSize(owners, passages, terms, passages - vectors)
+        revision = hash(tuple((section.number, section.revision) for section in self.sections))
+        return IndexSize(owners, passages, terms, passages - vectors, revision)
 
     def frequencies(self, terms: Sequence[str]) -> list[int]:
         stored = list(map(stored_term, terms))
