@@ -90,6 +90,11 @@ def _reading(sample: Sample) -> dict[str, Any]:
 HOOKS: dict[str, Callable[[Sample], dict[str, Any]]] = {
     "start hook": lambda _: {"hook_event_name": "SessionStart", "source": "startup"},
     "prompt hook": lambda s: {"hook_event_name": "UserPromptSubmit", "prompt": s.cue},
+    "command hook": lambda _: {
+        "hook_event_name": "PreToolUse",
+        "tool_name": "Bash",
+        "tool_input": {"command": "ls -l"},
+    },
     "file hook": _reading,
     "stop hook": lambda s: {"hook_event_name": "Stop", "last_assistant_message": s.text},
 }

@@ -125,6 +125,10 @@ def hooks(ws: Workspace) -> Check:
     detail = f"Installed for {', '.join(hosts)}."
     if not ws.config.agents.enabled:
         return Check("hooks", "notice", f"{detail} They are switched off here.", "See `agents.enabled`.")
+    if behind := [name for name, lacking in hosts.items() if lacking]:
+        return Check(
+            "hooks", "notice", f"{detail} Some are missing for {', '.join(behind)}.", "Run: mnemo install"
+        )
     return Check("hooks", "ok", detail)
 
 

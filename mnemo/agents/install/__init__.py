@@ -72,14 +72,14 @@ def uninstall(ws: Workspace, targets: Sequence[str] = (), dry_run: bool = False)
     return _finish(ws, edits, hosts, [f"Your memories stay in {ws.home.root}."], dry_run)
 
 
-def installed(ws: Workspace) -> list[str]:
-    """The names of the hosts whose settings hold mnemo's hooks."""
-    edits, names = Edits(ws.home), []
+def installed(ws: Workspace) -> dict[str, list[str]]:
+    """The names of the hosts whose settings hold mnemo's hooks, each with the events that it lacks."""
+    edits, lacking = Edits(ws.home), {}
     for host in HOSTS.values():
         with suppress(MnemoError), edits.editing(_files(ws, host)["hooks"], JsonSettings) as settings:
-            if settings.handlers(partial(is_our_handler, host)):
-                names.append(host.name)
-    return names
+            if events := {route[1] for route in settings.handlers(partial(is_our_handler, host))}:
+                lacking[host.name] = [hook.event for hook in host.hooks if hook.event not in events]
+    return lacking
 
 
 def _connect(ws: Workspace, edits: Edits, host: Host, launcher: Launcher) -> None:
