@@ -66,6 +66,8 @@ def edit(header: str, changes: Mapping[str, Any], removed: Collection[str]) -> s
 
     Every other line stays as it is, and a comment inside a replaced value moves above its key.
     """
+    if changes and not header:
+        return _dump(changes)
     import yaml
 
     root: Any = yaml.compose(header, yaml.BaseLoader)
