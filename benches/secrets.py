@@ -134,9 +134,8 @@ def main() -> None:
 
     report_secrets(options.seed, peer=options.peer)
     print("\n| Ordinary text | Lines | Changed | CPU seconds |\n|---|---|---|---|")
-    for name in ("ordinary", "fresh_ordinary"):
-        forms = filled_forms(name, random.Random(options.seed), 1)
-        report_changes(f"{name}.txt", (text for _, text, _ in forms), show=options.show)
+    forms = filled_forms("ordinary", random.Random(options.seed), 1)
+    report_changes("ordinary.txt", (text for _, text, _ in forms), show=options.show)
     for path in options.corpora:
         for sort, texts in ordinary_texts(path):
             report_changes(f"{'/'.join(path.parts[-2:])}: {sort}", texts, show=options.show)

@@ -1,16 +1,13 @@
 """Take secrets out of text: the one function behind everything that is stored or returned.
 
 A secret is known by its shape (`shapes`), by its place in a command, URL or header (`logins`), or by a
-telling name beside it (`names`, `beside`). `values` judges what is found there. Each rule looks for a literal
-first and reads a bounded stretch around it, so the cost is linear.
+telling name beside it (`names`, `beside`). `values` judges what is found there. A rule is loaded only once
+`clues` has found a place for it, and reads a bounded stretch around that, so the cost is linear.
 """
 
 import re
 
-from mnemo.redact.beside import beside_names
-from mnemo.redact.logins import logins
-from mnemo.redact.scanning import Span, pattern
-from mnemo.redact.shapes import personal_details, private_keys, tokens
+from mnemo.redact.clues import Span, Text, pattern
 
 __all__ = ["MARK", "redact", "safe_message"]
 
@@ -45,9 +42,24 @@ def safe_message(message: str) -> str:
     return redact(message.encode(errors="replace").decode())[0]
 
 
-def _spans(text: str, personal: bool) -> list[Span]:
-    if MARK in text:  # A mark holds a telling word and a colon, which no rule is to read.
-        text = pattern(r"\[REDACTED:[a-z-]{1,30}\]").sub(lambda mark: "…" * len(mark[0]), text)
-    lower = text.replace("İ", "I").lower()  # The one letter that would grow, and shift every position.
-    spans = [*private_keys(text), *tokens(text), *logins(text, lower), *beside_names(text, lower)]
-    return [*spans, *personal_details(text)] if personal else spans
+def _spans(raw: str, personal: bool) -> list[Span]:
+    if MARK in raw:  # A mark holds a telling word and a colon, which no rule is to read.
+        raw = pattern(r"\[REDACTED:[a-z-]{1,30}\]").sub(lambda mark: "…" * len(mark[0]), raw)
+    text, spans = Text(raw), list[Span]()
+    if (runs := text.long_runs()) or "PRIVATE KEY" in raw:
+        from mnemo.redact.shapes import private_keys, tokens
+
+        spans += [*private_keys(raw), *tokens(raw, runs)]
+    if (programs := text.programs()) or text.may_hold_a_login():
+        from mnemo.redact.logins import logins
+
+        spans += logins(text, programs)
+    if telling := text.telling_words():
+        from mnemo.redact.beside import beside_names
+
+        spans += beside_names(text, telling)
+    if personal:
+        from mnemo.redact.shapes import personal_details
+
+        spans += personal_details(raw)
+    return spans

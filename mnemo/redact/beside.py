@@ -1,10 +1,11 @@
 """Secrets beside a telling name: tied to it, under it in a table, or loose in the text around it."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
-from mnemo.redact.names import Name, Tells, names_something_else, telling_names
-from mnemo.redact.scanning import Span, line_before, pattern, vocabulary
+from mnemo.redact.clues import ODD, Span, Text, line_before, pattern, vocabulary
+from mnemo.redact.names import Name, Tells, name_at, names_something_else
 from mnemo.redact.ties import tied_value
 from mnemo.redact.values import (
     LONGEST_JUDGED,
@@ -13,14 +14,18 @@ from mnemo.redact.values import (
     is_code,
     is_phrase,
     is_public,
+    is_variable,
     look_of,
     words_of,
 )
 
 _NEAR = 160
+_BEHIND, _AHEAD = 150, 200
+_PARTS = "".join(it for it in map(chr, range(33, 127)) if it not in "\"'(),:;<=>[\\]`{|}")
 _PART = r"[!#-&*+\--9?-Z^_a-z~]"
 _CANDIDATE = rf"(?<!{_PART})(?<!\\)(?<!```)(?![A-Za-z][a-z]{{5,}}+(?:[ ,:]|\. )){_PART}{{7,}}+={{0,2}}"
-_NOT_PROSE = r"[\d=:|!@#$%^&*+]|[a-z][A-Z]|[\w-]{16}"
+_RUN = rf"{_PART}++"
+_MAY_HEAD_A_COLUMN = r"""[\w-]{1,40}+(?:[ *`]{0,40}+[|\t]|"?[,;]"?\w|\r?\n[^\s,;]{0,100}+[,;\t])"""
 _WORTH_A_LOOK = vocabulary("key keys secrets cookie auth login license licence log logon unlock pass")
 _LOGINS = vocabulary("login logon log sign logged creds cred credentials credential auth pass account wifi")
 # What follows a word such as "login" when the text goes on to give one.
@@ -32,6 +37,7 @@ _GIVES_A_LOGIN = (
 _GIVES = r"""(?:\b(?:is|was|be|it's|use|using|try|with|and|now|one)|[:=/,(?—–→-]| -\S+| \d) ?[`"'*]*$"""
 _CALLS_IT = r"""(?ix) [`"'*;,)]*\s+ (?: (?:(?:that|this)[ ])?(?:is|as|was|for)[ ] | that's[ ] | \(
     | (?:<-|\#|//|\^|\|)[ ]? ) (?:[\w'-]+[ ]){0,3}$"""
+_ENTERS_IT = r"(?i)\b(?:put|paste|enter|type|copy) \S+ (?:in|into|as) (?:[\w'\"*-]+ ){0,3}\W{0,2}$"
 # Where these are spoken of, long hexadecimal is a commit, a checksum or an id.
 _OF_HASHES = r"""(?ix)\b(?:commit|sha\d*|md5|hash|checksum|digest|fingerprint|fix|merge|revert|bump|cherry|rebase|git\b
     |see\b|introduc|regress|u?u?id\b|request|trace|session|job\b|build|version|tag\b|branch|cache)"""
@@ -49,35 +55,69 @@ class _Loose(NamedTuple):
     after: str
 
 
-def beside_names(text: str, lower: str) -> Iterator[Span]:
-    taken, searched = range(0), None
-    for name in telling_names(text, lower):
-        if name.start in taken or _is_amid_prose(text, name):
+class _OddValues:
+    """The runs of characters that are more than a word or a name. Most mentions of a key have none near."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._read, self._start, self._end = text, 0, -1, -1
+
+    def any_in(self, first: int, last: int) -> bool:
+        """Stretches are asked for in order, so that nothing is read twice."""
+        text = self._text
+        while self._end < max(0, first):
+            found = pattern(ODD).search(text, max(first, self._read), last + 50)
+            if not found:
+                self._read = max(self._read, last)
+                return False
+            behind = text[max(0, found.start() - LONGEST_JUDGED) : found.start()]
+            start = found.start() - len(behind) + len(behind.rstrip(_PARTS))
+            run = pattern(_RUN).match(text, found.start())
+            self._read = run.end() if run else found.end()
+            if look_of(text[start : self._read].strip("*.?")) >= Look.WORD:
+                self._start, self._end = start, self._read
+        return self._start < last
+
+
+def beside_names(text: Text, telling: list[tuple[int, str]]) -> Iterator[Span]:
+    raw, taken, done, misses, searches = text.raw, range(0), 0, 0, 0
+    odd = _OddValues(raw)
+    for (at, literal), (following, _) in pairwise([*telling, (len(raw) + _NEAR, "")]):
+        # Where names that give nothing crowd together, a few and the last are enough to cover the text between them.
+        is_crowded = misses > 2000 + at // 60 and following - at - raw.count("…", at, following) < 14
+        if at < done or is_crowded:
             continue
-        if tied := tied_value(text, name):
-            spans = [tied]
-        elif searched and name.text == searched.text and name.start - searched.start < 30:
+        is_by_odd = odd.any_in(at - _BEHIND, at + _AHEAD)
+        if not (
+            is_by_odd
+            or text.is_strong(at, literal)
+            or (pattern(_MAY_HEAD_A_COLUMN).match(raw, at) and odd.any_in(at, at + 1000))
+        ):
             continue
-        else:
-            spans, searched = [*_column(text, name), *_near(text, name)], name
+        name = name_at(raw, at, literal)
+        done = name.end
+        if not name.tells or name.start in taken:
+            continue
+        tied = tied_value(raw, name)
+        spans = [tied] if tied else list(_column(raw, name))
+        misses += not tied
+        has_turn = searches < 500 + at // 300 or following - at >= _NEAR
+        if not tied and has_turn and (is_by_odd or _is_login(raw, name)):
+            spans += _near(raw, name)
+            searches += 1
         for start, end in spans:
+            if is_variable(raw, start, end):
+                continue
             taken = range(start, end)
             yield start, end, "password" if name.tells is Tells.PASSWORD else "secret"
 
 
-def _is_amid_prose(text: str, name: Name) -> bool:
-    """Whether only short plain words stand near a name. Most mentions end here, before any larger pattern is needed."""
-    around = text[max(0, name.start - 120) : name.start] + " " + text[name.end : name.end + _NEAR + 16]
-    return name.tells <= Tells.KEY and not name.text.isupper() and not pattern(_NOT_PROSE).search(around)
-
-
 def _column(text: str, name: Name) -> Iterator[tuple[int, int]]:
     """The cells under a heading, in a Markdown table, a query's output or comma-separated values."""
-    heading = pattern(
+    tells = Tells.PASSWORD if name.text in ("Pass", "pass") else name.tells
+    heading = tells > Tells.LITTLE and pattern(
         r"""[ *"`]{0,40}+(?:([|,\t;])[\w |,\t;*"`/()-]{0,200}+)?\r?\n([-+=|: ]{3,600}\r?\n)?"""
     ).match(text, name.end)
-    tells = Tells.PASSWORD if name.text in ("Pass", "pass") else name.tells
-    if not heading or tells is Tells.LITTLE:
+    if not heading:
         return
     before = line_before(text, name.start, 200)
     divider = heading[1] or before.rstrip(' *"`')[-1:]
@@ -98,25 +138,32 @@ def _column(text: str, name: Name) -> Iterator[tuple[int, int]]:
             yield start, start + len(value)
 
 
+def _is_login(text: str, name: Name) -> bool:
+    if name.tells is Tells.PASSWORD:
+        return True
+    words = words_of(name.text)
+    if _LOGINS.isdisjoint(words[:1] + words[-1:]) or name.text == "PASS":
+        return False
+    return bool(pattern(r"\W{0,3}[:=]| is " if words == ("pass",) else _GIVES_A_LOGIN).match(text, name.end))
+
+
 def _near(text: str, name: Name) -> Iterator[tuple[int, int]]:
     """Random strings, and for a login also chosen ones, on the same line or just below it."""
     following = pattern(r" ?(\w{0,20})").match(text, name.end)
-    if following and names_something_else(following[1].lower()):
+    before = line_before(text, name.start, 120)
+    if following and names_something_else(following[1].lower()) and not pattern(_ENTERS_IT).search(before):
         return
-    words = words_of(name.text)
-    is_login = name.tells is Tells.PASSWORD or (
-        not _LOGINS.isdisjoint(words[:1] + words[-1:])
-        and name.text != "PASS"
-        and bool(pattern(r"\W{0,3}[:=]| is " if words == ["pass"] else _GIVES_A_LOGIN).match(text, name.end))
-    )
-    if name.tells is Tells.LITTLE and not is_login and _WORTH_A_LOOK.isdisjoint(words):
+    is_login = _is_login(text, name)
+    if name.tells is Tells.LITTLE and not is_login and _WORTH_A_LOOK.isdisjoint(words_of(name.text)):
         return
-    first, last = name.start - len(line_before(text, name.start, 120)), name.end + _NEAR
+    first, last = name.start - len(before), name.end + _NEAR
     if name.tells >= Tells.KEY and pattern(r"(?i)that|this|above|\^").match(text, first):
         first = max(0, first - 1 - len(line_before(text, max(0, first - 1), 120)))
     for found in pattern(_CANDIDATE).finditer(text, first, last + LONGEST_JUDGED):
         if found.start() > last:
             return
+        if not is_login and not pattern(ODD).search(found[0]):
+            continue
         value = found[0].removeprefix("**").rstrip(".?").removesuffix("**")
         start = text.find(value, found.start())
         end, look = start + len(value), look_of(value)
@@ -146,7 +193,9 @@ def _near(text: str, name: Name) -> Iterator[tuple[int, int]]:
 
 
 def _is_secret_before(it: _Loose, between: str) -> bool:
-    if not pattern(_CALLS_IT).match(between):
+    if not pattern(_CALLS_IT).match(between) and not pattern(_ENTERS_IT).search(
+        it.before + it.value + between
+    ):
         return it.look is Look.RANDOM and it.name.tells >= Tells.KEY and len(it.value) >= 20
     return _is_secret_in_line(it, is_given=True)
 
@@ -203,7 +252,7 @@ def _is_secret_below(it: _Loose, said: str, below: str) -> bool:
     name = it.name
     is_announced = said.rstrip("* \r").endswith(":") and name.text.isalpha()
     is_key = name.tells >= Tells.KEY or (is_announced and name.text.lower() in ("key", "keys", "secrets"))
-    if pattern(r"""(?:\s|```\w*\n|[`"'>*-])*$""").match(below) and not it.after.strip("`\"'*. \r"):
+    if pattern(r"""(?:\s|(?:```|~~~)\w*\n|[`"'>*-])*$""").match(below) and not it.after.strip("`\"'*. \r"):
         if it.look < Look.HASH:
             return it.is_login and it.look >= (Look.WORD if "`" in below or is_announced else Look.CHOSEN)
         return it.is_login or (len(it.value) >= 16 and (is_key or it.look is Look.RANDOM))

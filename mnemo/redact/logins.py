@@ -1,69 +1,15 @@
 """Secrets known by their place: in a login command, a call that signs in, an address or a header."""
 
+import re
 from collections.abc import Iterator
 
-from mnemo.redact.scanning import Span, line_before, pattern, places
+from mnemo.redact.clues import Span, Text, line_before, pattern, places
 from mnemo.redact.values import Look, is_clearly_chosen, is_code, is_phrase, is_pretend, is_public, look_of
 
 _ARGUMENT = (
     r"""(?:\\?"(?P<double>[^"\n]{1,256}?)\\?"|'(?P<single>[^'\n]{1,256})'"""
     r"""|(?P<bare>[^\s"'`-][^\s"'`]{0,255}+))"""
 )
-_SPACE = r"(?:[ =]|[ ]\\\r?\n|\\\r?\n)[ \t]{0,40}+"
-_P = rf"-p(?:{_SPACE})?"
-_USER = r"""["']?[^\s:"'%]{0,100}+"""
-_WORD = r"[^\s-]\S{0,100}+ "
-
-# Programs, and what stands just before the password among their arguments. An option with a telling name, such as
-# `--password`, needs no entry.
-_COMMANDS = {
-    "curl": rf"(?:-[a-zA-Z]{{0,4}}[uU] ?|--(?:proxy-)?user{_SPACE})(?:{_USER}:(?![\s\"'])|(?=[\"']?[\w+/=-]{{16,}}:))"
-    r"|(?:-b|--cookie) [\"']?[\w.-]{1,64}=",
-    "http https xh": rf"(?:-a|--auth){_SPACE}{_USER}:",
-    "ab": rf"-[AP] {_USER}:",
-    "etcdctl": rf"--user[ =]{_USER}:",
-    "lftp": r"-u [\w.@-]{1,64},",
-    "smbclient rpcclient smbget winexe": rf"(?:-U ?|--user=){_USER}%",
-    "mysql mysqldump mysqladmin mysqlimport mysqlsh mariadb mariadb-dump 7z 7za rar unrar": "-p",
-    "login": _P,  # Of docker, podman, helm, az, oc, cf and many more.
-    "sshpass mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh cypher-shell ncftp ncftpput "
-    "beeline rabbitmqadmin rdesktop twine influx unlock-keychain create-keychain": _P,
-    "xfreerdp": "/p:",
-    "nuget": rf"-k{_SPACE}",
-    "doctl": rf"-t{_SPACE}",
-    "cf": f"auth {_WORD}",
-    "signtool": "/p ",
-    "bw": "unlock ",
-    "steamcmd": rf"\+login {_WORD}",
-    "NickServ": f"(?:IDENTIFY|identify) (?:{_WORD})?",
-    "codecov vercel": rf"-t{_SPACE}",
-    "gitlab-runner": rf"-r{_SPACE}",
-    "db2": f"user {_WORD}using ",
-    "snmp-server": "community ",
-    "composer": rf"http-basic\.{_WORD}{_WORD}",
-    "bundle": rf"config (?:set )?(?:--\w+ )?\S{{1,80}}\.\w{{1,20}} {_USER}:",
-    "SETUSER": ">",
-    "sqlcmd bcp osql isql tsql snowsql security mosquitto_pub mosquitto_sub ipmitool zip unzip": rf"-P(?:{_SPACE})?",
-    "redis-cli valkey-cli keydb-cli": rf"(?:-a|AUTH|auth){_SPACE}",
-    "ldapsearch ldapadd ldapmodify ldapdelete ldapwhoami ldappasswd add-generic-password": rf"-w{_SPACE}",
-    "snmpwalk snmpget": rf"-[cAX]{_SPACE}",
-    "openssl": r"(?:-k |-pass(?:in|out|word)? pass:)",
-    "ssh-keygen": "-[NP] ",
-    "htpasswd": rf"-\w{{0,4}}b\w{{0,4}} (?:\S{{0,100}}[./]\S{{1,100}} )?{_WORD}",
-    "rabbitmqctl": rf"(?:add_user|change_password|authenticate_user) {_WORD}",
-    "sqlplus expdp impdp rman": r"\w{1,40}/(?=[^\s@/]{1,100}(?:@|\s|$))",
-    "mc": rf"(?:alias set|config host add) {_WORD}{_WORD}{_WORD}",
-    "net": rf"(?:user {_WORD}|/user:{_WORD})",
-    "vault": r"(?:login|unseal) (?![\w-]{1,40}=)",
-    "wpa_passphrase": _WORD,
-    "ConvertTo-SecureString": "(?:-String )?(?=[\"'])",
-}
-# A short name is looked for with the space after it, since it is part of many words.
-_PROGRAMS = [
-    (name if len(name) > 5 else f"{name} ", lead)
-    for names, lead in _COMMANDS.items()
-    for name in names.split()
-]
 # The rest of a command, which may go on after a backslash or in an option at the start of the next line.
 _OPTIONS = r"""(?:\.exe)?(?=\s)(?:[^\n|;&`]|[\\`^]\r?\n|[|;&](?=\S)|\n(?=[ \t]{1,40}-)){0,600}?(?<=\s)"""
 
@@ -81,20 +27,24 @@ _PLACES: tuple[tuple[str, str, Look, str], ...] = (
      r"AKIA[A-Z0-9]{16}(?s:.{0,60}?)(?<![\w/+])(?P<it>[A-Za-z0-9/+]{40})(?![\w/+])"),
     ("password", "identified ", Look.NAME,
      r"""(?i)identified (?:with \w{1,40} )?by (?:["'](?P<it>[^"'\n]{3,256})["']|(?P<bare>[^\s;]{3,64});)"""),
+    ("password", "--user", Look.CHOSEN,
+     r"""--user[ =]["']?(?P<user>[A-Za-z][\w.@-]{0,64}):(?P<it>(?![a-z\d]+\b)[^\s"'`]{6,256})"""),
+    ("password", "_auth", Look.CHOSEN, r"""_AUTH(?:=|: )["']?(?P<user>\w{1,40})[/:](?P<it>[^\s"'`/]{6,256}+)(?!/)"""),
     ("password", "btoa(", Look.WORD, r"""btoa\(["'`][\w.@-]{1,64}:(?P<it>[^\s"'`]{1,256})"""),
     ("password", "432:", Look.WORD, r"432:[\w*-]{1,64}:(?P<user>[\w*.@-]{1,64}):(?P<it>[^\s\"'`]{1,256})"),
     ("password", "> auth ", Look.WORD, r"(?i)> auth (?:\w{1,40} )?(?P<it>\S{1,256}+)(?![^\r\n])"),
     ("password", ":*:", Look.CHOSEN, r":\*:(?:[\w*-]{1,64}:)?(?P<user>[\w.@-]{1,64}):(?P<it>[^\s:\"'`]{1,256})(?!\S)"),
 )  # fmt: skip
+_LITERALS = tuple(literal for _, literal, _, _ in _PLACES)
 # Places that are read backwards from a literal, along its line.
-_ENDINGS = (
-    ("@tcp(", r"""(?P<user>\w+):(?P<it>[^\s:"'`]+)$"""),
-    ("chpasswd", r"""echo ["']?(?P<user>[\w.-]+):(?P<it>[^\s"']+)["']? ?\| ?(?:sudo )?$"""),
-    ("--password-stdin", r"""(?:echo|printf) (?:-n )?["']?(?P<it>[^\s"']+)["']? ?\|[^|]*$"""),
-    ("--with-token", r"""(?:echo|printf) (?:-n )?["']?(?P<it>[^\s"']+)["']? ?\|[^|]*$"""),
-    ("kinit", r"""echo ["']?(?P<it>[^\s"']+)["']? ?\| ?$"""),
-    ("sudo -s", r"""echo ["']?(?P<it>[^\s"']+)["']? ?\| ?$"""),
-)
+_ENDINGS = {
+    "@tcp(": r"""(?P<user>\w+):(?P<it>[^\s:"'`]+)$""",
+    "chpasswd": r"""echo ["']?(?P<user>[\w.-]+):(?P<it>[^\s"']+)["']? ?\| ?(?:sudo )?$""",
+    "--password-stdin": r"""(?:echo|printf) (?:-n )?["']?(?P<it>[^\s"']+)["']? ?\|[^|]*$""",
+    "--with-token": r"""(?:echo|printf) (?:-n )?["']?(?P<it>[^\s"']+)["']? ?\|[^|]*$""",
+    "kinit": r"""echo ["']?(?P<it>[^\s"']+)["']? ?\| ?$""",
+    "sudo -s": r"""echo ["']?(?P<it>[^\s"']+)["']? ?\| ?$""",
+}
 # A call or tuple that takes a user and then a password.
 _CALLS = ("auth", "login", "credential", "creds", "connect", "signin", "sign_in", "bind", "pdo", "jwt.", "ftp", "wifi",
           "store.load", "user", "sequelize")  # fmt: skip
@@ -103,70 +53,66 @@ _SIGNS_IN = (
     r"""[\w.]{1,40}+["']? ?(?:[=:]>? ?)?[(\[{]\s{0,40}+"""
     rf"(?P<arguments>{_STRING}(?:,\s{{0,40}}+{_STRING}){{1,4}})"
 )
+_COOKIES = r"""(?i)cookies?["']?(?::|,| ?=| ) ?["']?(?=[\w.-]{1,64}=)[^\n"'`]{1,8192}"""
 _LAST_OF_A_PAIR = r"""(?i)(?:auth|login) ?=? ?\((["'])[^\s"']{1,64}\1, ?(["'])[^\s"']{1,200}\2\)"""
 
 
-def logins(text: str, lower: str) -> Iterator[Span]:
-    yield from _commands(text)
-    yield from _options(text)
-    yield from _addresses(text)
-    yield from _places(text, lower)
-    yield from _calls(text, lower)
-    yield from _cookies(text, lower)
-    yield from _manifests(text)
+def logins(text: Text, programs: list[tuple[int, int, str]]) -> Iterator[Span]:
+    yield from _commands(text.raw, programs)
+    yield from _options(text.raw)
+    yield from _addresses(text.raw)
+    yield from _places(text)
+    yield from _calls(text)
+    yield from _cookies(text)
+    yield from _manifests(text.raw)
 
 
-def _commands(text: str) -> Iterator[Span]:
-    for program, lead in _PROGRAMS:
-        for at in places(text, program) if program in text else ():
-            if text[at - 1 : at].isalnum() and text[at - 2 : at] != "\\n":
-                continue
-            found = pattern(f"{_OPTIONS}(?:{lead}){_ARGUMENT}").match(text, at + len(program.rstrip()))
-            if (
-                not found
-                or not found.lastgroup
-                or (lead[0] == "-" and pattern(r"(?: [a-z]+){2} (?!-p \S*[A-Z\d])").match(found[0]))
-            ):
-                continue
-            start = found.start(found.lastgroup)
-            value = found[found.lastgroup].rstrip(".,;)" if found["bare"] else "")
-            is_port = pattern(r"[\d.]+(?::\d+)+(?:/\w+)?$").match(value)
-            # Without an option to go by, a sentence about the program could pass for a command.
-            least = Look.NAME if "-" in lead[:4] or not found["bare"] else Look.WORD
-            if look_of(value) >= least and not is_port:
-                yield start, start + len(value), "password"
+def _commands(text: str, programs: list[tuple[int, int, str]]) -> Iterator[Span]:
+    for number, (_, end, lead) in enumerate(programs):
+        # A command that names eight more programs is a list of them.
+        limit = programs[number + 8][0] if number + 8 < len(programs) else len(text)
+        found = pattern(f"{_OPTIONS}(?:{lead}){_ARGUMENT}").match(text, end, limit)
+        if not found or not found.lastgroup:
+            continue
+        start = found.start(found.lastgroup)
+        value = found[found.lastgroup].rstrip(".,;)" if found["bare"] else "")
+        is_port = pattern(r"[\d.]+(?::\d+)+(?:/\w+)?$").match(value)
+        # Without an option to go by, a sentence about the program could pass for a command.
+        least = Look.NAME if "-" in lead[:4] or not found["bare"] else Look.WORD
+        if lead[0] == "-" and pattern(r"(?: [a-z]+){2} (?!-p \S*[A-Z\d])").match(found[0]):
+            least = Look.HASH
+        if look_of(value) >= least and not is_port:
+            yield start, start + len(value), "password"
 
 
 def _options(text: str) -> Iterator[Span]:
     """In any other program: the usual options for a password or a token."""
-    for option in (" -p", " -P", " -w", " /p", " /P", " /rp", " -t", " -k"):
-        for at in places(text, option):
-            if (
-                not (found := pattern(rf"[ =:]{_ARGUMENT}").match(text, at + len(option)))
-                or not found.lastgroup
-            ):
-                continue
-            value = found[found.lastgroup]
-            if option[2] in "tk":
-                is_secret = (
-                    look_of(value) is Look.RANDOM
-                    and len(value) >= 20
-                    and not is_public(value)
-                    and ":" not in value
-                )
-            elif pattern(r" [-/](?:[uU]|-user)").search(text, max(0, at - 120), at + 120):
-                is_secret = look_of(value) >= Look.CHOSEN and not is_public(value) and not value.isdigit()
-            else:
-                is_secret = _is_unmistakable(value) and not pattern(r"[A-Z][a-z]+\d+$|[a-z\d_-]+$").match(
-                    value
-                )
-            if is_secret:
-                yield *found.span(found.lastgroup), "password"
+    for option in pattern(r"-(?<= -)[pPwtk][ =:]").finditer(text):
+        yield from _option(text, option)
+    for option in pattern(r"/(?<= /)r?[pP][ =:]").finditer(text):
+        yield from _option(text, option)
+
+
+def _option(text: str, option: re.Match[str]) -> Iterator[Span]:
+    if not (found := pattern(_ARGUMENT).match(text, option.end())) or not found.lastgroup:
+        return
+    value, at = found[found.lastgroup], option.start()
+    if look_of(value) < Look.CHOSEN or is_public(value):
+        return
+    if option[0][1] in "tk":
+        is_secret = look_of(value) is Look.RANDOM and len(value) >= 20 and ":" not in value
+    elif pattern(r" [-/](?:[uU]|-user)").search(text, max(0, at - 120), at + 120):
+        is_secret = not value.isdigit()
+    else:
+        is_secret = _is_unmistakable(value) and not pattern(r"[A-Z][a-z]+\d+$|[a-z\d_-]+$").match(value)
+    if is_secret:
+        yield *found.span(found.lastgroup), "password"
 
 
 def _addresses(text: str) -> Iterator[Span]:
     """An unmistakable password after an e-mail address, or between a user and a host."""
-    for at in places(text, "@"):
+    for sign in pattern(r"@(?<=\S@)[a-z\d]").finditer(text):
+        at = sign.start()
         after = pattern(r"@[a-z\d.-]{1,80}\.[a-z]{2,8}`?(?: / |:)`?([^\s/`\"']{7,64})(?![^\s`])").match(
             text, at
         )
@@ -186,48 +132,47 @@ def _is_unmistakable(value: str) -> bool:
     )
 
 
-def _places(text: str, lower: str) -> Iterator[Span]:
+def _places(text: Text) -> Iterator[Span]:
+    raw, lower, present = text.raw, text.lower, text.holding(_LITERALS)
     for kind, literal, least, source in _PLACES:
         done = 0
-        for at in places(lower, literal) if literal in lower else ():
-            if at >= done and (found := pattern(source).match(text, at)):
+        for at in places(lower, literal) if literal in present and literal in lower else ():
+            if at >= done and (found := pattern(source).match(raw, at)):
                 done, group = found.end(), "it" if found["it"] else "bare"
                 if look_of(found[group]) >= least and found[group] != found.groupdict().get("user"):
                     yield *found.span(group), kind
-    for literal, source in _ENDINGS:
-        for at in places(lower, literal) if literal in lower else ():
-            found = pattern(source).search(text, at - len(line_before(text, at, 200)), at)
-            if found and look_of(found["it"]):
-                yield *found.span("it"), "password"
+    for at, literal in text.find(tuple(_ENDINGS)):
+        found = pattern(_ENDINGS[literal]).search(raw, at - len(line_before(raw, at, 200)), at)
+        if found and look_of(found["it"]):
+            yield *found.span("it"), "password"
 
 
-def _calls(text: str, lower: str) -> Iterator[Span]:
-    for literal in _CALLS:
-        for at in places(lower, literal) if literal in lower else ():
-            if not (call := pattern(_SIGNS_IN).match(text, at)):
+def _calls(text: Text) -> Iterator[Span]:
+    for at, literal in text.find(_CALLS) if "," in text.raw else ():
+        if not (call := pattern(_SIGNS_IN).match(text.raw, at)):
+            continue
+        is_pair = literal in ("auth", "login") and pattern(_LAST_OF_A_PAIR).match(text.raw, at)
+        for found in list(pattern(_STRING).finditer(text.raw, *call.span("arguments")))[1:]:
+            value = found[0][1:-1]
+            if (
+                found[0][0] not in "\"'"
+                or is_code(value)
+                or (literal == "user" and not _is_unmistakable(value))
+            ):
                 continue
-            is_pair = literal in ("auth", "login") and pattern(_LAST_OF_A_PAIR).match(text, at)
-            for found in list(pattern(_STRING).finditer(text, *call.span("arguments")))[1:]:
-                value = found[0][1:-1]
-                look = look_of(value) if found[0][0] in "\"'" and not is_code(value) else Look.STAND_IN
-                if literal == "user" and not _is_unmistakable(value):
-                    continue
-                if look >= (Look.WORD if is_pair or is_phrase(value) else Look.CHOSEN) and not is_pretend(
-                    value
-                ):
-                    yield found.start() + 1, found.end() - 1, "password"
+            if look_of(value) >= (
+                Look.WORD if is_pair or is_phrase(value) else Look.CHOSEN
+            ) and not is_pretend(value):
+                yield found.start() + 1, found.end() - 1, "password"
 
 
-def _cookies(text: str, lower: str) -> Iterator[Span]:
+def _cookies(text: Text) -> Iterator[Span]:
     """Whatever a cookie is called, a random value in it may be a session."""
     done = 0
-    for at in places(lower, "cookie"):
-        header = pattern(r"""(?i)cookies?["']?(?::|,| ?=| ) ?["']?(?=[\w.-]{1,64}=)[^\n"'`]{1,8192}""").match(
-            text, max(at, done)
-        )
-        if at >= done and header:
+    for at, _ in text.find(("cookie",)):
+        if at >= done and (header := pattern(_COOKIES).match(text.raw, at)):
             done = header.end()
-            for found in pattern(r"=([^\s;]{8,})").finditer(text, at, done):
+            for found in pattern(r"=([^\s;]{8,})").finditer(text.raw, at, done):
                 if look_of(found[1]) >= Look.HASH:
                     yield *found.span(1), "cookie"
 

@@ -1,11 +1,10 @@
 """Find the names that tell of a secret, in any case style and with the telling word anywhere in them."""
 
-from collections.abc import Iterator
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from mnemo.redact.scanning import pattern, places, vocabulary
+from mnemo.redact.clues import FOREIGN_KEYS, FOREIGN_PASSWORDS, pattern, vocabulary
 from mnemo.redact.values import words_of
 
 
@@ -29,16 +28,8 @@ class Name(NamedTuple):
     tells: Tells
 
 
-_FOREIGN = ("kennwort", "wachtwoord", "contraseña", "senha", "mot de passe", "hasło", "lösenord", "пароль",
-            "密码", "密碼", "口令", "パスワード", "비밀번호")  # fmt: skip
-_FOREIGN_KEYS = ("schlüssel", "clave", "ключ", "токен", "密钥", "令牌", "トークン", "apiキー")
-# Every telling word holds one of these.
-_LITERALS = ("pass", "pw", "psk", "secret", "token", "key", "auth", "cred", "bearer", "cookie", "sess", "salt",
-             "pepper", "seed", "hmac", "jwt", "otp", "licen", "mnemonic", "signature", "sig=", "_pat", " pat ",
-             " pat:", "login", "logon", "log in", "sign in", "logged in", "account", "unlock", "wifi", "_pin",
-             "pin:", "pin=", "pin is", "ss code", "ry code", "up code", "on code", "in code")  # fmt: skip
 _PASSWORD = (
-    r"(?:\w*(?:passw(?:or)?d|passwort|passphrase|passcode)s?|pwd|pw|psk|mnemonic"
+    r"(?:\w*(?:passw(?:or)?d|passwort|passphrase|passcode)s?|pwd|pw|pswd?|psk|authtok|mnemonic"
     r"|(?!by|com|sur|tres|over|under|multi|sub|en|low|high|band|one|two|first|second|single|last|ask|get|render)"
     r"[a-z]{2,12}pass|(?:db|pg|user|admin|root|ssh|store|key|smtp|ftp|sql|mysql|mail|proxy|bind|wifi|redis)pwd?"
     r"|masterauth)$"
@@ -75,42 +66,35 @@ _ABOUT = _OPAQUE | vocabulary(
     input placeholder stdin epoch"""
 )
 _IDS = vocabulary(
-    "sub login commit revision uuid public pub pubkey etag nonce session branch checkpoint integrity"
+    "sub login commit revision uuid public pub pubkey etag nonce session branch checkpoint integrity plan tier"
 )
 _QUALIFIERS = vocabulary(
     """prod production staging stage dev test live local old new backup readonly ro rw admin root primary secondary
-    replica value plain plaintext default previous current key base confirmation db"""
+    replica master slave next value plain plaintext default previous current key base confirmation db"""
 )
-_DETERMINERS = vocabulary("the a an this that each every no one any if use add fix")
+_NO_PRODUCTS = _BEFORE_A_PLAIN_KEY | vocabulary("the a an this that each every no one any if use add fix")
+_FOREIGN = dict.fromkeys(FOREIGN_PASSWORDS, Tells.PASSWORD) | dict.fromkeys(FOREIGN_KEYS, Tells.KEY)
+_LETTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+_IN_A_NAME = _LETTERS + "0123456789_.-"
 _REACH = 64
 
 
-def telling_names(text: str, lower: str) -> Iterator[Name]:
-    done = 0
-    for at in sorted(at + _start_of_word(it) for it in _LITERALS if it in lower for at in places(lower, it)):
-        if at < done:
-            continue
-        behind = text[max(0, at - _REACH) : at][::-1]
-        start = at - _length(r"(?a)[\w.-]*", behind)
-        done = at + _length(r"(?ai)(?:log|sign|logged) in(?:to)?\b|\w+(?:[.-]\w+)*", text[at : at + _REACH])
-        if behind[at - start : at - start + 1] == "\\" and text[start] in "nrt":
-            start += 1
-        before = pattern(r"([A-Za-z]+) $").search(text, max(0, start - 14), start)
-        if tells := _tells(text[start:done], before[1] if before else ""):
-            yield Name(start, done, text[start:done], tells)
-    for words, tells in ((_FOREIGN, Tells.PASSWORD), (_FOREIGN_KEYS, Tells.KEY)):
-        for word in words:
-            yield from (Name(at, at + len(word), word, tells) for at in places(lower, word))
-
-
-def _start_of_word(literal: str) -> int:
-    """A literal may begin with the end of the word before, so that it is found less often."""
-    return literal.index(" ") + 1 if literal.startswith(" ") or literal.endswith(" code") else 0
-
-
-def _length(source: str, text: str) -> int:
-    found = pattern(source).match(text)
-    return found.end() if found else 0
+def name_at(text: str, at: int, literal: str) -> Name:
+    """The whole name around a telling word."""
+    if literal in _FOREIGN:
+        return Name(at, at + len(literal), literal, _FOREIGN[literal])
+    if literal[0] == " " or literal.endswith(" code"):  # It begins with the end of the word before.
+        at += literal.index(" ") + 1
+    behind = text[max(0, at - _REACH) : at]
+    rest = behind.rstrip(_IN_A_NAME)
+    start = at - len(behind) + len(rest)
+    found = pattern(r"(?ai)(?:log|sign|logged) in(?:to)?\b|\w+(?:[.-]\w+)*").match(text, at, at + _REACH)
+    end = found.end() if found else at
+    if rest.endswith("\\") and text[start] in "nrt":
+        start += 1
+    words = text[max(0, start - 14) : start - 1] if start and text[start - 1] == " " else ""
+    name = text[start:end]
+    return Name(start, end, name, _tells(name, words[len(words.rstrip(_LETTERS)) :]))
 
 
 @lru_cache(maxsize=4096)
@@ -120,8 +104,10 @@ def _tells(name: str, word_before: str) -> Tells:
     if " " in name:
         return Tells.LITTLE
     words = words_of(name)
+    if len(words) > 12 and len(name) < 3 * len(words):
+        return Tells.NOTHING  # A stretch of base64 that spells `pw` by chance.
     best = Tells.NOTHING
-    is_products = word_before[:1].isupper() and word_before.lower() not in _BEFORE_A_PLAIN_KEY | _DETERMINERS
+    is_products = word_before[:1].isupper() and word_before.lower() not in _NO_PRODUCTS
     if name == "key" and (is_products or word_before in ("my", "our")):
         return Tells.KEY
     word_before = word_before.lower()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from mnemo.redact.scanning import Span, pattern, places
+from mnemo.redact.clues import Span, pattern, places
 
 _B62 = "[A-Za-z0-9]"
 _URL64 = "[A-Za-z0-9_-]"
@@ -92,9 +92,9 @@ def private_keys(text: str) -> Iterator[Span]:
             yield start, body.end(), "private-key"
 
 
-def tokens(text: str) -> Iterator[Span]:
+def tokens(text: str, long_runs: str) -> Iterator[Span]:
     for kind, literal, rest in _TOKENS:
-        if literal not in text:
+        if literal not in long_runs:
             continue
         lead = _LEADS.get(literal)
         # Starting with the literal lets the engine skip ahead; the boundary is checked behind it.

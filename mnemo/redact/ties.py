@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from mnemo.redact.clues import line_before, pattern
 from mnemo.redact.names import Name, Tells
-from mnemo.redact.scanning import line_before, pattern
 from mnemo.redact.values import LONGEST_JUDGED, Look, is_code, is_pretend, is_public, look_of
 
 
@@ -43,9 +43,11 @@ _SPACED = rf"""(?:["'](?=[ ]["']))?[ \t]{{1,40}}+(?:\\\r?\n{_GAP})?"""
 _ARGUMENT = r"""(?x) (?: \\?["']\]?\)?[ ]?,\s{0,40}+(?:default\w{0,6}[ ]?[=:][ ]?)? | ["']\]?\)[ ](?:or|\{)[ ]
     | (?:["']\]?["']?\){1,2})?\.(?:fill|type|send_?[kK]eys|unwrap_or|orElse|default|value)\(
     | \([ ]? ) (?=b?\\?["'`])"""
-_ELEMENT = r"""(?:["'][^<>\n]{0,60})?>(?:\s{0,40}<!\[CDATA\[)?\s{0,40}+(?=[^<\s]{1,4096}+\s{0,40}</)"""
+_ELEMENT = r"""(?:["'][^<>\n]{0,60})?>(?:\s{0,40}(?:<!\[CDATA\[|<[Vv]alue>))?\s{0,40}+(?=[^<\s]{1,4096}+\s{0,40}</)"""
 _PAIRED = rf"""(?x) (?:(?![Nn]ame["']?[=:]|\n\s{{0,40}}-[ ]|\n\n|}}|/>|<\w+[ ]\w+=|;)[\s\S]){{1,160}}?
     (?: (?:[Vv]alue|VALUE|[Dd]efault)\\?["']?{_GAP}[=:]>? | <(?:[\w-]{{0,12}}[Vv]alue|string)> ) {_GAP}"""
+# Read backwards from the name, which is far quicker than a search: `name: `, `"Key": "/app/`, `variable "`.
+_IN_A_RECORD = r"""(?i)[\w/:]*(?:["']?\\? ?(?:[=:>]|>=)|" ) {0,12}["']?\\?(?:eman|yek|di|epyt|elbairav)"""
 _DEFAULT = r""":\r?\n(?: {1,40}\w{1,20}: [^\n]{1,100}\n){1,4}? {1,40}(?i:value|default): """
 _OPTION = r"""(?:[^\n|;&]|(?<=\\)\n){0,160}? -(?:-value|-body|-secret-string|-data|b)[ =]"""
 _CELL = r"""[`*:]{0,3} {0,40}+(?:[|│] {0,40}+(?=[^\s|]{1,200}+ {0,40}+[|│])|</t[dh]>\s{0,40}<td>|\.{3,40} )"""
@@ -56,6 +58,10 @@ _STATED = rf"""(?x) {_CLOSER} (?:[ ]\([^()\n]{{1,40}}\)|[ ]\d\d?)?
           [ ](?P<to>to|as) )
         (?:[ ](?:now|still|just|currently|always|simply|literally|set[ ]to|changed[ ]to))? :?[ ]
       | :[ ] | [ ]?[是为は는][:：]?[ ]? ) (?:\*\*)?"""
+_SETS_IT = (
+    r"(?:\b(?:ENV|ARG|setx?|setenv|SET|config|privilege \d+|login \S+|user(?:name)? (?!and|or)\S+)"
+    r"|#define| -[-\w]+) $"
+)
 _TOO_WEAK_FOR_A_KEY = r"(?i).{0,6}$|\d{0,9}$|[\w,-]*(?:key|token)\d?$"
 
 
@@ -110,9 +116,7 @@ def _ties(name: Name, before: str, following: str) -> Iterator[tuple[str, Callab
         yield _DEFAULT, _when_certain
     if "<" in before:
         yield _ELEMENT, _when_certain
-    if pattern(
-        r"""(?i)(?:(?:name|key|id|type|variable)\\?["']? {0,12}(?:[=:>]|=>| (?=")) ?\\?["']?[\w/:]*)$"""
-    ).search(before):
+    if pattern(_IN_A_RECORD).match(before[::-1]):
         yield _PAIRED, _when_certain
     if following == " " and (" set " in before or "--name" in before or name.text.lower() == "secret"):
         yield _OPTION, _when_certain
@@ -159,7 +163,7 @@ def _when_setting(tie: _Tie) -> Look:
 def _when_assigned(tie: _Tie) -> Look:
     name, sign = tie.name, tie.link["sign"]
     ends_line = not tie.after or tie.after.startswith(" #")
-    if tie.link["below"] and tie.after.strip(",;)+ "):
+    if tie.link["below"] and tie.after.strip(",;)+ }]"):
         return Look.RANDOM
     if sign in ("->", "→", "==", "==="):
         return _when_loose(tie)
@@ -176,7 +180,11 @@ def _when_assigned(tie: _Tie) -> Look:
         name.text in ("pass", "Pass") and "user" in tie.before.lower()
     )
     if is_password and (is_tight or sign in ":：") and "(" not in tie.before:
-        return Look.WORD if ends_line or (is_tight and tie.after[0] == " ") else Look.CHOSEN
+        return (
+            Look.WORD
+            if ends_line or (is_tight and tie.after[:2] != ", " and tie.after[0] in " ,")
+            else Look.CHOSEN
+        )
     return max(_certain(name), Look.CHOSEN) if is_tight else _when_loose(tie)
 
 
@@ -191,9 +199,7 @@ def _when_spaced(tie: _Tie) -> Look:
         return (
             max(_certain(name), Look.WORD) if pattern(r" [a-z]|\.").match(tie.after) else _when_setting(tie)
         )
-    is_set = pattern(
-        r"(?:\b(?:ENV|ARG|setx?|setenv|SET|config|login \S+|user(?:name)? (?!and|or)\S+)|#define| -[-\w]+) $"
-    ).search(before)
+    is_set = not tie.after and pattern(_SETS_IT).search(before)
     if not tie.after and (is_set or (starts_line and name.text[0].islower())):
         return max(_when_setting(tie), Look.NAME if is_set else Look.WORD)
     if name.tells is Tells.PASSWORD:
@@ -203,7 +209,9 @@ def _when_spaced(tie: _Tie) -> Look:
 
 def _when_argument(tie: _Tie) -> Look:
     if tie.link[0].startswith("("):  # `setPassword("…")` gives one, but `getPassword("…")` names a user.
-        gives = pattern(r"(?i)(?:.*\.)?(?:set|with)?_?(?:password|passwd)$").match(tie.name.text)
+        gives = pattern(r"(?i)(?:.*\.)?(?:set|with)?_?(?:password|passwd)(?:\w*\.(?:fill|type))?$").match(
+            tie.name.text
+        )
         return Look.WORD if gives else _when_loose(tie)
     in_call = pattern(r"""\w\( ?\\?["'][#\w\[=:]*$""").search(tie.before) and tie.after.strip()[:1] in (
         ")",
@@ -234,7 +242,7 @@ def _when_stated(tie: _Tie) -> Look:
 
 def _value_first(text: str, name: Name, before: str) -> tuple[int, int] | None:
     """A record that gives the value before the name, as sorted or generated JSON and XML may."""
-    if not pattern(r"""(?i)(?:name|key)"?[=:] ?"?$""").search(before):
+    if not before.rstrip('" =:').lower().endswith(("name", "key")):
         return None
     found = pattern(
         r"""(?i)(?:\{\s*"|- |<\w+ )value"?[=:] ?"?([^\s"]+)"?,?\s+"?(?:name|key)"?[=:] ?"?$"""

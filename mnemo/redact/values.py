@@ -1,16 +1,17 @@
 """Judge a value by itself: was it drawn at random, chosen as a password, or is it a name or a stand-in?"""
 
 from enum import IntEnum
+from functools import lru_cache
 from itertools import pairwise
 
-from mnemo.redact.scanning import pattern, vocabulary
+from mnemo.redact.clues import pattern, vocabulary
 
 
 class Look(IntEnum):
     """How much a value looks like a secret. The more its place says, the less a rule asks of it."""
 
     STAND_IN = 0
-    """A placeholder, a variable, a path, an address, or a word such as `none`."""
+    """A placeholder, a variable, a path, an address, a reference to an issue, or a word such as `none`."""
     NAME = 1
     """An everyday word, several words joined, a region, a version or a technical term."""
     WORD = 2
@@ -44,6 +45,7 @@ _STAND_IN = r"""(?ix)
     | \$\{[\w{!] | \{\{[ .$-]*[a-z_]{2} | \#\{\w | \$\([a-z_]{2} | \{[a-z_.]*\} | <[a-z_ -]{3,}> | <%=
     | \.\.\. | … | \*{3} | •• | xxxx | redacted | placeholder | (?:^|[_\W])(?:your|insert)[_\W] | [_-]here$
     | (?-i:Your[A-Z][a-z]{2}) | ^%\w+%/
+    | \]\((?:http|\.{0,2}/) | ^\W*(?:(?:GHSA|CVE|RUSTSEC|PYSEC)-\w{4}- | (?:PR|MR|GH|issue|bug)\#\d+\W*$)
 """
 _PATH = r"""(?ix) (?:\.{0,2}/|~/|[a-z]:\\)[\w .@-]+(?:[/\\][\w .@*-]*)*$
     | [\w./-]+\.(?:py|[cm]?[jt]sx?|go|rs|rb|md|txt|json|ya?ml|toml|env|html|pem|key|crt|pub|sh|p12|jks|conf)
@@ -61,7 +63,7 @@ _TERM = r"""(?ix) (?:
 # Participles, adverbs and most adjectives go by their ending.
 _EVERYDAY = r"""(?x) .{0,6}$ | .{0,8}(?:er|s|en|al|ic)$
     | .*(?:ed|ing|ly|[ai]ble|ive|ent|ant|ous|ory|ary|ful|less|[st]ion|ness|ity|ate|where|case|text|space|side|rect
-         |nown|que|lete|plex|fore|self|ough|ward|safe|most|ady|ause|licit|nce|ure|ault|cal|nal|ters)$"""
+         |nown|que|lete|plex|fore|self|ough|ward|safe|most|ady|ause|licit|nce|ure|ault|cal|nal|ters|meric)$"""
 # Random, but meant to be seen: ids with a prefix, content addresses, public keys, wallets, hosts, pods and paths.
 _PUBLIC = r"""(?x)
       (?:toolu|msg|req|call|cus|sub|price|acct|evt|pi|ch|pk|user|org|run|wf|proj|task|file|sha\d+|i|vpc|sg)[_-]
@@ -85,14 +87,19 @@ _EMPTY_WORDS = vocabulary(
 _PRETEND_WORDS = vocabulary("test example sample dummy fake mock invalid change")
 
 
-def words_of(name: str) -> list[str]:
+@lru_cache(maxsize=4096)
+def words_of(name: str) -> tuple[str, ...]:
     """The words and numbers of a name in any case style, in lower case."""
-    return [it.lower() for it in pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+").findall(name)]
+    return tuple(map(str.lower, pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+").findall(name)))
 
 
 def look_of(value: str) -> Look:
-    value = value[:LONGEST_JUDGED]
-    if len(value) < 4 or value.lower() in _EMPTY_WORDS or pattern(_STAND_IN).search(value):
+    return _look_of(value[:LONGEST_JUDGED]) if len(value) > 3 else Look.STAND_IN
+
+
+@lru_cache(maxsize=4096)
+def _look_of(value: str) -> Look:
+    if value.lower() in _EMPTY_WORDS or pattern(_STAND_IN).search(value):
         return Look.STAND_IN
     if pattern(r"(?i)(?:0x)?(?=.*[a-f])(?=.*\d)[a-f\d]{12,}$").match(value) or pattern(_UUID).match(value):
         return Look.HASH if len(value) >= 20 else Look.CHOSEN
@@ -109,7 +116,7 @@ def look_of(value: str) -> Look:
     return _look_of_written(value, words)
 
 
-def _look_of_written(value: str, words: list[str]) -> Look:
+def _look_of_written(value: str, words: tuple[str, ...]) -> Look:
     if " " in value or pattern(_TERM).match(value):
         return Look.NAME
     if value.isalpha() and value[1:].islower():
@@ -127,7 +134,7 @@ def _look_of_written(value: str, words: list[str]) -> Look:
     return Look.NAME if is_name.match(value) or not value.isascii() else Look.CHOSEN
 
 
-def _is_drawn(value: str, words: list[str]) -> bool:
+def _is_drawn(value: str, words: tuple[str, ...]) -> bool:
     if len(value) < 8 or " " in value or not value.isascii():
         return False
     parts = pattern(r"[_.:/-]").split(value)
@@ -144,7 +151,8 @@ def _is_drawn(value: str, words: list[str]) -> bool:
     return _is_gibberish(words)
 
 
-def _is_gibberish(words: list[str]) -> bool:
+@lru_cache(maxsize=1024)
+def _is_gibberish(words: tuple[str, ...]) -> bool:
     """Whether under half of the letters form something that could be said."""
     letters = [word for word in words if not word.isdigit()]
     total = sum(map(len, letters))
@@ -156,6 +164,7 @@ def _is_gibberish(words: list[str]) -> bool:
     return said < 0.5 * total or (len(words) > 7 and total < 2.4 * len(letters))
 
 
+@lru_cache(maxsize=4096)
 def _can_be_said(word: str) -> bool:
     rare = sum(second not in _FOLLOWERS[first] for first, second in pairwise(word))
     return rare <= (len(word) - 1) // 4
@@ -192,3 +201,14 @@ def is_code(value: str) -> bool:
         return True  # The next setting.
     plain = pattern(r"""[\w$.,:()\[\]<>{}?!&*|=/+-]+$""").match(value)
     return bool(plain) and not _is_gibberish(words_of(value[:LONGEST_JUDGED]))
+
+
+def is_variable(text: str, start: int, end: int) -> bool:
+    """Whether a stretch is compared unquoted, or is a name such as `password2` in a list of arguments."""
+    value, before = text[start:end], text[max(0, start - 3) : start]
+    if not value.isidentifier() or not value[0].islower() or before.endswith(("'", '"')):
+        return False
+    if before.endswith(("== ", "!= ")):
+        return look_of(value) < Look.HASH
+    is_numbered = pattern(r"(?i)\w{0,20}(?:passw(?:or)?d|pwd|secret)_?\d$").match(value)
+    return bool(is_numbered) and text.startswith((",", ")"), end)

@@ -1,6 +1,8 @@
 import json
 import random
 import re
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -61,6 +63,9 @@ def test_only_the_secret_goes(text, clean):
         "task-runner-with-a-very-long-name and sk-learn",
         'HEADER = "-----BEGIN PRIVATE KEY-----"; FOOTER = "-----END PRIVATE KEY-----"',
         "sam@example.com, +44 20 7946 0958",
+        "if (password !== password2) return hash(password1, 10)",
+        "Never log the password ([#123](https://example.com/pull/123))",
+        "Fix leaking of tokens (GHSA-9wx4-h78v-vm56)",
     ],
 )
 def test_code_and_prose_stay(text):
@@ -85,6 +90,16 @@ def test_code_and_prose_stay(text):
         ("| User | Password |\n|---|---|\n| deploy01 | § |", "Winter2025"),
         ("machine db.example login sam password §", "marblefalcon"),
         ("Log in as sam with § on staging.", "Winter2025!"),
+        ("mysqlcheck -u root -p§ --all-databases", "marblefalcon"),
+        ("redis-benchmark -h cache -a § -n 1000", "marblefalcon"),
+        ("ctr images pull --user ci:§ r.example/app", "marblefalcon"),
+        ("ldap_default_authtok = §", "marblefalcon"),
+        ("<AdminPassword>\n  <Value>§</Value>", "marblefalcon"),
+        ("Put § in the API key field.", HEX),
+        ("NEO4J_AUTH=neo4j/§", "falcon88"),
+        ("token = '§'", "xkcdvbnmwrtplsdf"),
+        ("user,token\n" + "nobody,\n" * 40 + "sam,§", HEX),
+        ("пароль: §", "Winter2025"),
     ],
 )
 def test_a_secret_beside_a_telling_word_or_in_a_login_goes_and_nothing_else(form, secret):
@@ -107,6 +122,23 @@ def test_what_is_stored_loses_its_secret_and_keeps_its_words(cli, home, no_model
     cli("memorize", f"{words}\nAPI_KEY_BACKUP={KEY}")
     assert files_holding(home, KEY) == []
     assert files_holding(home, words)
+
+
+@pytest.mark.parametrize("crowd", ["key=", "pw:", "mysql ", "login "])
+def test_a_secret_is_found_amid_thousands_of_telling_words(crowd):
+    text = f"{crowd * 20_000}\nDB_PASSWORD=marblefalcon\nmysql -u app -pcopperorchid shop\n{crowd * 100}"
+    assert redact(text)[0] == re.sub("marblefalcon|copperorchid", "[REDACTED:password]", text)
+
+
+def test_an_ordinary_sentence_loads_no_rules():
+    program = (
+        "import sys; from mnemo.redact import redact;"
+        "redact('Refresh tokens expire after 30 days, so the user is asked for \"consent\" again.');"
+        "print(*(it for it in sys.modules if it.startswith('mnemo.redact.')))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == [
+        "mnemo.redact.clues"
+    ]
 
 
 def test_hashes_and_uuids_stay():
