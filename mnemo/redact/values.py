@@ -45,7 +45,8 @@ _STAND_IN = r"""(?ix)
     | \$\{[\w{!] | \{\{[ .$-]*[a-z_]{2} | \#\{\w | \$\([a-z_]{2} | \{[a-z_.]*\} | <[a-z_ -]{3,}> | <%=
     | \.\.\. | … | \*{3} | •• | xxxx | redacted | placeholder | (?:^|[_\W])(?:your|insert)[_\W] | [_-]here$
     | (?-i:Your[A-Z][a-z]{2}) | ^%\w+%/
-    | \]\((?:http|\.{0,2}/) | ^\W*(?:(?:GHSA|CVE|RUSTSEC|PYSEC)-\w{4}- | (?:PR|MR|GH|issue|bug)\#\d+\W*$)
+    | ^//\$[a-z_]+[/:] | ^(?:\w+=)?(?:\$(?-i:[a-z]+_[a-z\d_]+|\d))+$
+    | \]\((?:http|\.{0,2}/|\#[a-z]) | ^\W*(?:(?:GHSA|CVE|RUSTSEC|PYSEC)-\w{4}- | (?:PR|MR|GH|issue|bug)\#\d+\W*$)
 """
 _PATH = r"""(?ix) (?:\.{0,2}/|~/|[a-z]:\\)[\w .@-]+(?:[/\\][\w .@*-]*)*$
     | [\w./-]+\.(?:py|[cm]?[jt]sx?|go|rs|rb|md|txt|json|ya?ml|toml|env|html|pem|key|crt|pub|sh|p12|jks|conf)
