@@ -103,7 +103,7 @@ def test_a_host_is_found_by_its_folder_or_its_program(memory, tmp_path):
         memory.install()
     write(tmp_path, {"bin/gemini": "", "user/.cursor/argv.json": "{}"})
     (tmp_path / "bin" / "gemini").chmod(0o755)
-    assert memory.install().hosts == installed(memory.workspace()) == ["gemini", "cursor"]
+    assert memory.install().hosts == list(installed(memory.workspace())) == ["gemini", "cursor"]
 
 
 def test_entries_have_each_host_s_shape(memory, home):
