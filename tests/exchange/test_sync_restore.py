@@ -58,7 +58,7 @@ def as_the_first_release_left_it(remote, tmp_path, *homes):
     for home in homes:
         shutil.rmtree(home / "sync/marks")
         for state in home.rglob("state/sync.json"):
-            state.write_text(state.read_text().partition(',"name"')[0] + "}")
+            state.write_text(state.read_text().partition(',"mark"')[0] + "}")
 
 
 @pytest.mark.parametrize(
