@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar, cast, dataclass_transform
 
 from mnemo.errors import InvalidInput, UsageError
+from mnemo.records import is_utf8
 
 MAX_VALUES = 100
 """Of an argument that takes several."""
@@ -78,10 +79,8 @@ class Argument(NamedTuple):
             value = os.fspath(value)
         if not isinstance(value, str):
             raise _refused(name, value, "Give text.")
-        is_text = self.kind is not str or value.encode(errors="replace").decode() == value
-        if not self.sought and ("\0" in value or not is_text):
-            raise InvalidInput(f"The {name} is not UTF-8 text.", "Convert it to UTF-8, without NUL bytes.")
-        return value
+        is_only_bytes = self.kind is not str and "\0" not in value
+        return value if self.sought or is_only_bytes else require_text(name, value)
 
     def _chosen(self, name: str, value: str) -> str:
         if (choice := value.strip().lower()) not in self.choices:
@@ -112,6 +111,12 @@ def arguments_of(declared: Any) -> dict[str, Argument]:
         field.name: field.type.__metadata__[0]._replace(default=field.default, positional=not field.kw_only)  # type: ignore[union-attr]
         for field in sorted(fields(declared), key=lambda field: bool(field.kw_only))
     }
+
+
+def require_text(name: str, value: str) -> str:
+    if "\0" in value or not is_utf8(value):
+        raise InvalidInput(f"The {name} is not UTF-8 text.", "Convert it to UTF-8, without NUL bytes.")
+    return value
 
 
 def _refused(name: str, value: Any, hint: str) -> UsageError:

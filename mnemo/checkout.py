@@ -108,6 +108,11 @@ class Checkout:
         return os.path.dirname(common) if os.path.basename(common) == ".git" else str(self.root)
 
     @property
+    def name(self) -> str:
+        """What a new project of its own is called."""
+        return (self.origin or self.place).replace("\\", "/").rpartition("/")[2]
+
+    @property
     def first_commit(self) -> str | None:
         """This walks the whole history."""
         if not self.commit:
@@ -158,6 +163,16 @@ def normalise_url(url: str) -> str:
     return "/".join(filter(None, address.lower().split("/"))).removesuffix(".git")
 
 
+def is_url(remote: str) -> bool:
+    """As git tells one from a path."""
+    return bool(re.match(r"[^/\\]{2,}:", remote))
+
+
+def is_commit(commit: str | None) -> bool:
+    """A ref can be written by hand or arrive by sync, so its commit must not pass for an option."""
+    return bool(commit and re.fullmatch("[0-9a-f]{7,64}", commit))
+
+
 def git_folder_of(place: str) -> str | None:
     found = os.path.join(place, ".git")
     if link := _read(found).partition("gitdir: ")[2]:
@@ -184,7 +199,7 @@ def _lineage(checkout: Checkout) -> tuple[list[str], str | None]:
     for _ in range(_MAX_CLONE_CHAIN):
         clones += _clone_alias(checkout.common_folder)
         url = _origin_url(_read(f"{checkout.common_folder}/config")).removeprefix("file://")
-        if not url or re.match(r"[^/\\]{2,}:", url):
+        if not url or is_url(url):
             return clones, normalise_url(url)
         source = os.path.realpath(checkout.root / url).removesuffix(f"{os.sep}.git")
         if not (git_folder := git_folder_of(source)):

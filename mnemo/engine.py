@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Concatenate, TypeVar
 from mnemo import requests
 from mnemo.arguments import Request
 from mnemo.errors import MnemoError
-from mnemo.runner import Arguments, PathLike, Reply, Runner, Verb
+from mnemo.requests import PathLike
+from mnemo.runner import Arguments, Reply, Runner, Verb
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:

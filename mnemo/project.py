@@ -41,6 +41,11 @@ class Project:
         gone = {alias for alias, (_, way) in _moves(united).items() if way == "left"}
         return replace(self, aliases=tuple(alias for alias in united if alias not in gone))
 
+    def saved_over(self, known: Iterable["Project"]) -> "Project":
+        """As a backend registers it: with this name, and with the aliases that it already has there."""
+        earlier = next((it for it in known if it.id == self.id), self)
+        return replace(earlier.with_aliases(self.aliases), name=self.name)
+
     def without(self, aliases: Iterable[str]) -> "Project":
         moves = _moves(self.aliases)
         leaving = (alias for alias in aliases if alias in self.aliases)
@@ -119,10 +124,16 @@ def identify(checkout: Checkout, known: Sequence[Project]) -> Project:
     found = found or on_other_host(checkout, known) or _by_history(checkout, portable, known)
     found = found or _by_path(f"path:{place}", portable, known)
     if not found:
-        name = (origin or place).replace("\\", "/").rpartition("/")[2]
-        return new_project(name, [*portable, f"path:{place}", *clones[:1]], known)
+        return new_project(checkout.name, [*portable, f"path:{place}", *clones[:1]], known)
     free = [alias for alias in portable if not _holding(alias, known)]
     return found.claiming([*free, f"path:{place}", *clones[:1]])
+
+
+def named(name: str, known: Sequence[Project]) -> list[Project]:
+    """The one with this id, or else those with this name."""
+    return [it for it in known if it.id == name] or [
+        it for it in known if it.name.casefold() == name.casefold()
+    ]
 
 
 def with_first_commit(project: Project, checkout: Checkout) -> Project:

@@ -5,16 +5,16 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, get_args
-
-from mnemo.errors import UsageError
 
 MemoryType = Literal["user", "feedback", "project", "reference"]
 MEMORY_TYPES: tuple[MemoryType, ...] = get_args(MemoryType)
 Level = Literal["project", "global"]
 Status = Literal["inbox", "active", "archived"]
+Relation = Literal["named", "similar", "associated", "conflicts", "siblings"]
+ArchivedFor = Literal["forgotten", "superseded", "merged", "faded"]
 Source = Literal["memorize", "import", "hand", "note", "capture", "curator", "learn"]
 
 GLOBAL = "global"
@@ -24,6 +24,10 @@ SYNCED = "sync"
 """In the journal, the mark for a checkout of another home."""
 
 MAX_TEXT_BYTES = 1 << 20
+MAX_STABILITY_DAYS = 36500
+TIME_FIELDS = ("created_at", "updated_at", "arrived_at", "last_accessed", "last_matched")
+LIST_FIELDS = ("tags", "triggers", "for_paths", "for_commands", "consolidated_from", "supersedes")
+"""The fields of a `Memory` that hold a moment, and those that hold strings."""
 
 _TAG_SIGN = r"^(?:[#＃+]+ ?(?=[^\W\d])|[@-] ?(?=[^\W\d]{2}[^/]*$))"
 """`@types/node`, `-O2` and `#123` keep their signs, which are part of what they name."""
@@ -36,7 +40,7 @@ class Ref:
     kind: Literal["memory", "episode", "code"]
     target: str
     """A memory's or an episode's id, or a path from the checkout's root."""
-    relation: Literal["named", "similar", "associated", "conflicts", "siblings"] | None = None
+    relation: Relation | None = None
     """Why mnemo drew the edge. None when the writer gave it."""
     weight: float | None = None
     turn: str | None = None
@@ -99,7 +103,7 @@ class Memory:
     consolidated_from: tuple[str, ...] = ()
     supersedes: tuple[str, ...] = ()
     superseded_by: str | None = None
-    archived_for: Literal["forgotten", "superseded", "merged", "faded"] | None = None
+    archived_for: ArchivedFor | None = None
 
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Frontmatter keys that mnemo does not know, kept as they were."""
@@ -109,6 +113,11 @@ class Memory:
     @property
     def level(self) -> Level:
         return "global" if self.scope == GLOBAL else "project"
+
+    @property
+    def edited_at(self) -> datetime:
+        """When it was last written."""
+        return self.updated_at or self.created_at
 
     @property
     def touched_at(self) -> datetime:
@@ -129,6 +138,12 @@ class Memory:
     def is_offered(self) -> bool:
         """Whether it is learned and still in the inbox, from where it lapses unless it is used."""
         return self.is_learned and self.status == "inbox"
+
+    def archived(self, reason: ArchivedFor, at: datetime, successor: str | None = None) -> "Memory":
+        return replace(self, status="archived", archived_for=reason, superseded_by=successor, updated_at=at)
+
+    def restored(self) -> "Memory":
+        return replace(self, status="active", archived_for=None, superseded_by=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -227,15 +242,21 @@ class Filter:
         )
 
 
+EVERYTHING = Filter(statuses=get_args(Status))
 WRITTEN = Filter(learned=False)
 """The notes and active memories that a person or an agent wrote."""
 
 
-def memory_type(name: str) -> MemoryType:
-    for type in MEMORY_TYPES:
-        if type == str(name).strip().lower():
-            return type
-    raise UsageError(f"There is no type {str(name)[:40]!r}.", f"Use one of: {', '.join(MEMORY_TYPES)}.")
+def default_type(scope: str) -> MemoryType:
+    return "user" if scope == GLOBAL else "project"
+
+
+def code_ref(spec: str) -> Ref:
+    """From `path`, `path::Symbol`, `path:LINE`, `path:START:END` or `path:START-END`."""
+    path, _, symbol = spec.strip().partition("::")
+    if not symbol and (lines := re.fullmatch(r"(.+?):(\d{1,9})(?:[:-](\d{1,9}))?", path)):
+        return Ref("code", lines[1], start_line=int(lines[2]), end_line=int(lines[3] or lines[2]))
+    return Ref("code", path, symbol=symbol or None)
 
 
 def tags_in(written: Iterable[str]) -> list[str]:
@@ -272,6 +293,16 @@ def text_digest(text: str) -> str:
 
 def episode_id(session: str) -> str:
     return derived_id("episode", session)
+
+
+def one_line(text: str, width: int = 100) -> str:
+    line = " ".join(text[: 4 * width].split())
+    return line if len(line) <= width else f"{line[: width - 1]}…"
+
+
+def is_utf8(text: str) -> bool:
+    """False for what Python makes of bytes that are no UTF-8, and for half a surrogate pair."""
+    return text.isascii() or text.encode(errors="replace").decode() == text
 
 
 def slug(text: str) -> str:

@@ -7,6 +7,7 @@ from typing import Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 from mnemo.embedding.protocol import Progress
 from mnemo.errors import CacheDamaged, MnemoError, NotFound, StorageError
+from mnemo.requests import PathLike
 from mnemo.storage.address import home_folder
 from mnemo.storage.sqlite import database
 from mnemo.workspace import Workspace
@@ -14,7 +15,6 @@ from mnemo.workspace import Workspace
 Arguments = ParamSpec("Arguments")
 Reply = TypeVar("Reply")
 Verb: TypeAlias = Callable[Concatenate[Workspace, Arguments], Reply]
-PathLike = str | os.PathLike[str]
 
 
 class Runner:

@@ -9,7 +9,7 @@ from typing import Any
 
 from mnemo.config.edit import edited
 from mnemo.config.keys import checked, expected, from_text, key_types, nearest_key
-from mnemo.config.load import FILE_NAME, Layer, combine, read_layers, repository_may_set
+from mnemo.config.load import FILE_NAME, Layer, combine, leads_outside, read_layers, repository_may_set
 from mnemo.config.template import template
 from mnemo.errors import ConfigError, MnemoError
 from mnemo.project import Project, find_checkout, identify
@@ -146,7 +146,7 @@ class Settings:
         if not project:
             return self._home / FILE_NAME
         file = self._project[1] / FILE_NAME
-        if file.is_symlink() and file.parent not in file.resolve().parents:
+        if leads_outside(file):
             raise ConfigError(f"{file} is a link that leads out of the project.", "Remove the link.")
         return file
 

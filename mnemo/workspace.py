@@ -11,8 +11,8 @@ from mnemo.config.keys import Config
 from mnemo.config.load import load_config
 from mnemo.embedding.choose import open_embedder
 from mnemo.embedding.protocol import Embedder, Progress, Vectors
-from mnemo.errors import Ambiguous, Forbidden, ModelUnavailable, NotFound, UsageError
-from mnemo.project import Project, checkouts_of, find_checkout, identify, strays, with_first_commit
+from mnemo.errors import Ambiguous, Forbidden, ModelUnavailable, NotFound
+from mnemo.project import Project, checkouts_of, find_checkout, identify, named, strays, with_first_commit
 from mnemo.records import GLOBAL, Change, Level, derived_id
 from mnemo.redact import redact
 from mnemo.storage.backend import Backend, SearchIndex, Store
@@ -191,8 +191,6 @@ class Workspace:
     def stores(self, level: Level | str = "both") -> list[Store]:
         """The stores of a level, the project's first."""
         scopes = {"project": [self.project.id], "global": [GLOBAL], "both": [self.project.id, GLOBAL]}
-        if level not in scopes:
-            raise UsageError(f"There is no level {level!r}.", "Use project, global or both.")
         return [self.store(scope) for scope in scopes[level]]
 
     def store_to_write(self, level: Level) -> Store:
@@ -202,10 +200,7 @@ class Workspace:
 
     def project_named(self, name: str) -> Project:
         """The known project with this id, or else this name."""
-        known = self.backend.projects()
-        found = [p for p in known if p.id == name] or [
-            p for p in known if p.name.casefold() == name.casefold()
-        ]
+        found = named(name, self.backend.projects())
         if len(found) > 1:
             raise Ambiguous(f"{name!r} names {', '.join(p.id for p in found)}.", "Give the project's id.")
         if not found:
@@ -222,6 +217,10 @@ class Workspace:
     def embedder(self) -> Embedder | None:
         """None for keyword-only use, and for the rest of this call once the model has failed."""
         return open_embedder(self.config.embedding, self.env)
+
+    def check_model(self) -> None:
+        """Have a wrong setting of the model fail now, before anything is written."""
+        _ = self.embedder
 
     def may_embed(self, scope: str) -> bool:
         """An endpoint gets a store's texts only if that store's own settings choose it."""

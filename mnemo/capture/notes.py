@@ -117,4 +117,4 @@ class NoteFilter:
 def _stands(memory: Memory, id: str, said_at: datetime) -> bool:
     """A rule that faded or was replaced comes back when the person states it anew. No other does."""
     lapsed = memory.archived_for in ("faded", "superseded") and memory.id != id
-    return not (lapsed and said_at > (memory.updated_at or memory.created_at))
+    return not (lapsed and said_at > memory.edited_at)

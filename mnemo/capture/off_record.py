@@ -11,13 +11,12 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from mnemo.capture.conversation import USER, ParsedTranscript
-from mnemo.config.load import FILE_NAME, Layer, read_layers
+from mnemo.config.load import FILE_NAME, SWITCHES, Layer, read_layers
 from mnemo.dates import now, parse_date, stamp
 from mnemo.records import Turn, derived_id, text_digest
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
-SWITCHES = ("agents.enabled", "agents.capture")
 _DISTINCTIVE_CHARS = 20
 """A shorter turn, such as "yes", recurs by chance, and is no copy unless its neighbour is one too."""
 _WRITTEN_LATE = timedelta(minutes=1)

@@ -9,7 +9,8 @@ from mnemo.capture.usage import DailyUsage, Spent, Usage
 from mnemo.capture.worker import Drained
 from mnemo.cli import options
 from mnemo.cli.invocation import call
-from mnemo.cli.screen import Screen, one_line, view
+from mnemo.cli.screen import Screen, view
+from mnemo.records import one_line
 from mnemo.results import Changed
 
 app = typer.Typer()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TextIO
 from mnemo.results import as_data
 
 if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
     from rich.text import Text
 
 Part = str | tuple[str, str]
@@ -75,11 +76,6 @@ def show(reply: Any, screen: Screen) -> None:
         screen.data(as_data(reply))
 
 
-def one_line(text: str, width: int = 100) -> str:
-    line = " ".join(text[: 4 * width].split())
-    return line if len(line) <= width else f"{line[: width - 1]}…"
-
-
 def _text(parts: Iterable[Part]) -> "Text":
     from rich.text import Text
 
@@ -88,9 +84,6 @@ def _text(parts: Iterable[Part]) -> "Text":
         *((_CONTROL.sub("\ufffd", text.replace("\r\n", "\n")), style) for text, style in styled)
     )
 
-
-if TYPE_CHECKING:
-    from rich.progress import Progress, TaskID
 
 QUIET_SECONDS = 0.4
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from mnemo.cli.screen import Part, Screen, one_line, view
+from mnemo.cli.screen import Part, Screen, view
+from mnemo.records import one_line
 from mnemo.results import CodeRef, CodeResult, EpisodeResult, MemoryResult, Result
 
 if TYPE_CHECKING:

@@ -118,7 +118,7 @@ def refresh(ws: Workspace) -> int:
     return embedded
 
 
-def summary(ws: Workspace) -> Counts:
+def counts(ws: Workspace) -> Counts:
     index = find_index(ws.home, ws.checkout)
     return index.counts() if index else Counts()
 
@@ -238,7 +238,7 @@ def _described(
     ws: Workspace, index: CodeIndex, path: str, symbol: Symbol, attended: bool, centrality: float
 ) -> CentralDefinition | None:
     from mnemo.code.chunks import first_sentence
-    from mnemo.code.refs.anchors import pinned
+    from mnemo.code.refs.anchors import fingerprinted
     from mnemo.code.refs.tracking import Location
 
     source, file = open_source(ws, path), index.files().get(path)
@@ -250,7 +250,7 @@ def _described(
     text = f"`{symbol.symbol}` in {path}" + (f": {said}" if said else "")
     return CentralDefinition(
         text,
-        pinned(ws, Location(path, "current", symbol.start, symbol.end, symbol.symbol, source)),
+        fingerprinted(ws, Location(path, "current", symbol.start, symbol.end, symbol.symbol, source)),
         attended,
         centrality,
     )

@@ -17,15 +17,12 @@ from contextlib import suppress
 from queue import SimpleQueue
 
 from mnemo.code.chunks import ParseJob, Parser
+from mnemo.embedding.protocol import cores
 from mnemo.errors import MnemoError
 from mnemo.storage.code.rows import Batch
 
 MAX_WORKERS = 8
 """Past this the one process that writes the index cannot keep up."""
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def parse_all(jobs: Sequence[ParseJob], env: Mapping[str, str]) -> Generator[Batch, None, None]:

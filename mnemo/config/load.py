@@ -15,6 +15,8 @@ from mnemo.project import Project
 
 FILE_NAME = "mnemo.toml"
 MAX_FILE_BYTES = 256 << 10
+SWITCHES = ("agents.enabled", "agents.capture")
+"""Capture is on only while both are."""
 _REPOSITORY_SECTIONS = ("recall", "code", "index", "inbox")
 
 
@@ -67,8 +69,13 @@ def combine(layers: list[Layer]) -> Config:
 
 def repository_may_set(key: str, value: Any) -> bool:
     """A cloned repository must not redirect data, run programs or switch capture back on."""
-    switches_off = key in ("agents.enabled", "agents.capture") and value is False
+    switches_off = key in SWITCHES and value is False
     return switches_off or key.partition(".")[0] in _REPOSITORY_SECTIONS
+
+
+def leads_outside(file: Path) -> bool:
+    """Whether it is a link out of its folder, which a repository's settings may not be."""
+    return file.is_symlink() and file.parent not in file.resolve().parents
 
 
 def wrong_value(key: str, source: str) -> ConfigError:
@@ -121,7 +128,7 @@ def _file(path: str, *, trusted: bool) -> Layer:
         status = os.stat(path)
     except OSError:
         return Layer(path)
-    leaves = not trusted and os.path.islink(path) and Path(path).parent not in Path(path).resolve().parents
+    leaves = not trusted and leads_outside(Path(path))
     if leaves or not stat.S_ISREG(status.st_mode):
         return Layer(path, warnings=[f"{path} is ignored: it is not a plain file inside its folder."])
     return _parsed(path, trusted, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))

@@ -17,7 +17,7 @@ from tokenizers import Encoding
 
 from mnemo.embedding.encoding import Tokens, pool
 from mnemo.embedding.files import Source, place, staged
-from mnemo.embedding.protocol import Vectors
+from mnemo.embedding.protocol import Vectors, cores
 from mnemo.embedding.recipe import Recipe, read_json
 
 # Its wheels report usage to their maker unless this is set before they load.
@@ -129,11 +129,10 @@ def _prepared(source: Source, origin: Path, original: Callable[[], Path | bytes]
 
 def on_every_core(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Results in order. Work not yet begun is dropped when the caller stops reading."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if min(cores, len(items)) < 2:
+    if min(cores(), len(items)) < 2:
         yield from map(work, items)
         return
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(cores, "mnemo-embed") as threads:
+    with ThreadPoolExecutor(cores(), "mnemo-embed") as threads:
         yield from threads.map(work, items)

@@ -1,5 +1,6 @@
 """What every embedder promises."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
@@ -45,6 +46,11 @@ def unit(vectors: Vectors) -> Vectors:
     if not (vectors.ndim == 2 and np.isfinite(lengths).all() and lengths.all()):
         raise ValueError("a vector is zero or not finite")
     return np.asarray(vectors / lengths, np.float32)
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def device_absent(device: str, reason: str) -> ConfigError:

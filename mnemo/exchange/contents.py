@@ -15,13 +15,12 @@ from mnemo.exchange.merging import merged_episode
 from mnemo.memory import erase
 from mnemo.memory.merge import merge_duplicates
 from mnemo.pending import embed_pending
-from mnemo.records import GLOBAL, Change, Deletion, Episode, Filter, Memory, Use
+from mnemo.records import EVERYTHING, GLOBAL, Change, Deletion, Episode, Memory, Use
 from mnemo.storage.backend import Collection, Store
 from mnemo.storage.deletions import Deletions
 from mnemo.storage.erased import Erased
 from mnemo.workspace import Workspace
 
-EVERYTHING = Filter(statuses=("inbox", "active", "archived"))
 SYNC_STATE = "sync"
 """It describes one home's agreement with its remote, so it is never taken in."""
 

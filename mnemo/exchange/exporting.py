@@ -9,7 +9,7 @@ from mnemo.errors import InvalidInput, UsageError
 from mnemo.exchange import archive, fields
 from mnemo.exchange.contents import local_path
 from mnemo.exchange.sources.entries import Fields
-from mnemo.records import Filter
+from mnemo.records import EVERYTHING, Filter
 from mnemo.requests import Export
 from mnemo.storage.durable import write_file
 from mnemo.workspace import Workspace
@@ -28,7 +28,7 @@ def export(ws: Workspace, asked: Export) -> Exported:
     target, level, where = local_path(ws, asked.path), asked.level, asked.where
     filtered = level != "both" or where != Filter()
     if asked.archived:
-        where = replace(where, statuses=("inbox", "active", "archived"))
+        where = replace(where, statuses=EVERYTHING.statuses)
     suffix = target.suffix.lower()
     lines = suffix in (".jsonl", ".ndjson", ".json") or (filtered and suffix not in (".gz", ".tgz"))
     format = asked.format or ("memories" if lines else "archive")

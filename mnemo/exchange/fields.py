@@ -8,12 +8,11 @@ from mnemo import dates
 from mnemo.errors import InvalidInput
 from mnemo.exchange.sources.entries import Fields, read_time
 from mnemo.memory.draft import checked_labels, checked_text, draft
-from mnemo.records import Deletion, Level, Memory, Status, Turn, derived_id
+from mnemo.records import TIME_FIELDS, Deletion, Level, Memory, Status, Turn, derived_id
 from mnemo.storage.formats.memory_file import READERS, plain, read_keys
 from mnemo.workspace import Workspace
 
 MAX_EXTRA_CHARACTERS = 256 << 10
-_TIMES = ("created_at", "updated_at", "arrived_at", "last_accessed", "last_matched")
 _OUTSIDE_FRONTMATTER = ("text", "level", "status", "extra")
 
 
@@ -83,7 +82,7 @@ def label(ws: Workspace, value: Any) -> str:
 
 def _as_written(key: str, value: Any) -> Any:
     """Frontmatter is read from strings."""
-    if key in _TIMES:
+    if key in TIME_FIELDS:
         return dates.stamp(read_time(value))
     if isinstance(value, list):
         return [_as_written("", item) for item in value]

@@ -75,7 +75,7 @@ def import_(
         format = "archive"
     elif format == "memories" and (source.is_dir() or is_markdown(source.name)):
         format = "markdown"
-    _ = ws.embedder  # A wrong setting fails here, before anything is written.
+    ws.check_model()
     if format == "archive":
         return Imported(*archive.restore(ws, source, dry_run=dry_run), format, dry_run)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from mnemo.records import Episode, Memory, Ref, Turn, derived_id, text_digest
+from mnemo.records import LIST_FIELDS, Episode, Memory, Ref, Turn, derived_id, text_digest
 from mnemo.storage.deletions import Deletions
 
 T = TypeVar("T")
@@ -26,7 +26,6 @@ _SCALARS = (
     "novelty",
 )
 _GREATEST = ("updated_at", "last_accessed", "last_matched", "arrived_at", "access_count", "repeats")
-_LISTS = ("tags", "triggers", "for_paths", "for_commands", "consolidated_from", "supersedes")
 
 
 def _pick(base: T | None, ours: T, theirs: T, contested: T) -> T:
@@ -57,7 +56,7 @@ def merged_memory(
         lesser, greater = sorted((ours, theirs), key=lambda it: it.access_count)
         if base and lesser.access_count < base.access_count:
             values |= {"strength": greater.strength, "stability": greater.stability}
-    for key in _LISTS:
+    for key in LIST_FIELDS:
         values[key] = tuple(
             _merged_items(*(_keyed(getattr(it, key, ()), str) for it in (base, ours, theirs))).values()
         )

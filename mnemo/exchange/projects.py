@@ -64,7 +64,7 @@ def merge(ws: Workspace, source: str, target: str) -> Merged:
         raise UsageError(
             "A project cannot be merged into itself.", "Name two projects from `mnemo projects`."
         )
-    _ = ws.embedder  # A wrong setting fails here, before anything is written.
+    ws.check_model()
     origins = (*staying.known_as("origin"), *leaving.known_as("origin"))
     staying, moved = move_into(ws, leaving, staying.with_aliases(f"merged:{it}" for it in origins))
     make_searchable(ws, [staying.id])

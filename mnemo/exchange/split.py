@@ -10,7 +10,7 @@ from typing import Literal
 
 from mnemo.checkout import Checkout
 from mnemo.errors import Ambiguous, InvalidInput, NotFound, UsageError
-from mnemo.exchange.contents import EVERYTHING, Contents, add_contents, batches, contents_of, make_searchable
+from mnemo.exchange.contents import Contents, add_contents, batches, contents_of, make_searchable
 from mnemo.exchange.projects import ProjectSummary, copy_settings, move_into, summary
 from mnemo.exchange.split_evidence import Verdict, Whereabouts
 from mnemo.project import (
@@ -22,7 +22,7 @@ from mnemo.project import (
     relatives,
     repository_of,
 )
-from mnemo.records import Episode, Memory, derived_id, episode_id
+from mnemo.records import EVERYTHING, Episode, Memory, derived_id, episode_id
 from mnemo.storage.backend import Store
 from mnemo.workspace import Workspace
 
@@ -75,7 +75,7 @@ class SplitChoice:
 def split(ws: Workspace, choice: SplitChoice, *, dry_run: bool) -> Split:
     """Give this checkout a project of its own. Where it has one, move the named records in or out."""
     ws.require_local()
-    _ = ws.embedder  # A wrong setting fails here, before anything is written.
+    ws.check_model()
     here = ws.checkout
     holding = [it for it in ws.backend.projects() if here.clone in it.aliases]
     # A split that was cut short has left the checkout in two projects.
@@ -148,8 +148,9 @@ class Parting:
         repository = repository_of(ours[0].origin)
         origins = [f"origin:{it}" for it in source.known_as("origin") if repository_of(it) == repository]
         self._leaving = [*_aliases(ours), *origins]
-        name = (ours[0].origin or ours[0].place).replace("\\", "/").rpartition("/")[2]
-        self.target = _holder(ws, source, ours[0]) or new_project(name, self._leaving, ws.backend.projects())
+        self.target = _holder(ws, source, ours[0]) or new_project(
+            ours[0].name, self._leaving, ws.backend.projects()
+        )
 
     def run(self) -> None:
         """Nothing is removed until all is copied, and one that was cut short is taken up again."""
@@ -241,7 +242,7 @@ def _among(memory: Memory, ids: Mapping[str, str], everyone: Collection[str]) ->
         return id is not None and id in everyone and id not in ids
 
     if is_parted(memory.superseded_by):
-        memory = replace(memory, status="active", archived_for=None, superseded_by=None)
+        memory = memory.restored()
     refs = (ref for ref in memory.refs if ref.kind != "memory" or not is_parted(ref.target))
     return replace(
         memory,

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from mnemo.checkout import Checkout
+from mnemo.checkout import Checkout, is_commit
 from mnemo.project import Project, find_checkout, made_at
 from mnemo.records import SYNCED, Change, Episode, Memory
 from mnemo.storage.queue import QueueFiles
@@ -129,9 +129,7 @@ class Whereabouts:
         for ref in refs:
             if ref.kind == "episode" and (source := self._verdicts.get(ref.target)) and source.certain:
                 yield "It comes from a conversation in that checkout.", {source.side}
-        for commit in (
-            ref.commit for ref in refs if ref.commit and re.fullmatch("[0-9a-f]{7,64}", ref.commit)
-        ):
+        for commit in (ref.commit for ref in refs if ref.commit and is_commit(ref.commit)):
             yield f"Only that checkout has the commit {commit[:8]}.", self._where(self._has, commit)
         for path in (ref.target for ref in refs if ref.kind == "code"):
             yield f"Only that checkout has {path}.", self._where(_has_file, path)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mnemo import __version__
-from mnemo.code.learn import summary
+from mnemo.code.learn import counts
 from mnemo.records import Filter
 from mnemo.storage.backend import Store
 from mnemo.storage.code.rows import Counts
@@ -51,7 +51,7 @@ def status(ws: Workspace) -> HomeStatus:
         root=str(ws.checkout.root),
         model=ws.embedder.model if ws.embedder else None,
         levels=levels,
-        code=summary(ws),
+        code=counts(ws),
         cache_bytes=ws.home.cache_bytes(),
         failures=ws.home.failures(),
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from mnemo import dates
-from mnemo.code.refs.staleness import RefChange, changes
+from mnemo.code.refs.staleness import RefChange, anchored, changes
 from mnemo.memory import episodes, inbox
 from mnemo.memory.names import resolve
 from mnemo.memory.strength import with_uses
@@ -121,7 +121,7 @@ def show(ws: Workspace, asked: Show) -> Record | Conversation:
     if not asked.history:
         return shown
     versions = [
-        Version(dates.stamp(old.updated_at or old.created_at), old.text, old.type, list(old.tags))
+        Version(dates.stamp(old.edited_at), old.text, old.type, list(old.tags))
         for old in store.versions(memory.id)
     ]
     journal = [Event(dates.stamp(entry.at), entry.who, entry.action) for entry in store.journal(memory.id)]
@@ -193,9 +193,7 @@ def record(memory: Memory, now: datetime | None = None) -> Record:
 
 
 def _stale(ws: Workspace, stores: Sequence[Store], where: Filter) -> list[Record]:
-    anchored = (memory for store in stores for memory in store.referring_to("code"))
-    wanted = (m for m in anchored if not m.is_offered)
-    passing = (memory for memory in wanted if replace(where, statuses=("inbox", "active")).passes(memory))
+    passing = filter(replace(where, statuses=("inbox", "active")).passes, anchored(stores))
     found = ((memory, changes(ws, memory)) for memory in passing)
     return [replace(record(m), refs=describe_refs(ws, m), changes=what) for m, what in found if what]
 

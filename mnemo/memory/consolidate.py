@@ -264,9 +264,7 @@ class Plan:
         return not memory.is_deliberate and memory.access_count < self._settings.protected_access_count
 
     def _fade(self, memory: Memory) -> None:
-        self.after[memory.id] = replace(
-            memory, status="archived", archived_for="faded", updated_at=dates.now()
-        )
+        self.after[memory.id] = memory.archived("faded", dates.now())
         self.outcome.archived.append(Affected(memory.id, memory.name, memory.strength))
 
 
@@ -372,7 +370,7 @@ def _plan(
     )
     changed, mark = store.changed_since(last.get("mark") if last.get("linking") == linking else None)
     # Every memory is looked at only when the day, the settings or the code have changed since the last time.
-    code = f"{ws.checkout.commit} {learn.summary(ws)}"
+    code = f"{ws.checkout.commit} {learn.counts(ws)}"
     circumstances = derived_id(f"{at:%F} {dates.now():%F} {settings} {code}")
     if everything := last.get("circumstances") != circumstances or bool(settings.max_memories):
         memories = store.memories(Filter())

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import cast
 
 from mnemo import dates
+from mnemo.arguments import require_text
 from mnemo.errors import InvalidInput, NotFound, UsageError
 from mnemo.memory import strength
 from mnemo.memory.names import resolve
@@ -16,8 +18,8 @@ from mnemo.records import (
     MemoryType,
     Ref,
     Source,
+    default_type,
     episode_id,
-    memory_type,
     new_id,
     slug,
 )
@@ -43,13 +45,13 @@ def draft(
     at: dates.DateLike | None = None,
 ) -> Memory:
     text = checked_text(ws, text)
-    now = dates.now()
+    now, scope = dates.now(), GLOBAL if level == "global" else ws.project.id
     return Memory(
         id=new_id(),
         name=next(iter(checked_labels(ws, [name or ""], "name")), None) or slug(text),
         text=text,
-        type=checked_type(type or ("user" if level == "global" else "project"), level),
-        scope=GLOBAL if level == "global" else ws.project.id,
+        type=checked_type(type or default_type(scope), level),
+        scope=scope,
         created_at=now if at is None else dates.parse_date(at),
         arrived_at=now,
         source=source,
@@ -66,7 +68,7 @@ def checked_text(ws: Workspace, text: str) -> str:
         raise InvalidInput(
             "The text is empty.", "Give the text as an argument, or `-` to read it from stdin."
         )
-    if len(text) > MAX_TEXT_BYTES or len(_encoded(text)) > MAX_TEXT_BYTES:
+    if len(text) > MAX_TEXT_BYTES or len(require_text("text", text).encode()) > MAX_TEXT_BYTES:
         raise InvalidInput(
             "The text is over the limit of 1 MiB.", "Split it, or index the file with `learn`."
         )
@@ -76,12 +78,12 @@ def checked_text(ws: Workspace, text: str) -> str:
     return text
 
 
-def checked_type(type: str, level: Level | None = None) -> MemoryType:
-    if memory_type(type) == "project" and level == "global":
+def checked_type(type: str, level: Level) -> MemoryType:
+    if type == "project" and level == "global":
         raise UsageError(
             "A global memory cannot have the type `project`.", "Use user, feedback or reference."
         )
-    return memory_type(type)
+    return cast(MemoryType, type)
 
 
 def checked_labels(ws: Workspace, labels: Iterable[str], what: str) -> tuple[str, ...]:
@@ -93,7 +95,7 @@ def _checked_lines(ws: Workspace, labels: Iterable[str], what: str) -> list[str]
     lines = [" ".join(label.split()) for label in labels]
     if len(lines) > MAX_LABELS or any(len(line) > MAX_LABEL_CHARACTERS for line in lines):
         raise InvalidInput(f"That is too long a {what}, or too many.", _LABEL_HINT)
-    _encoded("".join(lines))
+    require_text(what, "".join(lines))
     return [ws.redact(line) for line in lines if line]
 
 
@@ -177,15 +179,6 @@ def _parse_ref(ws: Workspace, spec: str) -> Ref:
             if not like_a_path:
                 raise NotFound(f"No memory or file is named {ws.redact(spec)[:80]!r}.", _REF_HINT) from None
     return anchor(ws, ws.redact(spec))
-
-
-def _encoded(text: str) -> bytes:
-    try:
-        if "\0" not in text:
-            return text.encode()
-    except UnicodeEncodeError:
-        pass
-    raise InvalidInput("That is not UTF-8 text.", "Convert it to UTF-8, without NUL bytes.")
 
 
 _LABEL_HINT = f"Give at most {MAX_LABELS}, each of at most {MAX_LABEL_CHARACTERS} characters."

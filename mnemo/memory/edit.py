@@ -44,7 +44,7 @@ def changed(memory: Memory) -> Changed:
 def revise(ws: Workspace, asked: Revise) -> Changed:
     """`tags` replace the memory's, and `refs` are added. The earlier version is kept."""
     added_refs = draft.parse_refs(ws, asked.refs)
-    _ = ws.embedder  # A wrong setting fails here, before anything is written.
+    ws.check_model()
 
     def edit(memory: Memory) -> Memory:
         new_text = memory.text if asked.text is None else asked.text
@@ -155,13 +155,13 @@ def restore(ws: Workspace, name: str) -> Changed:
         return episodes.set_archived(ws, episode, False)
 
     def restored(memory: Memory) -> Memory:
-        return replace(memory, status="active", archived_for=None, superseded_by=None, arrived_at=dates.now())
+        return replace(memory.restored(), arrived_at=dates.now())
 
-    _ = ws.embedder  # A wrong setting fails here, before anything is written.
+    ws.check_model()
     memory = change(ws, resolve(ws, name, archived=True), "restore", restored)
     index_text(ws, ws.store(memory.scope), memory.text)
     return changed(memory)
 
 
 def _forgotten(memory: Memory) -> Memory:
-    return replace(memory, status="archived", archived_for="forgotten", updated_at=dates.now())
+    return memory.archived("forgotten", dates.now())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mnemo.errors import Busy, InvalidInput
 from mnemo.memory.merge import merge_duplicates
-from mnemo.records import GLOBAL, Filter
+from mnemo.records import EVERYTHING, GLOBAL
 from mnemo.storage import home_files
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import PURGED
@@ -105,8 +105,7 @@ def _checked(text: str) -> str:
 
 def _refuse_if_common(ws: Workspace, erased: Erased) -> None:
     held = len(_holders(ws, erased, dry_run=True))
-    every = Filter(statuses=("inbox", "active", "archived"))
-    records = sum(store.count(every) + len(store.episodes(every)) for store in _stores(ws))
+    records = sum(store.count(EVERYTHING) + len(store.episodes(EVERYTHING)) for store in _stores(ws))
     if held > max(_COMMON_RECORDS, _COMMON_SHARE * records):
         raise InvalidInput(f"Those are plain words, and {held:,} of {records:,} records hold them.", _LONGER)
 

@@ -98,12 +98,12 @@ def attention(item: Memory, now: datetime) -> float:
     if base is None:
         base = (1 - NOVELTY_SHARE) * TYPE_SALIENCE[item.type] + NOVELTY_SHARE * (item.novelty or 0)
     rehearsed = 1 - (1 - base) * (1 - REPEAT_GAIN) ** (item.repeats + item.access_count)
-    return round(rehearsed * math.pow(0.5, dates.days_between(_noted_at(item), now) / HALF_LIFE_DAYS), 3)
+    return round(rehearsed * math.pow(0.5, dates.days_between(item.edited_at, now) / HALF_LIFE_DAYS), 3)
 
 
 def by_attention(items: Sequence[Memory], now: datetime) -> list[Memory]:
     """Highest first, and the newest first among equals."""
-    return sorted(items, key=lambda item: (attention(item, now), _noted_at(item)), reverse=True)
+    return sorted(items, key=lambda item: (attention(item, now), item.edited_at), reverse=True)
 
 
 def novelty(store: Store, text: str) -> float:
@@ -119,10 +119,6 @@ def novelty(store: Store, text: str) -> float:
 def to_long_term(item: Memory, now: datetime, at_strength: float) -> Memory:
     kept = item.strength if item.access_count else at_strength
     return replace(item, status="active", arrived_at=now, updated_at=dates.now(), strength=round(kept, 3))
-
-
-def _noted_at(item: Memory) -> datetime:
-    return item.updated_at or item.created_at
 
 
 def _overflow(ws: Workspace, newcomer: Memory, others: list[Memory], now: datetime) -> list[Memory]:

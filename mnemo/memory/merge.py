@@ -61,13 +61,7 @@ def merged(keeper: Memory, others: Sequence[Memory]) -> list[Memory]:
             consolidated_from=_others(keeper, [*kept.consolidated_from, other.id]),
             updated_at=now,
         )
-    return [
-        keeper,
-        *(
-            replace(it, status="archived", archived_for="merged", superseded_by=keeper.id, updated_at=now)
-            for it in others
-        ),
-    ]
+    return [keeper, *(it.archived("merged", now, keeper.id) for it in others)]
 
 
 def duplicates(memories: Iterable[Memory]) -> Iterator[list[Memory]]:

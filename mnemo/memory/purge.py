@@ -11,7 +11,7 @@ from mnemo.errors import NotFound
 from mnemo.memory import episodes, erase
 from mnemo.memory.names import as_typed, resolve
 from mnemo.project import relatives
-from mnemo.records import GLOBAL, Deletion, Episode, Filter, Memory, episode_id, slug, text_digest
+from mnemo.records import EVERYTHING, GLOBAL, Deletion, Episode, Filter, Memory, episode_id, slug, text_digest
 from mnemo.results import Changed
 from mnemo.storage import home_files
 from mnemo.storage.backend import Store
@@ -21,7 +21,6 @@ from mnemo.text.english import FILLERS
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
-_ANY = Filter(statuses=("inbox", "active", "archived"))
 _RARE_PASSAGES = 10
 """A plain word that more passages hold is part of the project's vocabulary, and no secret."""
 _MOST_WORDS = 200
@@ -68,7 +67,7 @@ def purge(ws: Workspace, name: str, *, level: str = "both") -> Changed:
 def reached(store: Store, arrived: Deletions, known: Collection[str]) -> list[Memory]:
     """The memories that another home's purges reach. That home has seen those whose ids are `known`."""
     same_text = (memory for digest in arrived.memory_digests for memory in store.with_text(digest))
-    captured = store.memories(replace(_ANY, confirmed=False))
+    captured = store.memories(replace(EVERYTHING, confirmed=False))
     found = {memory.id: memory for memory in [*store.get(arrived.ids), *same_text, *captured]}
     return [memory for id, memory in found.items() if arrived.reaches(memory, is_new=id not in known)]
 
@@ -118,7 +117,9 @@ def _purge_conversation(ws: Workspace, id: str, session: str) -> Changed:
         own.record_deletions([deletion])
     home_files.unqueue(ws.home, ws.project.id, session)
     for store in reversed(ws.stores()):
-        linked = [it for it in store.memories(_ANY) if any(ref.target == deletion.id for ref in it.refs)]
+        linked = [
+            it for it in store.memories(EVERYTHING) if any(ref.target == deletion.id for ref in it.refs)
+        ]
         doomed = list(filter(purged.took_source_of, linked))
         ids = [memory.id for memory in doomed]
         if doomed or store is own:
@@ -141,7 +142,7 @@ def _revive_merged(ws: Workspace, store: Store, doomed: Sequence[Memory], gone: 
     """What came from elsewhere, and was merged into a purged conversation's memory, stands by itself again."""
     merged = store.get(id for memory in doomed for id in memory.consolidated_from if id not in gone)
     revived = [
-        replace(it, status="active", archived_for=None, superseded_by=None, updated_at=dates.now())
+        replace(it.restored(), updated_at=dates.now())
         for it in merged
         if it.archived_for == "merged" and it.superseded_by in (None, *gone)
     ]
@@ -225,7 +226,7 @@ def _projects_under(ws: Workspace, store: Store) -> list[Store]:
 def _blank(ws: Workspace, store: Store, wording: _PurgedText, arrived: Deletions | None = None) -> None:
     """Take a wording out of a project's conversations, and blank its sources and the turns that `arrived`."""
     if arrived:
-        ids = {episode.id for episode in store.episodes(_ANY)}
+        ids = {episode.id for episode in store.episodes(EVERYTHING)}
     else:
         ids = {id for id, _ in wording.sources} | _may_hold(store, wording.distinctive().texts)
     sources = {id for id, _ in wording.sources}
@@ -314,7 +315,10 @@ def _sharing(store: Store, words: dict[str, int], left_out: Collection[str]) -> 
         return {}
     pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, words))})(?![^\W_])")
     said: dict[str, list[str]] = {}
-    for memory in [*store.memories(_ANY), *(it for id in store.versioned() for it in store.versions(id))]:
+    for memory in [
+        *store.memories(EVERYTHING),
+        *(it for id in store.versioned() for it in store.versions(id)),
+    ]:
         if memory.id not in left_out:
             parts = said.setdefault(f"memory {memory.id}", [])
             parts += [memory.text, memory.name, memory.description, *memory.tags, *memory.triggers]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from mnemo.dates import days_between
-from mnemo.records import Memory, Ref, Use
+from mnemo.records import MAX_STABILITY_DAYS, Memory, Ref, Use
 
 # FSRS-4.5 with its default weights, for a card of middling difficulty answered "good".
 _CURVE = 19 / 81
@@ -16,7 +16,6 @@ _SPACING = 1.0461
 
 HALF_STRENGTH_DAYS = 30
 """The stability at which a memory that is fresh in mind has strength one half."""
-MAX_STABILITY_DAYS = 36500
 DELIBERATE = 0.5
 DISPLACED = 0.2
 

@@ -54,7 +54,7 @@ def memorize(ws: Workspace, asked: Memorize) -> Memorized:
         )
     drafted = with_moments(ws, with_named_code(ws, drafted), asked)
     check_pins(ws, inherit(drafted, outdated), leaving=[*outdated, *filter(None, [known])])
-    _ = ws.embedder  # A wrong setting fails here, before anything is written.
+    ws.check_model()
     memory, created = keep(ws, drafted, outdated)
     if asked.name and memory.name != drafted.name:
         why = "Another memory has that name" if created else "It was stored before"
@@ -98,13 +98,7 @@ def succeeding(memory: Memory, outdated: Sequence[Memory]) -> Memory:
 
 
 def retired(memory: Memory, successor: Memory) -> Memory:
-    return replace(
-        memory,
-        status="archived",
-        archived_for="superseded",
-        superseded_by=successor.id,
-        updated_at=dates.now(),
-    )
+    return memory.archived("superseded", dates.now(), successor.id)
 
 
 def brief(memory: Memory) -> Brief:

@@ -23,13 +23,13 @@ _SINGLE = (FILE_NAME, "usage.jsonl", "off-record/switches.jsonl", "off-record/fi
 
 
 def is_archived(name: str) -> bool:
-    shelved = re.fullmatch(r"(queue|off-record)/[a-z]{1,20}/[\w-][\w.-]{0,150}\.json", name, re.ASCII)
-    return name in _SINGLE or shelved is not None
+    queued = re.fullmatch(r"(queue|off-record)/[a-z]{1,20}/[\w-][\w.-]{0,150}\.json", name, re.ASCII)
+    return name in _SINGLE or queued is not None
 
 
 def to_archive(home: Home) -> dict[str, bytes]:
-    shelved = sorted([*home.root.glob("queue/*/*.json"), *home.root.glob("off-record/*/*.json")])
-    names = filter(is_archived, [*_SINGLE, *(path.relative_to(home.root).as_posix() for path in shelved)])
+    queued = sorted([*home.root.glob("queue/*/*.json"), *home.root.glob("off-record/*/*.json")])
+    names = filter(is_archived, [*_SINGLE, *(path.relative_to(home.root).as_posix() for path in queued)])
     return {name: _path(home, name).read_bytes() for name in names if _path(home, name).is_file()}
 
 

@@ -7,14 +7,11 @@ from typing import Any
 
 import orjson
 
-from mnemo.records import Episode, Memory, Ref, derived_id, tags_in
+from mnemo.records import LIST_FIELDS, TIME_FIELDS, Episode, Memory, Ref, derived_id, tags_in
 from mnemo.redact import redact
 
 NameHolders = Callable[[str], Sequence[str]]
 """The ids of the notes and active memories that have a name, given in folded case."""
-
-_TIMES = ("created_at", "updated_at", "last_accessed", "last_matched", "arrived_at")
-_LISTS = ("tags", "triggers", "for_paths", "for_commands", "consolidated_from", "supersedes")
 
 
 def redacted_memory(memory: Memory, personal: bool) -> Memory:
@@ -35,7 +32,7 @@ def redacted_memory(memory: Memory, personal: bool) -> Memory:
         lead = f"{key}: "
         return clean(lead + value).removeprefix(lead)
 
-    texts = ("text", "name", "description", *_LISTS, "branch", "author", "refs", "extra")
+    texts = ("text", "name", "description", *LIST_FIELDS, "branch", "author", "refs", "extra")
     cleaned = replace(memory, **{key: clean(value) for key in texts if (value := getattr(memory, key))})
     return cleaned if cleaned.tags == memory.tags else replace(cleaned, tags=tuple(tags_in(cleaned.tags)))
 
@@ -100,7 +97,7 @@ def labels(memory: Memory) -> set[tuple[str, str]]:
 
 def version_identity(memory: Memory) -> tuple[datetime, str]:
     """When it was written and what it says, so that keeping a version twice changes nothing."""
-    return memory.updated_at or memory.created_at, derived_id(memory.text, memory.type, *memory.tags)[:6]
+    return memory.edited_at, derived_id(memory.text, memory.type, *memory.tags)[:6]
 
 
 def is_news(before: Memory, after: Memory) -> bool:
@@ -136,10 +133,10 @@ def encode(record: Memory | Episode) -> bytes:
 
 def decode_memory(encoded: bytes | str, **known: Any) -> Memory:
     values = orjson.loads(encoded) | known
-    for key in _TIMES:
+    for key in TIME_FIELDS:
         if values[key]:
             values[key] = datetime.fromisoformat(values[key])
-    for key in _LISTS:
+    for key in LIST_FIELDS:
         values[key] = tuple(values.get(key, ()))
     values["refs"] = tuple(Ref(**ref) for ref in values["refs"])
     return Memory(**values)

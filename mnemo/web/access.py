@@ -11,7 +11,7 @@ from mnemo.config.keys import Config
 from mnemo.engine import Mnemo
 from mnemo.errors import Forbidden, StorageError, UsageError
 from mnemo.exchange.tokens import table_of
-from mnemo.project import Project
+from mnemo.project import Project, named
 from mnemo.records import GLOBAL
 from mnemo.storage.backend import Backend, Store
 from mnemo.workspace import Workspace
@@ -84,9 +84,7 @@ class Access:
                     "This token reaches several projects.", f"Give `project`: {', '.join(allowed)}."
                 )
         known = [it for it in self._backend.projects() if allowed is None or it.id in allowed]
-        found = [it for it in known if it.id == name] or [
-            it for it in known if it.name.casefold() == name.casefold()
-        ]
+        found = named(name, known)
         if len(found) != 1:
             # The same answer whether or not such a project exists.
             ids = ", ".join(it.id for it in known) or self._served

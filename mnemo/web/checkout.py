@@ -6,10 +6,9 @@ that came over HTTP, as a ref or in a text, therefore opens nothing.
 
 from dataclasses import dataclass, replace
 
-from mnemo.code.excerpts import safe_lines
 from mnemo.code.refs import staleness
 from mnemo.code.refs.anchors import as_code_ref
-from mnemo.code.refs.tracking import track
+from mnemo.code.refs.tracking import last_known, track
 from mnemo.memory import edit
 from mnemo.memory.browse import Record, record
 from mnemo.memory.names import resolve
@@ -49,15 +48,14 @@ def linked_code(ws: Workspace, name: str) -> LinkedCode:
     memory = resolve(ws, name)
     return LinkedCode(
         [_excerpt(ws, ref) for ref in memory.refs if ref.kind == "code"],
-        staleness.changes(ws, _pinned(memory)),
+        staleness.changes(ws, _with_fingerprints(memory)),
     )
 
 
 def stale(ws: Workspace) -> Stale:
     """Memories whose code has changed or gone, each with its `changes`."""
-    anchored = (memory for store in ws.stores() for memory in store.referring_to("code"))
-    kept = (memory for memory in anchored if not memory.is_offered)
-    found = ((memory, staleness.changes(ws, _pinned(memory))) for memory in kept)
+    kept = staleness.anchored(ws.stores())
+    found = ((memory, staleness.changes(ws, _with_fingerprints(memory))) for memory in kept)
     return Stale([replace(record(memory), changes=changes) for memory, changes in found if changes])
 
 
@@ -66,7 +64,7 @@ def confirm(ws: Workspace, name: str) -> Changed:
 
     def reanchored(memory: Memory) -> Memory:
         others = (ref for ref in memory.refs if not ref.digest)
-        return replace(memory, refs=(*staleness.reanchor(ws, _pinned(memory)).refs, *others))
+        return replace(memory, refs=(*staleness.reanchor(ws, _with_fingerprints(memory)).refs, *others))
 
     return edit.changed(edit.change(ws, resolve(ws, name, archived=False), "confirm", reanchored))
 
@@ -76,22 +74,14 @@ def search_code(ws: Workspace, cue: str) -> Remembered:
     return remember(ws, Remember(cue, kinds=["code"], limit=CODE_RESULTS, explain=True, reinforce=False))
 
 
-def _pinned(memory: Memory) -> Memory:
+def _with_fingerprints(memory: Memory) -> Memory:
     return replace(memory, refs=tuple(ref for ref in memory.refs if ref.digest))
 
 
 def _excerpt(ws: Workspace, ref: Ref) -> Excerpt:
     if not ref.digest:
-        given = CodeRef(
-            path=ref.target,
-            start_line=ref.start_line,
-            end_line=ref.end_line,
-            symbol=ref.symbol,
-            state="unchecked",
-        )
-        return Excerpt(given, [], 0)
+        return Excerpt(as_code_ref(last_known(ref, "unchecked")), [], 0)
     place = track(ws, ref)
-    lines = safe_lines(ws, place.source) if place.source and not place.source.is_binary else []
-    lines = lines[(place.start or 1) - 1 : place.end]
+    lines = staleness.lines_at(ws, place)
     shown = [line[:MAX_LINE] for line in lines[:MAX_LINES]]
     return Excerpt(as_code_ref(place), shown, len(lines) - len(shown))

@@ -178,7 +178,7 @@ class TestWithoutModel:
         assert (paths(memory, "postman"), paths(memory, "zebra")) == (["ab/mail.py"], [])
         write(repo, {"a/new.py": "okapi = 1\n"})
         learn.refresh(memory.workspace())
-        assert learn.summary(memory.workspace()).files == 3
+        assert learn.counts(memory.workspace()).files == 3
         with pytest.raises(NotFound):
             memory.learn("nowhere")
 
@@ -193,7 +193,7 @@ class TestWithoutModel:
         with pytest.raises(KeyboardInterrupt):
             Mnemo(home=home, project=repo, progress=interrupt).learn()
         with Mnemo(home=home, project=repo) as memory:
-            assert learn.summary(memory.workspace()).files == 5
+            assert learn.counts(memory.workspace()).files == 5
             assert paths(memory, "zebra_0")[0] == "m0.py"
             assert memory.learn().files == 9
             assert sorted(paths(memory, "zebra")) == [f"m{n}.py" for n in range(8)]

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from mnemo.exchange.contents import EVERYTHING
+from mnemo.records import EVERYTHING
 from tests.helpers import git, write
 
 TOKEN = "ghp_" + "a1B2c3" * 6

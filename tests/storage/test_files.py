@@ -13,7 +13,7 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mnemo import Mnemo
+from mnemo import Mnemo, dates
 from mnemo.errors import InvalidInput, NewerFormat
 from mnemo.records import Episode, Memory, Turn, episode_id
 from mnemo.storage.formats import episode_file, memory_file
@@ -318,3 +318,10 @@ def test_a_long_lived_process_recovers_from_another_versions_index(memory, folde
 def test_line_endings_change_nothing(newline):
     content = "---\ntype: user\n---\n\nOtters\nswim\n"
     assert parse(content.replace("\n", newline).encode()) == parse(content.encode())
+
+
+@pytest.mark.parametrize(("lines", "span"), [("7", (7, 7)), ("7:9", (7, 9)), ("7-9", (7, 9))])
+def test_lines_in_a_hand_written_ref_are_read_as_after_the_flag(lines, span):
+    content = f"---\nrefs: ['src/cart.py:{lines}']\n---\nTotals are in cents.".encode()
+    [ref] = memory_file.parse(content, scope="shop", status="active", stem="cents", modified=dates.now()).refs
+    assert (ref.target, ref.start_line, ref.end_line) == ("src/cart.py", *span)

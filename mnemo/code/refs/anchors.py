@@ -1,6 +1,5 @@
 """Setting refs, and reading them in both directions."""
 
-import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from mnemo.code.refs.fingerprint import Fingerprint
 from mnemo.code.refs.tracking import Location, may_hold, same_language, track
 from mnemo.code.syntax import ABOVE_A_DEFINITION, Definition
 from mnemo.errors import Ambiguous, InvalidInput, NotFound
-from mnemo.records import Memory, Ref
+from mnemo.records import Memory, Ref, code_ref
 from mnemo.results import CodeRef, CodeResult
 from mnemo.storage.backend import Store
 from mnemo.storage.code.checkouts import find_index
@@ -24,20 +23,15 @@ if TYPE_CHECKING:
 MAX_NAMED = 8
 MAX_SPEC = 1000
 
-_LINES = re.compile(r"(.+?):(\d{1,9})(?:[:-](\d{1,9}))?")
 _FORMS = "Write a ref as path, path:START:END or path::Symbol."
 
 
 def anchor(ws: Workspace, spec: str) -> Ref:
     """A ref to `path`, `path:START:END` or `path::Symbol`, as that code stands now."""
-    given, _, symbol = spec.strip().partition("::")
-    start = end = None
-    if not symbol and (lines := _LINES.fullmatch(given)):
-        given, start, end = lines[1], int(lines[2]), int(lines[3] or lines[2])
-        if not 1 <= start <= end:
-            raise InvalidInput(
-                f"{spec} is no range of lines.", "Lines count from 1, and START comes before END."
-            )
+    typed = code_ref(spec)
+    given, symbol, start, end = typed.target, typed.symbol, typed.start_line, typed.end_line
+    if start is not None and not 1 <= start <= (end or 0):
+        raise InvalidInput(f"{spec} is no range of lines.", "Lines count from 1, and START comes before END.")
     if not given or len(spec) > MAX_SPEC:
         raise InvalidInput(f"A ref needs a path, and at most {MAX_SPEC} characters.", _FORMS)
     path = ws.checkout.path_from_root(given, ws.folder) or "."
@@ -45,16 +39,16 @@ def anchor(ws: Workspace, spec: str) -> Ref:
     if source is None:
         if ws.checkout.has_files and not ws.checkout.exists(path):
             ws.warn(f"{path} does not exist, so the ref reads as missing until it does.")
-        return Ref("code", path, symbol=symbol or None, start_line=start, end_line=end)
+        return replace(typed, target=path)
     if symbol:
         found = _only_definition(source, symbol)
-        return pinned(ws, Location(path, "current", found.start, found.end, found.symbol, source))
-    return pinned(
+        return fingerprinted(ws, Location(path, "current", found.start, found.end, found.symbol, source))
+    return fingerprinted(
         ws, _span(source, start, end) if start and end else Location(path, "current", source=source)
     )
 
 
-def pinned(ws: Workspace, place: Location) -> Ref:
+def fingerprinted(ws: Workspace, place: Location) -> Ref:
     """A ref that remembers the code at this place."""
     digest = str(Fingerprint.of(place.source, place.start, place.end)) if place.source else None
     return Ref(
@@ -126,7 +120,7 @@ def named_in(ws: Workspace, text: str) -> list[Ref]:
     # A file that is named beside one of its symbols only says where that is, and changes far more often.
     located = {place.path for place in places if place.symbol}
     wanted = (place for place in places if place.symbol or place.path not in located)
-    refs = (replace(pinned(ws, place), relation="named") for place in wanted)
+    refs = (replace(fingerprinted(ws, place), relation="named") for place in wanted)
     return list({ref.identity: ref for ref in refs}.values())
 
 
@@ -185,7 +179,7 @@ def follow(ws: Workspace, ref: Ref) -> Ref:
     if place.source is None:
         return ref
     if place.state == "moved" or Fingerprint.parse(ref.digest) is None:
-        return replace(pinned(ws, place), relation=ref.relation)
+        return replace(fingerprinted(ws, place), relation=ref.relation)
     return replace(ref, target=place.path, symbol=place.symbol, start_line=place.start, end_line=place.end)
 
 

@@ -1,16 +1,18 @@
 """Memories whose code has changed or gone: what happened to it, and setting them right again."""
 
 import difflib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 
 from mnemo.code.excerpts import safe_lines
-from mnemo.code.refs.anchors import as_code_ref, pinned
+from mnemo.code.refs.anchors import as_code_ref, fingerprinted
 from mnemo.code.refs.fingerprint import Fingerprint
 from mnemo.code.refs.tracking import Location, commits_touching, file_at, files_naming, track, within
 from mnemo.errors import InvalidInput
 from mnemo.records import Memory, Ref
 from mnemo.results import CodeRef
+from mnemo.storage.backend import Store
 from mnemo.workspace import Workspace
 
 MAX_DIFF_LINES = 30
@@ -26,6 +28,11 @@ class RefChange:
     summary: str
     diff: str | None = None
     """From the code that the memory was written about, where git still has it."""
+
+
+def anchored(stores: Iterable[Store]) -> Iterator[Memory]:
+    """The memories that can go stale. What `learn` has only offered lapses by itself."""
+    return (memory for store in stores for memory in store.referring_to("code") if not memory.is_offered)
 
 
 def changes(ws: Workspace, memory: Memory) -> list[RefChange]:
@@ -47,7 +54,9 @@ def reanchor(ws: Workspace, memory: Memory) -> Memory:
         if place and place.state == "missing":
             ws.warn(f"{_spelled(ref)} is gone, so the memory no longer refers to it.")
         else:
-            refs.append(replace(pinned(ws, place), relation=ref.relation) if place and place.source else ref)
+            refs.append(
+                replace(fingerprinted(ws, place), relation=ref.relation) if place and place.source else ref
+            )
     return replace(memory, refs=tuple({ref.identity: ref for ref in refs}.values()))
 
 
@@ -64,7 +73,7 @@ def _change(ws: Workspace, ref: Ref, place: Location) -> RefChange:
     if place.symbol != ref.symbol:
         said.append(f"is now called {place.symbol}")
     original = _original(ws, ref)
-    diff = _diff(_lines(ws, original), _lines(ws, place)) if original else None
+    diff = _diff(lines_at(ws, original), lines_at(ws, place)) if original else None
     return RefChange(as_code_ref(place), _spelled(ref), f"{_spelled(ref)} {' and '.join(said)}.", diff)
 
 
@@ -83,7 +92,7 @@ def _original(ws: Workspace, ref: Ref) -> Location | None:
     return None
 
 
-def _lines(ws: Workspace, place: Location) -> list[str]:
+def lines_at(ws: Workspace, place: Location) -> list[str]:
     if place.source is None or place.source.is_binary:
         return []
     return safe_lines(ws, place.source)[(place.start or 1) - 1 : place.end]

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from functools import lru_cache
 from heapq import nlargest
 from itertools import accumulate
 
+from mnemo.checkout import is_commit
 from mnemo.code import names
 from mnemo.code.files import MAX_FILE_BYTES, Source, git_names, git_output, open_source, read, walk
 from mnemo.code.refs import fingerprint
@@ -28,8 +28,6 @@ MAX_SKETCHED = 200
 MIN_FEATURES = 8
 """Code with fewer word pairs than this is too plain to be known by likeness alone."""
 
-_COMMIT = re.compile(r"[0-9a-f]{7,64}")
-
 
 @dataclass(frozen=True, slots=True)
 class Location:
@@ -43,9 +41,12 @@ class Location:
     source: Source | None = None
 
 
+def last_known(ref: Ref, state: RefState) -> Location:
+    return Location(ref.target, state, ref.start_line, ref.end_line, ref.symbol)
+
+
 def track(ws: Workspace, ref: Ref) -> Location:
-    state: RefState = "missing" if ws.checkout.has_files else "unchecked"
-    lost = Location(ref.target, state, ref.start_line, ref.end_line, ref.symbol)
+    lost = last_known(ref, "missing" if ws.checkout.has_files else "unchecked")
     if ws.checkout.resolve(ref.target) is None:
         return lost
     source, known = open_source(ws, ref.target), Fingerprint.parse(ref.digest)
@@ -272,13 +273,13 @@ def _renamed(ws: Workspace, source: Source, ref: Ref, known: Fingerprint) -> Loc
 
 
 def file_at(ws: Workspace, commit: str | None, path: str) -> Source | None:
-    content = _git(ws, "cat-file", "blob", f"{commit}:{path}") if _is_commit(commit) else None
+    content = _git(ws, "cat-file", "blob", f"{commit}:{path}") if is_commit(commit) else None
     return None if content is None else Source(path, content[: MAX_FILE_BYTES + 1])
 
 
 def untouched_since(ws: Workspace, commit: str) -> set[str]:
     """The files of a commit that are still as they were in it."""
-    if not _is_commit(commit):
+    if not is_commit(commit):
         return set()
     files = git_names(_git(ws, "ls-tree", "-r", "-z", "--name-only", commit))
     return set(files).difference(git_names(_git(ws, "diff-index", "-z", "--name-only", commit, "--")))
@@ -286,7 +287,7 @@ def untouched_since(ws: Workspace, commit: str) -> set[str]:
 
 def files_naming(ws: Workspace, commit: str, symbol: str | None, path: str) -> Iterator[str]:
     """A few files of a commit that have since gone or changed, and hold the symbol's name if there is one."""
-    if _is_commit(commit):
+    if is_commit(commit):
         changed = git_names(
             _git(
                 ws,
@@ -307,14 +308,9 @@ def files_naming(ws: Workspace, commit: str, symbol: str | None, path: str) -> I
 
 def commits_touching(ws: Workspace, path: str, since: str | None) -> list[str]:
     """Oldest first."""
-    if not _is_commit(since):
+    if not is_commit(since):
         return []
     return (_git(ws, "rev-list", "--reverse", f"{since}..HEAD", "--", path) or b"").decode().split()
-
-
-def _is_commit(commit: str | None) -> bool:
-    """A ref can be written by hand or arrive by sync, so its commit must not pass for an option."""
-    return bool(commit and _COMMIT.fullmatch(commit))
 
 
 def _git(ws: Workspace, *arguments: str) -> bytes | None:

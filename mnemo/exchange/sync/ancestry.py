@@ -81,10 +81,6 @@ class Replaced:
         return b"".join(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in lines)
 
 
-def edited_at(memory: Memory) -> datetime:
-    return memory.updated_at or memory.created_at
-
-
 def earlier_states(versions: Sequence[Memory]) -> list[Memory]:
     """A memory's versions, with the status that they had."""
     return [replace(it, status="archived" if it.archived_for else "active") for it in versions]
@@ -105,25 +101,25 @@ def memory_ancestor(
     `earlier` holds our earlier states. `was_revised` says whether a command changed it since `synced_at`.
     """
     state, their_state = state_of(ours), state_of(theirs)
-    if edited_at(ours) > edited_at(theirs) and their_state in map(state_of, earlier):
+    if ours.edited_at > theirs.edited_at and their_state in map(state_of, earlier):
         return theirs
     if state == their_state or (base and state == state_of(base)):
         return base
     if ours in replaced:
         return ours
     # An edit since the last sync is newer whatever its date says: the other machine's clock may be ahead.
-    if base and base.updated_at and edited_at(ours) < min(base.updated_at, synced_at or base.updated_at):
+    if base and base.updated_at and ours.edited_at < min(base.updated_at, synced_at or base.updated_at):
         was_edited_by_hand = any(it.updated_at == state.updated_at for it in replaced.of(ours.id))
         return None if was_edited_by_hand else ours
     if base and any(_follows(it, base) for it in [*earlier, ours]):
         return base
     # It was restored, and then changed.
-    for version in sorted(earlier, key=lambda it: (it.text == ours.text, edited_at(it)), reverse=True):
-        is_older = version in replaced or (base and edited_at(version) < edited_at(base))
+    for version in sorted(earlier, key=lambda it: (it.text == ours.text, it.edited_at), reverse=True):
+        is_older = version in replaced or (base and version.edited_at < base.edited_at)
         if is_older and (was_revised or version.text == ours.text):
             return version
     if any(it.words == state.words for it in replaced.of(ours.id)):
-        if not base and edited_at(ours) < edited_at(theirs):
+        if not base and ours.edited_at < theirs.edited_at:
             return ours
         return replace(base or theirs, text=ours.text, type=ours.type, tags=ours.tags)
     return base
@@ -147,7 +143,7 @@ def episode_ancestor(
 
 def _is_later(record: Memory | Episode, than: Memory | Episode) -> bool:
     if isinstance(record, Memory) and isinstance(than, Memory) and record.updated_at:
-        return record.updated_at > edited_at(than)
+        return record.updated_at > than.edited_at
     return False
 
 
@@ -155,4 +151,4 @@ def _follows(memory: Memory, base: Memory) -> bool:
     """Whether it is the base, perhaps edited by hand or with another status."""
     if memory.updated_at and memory.updated_at == base.updated_at:
         return True
-    return state_of(memory).words == state_of(base).words and edited_at(memory) >= edited_at(base)
+    return state_of(memory).words == state_of(base).words and memory.edited_at >= base.edited_at

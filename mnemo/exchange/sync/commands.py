@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from mnemo import dates
+from mnemo.checkout import is_url
 from mnemo.errors import InvalidInput, NewerFormat, NotFound
 from mnemo.exchange.contents import make_searchable, within
 from mnemo.exchange.sync.projects import line_up
@@ -76,7 +77,7 @@ def sync(ws: Workspace) -> Synced:
     clone = Clone(ws.home, ws.env)
     if not (url := clone.state().get("url")):
         raise NotFound("This home has no remote.", "Choose one with `mnemo sync init URL`.")
-    _ = ws.embedder  # A wrong setting fails here, before anything is written.
+    ws.check_model()
     if any(project.id == ws.project.id for project in ws.backend.projects()):
         ws.register_project()
     with ws.home.lock("sync", timeout=600), clone.prepared():
@@ -136,4 +137,4 @@ def _checked_url(ws: Workspace, url: str) -> str:
     if redact(url)[1]:
         hint = "Leave it out, and let an SSH key or a git credential helper sign in."
         raise InvalidInput("That URL holds a password or a token, which mnemo would have to store.", hint)
-    return url if re.match(r"[^/\\]{2,}:", url) else os.path.abspath(ws.folder / url)
+    return url if is_url(url) else os.path.abspath(ws.folder / url)

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from mnemo.exchange.contents import EVERYTHING
 from mnemo.exchange.projects import checked_project, counterparts, move_into, travelling
 from mnemo.exchange.split import Parting, move_records
 from mnemo.exchange.sync.remote import File, Round
 from mnemo.project import Project, checkouts_of, repository_of, was_split_from
+from mnemo.records import EVERYTHING
 from mnemo.redact import redact
 from mnemo.storage.clone import Clone, blob_id
 from mnemo.workspace import Workspace

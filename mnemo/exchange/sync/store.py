@@ -9,12 +9,11 @@ from functools import cached_property
 import orjson
 
 from mnemo import __version__, dates
-from mnemo.exchange.contents import EVERYTHING, SYNC_STATE, batches
+from mnemo.exchange.contents import SYNC_STATE, batches
 from mnemo.exchange.merging import merged_episode, merged_memory, set_apart
 from mnemo.exchange.sync.ancestry import (
     Replaced,
     earlier_states,
-    edited_at,
     episode_ancestor,
     memory_ancestor,
     state_of,
@@ -22,7 +21,7 @@ from mnemo.exchange.sync.ancestry import (
 from mnemo.exchange.sync.remote import File, Round, by_id, deletions_in
 from mnemo.memory import purge, strength
 from mnemo.memory.merge import merge_duplicates
-from mnemo.records import SYNCED, Episode, Memory, Use, new_id
+from mnemo.records import EVERYTHING, SYNCED, Episode, Memory, Use, new_id
 from mnemo.redact import MARK
 from mnemo.storage import intake
 from mnemo.storage.clone import blob_id
@@ -227,7 +226,7 @@ class Reconciler:
         left = ours or theirs
         is_unchanged = left and base and left.text == base.text and left.status != "archived"
         if left and is_unchanged and (ours or self._held(id)):
-            forgotten = replace(left, status="archived", archived_for="forgotten", updated_at=dates.now())
+            forgotten = left.archived("forgotten", dates.now())
             self._replaced.add(forgotten, [left])
             return forgotten, None
         return left, None
@@ -254,10 +253,10 @@ class Reconciler:
         # Without a base, an older state is no surprise.
         self._outdated += [memory.name] if base and ancestor is ours else []
         # An edit by hand is dated here, so that undoing it later makes a new state and not an old one.
-        is_undated = state_of(memory) != state_of(theirs) and edited_at(memory) <= edited_at(theirs)
+        is_undated = state_of(memory) != state_of(theirs) and memory.edited_at <= theirs.edited_at
         if is_undated and (memory.source != "hand" or memory.updated_at):
             memory = replace(
-                memory, updated_at=max(dates.now(), edited_at(theirs) + timedelta(microseconds=1))
+                memory, updated_at=max(dates.now(), theirs.edited_at + timedelta(microseconds=1))
             )
         self._replaced.add(memory, [base, ours, theirs, *earlier])
         return self._with_uses_passed_on(base, ours, theirs, memory), rival

@@ -12,13 +12,20 @@ from mnemo import dates
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.records import (
     GLOBAL,
+    MAX_STABILITY_DAYS,
     MAX_TEXT_BYTES,
     MEMORY_TYPES,
+    TIME_FIELDS,
+    ArchivedFor,
     Memory,
     Ref,
+    Relation,
     Source,
     Status,
+    code_ref,
+    default_type,
     derived_id,
+    one_line,
     tags_in,
 )
 from mnemo.redact import redact
@@ -35,8 +42,7 @@ NULL = ("", "~", "null", "Null", "NULL")
 
 def summary(text: str) -> str:
     """The description of a memory that was given none."""
-    line = " ".join(text.strip()[: 4 * SUMMARY_CHARACTERS].split("\n", 1)[0].split())
-    return line if len(line) <= SUMMARY_CHARACTERS else f"{line[: SUMMARY_CHARACTERS - 1]}…"
+    return one_line(text.strip().partition("\n")[0], SUMMARY_CHARACTERS)
 
 
 def render(memory: Memory) -> bytes:
@@ -70,7 +76,7 @@ def parse(content: bytes, *, scope: str, status: Status, stem: str, modified: da
     values: dict[str, Any] = {
         "id": derived_id(scope, stem),
         "name": stem,
-        "type": "user" if scope == GLOBAL else "project",
+        "type": default_type(scope),
         "created_at": modified,
         "source": "hand",
     }
@@ -174,16 +180,14 @@ def _ref(value: str | Mapping[str, str]) -> Ref:
 
 def _typed_ref(spec: str) -> Ref:
     """A ref as it would be typed after `--ref`."""
-    if lines := re.fullmatch(r"(.+):(\d{1,9}):(\d{1,9})", spec):
-        return Ref("code", lines[1], start_line=int(lines[2]), end_line=int(lines[3]))
-    path, _, symbol = spec.partition("::")
-    return Ref("code" if "." in path or "/" in path or symbol else "memory", path, symbol=symbol or None)
+    ref = code_ref(spec)
+    return ref if ref.target != spec.strip() or "." in spec or "/" in spec else Ref("memory", spec)
 
 
 _FORMAT_HINT = "Correct it, or remove that line."
 _SHARE = _number(0, 1)
 _REF_READERS: dict[str, Callable[[Any], Any]] = {
-    "relation": _one_of("named", "similar", "associated", "conflicts", "siblings"),
+    "relation": _one_of(*get_args(Relation)),
     "weight": _SHARE,
     **dict.fromkeys(("turn", "symbol", "digest", "commit"), str.strip),
     **dict.fromkeys(("start_line", "end_line"), _count),
@@ -200,16 +204,14 @@ READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(
         ("for_paths", "for_commands"), lambda value: _list([value] if isinstance(value, str) else value)
     ),
-    "stability": _number(0.01, 36500),
+    "stability": _number(0.01, MAX_STABILITY_DAYS),
     "superseded_by": _id,
-    "archived_for": _one_of("forgotten", "superseded", "merged", "faded"),
+    "archived_for": _one_of(*get_args(ArchivedFor)),
     **dict.fromkeys(("name", "description", "branch", "author"), _line),
     "tags": lambda value: tuple(tags_in([value] if isinstance(value, str) else value)),
     **dict.fromkeys(("triggers", "consolidated_from", "supersedes"), _list),
     **dict.fromkeys(("strength", "importance", "novelty"), _SHARE),
     **dict.fromkeys(("access_count", "repeats"), _count),
-    **dict.fromkeys(
-        ("created_at", "updated_at", "arrived_at", "last_accessed", "last_matched"), dates.parse_date
-    ),
+    **dict.fromkeys(TIME_FIELDS, dates.parse_date),
 }
 _KNOWN = {*READERS, "verbatim"}

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from mnemo.config.keys import Config
 from mnemo.errors import StorageError
@@ -41,8 +41,7 @@ class LocalBackend:
     def save_project(self, project: Project) -> None:
         with self._home.lock("projects"):
             known = {known.id: known for known in self.projects()}
-            merged = known.get(project.id, project).with_aliases(project.aliases)
-            known[project.id] = replace(merged, name=project.name)
+            known[project.id] = project.saved_over(known.values())
             self._write(list(known.values()))
 
     def drop_project(self, id: str) -> None:

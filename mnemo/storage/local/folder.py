@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from mnemo.errors import InvalidInput
-from mnemo.records import Episode, Memory, Status
+from mnemo.records import Episode, Memory, Status, is_utf8
 from mnemo.storage.durable import TEMPORARY_SUFFIX, make_folder
 from mnemo.storage.formats import episode_file, memory_file
 
@@ -119,7 +119,7 @@ class Folder:
                         or f"{file}/" in _OWN_FOLDERS
                     ):
                         continue
-                    if not is_nameable(file):
+                    if not is_utf8(file):
                         found.append((file.encode(errors="replace").decode(), _NOT_TEXT))
                     elif not _is_record(place, entry.name):
                         found.append((file, _A_FOLDER if entry.is_dir() else _NOT_MARKDOWN))
@@ -188,11 +188,6 @@ class Watcher:
 
     def close(self) -> None:
         self._events.close()
-
-
-def is_nameable(file: str) -> bool:
-    """False for a name whose bytes are not text, which neither SQLite nor a reply could hold."""
-    return file.isascii() or file.encode(errors="replace").decode() == file
 
 
 def _name(listed: str) -> str:

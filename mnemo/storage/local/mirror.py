@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from mnemo.errors import InvalidInput
-from mnemo.records import Episode, Memory, derived_id, slug
+from mnemo.records import Episode, Memory, derived_id, is_utf8, slug
 from mnemo.redact import redact
 from mnemo.storage import intake
 from mnemo.storage.local.catalog import Catalog
-from mnemo.storage.local.folder import Folder, Unreadable, Watcher, is_nameable
+from mnemo.storage.local.folder import Folder, Unreadable, Watcher
 
 ORDINARY_FILES = 20_000
 """Up to here every file is compared on every command. Past it, only after a file came or went."""
@@ -126,10 +126,10 @@ class Mirror:
 
     def _sweep(self) -> None:
         differing = self._folder.stamps().items() ^ self._catalog.stamps().items()
-        self._suspects.update(file for file, _ in differing if is_nameable(file))
+        self._suspects.update(file for file, _ in differing if is_utf8(file))
 
     def _stale(self, files: set[str]) -> set[str]:
-        files = set(filter(is_nameable, files))
+        files = set(filter(is_utf8, files))
         known = self._catalog.stamps(files) if files else {}
         return {file for file in files if self._folder.stamp(file) != known.get(file)}
 

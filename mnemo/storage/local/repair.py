@@ -11,6 +11,7 @@ from mnemo.storage import intake
 from mnemo.storage.backend import POSITION_BITS, Collection
 from mnemo.storage.local.catalog import Catalog
 from mnemo.storage.local.mirror import Mirror
+from mnemo.storage.local.search import LENGTH_BITS
 from mnemo.storage.local.store import LocalStore
 from mnemo.storage.sqlite.connection import EACH, Connection, listed
 from mnemo.text import passages
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 TABLES: dict[Collection, str] = {"memories": "memory", "episodes": "episode"}
-_LENGTH_BITS = 8
 _LENGTH_TOLERANCE = 2e-3
 _PAGE = 2048
 
@@ -92,7 +92,7 @@ def _keywords_agree(db: Connection, name: str) -> bool:
         listed = terms.split(" ") if terms else []
         count, words = count + 1, words + len(listed)
         balance += sum(hash((term, key)) for term in listed)
-    balance -= sum(map(hash, db.execute(f"SELECT term, doc >> {_LENGTH_BITS} FROM {name}_postings")))
+    balance -= sum(map(hash, db.execute(f"SELECT term, doc >> {LENGTH_BITS} FROM {name}_postings")))
     return balance == 0 and db.execute(f"SELECT passages, terms FROM {name}_size").fetchall() == [
         (count, words)
     ]

@@ -27,8 +27,8 @@ SPARE_VECTORS = 256
 _RECENT_POSTINGS = 250_000
 _LEAST_HELD = 100
 _MERGE_PAGES = 500
-_LENGTH_BITS = 8
-_LONGEST = (1 << _LENGTH_BITS) - 1
+LENGTH_BITS = 8
+_LONGEST = (1 << LENGTH_BITS) - 1
 _POSITIONS = 1 << POSITION_BITS
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ALTERED_BY_FTS = re.compile(r"[\x00-\x1f\x7fA-Z^]")
@@ -76,7 +76,7 @@ class _Row(NamedTuple):
 
     @property
     def indexed(self) -> tuple[int, str]:
-        return self.key << _LENGTH_BITS | min(self.length, _LONGEST), self.terms
+        return self.key << LENGTH_BITS | min(self.length, _LONGEST), self.terms
 
     @property
     def digest(self) -> bytes:
@@ -141,7 +141,8 @@ class LocalIndex:
         self.layer.scrub()
 
     def size(self) -> IndexSize:
-        sql = f"SELECT owners, passages, terms, passages - size, counts.revision FROM {self._name}_size AS counts, {self._name}_layer"
+        tables = f"{self._name}_size AS counts, {self._name}_layer"
+        sql = f"SELECT owners, passages, terms, passages - size, counts.revision FROM {tables}"
         return IndexSize(*self._db.query(sql)[0])
 
     def frequencies(self, terms: Sequence[str]) -> list[int]:
@@ -158,7 +159,7 @@ class LocalIndex:
         if term not in recent.postings:
             sql = f"SELECT group_concat(doc) FROM {self._name}_postings WHERE term = ?"
             rowids, counts = np.unique(_integers(self._db.value(sql, (_escape(term),))), return_counts=True)
-            columns = rowids >> _LENGTH_BITS, counts, rowids & _LONGEST
+            columns = rowids >> LENGTH_BITS, counts, rowids & _LONGEST
             for column in columns:
                 column.setflags(write=False)
             recent.postings[term] = Postings(*columns)

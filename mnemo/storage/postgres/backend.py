@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import lru_cache
 
 from mnemo.config.keys import Config, Storage
@@ -41,8 +40,7 @@ class PostgresBackend:
     def save_project(self, project: Project) -> None:
         with self.server.transaction():
             self.server.lock("projects")
-            known = next((known for known in self.projects() if known.id == project.id), project)
-            project = replace(known.with_aliases(project.aliases), name=project.name)
+            project = project.saved_over(self.projects())
             self.server.query(
                 "INSERT INTO projects VALUES (%s, %s, %s) "
                 "ON CONFLICT (id) DO UPDATE SET name = excluded.name, aliases = excluded.aliases",

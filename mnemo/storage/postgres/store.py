@@ -13,7 +13,7 @@ import orjson
 
 from mnemo import dates
 from mnemo.errors import Forbidden
-from mnemo.records import GLOBAL, Change, Episode, Filter, Memory, Turn, text_digest
+from mnemo.records import EVERYTHING, GLOBAL, Change, Episode, Filter, Memory, Turn, text_digest
 from mnemo.storage import intake
 from mnemo.storage.backend import POSITION_BITS, Collection, Keys, Order
 from mnemo.storage.erased import Erased
@@ -199,16 +199,15 @@ class PostgresStore(PostgresHistory):
                     )
 
     def erase(self, erased: Erased, actor: str, *, dry_run: bool = False) -> dict[str, str]:
-        every = Filter(statuses=("inbox", "active", "archived"))
         with nullcontext() if dry_run else self.writing():
             earlier = {id: self.versions(id) for id in self.versioned()}
             versions = {
                 old.id: [erased.memory(it, history) for it in history]
-                for old in self.memories(every)
+                for old in self.memories(EVERYTHING)
                 if erased.memory(old, history := earlier.get(old.id, [])) != old
                 or any(erased.memory(it, history) != it for it in history)
             }
-            said = filter(None, (self.episode(listed.id) for listed in self.episodes(every)))
+            said = filter(None, (self.episode(listed.id) for listed in self.episodes(EVERYTHING)))
             episodes = [new for old in said if (new := erased.episode(old)) != old]
             if not dry_run:
                 self.put(
