@@ -60,6 +60,8 @@ class Host:
     shells: tuple[str, ...] = ()
     tells_exit_status: bool = True
     """If not, only a command's output can tell that it failed."""
+    instructions: tuple[str, ...]
+    """The files that it puts into every conversation by itself. Relative ones start at the checkout's root."""
     transcripts: tuple[str, ...]
     """Where they lie under its folder."""
     reliable_transcripts: bool = True
@@ -117,6 +119,7 @@ _CLAUDE = Host(
     edits=("Edit", "MultiEdit", "Write", "NotebookEdit"),
     shells=("Bash",),
     starts_after_compaction=True,
+    instructions=("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "{folder}/CLAUDE.md"),
     transcripts=("projects/*/*.jsonl",),
     gateway_variables=(
         "ANTHROPIC_BASE_URL",
@@ -151,6 +154,7 @@ _CODEX = Host(
     shells=("Bash",),
     tells_exit_status=False,
     starts_after_compaction=True,
+    instructions=("AGENTS.md", "{folder}/AGENTS.md"),
     transcripts=("sessions/**/rollout-*.jsonl*", "archived_sessions/**/rollout-*.jsonl*"),
     gateway_variables=("OPENAI_BASE_URL", "CODEX_HOME"),
     servers_file="{folder}/config.toml",
@@ -183,6 +187,7 @@ _GEMINI = Host(
     reads=("read_file",),
     edits=("replace", "write_file"),
     shells=("run_shell_command",),
+    instructions=("GEMINI.md", "{folder}/GEMINI.md"),
     transcripts=("tmp/*/chats/session-*.json*", "../.cache/.gemini/tmp/*/chats/session-*.json*"),
     servers_file="{folder}/settings.json",
     variable_reference="${NAME}",
@@ -215,6 +220,7 @@ _CURSOR = Host(
     reads=("Read",),
     edits=("Write", "Edit", "StrReplace"),
     shells=("Shell",),
+    instructions=("AGENTS.md", ".cursorrules"),
     transcripts=("projects/*/agent-transcripts/*.jsonl", "projects/*/agent-transcripts/*/*.jsonl"),
     reliable_transcripts=False,
     servers_file="{folder}/mcp.json",
@@ -247,6 +253,7 @@ _COPILOT = Host(
     reads=("view",),
     edits=("create", "edit", "apply_patch"),
     shells=("bash",),
+    instructions=("AGENTS.md", ".github/copilot-instructions.md", "{folder}/copilot-instructions.md"),
     transcripts=("session-state/*/events.jsonl",),
     reliable_transcripts=False,
     servers_file="{folder}/mcp-config.json",

@@ -1,21 +1,55 @@
 """Which memories bear on one moment of a conversation. None is strengthened by being chosen."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from mnemo import dates
-from mnemo.agents.context import BUDGET, ENTRY_BYTES, entry, opening
+from mnemo.agents.context import BUDGET, entry, is_loaded_by, opening, standing_rules
 from mnemo.capture.conversation import spoken
-from mnemo.recall.hits import MemoryHit
-from mnemo.records import WRITTEN, Filter, Memory, Use
-from mnemo.storage.backend import Store
+from mnemo.recall.corrections import later_memories
+from mnemo.recall.relevance import Activity, Trail, Weighed, is_rule, weigh
+from mnemo.records import Memory, Use
 from mnemo.text.frame import size
+from mnemo.text.shell import commands_in
+from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
+LIKELY = 0.37
+"""The chance from which a memory is injected. docs/benchmarks/attention.md shows what others would give."""
+OUTDATED = 0.5
+"""What is left of the chance of a memory that seems to have been corrected. About half of them have."""
 PER_PROMPT = 5
+PER_ACTION = 2
 PER_FILE = 8
+"""Of those that come with a file whatever their chance."""
+ONE_LINE = 80
+"""Bytes of a memory that costs next to nothing. A reminder has as many."""
+
+_OPENINGS = ("start", "subagent")
 _PROMPT_CHARACTERS = 20_000
+_FILE_CHARACTERS = 2000
+_RULE_OPENING = 200
+_FEW = 3
+_ACTS = [
+    frozenset(terms(names))
+    for names in (
+        "commit",
+        "push",
+        "merge",
+        "rebase",
+        "tag",
+        "release publish",
+        "deploy",
+        "migrate migration",
+        "pr",
+    )
+]
+"""What is hard to take back, each by all of its names."""
+_BYSTANDERS = frozenset("cat cd echo find grep head less ls man printf rg sed tail wc which".split())  # noqa: SIM905
+_LOOKING = frozenset("checks diff list ls show stash status view log base help".split())  # noqa: SIM905
 
 MomentKind = Literal["start", "subagent", "prompt", "command", "failure", "file"]
 
@@ -27,6 +61,8 @@ class FileUse:
     lines: tuple[tuple[int, int], ...] = ()
     """First and last, counted from 1. Without any, it is the whole file."""
     edited: bool = False
+    written: str = ""
+    """What an edit put there, if the host says."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,75 +105,194 @@ class Choice:
     """A pin or an explicit scope, which arrives even when the budget is spent."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Wanted:
+    memory: Memory
+    reason: str
+    chance: float = 1.0
+    passage: str = ""
+    reminds: bool = False
+    """Its moment has come, so it is pointed at even if it stood in the opening."""
+
+
 def choose(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     """In the order of printing. From the first that does not fit the room, only the promised are printed."""
-    if moment.kind in ("start", "subagent"):
-        lines = opening(ws, min(BUDGET, so_far.room))
+    if moment.kind in _OPENINGS:
+        room, rules_only = min(BUDGET, so_far.room), moment.kind == "subagent"
+        lines = opening(ws, room, host=moment.host, shown=so_far.shown, rules_only=rules_only)
         return [_choice(memory, line, "it opens every conversation") for memory, line in lines]
-    if moment.kind in ("prompt", "file") and any(map(_holds_any, ws.stores())):
-        found = _for_prompt(ws, moment.text) if moment.kind == "prompt" else _for_files(ws, moment, so_far)
-        return [choice for choice in found if not choice.memory or choice.memory.id not in so_far.shown]
-    return []
+    if not any(store.index("memories").size().passages for store in ws.stores()):
+        return []
+    trail = Trail(**so_far.state.get("trail", {}))
+    due: list[_Wanted] = []
+    likely: list[_Wanted] = []
+    for activity, file in _activities(ws, moment):
+        weighed = weigh(ws, activity, trail)
+        trail.follow(activity, weighed)
+        due += _with_file(activity, file, weighed) if file else _before_command(ws, activity, weighed)
+        likely += [
+            _Wanted(it.memory, _why(activity, it), it.chance, it.passage)
+            for it in weighed
+            if it.chance >= LIKELY
+        ]
+    so_far.state["trail"] = asdict(trail)
+    likely.sort(key=lambda it: -it.chance)
+    _record_matches(ws, [it.memory for it in (*due[:PER_FILE], *likely[:PER_PROMPT])])
+    return _lines(ws, moment, so_far, due, likely)
+
+
+def comes_with_its_file(memory: Memory, path: str, among: int) -> bool:
+    """Whatever its chance. A long fact about the whole of a file that has several seldom bears on the work."""
+    is_given = any(ref.kind == "code" and not ref.relation for ref in memory.refs)
+    return among == 1 or (is_given and is_rule(memory)) or _is_pointed(memory, path, among)
+
+
+def _is_pointed(memory: Memory, path: str, among: int) -> bool:
+    """Whether its writer tied it to certain lines, or to this file in a line or two."""
+    given = [ref for ref in memory.refs if ref.kind == "code" and not ref.relation and ref.target == path]
+    is_brief = size(memory.text) <= ONE_LINE * (2 if among <= _FEW else 1)
+    return any(is_brief or ref.start_line or ref.symbol for ref in given)
+
+
+def _activities(ws: Workspace, moment: Moment) -> Iterator[tuple[Activity, FileUse | None]]:
+    answer = _last_answer(moment)
+    if moment.kind == "file":
+        for file in moment.files:
+            yield _in_file(ws, file, answer), file
+    elif moment.kind == "prompt":
+        if prompt := spoken(moment.text[:_PROMPT_CHARACTERS]):
+            yield Activity("prompt", prompt, answer), None
+    elif moment.kind in ("command", "failure"):
+        yield Activity(moment.kind, moment.text, answer), None
+
+
+def _last_answer(moment: Moment) -> str:
+    from mnemo.capture.transcripts import last_answer
+
+    with suppress(OSError, ValueError):
+        return last_answer(moment.host, Path(moment.transcript)) if moment.transcript else ""
+    return ""
+
+
+def _in_file(ws: Workspace, file: FileUse, answer: str) -> Activity:
+    from mnemo.code.files import open_source
+    from mnemo.code.refs.anchors import about
+
+    found = (
+        it
+        for lines in file.lines or [None]
+        for store in ws.stores()
+        for it in about(ws, store, file.path, lines)
+    )
+    text = file.written
+    if not text and (source := open_source(ws, file.path)) and not source.is_binary:
+        text = "\n".join(
+            line for first, last in file.lines or [(1, 200)] for line in source.lines[first - 1 : last]
+        )
+    anchored = list({memory.id: memory for memory in found}.values())
+    return Activity(
+        "edit" if file.edited else "read", f"{file.path}\n{text[:_FILE_CHARACTERS]}", answer, anchored
+    )
+
+
+def _with_file(activity: Activity, file: FileUse, weighed: Sequence[Weighed]) -> list[_Wanted]:
+    """Rules, and then the closest refs."""
+    passages, among = {it.memory.id: it.passage for it in weighed}, len(activity.anchored)
+    return [
+        _Wanted(it, "it refers to the file", 1.0, passages.get(it.id, ""), _is_pointed(it, file.path, among))
+        for it in sorted(activity.anchored, key=lambda it: not is_rule(it))
+        if comes_with_its_file(it, file.path, among)
+    ]
+
+
+def _before_command(ws: Workspace, activity: Activity, weighed: Sequence[Weighed]) -> list[_Wanted]:
+    """The rules whose opening names what the command is about to do, the likeliest first."""
+    if activity.kind != "command" or not (acts := _acts_in(activity.text)):
+        return []
+    rules = {it.id: it for it in (*(it.memory for it in weighed), *standing_rules(ws)) if is_rule(it)}
+    openings = (
+        (rule, rule.text[:_RULE_OPENING].lower().replace("pull request", "pr")) for rule in rules.values()
+    )
+    governing = (rule for rule, text in openings if not acts.isdisjoint(terms(text.replace("prs", "pr"))))
+    return [_Wanted(rule, "it is a rule for this kind of command", reminds=True) for rule in governing]
+
+
+def _acts_in(line: str) -> set[str]:
+    """`git commit`, `npm run release` and `./deploy.sh` act. `git log --grep commit` and `gh pr view` do not."""
+    named: set[str] = set()
+    for program, *rest in commands_in(line):
+        # What follows a flag is its value, and what follows git's subcommand is a branch or a file.
+        plain = [
+            word
+            for before, word in zip([program, *rest], rest, strict=False)
+            if "-" not in (before[:1], word[:1])
+        ]
+        name = program.rpartition("/")[2]
+        said = set(
+            terms(" ".join([name, *(it for it in plain[: 1 if name == "git" else 2] if " " not in it)]))
+        )
+        if name not in _BYSTANDERS and _LOOKING.isdisjoint(said):
+            named |= said
+    return {name for names in _ACTS if names & named for name in names}
+
+
+def _why(activity: Activity, weighed: Weighed) -> str:
+    if weighed.features["file"]:
+        return "it refers to the file, and fits the conversation"
+    what = {"failure": "error", "read": "file", "edit": "edit"}.get(activity.kind, activity.kind)
+    return f"it fits the {what} and the conversation so far"
+
+
+def _lines(
+    ws: Workspace, moment: Moment, so_far: SoFar, due: list[_Wanted], likely: list[_Wanted]
+) -> list[Choice]:
+    def new(wanted: Iterable[_Wanted]) -> list[_Wanted]:
+        unseen = (it for it in wanted if it.memory.id not in so_far.shown)
+        return list(
+            {it.memory.id: it for it in unseen if not is_loaded_by(ws, moment.host, it.memory)}.values()
+        )
+
+    most_due = PER_FILE if moment.files else PER_ACTION + 1
+    reminded = [it for it in due[:most_due] if it.reminds and so_far.shown.get(it.memory.id) in _OPENINGS]
+    unseen = new(due)
+    chosen = _with_corrections(ws, unseen, most_due, so_far)
+    more = PER_PROMPT if moment.kind == "prompt" else PER_ACTION
+    chosen |= _with_corrections(ws, [it for it in new(likely) if it.memory.id not in chosen], more, so_far)
+    later = later_memories(ws, [it.memory for it in reminded])
+    for it in (it for it in reminded if not later[it.memory.id]):
+        line = entry(ws, it.memory, limit=ONE_LINE)
+        chosen[it.memory.id] = Choice(it.memory, line, f"a reminder: {it.reason}", whole=False)
+    left = sum(it.memory.id not in chosen for it in unseen) if moment.files else 0
+    notice = Choice(None, f"{left} more refer to this code; `remember` with `file` lists them.")
+    return [*chosen.values(), *[notice] * bool(left)]
+
+
+def _with_corrections(ws: Workspace, wanted: list[_Wanted], most: int, so_far: SoFar) -> dict[str, Choice]:
+    """By id. Corrections go first, so that running out of room never leaves the outdated memory alone."""
+    later = later_memories(ws, [it.memory for it in wanted[:most]])
+    chosen: dict[str, Choice] = {}
+    for it in wanted[:most]:
+        corrections = later[it.memory.id]
+        group = {
+            newer.id: _choice(newer, entry(ws, newer), "it corrects one that fits", it.chance)
+            for newer in corrections
+            if newer.id not in so_far.shown
+        }
+        if not corrections or it.chance * OUTDATED >= LIKELY:
+            line = entry(ws, it.memory, later=[newer.id for newer in corrections], passage=it.passage)
+            group[it.memory.id] = _choice(it.memory, line, it.reason, it.chance)
+        if not chosen or len(chosen | group) <= most:
+            chosen |= group
+    return chosen
 
 
 def _choice(memory: Memory | None, line: str, reason: str, probability: float = 1.0) -> Choice:
     return Choice(memory, line, reason if memory else "", probability, whole=not line.endswith("…"))
 
 
-def _for_prompt(ws: Workspace, prompt: str) -> list[Choice]:
-    """The direct hits and their later memories. What only a ref would bring has not cleared the floor."""
-    if not (cue := spoken(prompt[:_PROMPT_CHARACTERS])):
-        return []
-    from mnemo.recall.search import search
-    from mnemo.requests import Remember
-
-    request = Remember(cue, limit=PER_PROMPT, kinds=["memory", "note"])
-    found = search(ws, request, hurried=True, follow_refs=False)
-    hits = [hit for hit in found if isinstance(hit, MemoryHit) and WRITTEN.passes(hit.memory)]
-    _record_matches(ws, (hit.memory for hit in hits if not hit.via))
-    lines = [entry(ws, hit.memory, later=hit.later, text=_excerpt(hit)) for hit in hits]
-    return [_choice(hit.memory, line, "it matches the prompt") for hit, line in zip(hits, lines, strict=True)]
-
-
-def _for_files(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
-    from mnemo.code.refs.anchors import about
-
-    found = {
-        memory.id: memory
-        for file in moment.files
-        for lines in file.lines or [None]
-        for store in ws.stores()
-        for memory in about(ws, store, file.path, lines)
-    }
-    _record_matches(ws, list(found.values())[:PER_FILE])
-    new = [memory for id, memory in found.items() if id not in so_far.shown and id not in so_far.cut]
-    if not (closest := new[:PER_FILE]):
-        return []
-    from mnemo.recall.corrections import later_memories
-
-    later: Mapping[str, Sequence[Memory]] = later_memories(ws, closest)
-    # A later memory goes first, so that running out of room never leaves the outdated one alone.
-    ordered = {it.id: it for memory in closest for it in (*later[memory.id], memory)}
-    more = f"{len(new) - PER_FILE} more refer to this code; `remember` with `file` lists them."
-    return [
-        _choice(memory, entry(ws, memory, later=[it.id for it in later.get(id, ())]), "it refers to the file")
-        for id, memory in ordered.items()
-    ] + [Choice(None, more)] * (len(new) > PER_FILE)
-
-
 def _record_matches(ws: Workspace, memories: Iterable[Memory]) -> None:
-    by_scope: dict[str, list[str]] = {}
+    by_scope: dict[str, dict[str, None]] = {}
     for memory in memories:
-        by_scope.setdefault(memory.scope, []).append(memory.id)
+        by_scope.setdefault(memory.scope, {})[memory.id] = None
     for scope, ids in by_scope.items():
         ws.store(scope).record_use(Use(dates.now(), tuple(ids), "matched"))
-
-
-def _excerpt(hit: MemoryHit) -> str:
-    """The whole memory if it fits an entry, and otherwise the passage that matched."""
-    return hit.memory.text if size(hit.memory.text) <= ENTRY_BYTES else hit.text
-
-
-def _holds_any(store: Store) -> bool:
-    """Counting would walk the whole store."""
-    return any(store.memories(Filter(statuses=(status,)), limit=1) for status in Filter().statuses)

@@ -1,38 +1,39 @@
 """`context`: what an agent should know when a conversation starts, within a number of bytes."""
 
-import heapq
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain, islice
+from itertools import islice
 
 from mnemo import dates
 from mnemo.capture import queue
 from mnemo.code.branches import unmerged_branch
 from mnemo.errors import UsageError
+from mnemo.hosts import HOSTS
 from mnemo.memory.inbox import by_attention
-from mnemo.memory.strength import with_uses
+from mnemo.memory.strength import DELIBERATE, with_uses
 from mnemo.recall.corrections import later_memories
-from mnemo.records import MEMORY_TYPES, Filter, Memory, MemoryType, Ref
+from mnemo.recall.relevance import BRIEF_BYTES, RULE_TYPES, is_rule, prior
+from mnemo.records import MEMORY_TYPES, Filter, Memory, Ref
 from mnemo.storage.backend import Found, Store
 from mnemo.text import frame
 from mnemo.text.frame import clipped, quoted, size
 from mnemo.text.passages import REPORT
 from mnemo.workspace import Workspace
 
-ENTRY_BYTES = 700
+ENTRY_BYTES = 1200
+BUDGET = 6600
+"""docs/benchmarks/attention.md shows what more or less would buy."""
+INBOX_SHARE = 0.25
+ONE_IN = 100
+"""A fact that nobody has recalled opens a conversation only if it would meet one in this many needs for a fact."""
+
 _SHORT_ID = 8
 _REFS_NAMED = 3
 _LABEL_BYTES = 120
-BUDGET = 8000
-"""Below every host's cap, of which the lowest is 10,000."""
-INBOX_SHARE = 0.25
-TYPE_SHARES = (0.35, 0.2, 0.15, 0.0)
-"""Of the room, by place in `recall.priority`, so that no type starves the next. The rest goes in order."""
-NEWEST_FIRST = 3
-"""This many of the newest memories go before stronger ones of their type: they have had no time to gain."""
-
+_CLOSING_BYTES = 200
+"""Of each of the last conversation's last two turns. Its report gets as much as both."""
 _HEADINGS = {
     "feedback": "Feedback on how to work:",
     "user": "The user's preferences:",
@@ -40,11 +41,17 @@ _HEADINGS = {
     "reference": "References:",
     "inbox": "Inbox (recent notes):",
 }
-_LEFT_OUT = "Left out for lack of room: {:,} more, which mnemo's `remember` finds."
+_LEFT_OUT = "mnemo's `remember` finds {:,} more."
+_ACTIVE = Filter(("active",), learned=False)
+_FACTS = Filter(("active",), tuple(type for type in MEMORY_TYPES if type not in RULE_TYPES), learned=False)
 _PAGE = 12
+_WEIGHED = 300
+"""Of each store's strongest facts. Five times as many rules are read, since files bring them by the hundred."""
 _RECENT_USES = 32
 _LAST_PASSAGES = 48
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+Line = tuple[Memory | None, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +63,7 @@ class Context:
 
 
 def context(ws: Workspace, budget: int | None = None) -> Context:
-    """Standing preferences and feedback, the strongest memories, the inbox and the last conversation.
+    """Standing rules, the inbox, the facts that are likeliest to be needed, and where work stopped.
 
     A `budget` of 0 lifts the limit. Nothing is strengthened by being shown here.
     """
@@ -76,115 +83,151 @@ def _total(ws: Workspace) -> int:
     return sum(store.count(where) for store in ws.stores() for where in kept)
 
 
-def opening(ws: Workspace, budget: int) -> list[tuple[Memory | None, str]]:
+def opening(
+    ws: Workspace, budget: int, *, host: str = "", shown: Collection[str] = (), rules_only: bool = False
+) -> list[Line]:
     """The lines of the context, each with its memory if it shows one. The budget leaves out the frame."""
-    limit = min(ENTRY_BYTES, budget // 4)
-    stores = ws.stores()
-    notes = [m for store in stores for m in store.memories(Filter(("inbox",), learned=False))]
     total = ws.once(_total)
-
     room = budget - size(_LEFT_OUT.format(total)) - 1
     closing = []
-    for passage in [*_troubles(ws, limit), *_last_conversation(ws, stores[0], limit // 2)]:
+    for passage in [] if rules_only else [*_troubles(ws), *_last_conversation(ws, ws.stores()[0])]:
         if size(passage) < room // 3:
             closing.append(passage)
             room -= size(passage) + 1
 
-    page = _Page(ws, room, limit)
+    page = _Page(ws, room, host, shown)
+    notes = [note for store in ws.stores() for note in store.memories(Filter(("inbox",), learned=False))]
+    notes = by_attention([note for note in notes if not rules_only or is_rule(note)], dates.now())
+    page.fill(notes, int(room * INBOX_SHARE))
+    scale = min(max(1, budget // BUDGET), 1 << 20)
+    facts = _facts(ws, scale)
+    first = [] if rules_only else [fact for fact in facts if fact.type in ws.config.recall.priority[:1]]
+    page.fill(_by_worth(first))
+    page.fill(standing_rules(ws, scale))
     page.fill(notes)
+    page.fill([] if rules_only else _likely(ws, facts, scale))
     left_out = total - len(page.ids)
-    closing[:0] = [_LEFT_OUT.format(left_out)] if left_out > 0 else []
+    closing[:0] = [_LEFT_OUT.format(left_out)] if left_out > 0 and not rules_only else []
     return [*page.lines(), *((None, line) for line in closing)] if room >= 0 else []
+
+
+def standing_rules(ws: Workspace, scale: int = 1) -> list[Memory]:
+    """What people stored one by one, by its worth, and then the rules of each imported file, in its order."""
+    where, most = Filter(("active",), RULE_TYPES, learned=False), 5 * _WEIGHED * scale
+    typed = [rule for store in ws.stores() for rule in reversed(store.memories(where, limit=most))]
+    own = [rule for rule in [*typed, *ws.once(_strongest, scale)] if is_rule(rule) and not _file_of(rule)]
+    own = list(({rule.id: rule for rule in own} | _recently_recalled(ws, rules=True)).values())
+    return [*_by_worth(own), *filter(_file_of, typed)]
+
+
+def is_loaded_by(ws: Workspace, host: str, memory: Memory) -> bool:
+    """Whether it was imported from a file that the host reads by itself, and that still holds it."""
+    name = _file_of(memory)
+    # Importing puts the headings before a rule, so only its end stands in the file as it is.
+    ending = " ".join(memory.text.rpartition(": ")[2].split()[-8:])
+    return bool(name and host) and ending in ws.once(_instructions, host, name)
+
+
+def _instructions(ws: Workspace, host: str, name: str) -> str:
+    root = ws.checkout.root
+    paths = (root / HOSTS[host].path(it, ws.env, root) for it in HOSTS[host].instructions)
+    found = [path for path in paths if path.name == name and ws.checkout.has_files and path.is_file()]
+    return " ".join(word for path in found for word in path.read_text("utf-8", "replace").split())
+
+
+def _file_of(memory: Memory) -> str:
+    return str(memory.extra.get("imported_from", ""))
+
+
+def _strongest(ws: Workspace, scale: int) -> list[Memory]:
+    return [
+        memory for store in ws.stores() for memory in store.memories(_FACTS, "strongest", _WEIGHED * scale)
+    ]
+
+
+def _facts(ws: Workspace, scale: int) -> list[Memory]:
+    stored = {memory.id: memory for memory in ws.once(_strongest, scale) if not is_rule(memory)}
+    return list((stored | _recently_recalled(ws, rules=False)).values())
+
+
+def _likely(ws: Workspace, facts: Sequence[Memory], scale: int) -> list[Memory]:
+    """Among hundreds of facts that are alike, none is likely to be the one that is needed."""
+    count = sum(store.count(_FACTS) for store in ws.stores())
+    least = sum(map(_chance, facts)) / (len(facts) or 1) * count / (ONE_IN * scale)
+    return _by_worth([fact for fact in facts if fact.strength > DELIBERATE or _chance(fact) >= least])
+
+
+def _chance(memory: Memory) -> float:
+    return prior(memory) * memory.strength / DELIBERATE
+
+
+def _by_worth(memories: Sequence[Memory]) -> list[Memory]:
+    """By the chance of being needed for each byte, where the very brief are all alike. Then the newest."""
+
+    def worth(memory: Memory) -> tuple[float, datetime]:
+        return _chance(memory) / max(BRIEF_BYTES, size(memory.text[:ENTRY_BYTES])), memory.created_at
+
+    return sorted(memories, key=worth, reverse=True)
 
 
 class _Page:
     """The entries that fit. A memory is placed together with its later ones, or not at all."""
 
-    def __init__(self, ws: Workspace, room: int, limit: int) -> None:
-        self.ids: dict[str, None] = {}
-        self._ws = ws
-        self._room = room
-        self._limit = limit
-        newest = (m for store in ws.stores() for m in store.memories(Filter(("active",)), limit=NEWEST_FIRST))
-        self._newest = heapq.nlargest(NEWEST_FIRST, newest, key=lambda memory: memory.created_at)
-        self._types = list(dict.fromkeys([*ws.config.recall.priority, *MEMORY_TYPES]))
-        self._sections: dict[str, list[tuple[Memory | None, str]]] = {
-            name: [] for name in [*self._types, "inbox"]
-        }
+    def __init__(self, ws: Workspace, room: int, host: str, shown: Collection[str]) -> None:
+        self.ids = dict.fromkeys(shown)
+        self._ws, self._room, self._host = ws, room, host
+        self._limit = min(ENTRY_BYTES, max(room // 4, BRIEF_BYTES))
+        names = [*ws.config.recall.priority, *MEMORY_TYPES, "inbox"]
+        self._sections: dict[str, list[Line]] = {name: [] for name in names}
 
-    def fill(self, notes: list[Memory]) -> None:
-        recalled = [memory for store in self._ws.stores() for memory in _recently_recalled(store)]
-        queues = [self._groups(by_attention(notes, dates.now()))]
-        queues += [self._groups(self._ranked(type, recalled)) for type in self._types]
-        shares = [int(self._room * share) for share in (INBOX_SHARE, *TYPE_SHARES)]
-        waiting = [self._take(groups, share) for groups, share in zip(queues, shares, strict=True)]
-        for groups in filter(None, waiting):
-            if self._take(groups, self._room):
+    def fill(self, memories: Iterable[Memory], share: int = sys.maxsize) -> None:
+        """In order, until a whole batch of them is too long for what is left."""
+        floor = max(0, self._room - share)
+        rest = (it for it in memories if it.id not in self.ids and not is_loaded_by(self._ws, self._host, it))
+        while batch := [it for it in islice(rest, _PAGE) if self._may_fit(it, self._room - floor)]:
+            later = later_memories(self._ws, batch)
+            if not [memory for memory in batch if self._place(memory, later[memory.id], floor)]:
                 return
 
-    def lines(self) -> list[tuple[Memory | None, str]]:
+    def lines(self) -> list[Line]:
         sections = self._sections.items()
         return [line for name, lines in sections if lines for line in ((None, _HEADINGS[name]), *lines)]
 
-    def _take(self, groups: Iterator[list[Memory]], share: int) -> Iterator[list[Memory]] | None:
-        """Place groups until one would pass the share, and return those that remain."""
-        if not share:
-            return groups
-        for group in groups:
-            new = [memory for memory in group if memory.id not in self.ids]
-            later = {group[0].id: [memory.id for memory in group[1:]]}
-            lines = [self._entry(memory, later.get(memory.id, [])) for memory in new]
-            opened = {_HEADINGS[name] for name in map(_section, new) if not self._sections[name]}
-            cost = sum(size(line) + 1 for line in [*lines, *opened])
-            if cost > min(share, self._room):
-                return chain([group], groups)
-            share, self._room = share - cost, self._room - cost
-            for memory, line in zip(new, lines, strict=True):
-                self.ids[memory.id] = None
-                self._sections[_section(memory)].append((memory, line))
-        return None
+    def _may_fit(self, memory: Memory, room: int) -> bool:
+        return min(len(memory.text), self._limit) + _SHORT_ID < room
 
-    def _entry(self, memory: Memory, later: list[str]) -> str:
-        return entry(self._ws, memory, later=later, limit=self._limit, typed=memory.status == "inbox")
-
-    def _groups(self, memories: Iterable[Memory]) -> Iterator[list[Memory]]:
-        rest = iter(memories)
-        while batch := list(islice(rest, _PAGE)):
-            later = later_memories(self._ws, batch)
-            yield from ([memory, *later[memory.id]] for memory in batch)
-
-    def _ranked(self, type: MemoryType, recalled: list[Memory]) -> Iterator[Memory]:
-        """May name a memory twice."""
-        yield from (memory for memory in self._newest if memory.type == type)
-        used = sorted((memory for memory in recalled if memory.type == type), key=_standing, reverse=True)
-        stored = (_strongest(store, type) for store in self._ws.stores())
-        yield from heapq.merge(used, *stored, key=_standing, reverse=True)
+    def _place(self, memory: Memory, later: list[Memory], floor: int) -> bool:
+        lines = [
+            (it, entry(self._ws, it, later=[new.id for new in later if it is memory], limit=self._limit))
+            for it in (memory, *later)
+            if it.id not in self.ids
+        ]
+        opened = {_HEADINGS[_section(it)] for it, _ in lines if not self._sections[_section(it)]}
+        cost = sum(size(line) + 1 for line in [*(line for _, line in lines), *opened])
+        if cost > self._room - floor:
+            return False
+        self._room -= cost
+        for it, line in lines:
+            self.ids[it.id] = None
+            self._sections[_section(it)].append((it, line))
+        return True
 
 
 def _section(memory: Memory) -> str:
     return "inbox" if memory.status == "inbox" else memory.type
 
 
-def _standing(memory: Memory) -> tuple[float, datetime]:
-    return memory.strength, memory.created_at
+def _recently_recalled(ws: Workspace, *, rules: bool) -> dict[str, Memory]:
+    """By id, with the strength that they have gained since `consolidate` last wrote it down."""
+    found = []
+    for store in ws.stores():
+        uses = [use for use in store.uses() if use.kind == "recalled"]
+        ids = islice(dict.fromkeys(id for use in reversed(uses) for id in use.ids), _RECENT_USES)
+        found += with_uses(filter(_ACTIVE.passes, store.get(ids)), uses)
+    return {memory.id: memory for memory in found if is_rule(memory) == rules and not _file_of(memory)}
 
 
-def _strongest(store: Store, type: MemoryType) -> Iterator[Memory]:
-    """In pages that grow, since a few usually fill the room and an offset costs its length."""
-    where, offset = Filter(statuses=("active",), types=(type,)), 0
-    while page := store.memories(where, "strongest", max(_PAGE, offset), offset):
-        yield from page
-        offset += len(page)
-
-
-def _recently_recalled(store: Store) -> list[Memory]:
-    """With the strength that they have gained since `consolidate` last wrote it down."""
-    uses = [use for use in store.uses() if use.kind == "recalled"]
-    ids = islice(dict.fromkeys(id for use in reversed(uses) for id in use.ids), _RECENT_USES)
-    return with_uses((memory for memory in store.get(ids) if memory.status == "active"), uses)
-
-
-def _troubles(ws: Workspace, limit: int) -> list[str]:
+def _troubles(ws: Workspace) -> list[str]:
     notices = [
         f"mnemo's background `{failure.task}` has been failing since {failure.since[:10]}; "
         f"`mnemo doctor` says more. Last error: {failure.message}"
@@ -192,10 +235,10 @@ def _troubles(ws: Workspace, limit: int) -> list[str]:
     ]
     if not ws.remote:  # It quotes the operator's last error.
         notices += filter(None, [queue.backlog(ws).notice()])
-    return [f"Trouble: {clipped(notice, limit // 2)}" for notice in notices]
+    return [f"Trouble: {clipped(notice, 2 * _CLOSING_BYTES)}" for notice in notices]
 
 
-def _last_conversation(ws: Workspace, store: Store, limit: int) -> list[str]:
+def _last_conversation(ws: Workspace, store: Store) -> list[str]:
     """When it was, and its report or else its last words. They come from the index: its file may be large."""
     episode = next(iter(store.episodes(Filter(), 1)), None)
     if not episode:
@@ -203,7 +246,7 @@ def _last_conversation(ws: Workspace, store: Store, limit: int) -> list[str]:
     where = [_ago(episode.ended_at), str(episode.ended_at.date()), episode.host, episode.branch]
     lines = [f"Last conversation here ({clipped(', '.join(filter(None, where)), 120)}):"]
     if episode.report:
-        return ["\n".join([*lines, f"- Report: {clipped(ws.redact(episode.report), 2 * limit)}"])]
+        return ["\n".join([*lines, f"- Report: {clipped(ws.redact(episode.report), 2 * _CLOSING_BYTES)}"])]
     index = store.index("episodes")
     openings: dict[str | None, Found] = {}
     for passage in index.passages(index.keys_of([episode.id])[-_LAST_PASSAGES:]):
@@ -214,7 +257,7 @@ def _last_conversation(ws: Workspace, store: Store, limit: int) -> list[str]:
     asked = [turn for turn in turns if turn.speaker == "user" and size(turn.text) > len("thank you, bye")]
     last = dict.fromkeys([*asked[-1:], *[turn for turn in turns if turn.speaker != "user"][-1:]])
     for turn in sorted(last, key=lambda turn: turn.key):
-        lines.append(f"- {clipped(ws.redact(f'{turn.speaker} said: {turn.text}'), limit)}")
+        lines.append(f"- {clipped(ws.redact(f'{turn.speaker} said: {turn.text}'), _CLOSING_BYTES)}")
     return ["\n".join(lines)]
 
 
@@ -227,34 +270,30 @@ def _ago(moment: datetime) -> str:
 
 
 def entry(
-    ws: Workspace,
-    memory: Memory,
-    *,
-    later: Sequence[str] = (),
-    text: str | None = None,
-    limit: int = ENTRY_BYTES,
-    typed: bool = True,
+    ws: Workspace, memory: Memory, *, later: Sequence[str] = (), passage: str = "", limit: int = ENTRY_BYTES
 ) -> str:
-    """Its date, id and marks, then its text or the part of it that is given."""
+    """Its id, whatever is to be doubted about it, and its text. It ends in "…" if that is not whole.
+
+    Of a text that is too long, `passage` is shown, or else the beginning.
+    """
     marks = [memory.id[:_SHORT_ID]]
-    marks += [memory.type] if typed else []
     marks += [] if memory.confirmed else ["unconfirmed"]
     marks += [f"from branch {clipped(it, _LABEL_BYTES)}" for it in [unmerged_branch(ws, memory)] if it]
-    marks += _code(ws, [ref for ref in memory.refs if ref.kind == "code"])
+    marks += _stale_code(ws, [ref for ref in memory.refs if ref.kind == "code"])
     marks += [f"see later {id[:_SHORT_ID]}" for id in later]
     label = " ".join(quoted(", ".join(marks)).split())
-    shown = clipped(ws.redact((text or memory.text)[: 4 * limit]), limit)
-    return f"- {memory.created_at.date()} ({label}): {shown}"
+    text = f"{passage}…" if passage and size(memory.text) > limit else memory.text
+    date = f"{memory.created_at.date()} " if later or memory.status == "inbox" else ""
+    return f"- {date}({label}): {clipped(ws.redact(text[: 4 * limit]), limit)}"
 
 
-def _code(ws: Workspace, refs: Sequence[Ref]) -> list[str]:
-    """Where its code is today, with whatever has gone stale first."""
+def _stale_code(ws: Workspace, refs: Sequence[Ref]) -> list[str]:
     if not refs:
         return []
     from mnemo.code.refs.anchors import locate
 
-    places = sorted((locate(ws, ref) for ref in refs), key=lambda place: place.state in ("current", "moved"))
+    places = (place for ref in refs if (place := locate(ws, ref)).state != "current")
     return [
         f"{clipped('::'.join(filter(None, (place.path, place.symbol))), _LABEL_BYTES)} {place.state}"
-        for place in places[:_REFS_NAMED]
+        for place in sorted(places, key=lambda place: place.state == "moved")[:_REFS_NAMED]
     ]

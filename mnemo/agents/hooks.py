@@ -176,7 +176,8 @@ def _moments(ws: Workspace, event: _Event, about: Moment) -> Iterator[tuple[Work
         for where in _projects_at(ws, file.path.parent):
             with suppress(InvalidInput, OSError):  # Outside the checkout, or unreadable.
                 path = where.checkout.path_from_root(str(file.path), where.folder)
-                files.setdefault(where, []).append(FileUse(path, file.located(), file.edited))
+                written = "\n".join(versions[0] for versions in file.passages)
+                files.setdefault(where, []).append(FileUse(path, file.located(), file.edited, written))
     for where, used in files.items():
         if any(file.edited for file in used):
             _refresh_code(where)

@@ -31,6 +31,7 @@ MAX_LINE_BYTES = 64 << 20
 """Room for a prompt with several pasted images, which hosts write inline."""
 _BUFFER = 1 << 18
 _CHECKED_BYTES = 256
+_TAIL_BYTES = 1 << 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +87,19 @@ def read(
         return conversation, Position(
             offset, conversation.line, _checksum(file, offset), conversation.delegated
         )
+
+
+def last_answer(host: str, path: Path) -> str:
+    """What the agent said last, if that is near the end of the transcript."""
+    if not (appendable(path) and path.is_file()):
+        return ""
+    conversation = ParsedTranscript(datetime.now(UTC))
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
+        _read_lines(file, _FORMATS[host], conversation, _TAIL_BYTES)
+    return next(
+        (turn.text for turn in reversed(conversation.turns.values()) if turn.speaker == ASSISTANT), ""
+    )
 
 
 def _checksum(file: BinaryIO, offset: int) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.backend import Collection, IndexSize, SearchIndex, Store
 from mnemo.storage.caches import derived
-from mnemo.text.samples import LATIN, QUESTIONS, STATEMENTS, TRIVIA, prompts_like
+from mnemo.text.samples import LATIN, QUESTIONS, STATEMENTS, TRIVIA, WORK, prompts_like
 from mnemo.workspace import Workspace
 
 ORDINARY = 0.125
@@ -77,6 +77,34 @@ def scales_for(ws: Workspace, texts: Sequence[str], vectors: Vectors) -> list[Sc
         if prompts is not LATIN and (own := _kept(ws, prompts)) is not None:
             chances[row] = float(own @ vectors[row])
     return [Scale(chance, stretches) for chance in chances]
+
+
+def standing_out(ws: Workspace, text: str, vector: Vectors, stored: Vectors) -> "Vectors | None":
+    """How close stored vectors are to that of `text`, in standard deviations above unrelated ones.
+
+    What the everyday talk of a working conversation has in common is taken out of both first.
+    """
+    assert ws.embedder
+    key = (ws.embedder.model, *WORK, *QUESTIONS, *STATEMENTS)
+    if not (kept := derived(ws.home, key, lambda: _measure_work(ws))):
+        return None
+    usual = np.frombuffer(kept, np.float32)
+    centre, (mean, deviation) = usual[:-2], usual[-2:]
+    if (prompts := prompts_like(text)) is not LATIN and (own := _kept(ws, prompts)) is not None:
+        centre = own
+    return np.asarray(((stored - centre) @ (vector - centre) - mean) / deviation, np.float32)
+
+
+def _measure_work(ws: Workspace) -> bytes | None:
+    """The mean vector of everyday talk, and then the mean and deviation of unrelated pairs around it."""
+    vectors = ws.embed(WORK + STATEMENTS, lambda *_: None)
+    cues = [vector for cue in QUESTIONS if (vector := ws.embed_cue(cue)) is not None]
+    if vectors is None or len(cues) < len(QUESTIONS):
+        return None
+    centre = vectors[: len(WORK)].mean(axis=0)
+    pairs = (np.array(cues) - centre) @ (vectors[len(WORK) :] - centre).T
+    unrelated = pairs[~np.eye(len(QUESTIONS), len(STATEMENTS), dtype=np.bool_)]
+    return np.append(centre, [unrelated.mean(), max(unrelated.std(), 1e-6)]).astype(np.float32).tobytes()
 
 
 def crowding_of(ws: Workspace, store: Store, name: Collection, size: IndexSize, total: int) -> float:

@@ -47,7 +47,7 @@ _MOST_WORDS = 3
 
 _K1 = 1.2
 _B = 0.4
-_IMAGINED_PASSAGES = 40
+IMAGINED_PASSAGES = 40
 """Added to every collection: among three memories, a word in two of them is not yet a common word."""
 _POSTINGS = 2500
 _POSTINGS_SHARE = 1 / 100
@@ -107,7 +107,7 @@ class Keywords:
         """The weight of the terms that a full match holds. Those too common to read are not among them."""
         self._postings: list[tuple[Keys, Vectors]] = []
         rarities = []
-        passages = size.passages + _IMAGINED_PASSAGES
+        passages = size.passages + IMAGINED_PASSAGES
         room = math.inf if thorough else _POSTINGS + size.passages * _POSTINGS_SHARE
         usual_length = max(1.0, size.terms / max(1, size.passages))
         for frequency, term in sorted(zip(index.frequencies(terms), terms, strict=True)):

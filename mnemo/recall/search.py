@@ -100,7 +100,7 @@ def _corpora(ws: Workspace, request: Remember, *, hurried: bool) -> list[Corpus]
     places = [(store, name) for store, name in places if store.index(name).size().passages]
     by_meaning = bool(request.cue.strip() and ws.embedder)
     if by_meaning:
-        _embed_backlog(ws, [store.index(name) for store, name in places], hurried=hurried)
+        embed_backlog(ws, [store.index(name) for store, name in places], hurried=hurried)
     sizes = [store.index(name).size() for store, name in places]
     total = sum(size.passages for size in sizes)
     return [
@@ -109,7 +109,7 @@ def _corpora(ws: Workspace, request: Remember, *, hurried: bool) -> list[Corpus]
     ]
 
 
-def _embed_backlog(ws: Workspace, indexes: Sequence[SearchIndex], *, hurried: bool) -> None:
+def embed_backlog(ws: Workspace, indexes: Sequence[SearchIndex], *, hurried: bool) -> None:
     """Give vectors to the passages that lack them, or say that some still do."""
     assert ws.embedder
     for index in indexes:

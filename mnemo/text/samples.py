@@ -52,6 +52,40 @@ Could you repeat that?
 
 LATIN = TRIVIA + _CHORES
 
+WORK = """\
+commit this
+commit and push, then open a PR
+can you review the changes on this branch?
+address the review comments
+the tests are failing, can you fix them?
+run the tests and the linter
+CI is red, can you take a look?
+rebase onto main and fix the conflicts
+yes, do that
+ok, go ahead with the second option
+why did you change that?
+let's add a test for this case
+update the docs too
+Implement the following plan
+can you make a plan first?
+is this still needed, or can we remove it?
+I get an error when I run the command
+what happens if the file doesn't exist?
+can we simplify this function?
+do we have the same problem anywhere else?
+that didn't work, check the logs
+create a new branch for it
+rename it and update the callers
+how does this work at the moment?
+add an option for that
+looks good, what is left to do?
+revert the last change
+I think we should handle that differently
+can you investigate this bug?
+move that into its own file
+""".splitlines()
+"""What people say to a coding agent in any project."""
+
 STATEMENTS = """\
 Shipping labels are printed by the warehouse service, which retries twice before it gives up.
 The nightly backup is copied to a second region and kept for ninety days.

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mnemo import dates
+from mnemo.agents.context import BUDGET
 from mnemo.memory.draft import draft
 from mnemo.memory.episodes import add_turns
 from mnemo.records import Turn
@@ -54,7 +55,7 @@ def test_the_command_shows_every_part_and_changes_nothing(cli, memory, repo, hom
 
     shown = cli("context")
 
-    assert re.search(r"^- 2026-03-14 \(\w{8}\): Never force-push to main$", shown["text"], re.MULTILINE)
+    assert re.search(r"^- \(\w{8}\): Never force-push to main$", shown["text"], re.MULTILINE)
     for part in (
         "short answers",
         "billing.py::charge changed",
@@ -79,10 +80,9 @@ def test_500_memories_and_a_huge_one_fit_by_priority(memory, no_model):
 
     shown = memory.context()
 
-    assert 7500 < size(shown.text) <= 8000
+    assert 6000 < size(shown.text) <= BUDGET
     assert all(f"feedback{n} " in shown.text for n in range(20)) and "日本語" in shown.text
     assert all(f"user{n} " in shown.text for n in range(3))
-    assert "About this project" in shown.text and "References:" not in shown.text
     assert shown.left_out == 500 - len(shown.ids) and f"{shown.left_out} more" in shown.text
     assert memory.context(0).left_out == 0
     for budget in (1, 150, 300, 700, 2500):
