@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from mnemo import Mnemo
+from mnemo.storage.sqlite.database import Database
+from mnemo.storage.sqlite.files import DatabaseFiles
 from tests.helpers import commit
 
 FACTS = {
@@ -208,3 +210,22 @@ def test_a_flip_in_any_page_repeats_no_write(memory, home, word_vectors):
         memory.revise(saved.id, append="More.")
         assert memory.doctor(repair=True).healthy
     assert memory.show(saved.id).text.count("More.") == pages
+
+
+def test_a_cache_that_is_deleted_while_its_log_is_emptied_is_made_again(tmp_path, monkeypatch):
+    db = Database(tmp_path / "cache" / "words.db", "CREATE TABLE words (word)", 1)
+    db.many("INSERT INTO words VALUES (?)", [["heron"]])
+    stamps = DatabaseFiles.stamps
+
+    def look_and_delete(files):
+        seen = stamps(files)
+        shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+        return seen
+
+    with monkeypatch.context() as patches:
+        patches.setattr(DatabaseFiles, "stamps", look_and_delete)
+        db.end_command()
+    db.revalidate()
+    assert db.query("SELECT word FROM words") == []
+    assert db.path.exists()
+    db.close()

@@ -244,7 +244,10 @@ class Database:
                     self._empty_log_in(_RETRY_SECONDS)
             finally:
                 connection.set_busy_timeout(BUSY_SECONDS * 1000)
-            self._seen = self._files.stamps()
+            if self._are_ours(
+                now := self._files.stamps()
+            ):  # Or else the next command must notice their loss.
+                self._seen = now
 
     def _remove_ours(self) -> None:
         with suppress(OSError), self._files.turn():
