@@ -9,10 +9,10 @@ from itertools import islice
 from mnemo import dates
 from mnemo.capture import queue
 from mnemo.code.branches import unmerged_branch
-from mnemo.errors import UsageError
 from mnemo.hosts import HOSTS
 from mnemo.memory.inbox import by_attention
 from mnemo.memory.strength import DELIBERATE, with_uses
+from mnemo.recall import pins
 from mnemo.recall.corrections import later_memories
 from mnemo.recall.relevance import BRIEF_BYTES, RULE_TYPES, is_rule, prior
 from mnemo.records import MEMORY_TYPES, Filter, Memory, Ref
@@ -67,13 +67,13 @@ def context(ws: Workspace, budget: int | None = None) -> Context:
 
     A `budget` of 0 lifts the limit. Nothing is strengthened by being shown here.
     """
-    if budget is not None and budget < 0:
-        raise UsageError(f"The budget cannot be {budget}.", "Give a number of characters, or 0 for no limit.")
     if not ws.config.agents.enabled:
         ws.warn("agents.enabled is false here, so agents are shown nothing.")
         return Context("", [], 0)
     budget = BUDGET if budget is None else budget or sys.maxsize
-    lines = opening(ws, budget - size(frame.framed(["-"])) + 2)
+    pinned = promised_lines(ws, pins.pinned(ws))
+    room = budget - size(frame.framed(["-"])) + 2 - sum(size(line) + 1 for _, line in pinned)
+    lines = [*pinned, *opening(ws, room, shown={memory.id for memory, _ in pinned})]
     ids = [memory.id for memory, _ in lines if memory]
     return Context(frame.framed(line for _, line in lines), ids, max(0, ws.once(_total) - len(ids)))
 
@@ -267,6 +267,19 @@ def _ago(moment: datetime) -> str:
         if (number := int(seconds // length)) >= 1:
             return f"{number} {unit}{'s' * (number > 1)} ago"
     return "under a minute ago"
+
+
+def promised_lines(
+    ws: Workspace, memories: Sequence[Memory], shown: Collection[str] = ()
+) -> list[tuple[Memory, str]]:
+    """Entries for memories that must arrive, each after its corrections."""
+    later = later_memories(ws, memories) if memories else {}
+    ordered = {it.id: it for memory in memories for it in (*later[memory.id], memory) if it.id not in shown}
+    return [(it, promised_entry(ws, it, [new.id for new in later.get(id, ())])) for id, it in ordered.items()]
+
+
+def promised_entry(ws: Workspace, memory: Memory, later: Sequence[str] = ()) -> str:
+    return entry(ws, memory, later=later, limit=pins.MAX_PINNED_BYTES)
 
 
 def entry(

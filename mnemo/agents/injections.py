@@ -11,7 +11,8 @@ from dataclasses import replace
 
 from mnemo import dates
 from mnemo.agents.attention import Choice, Moment, SoFar, choose
-from mnemo.agents.context import entry
+from mnemo.agents.context import entry, promised_entry, promised_lines
+from mnemo.recall import pins
 from mnemo.records import WRITTEN, derived_id
 from mnemo.storage.conversations import Log, LoggedEntry, LoggedInjection, Logs
 from mnemo.text import frame
@@ -21,6 +22,11 @@ from mnemo.workspace import Workspace
 CAP = 9900
 """Bytes of one injection. The hosts cut at 10,000."""
 _OPENINGS = ("start", "subagent")
+_PROMISES = {
+    **dict.fromkeys(_OPENINGS, "it is pinned"),
+    "command": "it was stored for this command",
+    "file": "it was stored for this path",
+}
 _COMPACTIONS = (b'"compact_boundary"', b'"type":"compacted"', b'"type": "compacted"')
 _FRAME_IN_JSON = re.compile(
     rf'{re.escape(frame.OPEN)}(?:[^"\\\n]|\\.){{,60000}}?{re.escape(frame.CLOSE)}'.encode()
@@ -68,19 +74,21 @@ class Injector:
             for held in injection.entries:
                 for memory in filter(WRITTEN.passes, self._ws.store(held.scope).get([held.id])):
                     if memory.id not in self._so_far().shown:
-                        line = entry(self._ws, memory)
-                        choice = Choice(memory, line, held.reason, held.probability, not line.endswith("…"))
+                        promised = held.reason in _PROMISES.values()
+                        line = promised_entry(self._ws, memory) if promised else entry(self._ws, memory)
+                        whole = not line.endswith("…")
+                        choice = Choice(memory, line, held.reason, held.probability, whole, promised)
                         self._chosen.append((injection.moment, choice))
 
     def add(self, ws: Workspace, moment: Moment) -> None:
         """`ws` is that of the project which the moment concerns."""
         known = {choice.memory.id for _, choice in self._chosen if choice.memory}
-        chosen = choose(ws, moment, self._so_far())
+        chosen = _choices(ws, moment, self._so_far())
         self._chosen += [(moment.kind, it) for it in chosen if not (it.memory and it.memory.id in known)]
 
     def hold(self, ws: Workspace, moment: Moment) -> None:
         """Choose now, for `catch_up` to add later. A new prompt drops what is still held."""
-        chosen = [choice for choice in choose(ws, moment, self._so_far()) if choice.memory]
+        chosen = [choice for choice in _choices(ws, moment, self._so_far()) if choice.memory]
         if chosen or self._log.held:
             with self._logs.editing(*self._conversation) as log:
                 earlier = [] if moment.kind == "prompt" else log.held
@@ -106,7 +114,7 @@ class Injector:
         """A conversation that is resumed gets only the memories of an opening that it does not have."""
         had = self._log.remembered
         known = {it.id for injection in had for it in injection.entries}
-        chosen = choose(self._ws, self._opening, SoFar({}, self._room(0), self._state))
+        chosen = _choices(self._ws, self._opening, SoFar({}, self._room(0), self._state))
         if any(injection.moment in _OPENINGS for injection in had):
             chosen = [choice for choice in chosen if choice.memory]
         self._chosen += [
@@ -189,6 +197,25 @@ class Injector:
         fitting = [new[place] for place in sorted(kept)]
         speaking = {kind for kind, choice in fitting if choice.memory or kind in _OPENINGS}
         return [(kind, choice) for kind, choice in fitting if kind in speaking]
+
+
+def _choices(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
+    """What a writer tied to this moment, and then what attention chooses for the room that is left."""
+    if moment.kind in _OPENINGS:
+        tied = pins.pinned(ws)
+    elif moment.kind == "command":
+        tied = [memory for store in ws.stores() for memory in pins.for_command(store, moment.text)]
+    else:
+        paths = [file.path for file in moment.files] if moment.kind == "file" else []
+        tied = [memory for path in paths for store in ws.stores() for memory in pins.for_path(store, path)]
+    new = [memory for memory in tied if memory.id not in so_far.shown]
+    promised = [
+        Choice(memory, line, _PROMISES[moment.kind], whole=not line.endswith("…"), promised=True)
+        for memory, line in promised_lines(ws, new, so_far.shown)
+    ]
+    ids = {choice.memory.id: moment.kind for choice in promised if choice.memory}
+    left = replace(so_far, shown={**so_far.shown, **ids}, room=max(0, so_far.room - _bytes(promised)))
+    return [*promised, *(it for it in choose(ws, moment, left) if not (it.memory and it.memory.id in ids))]
 
 
 def logs_of(ws: Workspace) -> Logs:
