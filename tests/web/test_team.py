@@ -62,6 +62,7 @@ def requests_for(route, target, own):
     calls = [
         {key: value for key, value in (needed | extra).items() if key in known} for extra in aimed + wide
     ]
+    calls.append({key: value for key, value in needed.items() if key != "session" and key in known})
     return [call for position, call in enumerate(calls) if call not in calls[:position]]
 
 
