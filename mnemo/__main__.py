@@ -7,8 +7,8 @@ Until it is clear that a command runs here, nothing may be imported that Python 
 import os
 import sys
 
+from mnemo.folders import home_folder
 from mnemo.resident import client, wire
-from mnemo.storage.address import home_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -8,13 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Concatenate, TypeVar
 
 from mnemo import requests
 from mnemo.arguments import Request
 from mnemo.errors import MnemoError
-from mnemo.requests import PathLike
 from mnemo.runner import Arguments, Reply, Runner, Verb
 from mnemo.workspace import Workspace
 
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
     from mnemo.capture.usage import Usage
     from mnemo.capture.worker import Drained
     from mnemo.code.learn import Learned
-    from mnemo.dates import DateLike
     from mnemo.exchange.exporting import Exported
     from mnemo.exchange.importing import Imported
     from mnemo.exchange.projects import Merged, Projects, ProjectSummary
@@ -44,7 +41,6 @@ if TYPE_CHECKING:
     from mnemo.memory.inbox import Noted
     from mnemo.memory.write import Memorized
     from mnemo.recall.reply import Remembered
-    from mnemo.records import Level
     from mnemo.results import Changed
     from mnemo.settings import Settings
 
@@ -266,32 +262,25 @@ class Mnemo(Runner):
 
         return self.run(discard, asked.name)
 
-    def usage(self, since: DateLike | None = None) -> Usage:
-        """The curator's calls, tokens and cost."""
+    @_takes(requests.ShowUsage)
+    def usage(self, asked: requests.ShowUsage) -> Usage:
+        """Show the curator's calls, tokens and cost, by day and project."""
         from mnemo.capture.usage import usage
 
-        return self.run(usage, since)
+        return self.run(usage, asked.since)
 
     # Exchange
 
-    def import_(
-        self,
-        path: PathLike | None = None,
-        *,
-        format: str = "memories",
-        level: Level = "project",
-        dry_run: bool = False,
-        of: str | None = None,
-    ) -> Imported | Backfilled:
-        from mnemo.hosts import HOSTS
-
-        if format in HOSTS:
+    @_takes(requests.Import)
+    def import_(self, asked: requests.Import) -> Imported | Backfilled:
+        """Bring in memories or conversations. Running it again adds only what is new."""
+        if asked.format in requests.TRANSCRIPTS:
             from mnemo.capture.backfill import backfill
 
-            return self.run(backfill, format, Path(path) if path else None, dry_run=dry_run)
+            return self.run(backfill, asked)
         from mnemo.exchange.importing import import_
 
-        return self.run(import_, path, format=format, level=level, dry_run=dry_run, of=of)
+        return self.run(import_, asked)
 
     @_takes(requests.Export)
     def export(self, asked: requests.Export) -> Exported:

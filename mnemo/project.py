@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mnemo.checkout import Checkout, git_folder_of
+from mnemo.folders import user_folder
 from mnemo.records import derived_id
 
 PORTABLE = ("origin:", "root:")
@@ -96,8 +97,7 @@ def find_checkout(folder: Path, known: Sequence[Project], env: Mapping[str, str]
     The user's own folder and those above it enclose nothing, even under version control.
     """
     start = os.path.realpath(folder)
-    user = env.get("HOME") or env.get("USERPROFILE")
-    inside_user = os.path.join(os.path.realpath(user), "") if user else ""
+    inside_user = os.path.join(os.path.realpath(user_folder(env)), "")
     above = (place for place in _above(start) if not inside_user.startswith(os.path.join(place, "")))
     places = [start, *above]
     for place in places:

@@ -16,6 +16,10 @@ PathLike = str | os.PathLike[str]
 
 READS_ONLY = "`remember` only reads; to store something, use `memorize`."
 
+TRANSCRIPTS = ("claude", "codex", "gemini", "cursor", "copilot")
+"""The names in `hosts.py`, which most commands need not load."""
+
+_PEERS = ("mnemonist", "claudemem", "remem", "subcog")
 _LEVELS = ("project", "global", "both")
 _TYPE = partial(Argument, str, choices=MEMORY_TYPES, flags=("--type", "-t"))
 _TAGS = partial(Argument, str, many=True, flags=("--tag",))
@@ -271,6 +275,11 @@ class ListInjections(Request):
 
 
 @request
+class ShowUsage(Request):
+    since: Annotated[DateLike | None, _DATE("Only from this date on.", flags=("--since",))] = None
+
+
+@request
 class ShowContext(Request):
     budget: Annotated[
         int | None,
@@ -354,6 +363,44 @@ class Erase(Request):
 
 
 # Moving
+
+
+@request
+class Import(Request):
+    path: Annotated[
+        PathLike | None, Argument(os.PathLike, "A file or folder. Transcripts are found without it.")
+    ] = None
+    _: KW_ONLY
+    format: Annotated[
+        str,
+        Argument(
+            str,
+            "memories or turns (JSON Lines), archive, markdown, rules, claude-memory; "
+            f"another tool's: {', '.join(_PEERS)}; an agent's transcripts: {', '.join(TRANSCRIPTS)}.",
+            choices=(
+                "memories",
+                "turns",
+                "archive",
+                "markdown",
+                "rules",
+                "claude-memory",
+                *_PEERS,
+                *TRANSCRIPTS,
+            ),
+            flags=("--from",),
+            metavar="FORMAT",
+        ),
+    ] = "memories"
+    level: OneLevel = "project"
+    dry_run: DryRun = False
+    of: Annotated[str | None, Argument(str, "Which of the source's projects.", metavar="PROJECT")] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.level == "global" and self.format in ("turns", *TRANSCRIPTS):
+            raise UsageError(
+                "Conversations cannot be imported at the global level.", "Import into the project."
+            )
 
 
 @request

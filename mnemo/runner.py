@@ -7,8 +7,8 @@ from typing import Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 from mnemo.embedding.protocol import Progress
 from mnemo.errors import CacheDamaged, MnemoError, NotFound, StorageError
+from mnemo.folders import expanded, home_folder
 from mnemo.requests import PathLike
-from mnemo.storage.address import home_folder
 from mnemo.storage.sqlite import database
 from mnemo.workspace import Workspace
 
@@ -33,9 +33,11 @@ class Runner:
         """The keywords serve the other ways in. `scope` names a known project, in place of the folder's."""
         self._scope = scope
         self.env = os.environ if env is None else env
-        self.folder = Path(os.path.abspath(os.path.expanduser(project or ".")))
+        self.folder = Path(os.path.abspath(expanded(os.fspath(project or "."), self.env)))
         self.home = Path(
-            os.path.abspath(os.path.expanduser(home)) if home else home_folder(self.env, str(self.folder))
+            os.path.abspath(expanded(os.fspath(home), self.env))
+            if home
+            else home_folder(self.env, str(self.folder))
         )
         self.warnings: list[str] = []
         self.guard: Callable[[Workspace], None] | None = None

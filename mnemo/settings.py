@@ -12,6 +12,7 @@ from mnemo.config.keys import checked, expected, from_text, key_types, nearest_k
 from mnemo.config.load import FILE_NAME, Layer, combine, leads_outside, read_layers, repository_may_set
 from mnemo.config.template import template
 from mnemo.errors import ConfigError, MnemoError
+from mnemo.folders import expanded
 from mnemo.project import Project, find_checkout, identify
 from mnemo.redact import redact
 from mnemo.storage.choose import open_backend, user_of
@@ -136,7 +137,8 @@ class Settings:
         machine = combine(read_layers(self._home, None, self._env))
         try:
             user = user_of(machine, self._env)
-            known = open_backend(Home(self._home, machine.storage.root), machine, self._env, user).projects()
+            home = Home(self._home, expanded(machine.storage.root, self._env))
+            known = open_backend(home, machine, self._env, user).projects()
         except MnemoError:  # The settings that locate the store may be the ones being repaired.
             known = []
         checkout = find_checkout(self._folder, known, self._env)

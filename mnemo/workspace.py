@@ -1,5 +1,6 @@
 """What a verb works with: one project, its settings, its stores and the model."""
 
+import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ from mnemo.config.load import load_config
 from mnemo.embedding.choose import open_embedder
 from mnemo.embedding.protocol import Embedder, Progress, Vectors
 from mnemo.errors import Ambiguous, Forbidden, ModelUnavailable, NotFound
+from mnemo.folders import expanded
 from mnemo.project import Project, checkouts_of, find_checkout, identify, named, strays, with_first_commit
 from mnemo.records import GLOBAL, Change, Level, derived_id
 from mnemo.redact import redact
@@ -72,7 +74,7 @@ class Workspace:
         self.warn(*notices)
 
     def _open(self, home: Path, config: Config, user: str | None, project: Project | None) -> None:
-        self.home = Home(home, config.storage.root)
+        self.home = Home(home, expanded(config.storage.root, self.env))
         self.user = user or user_in_store(config, self.env, self.warn)
         self.backend: Backend = open_backend(self.home, config, self.env, self.user)
         known = self.backend.projects()
@@ -131,6 +133,10 @@ class Workspace:
                 "A server cannot see your checkout, and does not open its own disk to a caller.",
                 "Run the command in your checkout, or on the server.",
             )
+
+    def path(self, typed: str | os.PathLike[str]) -> Path:
+        """A path as the caller means it: from their working folder, or from their own after `~`."""
+        return Path(os.path.normpath(self.folder / expanded(os.fspath(typed), self.env)))
 
     def once(self, function: Callable[..., T], *arguments: object) -> T:
         """`function(self, *arguments)`, remembered for the rest of this call."""

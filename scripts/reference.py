@@ -13,7 +13,6 @@ from typer.core import TyperGroup
 
 from mnemo import engine
 from mnemo.cli import app
-from mnemo.cli.commands import method_of
 
 ROOT = Path(__file__).parent.parent
 INTRODUCTION = """\
@@ -58,7 +57,7 @@ def reference() -> str:
 
 
 def schemas() -> str:
-    replies = {name: _reply(name, command) for name, command in commands()}
+    replies = {name: _reply(command) for name, command in commands()}
     wanted = [
         (name, "validation", TypeAdapter(kind)) for name, kind in replies.items() if kind is not type(None)
     ]
@@ -79,10 +78,11 @@ def generated() -> dict[Path, str]:
     return {ROOT / "docs" / "commands.md": reference(), ROOT / "spec" / "replies.schema.json": schemas()}
 
 
-def _reply(name: str, command: Any) -> Any:
-    if name.split()[0] in app.WRITTEN_OUT:
-        return get_type_hints(inspect.unwrap(command.callback))["return"]
-    return eval(method_of(name).__annotations__["return"], _reply_classes())
+def _reply(command: Any) -> Any:
+    callback = inspect.unwrap(command.callback)
+    if not hasattr(callback, "method"):
+        return get_type_hints(callback)["return"]
+    return eval(callback.method.__annotations__["return"], _reply_classes())
 
 
 @cache

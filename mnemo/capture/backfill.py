@@ -12,10 +12,11 @@ from mnemo.capture.notes import capture, without_twins
 from mnemo.capture.off_record import OffRecord, capturing
 from mnemo.capture.queue import HOOK_BYTES
 from mnemo.capture.transcripts import read
-from mnemo.errors import ConfigError, InvalidInput, NotFound, UsageError
+from mnemo.errors import ConfigError, InvalidInput, NotFound
 from mnemo.hosts import HOSTS
 from mnemo.memory import episodes
 from mnemo.pending import embed_pending
+from mnemo.requests import Import
 from mnemo.workspace import Workspace
 
 _ENDINGS = (".jsonl", ".jsonl.zst")
@@ -39,22 +40,18 @@ class Backfilled:
     """Not counted in a dry run."""
 
 
-def backfill(
-    ws: Workspace, host: str, path: Path | str | None = None, *, dry_run: bool = False
-) -> Backfilled:
+def backfill(ws: Workspace, asked: Import) -> Backfilled:
     """Import one transcript, a folder of them, or all that the host has kept. Safe to rerun.
 
     Each conversation goes to the project in which it was held. If that folder is gone, it goes to this
     project, unless `path` holds conversations from several folders.
     """
-    if host not in HOSTS:
-        raise UsageError(f"{host!r} is not a host.", f"Choose from {', '.join(HOSTS)}.")
     ws.require_local()
-    source = ws.folder / path if path else None
+    host, source = asked.format, ws.path(asked.path) if asked.path else None
     files = sorted(_transcripts(ws, host, source), key=lambda file: (file.stat().st_mtime, file))
     folders = {file: _folder(host, file) for file in files}
     adopt = source is not None and len(set(folders.values())) == 1
-    run = _Backfill(ws, host, dry_run)
+    run = _Backfill(ws, host, asked.dry_run)
     for done, file in enumerate(files):
         ws.progress("Importing", done, len(files))
         folder = folders[file]

@@ -14,7 +14,7 @@ from typing import Any
 from mnemo.capture.conversation import Row, mapping, mappings, string, text_of
 from mnemo.capture.queue import CURATING
 from mnemo.config.keys import Curator
-from mnemo.embedding.http import post_json
+from mnemo.embedding.http import post_json, shown_variable
 from mnemo.errors import ConfigError, MnemoError
 from mnemo.hosts import HOSTS
 
@@ -225,7 +225,7 @@ def _key(settings: Curator, env: Env, usual: str) -> str:
     variable = settings.api_key_env or ("" if settings.url else usual)
     if variable and not env.get(variable):
         raise ConfigError(
-            f"The curator's key variable {variable} is not set.",
+            f"The curator's key variable {shown_variable(variable)} is not set.",
             "Set it where the agent is started, or name another in curator.api_key_env.",
         )
     return env.get(variable, "").strip()

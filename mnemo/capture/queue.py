@@ -21,7 +21,8 @@ from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import InvalidInput
 from mnemo.hosts import HOSTS
 from mnemo.records import Turn, derived_id
-from mnemo.storage.queue import Document, QueueFiles
+from mnemo.storage.durable import Document
+from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
 CURATING = "MNEMO_CURATING"

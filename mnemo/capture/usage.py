@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mnemo.dates import DateLike, now, parse_date, stamp
-from mnemo.storage.queue import Document, QueueFiles
+from mnemo.storage.durable import Document
+from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
 _PRICED_PER = 1_000_000

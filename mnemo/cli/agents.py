@@ -1,4 +1,4 @@
-"""`install`, `uninstall`, `context`, `mcp` and `hook`."""
+"""`install`, `uninstall`, `mcp` and `hook`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mnemo.agents.install import Installation
-from mnemo.cli import options
+from mnemo.cli.commands import DryRun
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, view
 from mnemo.hosts import HOSTS
@@ -21,13 +21,13 @@ _PARTS = {"hooks": "hooks", "mcp": "MCP server", "skill": "skill"}
 
 
 @app.command()
-def install(ctx: typer.Context, targets: Targets = None, dry_run: options.DryRun = False) -> Installation:
+def install(ctx: typer.Context, targets: Targets = None, dry_run: DryRun = False) -> Installation:
     """Give the coding agents on this machine mnemo's hooks, MCP server and skill."""
     return call(ctx).memory.install(targets, dry_run=dry_run)
 
 
 @app.command()
-def uninstall(ctx: typer.Context, targets: Targets = None, dry_run: options.DryRun = False) -> Installation:
+def uninstall(ctx: typer.Context, targets: Targets = None, dry_run: DryRun = False) -> Installation:
     """Take mnemo out of the agents' settings. Memories stay."""
     return call(ctx).memory.uninstall(targets, dry_run=dry_run)
 

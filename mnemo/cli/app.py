@@ -29,14 +29,14 @@ COMMANDS = {name: panel for panel, names in PANELS.items() for name in names.spl
 
 _MODULES = {
     "agents": "install uninstall mcp hook",
-    "capture": "review capture usage",
-    "exchange": "import sync projects",
+    "capture": "review capture",
+    "exchange": "sync projects",
     "serve": "serve token",
     "config": "config",
     "doctor": "doctor",
     "daemon": "daemon",
 }
-WRITTEN_OUT = {name: module for module, names in _MODULES.items() for name in names.split()}
+_WRITTEN_OUT = {name: module for module, names in _MODULES.items() for name in names.split()}
 """The commands with a module of their own, which is imported only when called. `commands.py` makes the rest."""
 
 
@@ -107,7 +107,7 @@ def root() -> Any:
 
 @cache
 def _command(name: str) -> Any:
-    module = WRITTEN_OUT.get(name)
+    module = _WRITTEN_OUT.get(name)
     commands = import_module(f"mnemo.cli.{module}").app if module else command_named(name)
     commands.rich_markup_mode = app.rich_markup_mode
     command: Any = typer.main.get_group(commands).commands[name]

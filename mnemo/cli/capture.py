@@ -1,17 +1,19 @@
-"""`review`, `capture` and `usage`."""
+"""`review` and `capture`."""
 
+from dataclasses import MISSING
 from typing import Annotated
 
 import typer
 
+from mnemo.arguments import arguments_of
 from mnemo.capture.review import Pending
-from mnemo.capture.usage import DailyUsage, Spent, Usage
 from mnemo.capture.worker import Drained
-from mnemo.cli import options
+from mnemo.cli.commands import add_command
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, view
+from mnemo.engine import Mnemo
 from mnemo.records import one_line
-from mnemo.results import Changed
+from mnemo.requests import Approve, Named
 
 app = typer.Typer()
 review_app = typer.Typer()
@@ -24,22 +26,12 @@ def review(ctx: typer.Context) -> Pending | None:
     return None if ctx.invoked_subcommand else call(ctx).memory.review()
 
 
-@review_app.command()
-def approve(ctx: typer.Context, name: options.Name) -> Changed:
-    """Keep it in long-term memory, and retire what it supersedes."""
-    return call(ctx).memory.approve(name)
-
-
-@review_app.command()
-def edit(ctx: typer.Context, name: options.Name, text: options.Text) -> Changed:
-    """Approve it in your own words."""
-    return call(ctx).memory.approve(name, call(ctx).text(text))
-
-
-@review_app.command()
-def discard(ctx: typer.Context, name: options.Name) -> Changed:
-    """Archive it. It is not captured again."""
-    return call(ctx).memory.discard(name)
+_NAME, _TEXT = arguments_of(Named), {"text": arguments_of(Approve)["text"]._replace(default=MISSING)}
+add_command(
+    review_app, "approve", Mnemo.approve, _NAME, "Keep it in long-term memory, and retire what it supersedes."
+)
+add_command(review_app, "edit", Mnemo.approve, _NAME | _TEXT, "Approve it in your own words.")
+add_command(review_app, "discard", Mnemo.discard)
 
 
 @app.command()
@@ -51,12 +43,6 @@ def capture(
 ) -> Drained:
     """Store the conversations that hooks have queued, and run the curator if there is one."""
     return call(ctx).memory.capture(background=background)
-
-
-@app.command()
-def usage(ctx: typer.Context, since: options.Since = None) -> Usage:
-    """Show the curator's calls, tokens and cost, by day and project."""
-    return call(ctx).memory.usage(since)
 
 
 @view
@@ -76,17 +62,3 @@ def _pending(reply: Pending, screen: Screen) -> None:
 def _drained(reply: Drained, screen: Screen) -> None:
     counts = {"new turns": reply.turns, "new notes": reply.notes, "curated": reply.curated}
     screen.data({**counts, "still queued": reply.waiting.count})
-
-
-@view
-def _usage(reply: Usage, screen: Screen) -> None:
-    def cells(spent: DailyUsage | Spent) -> list[str]:
-        counts = (spent.calls, spent.failed, spent.input_tokens, spent.output_tokens)
-        return [*(f"{count:,}" for count in counts), "-" if spent.cost is None else f"{spent.cost:.4f}"]
-
-    if not reply.days:
-        screen.line("The curator has made no calls.")
-        return
-    rows = [[day.day, day.project, *cells(day)] for day in reply.days]
-    columns = ["day", "project", "calls", "failed", "tokens in", "tokens out", "cost"]
-    screen.table(columns, [*rows, ["total", "", *cells(reply.total)]])

@@ -1,8 +1,9 @@
 """The commands that are made from a method of `Mnemo`, with the arguments that its request declares."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import MISSING
+from keyword import iskeyword
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,12 +12,14 @@ from mnemo.arguments import Argument, arguments_of
 from mnemo.cli.invocation import call
 from mnemo.engine import Mnemo
 from mnemo.errors import UsageError
-from mnemo.requests import Forget, ForgetMany
+from mnemo.requests import Consolidate, Forget, ForgetMany
 
 if TYPE_CHECKING:
     from mnemo.memory.edit import ForgottenMany
     from mnemo.results import Changed
 
+DryRun = Annotated[bool, typer.Option("--dry-run", help=arguments_of(Consolidate)["dry_run"].help)]
+"""For the commands that are written out."""
 _CONTEXT = inspect.Parameter("ctx", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
 
 
@@ -34,17 +37,27 @@ def forget(
     return memory.forget_many(**given)
 
 
-def method_of(name: str) -> Any:
-    """What a command calls, with the caller's `Mnemo` and the arguments that were given."""
-    return forget if name == "forget" else getattr(Mnemo, name)
-
-
 def command_named(name: str) -> typer.Typer:
-    method = method_of(name)
-    takes = arguments_of(method.request) if hasattr(method, "request") else {}
-    if method is forget:
+    app = typer.Typer()
+    if name == "forget":
         takes = arguments_of(Forget) | arguments_of(ForgetMany)
-        takes["name"] = takes["name"]._replace(default=None)
+        add_command(app, name, forget, takes | {"name": takes["name"]._replace(default=None)})
+    else:
+        method = getattr(Mnemo, f"{name}_" if iskeyword(name) else name)
+        is_alias = method.__name__.removesuffix("_") != name
+        add_command(app, name, method, help=f"The same as `{method.__name__}`." if is_alias else None)
+    return app
+
+
+def add_command(
+    app: typer.Typer,
+    name: str,
+    method: Any,
+    takes: Mapping[str, Argument] | None = None,
+    help: str | None = None,
+) -> None:
+    """`method` is called with the caller's `Mnemo` and the arguments given, which are by default its request's."""
+    takes = takes or (arguments_of(method.request) if hasattr(method, "request") else {})
 
     def command(ctx: typer.Context, **typed: Any) -> Any:
         values = ((name, _value(takes[name], value, call(ctx).text)) for name, value in typed.items())
@@ -53,10 +66,8 @@ def command_named(name: str) -> typer.Typer:
     parameters = [_CONTEXT, *(_parameter(name, argument) for name, argument in takes.items())]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {it.name: it.annotation for it in parameters}
-    help = inspect.getdoc(method) if method.__name__ == name else f"The same as `{method.__name__}`."
-    app = typer.Typer()
-    app.command(name, help=help)(command)
-    return app
+    command.method = method  # type: ignore[attr-defined]
+    app.command(name, help=help or inspect.getdoc(method))(command)
 
 
 def _parameter(name: str, argument: Argument) -> inspect.Parameter:

@@ -4,8 +4,8 @@ import typer
 
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, view
+from mnemo.folders import home_folder
 from mnemo.resident import control
-from mnemo.storage.address import home_folder
 
 app = typer.Typer()
 daemon = typer.Typer(help="The resident process that keeps commands fast. It starts and exits by itself.")

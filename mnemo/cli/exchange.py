@@ -1,17 +1,15 @@
-"""`import`, `export`, `sync` and `projects`."""
+"""`sync` and `projects`."""
 
 from typing import Annotated, Any
 
 import typer
 
-from mnemo.cli import options
+from mnemo.cli.commands import DryRun
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, view
-from mnemo.exchange.importing import Imported
 from mnemo.exchange.projects import Merged, Projects, ProjectSummary
 from mnemo.exchange.split import Split
 from mnemo.exchange.sync import Synced, SyncStatus
-from mnemo.hosts import HOSTS
 
 app = typer.Typer()
 sync = typer.Typer(help="Merge this home with a git remote, both ways.")
@@ -20,28 +18,6 @@ app.add_typer(sync, name="sync")
 app.add_typer(projects, name="projects")
 
 Project = Annotated[str, typer.Argument(help="A project's name or id, or . for this one.")]
-_SKIPS_SHOWN = 20
-_FORMATS = (
-    "memories or turns (JSON Lines), archive, markdown, rules, claude-memory; another tool's: mnemonist, "
-    f"claudemem, remem, subcog; an agent's transcripts: {', '.join(HOSTS)}."
-)
-
-
-@app.command("import")
-def import_(
-    ctx: typer.Context,
-    path: Annotated[
-        str | None, typer.Argument(help="A file or folder. Transcripts are found without it.")
-    ] = None,
-    format: Annotated[str, typer.Option("--from", metavar="FORMAT", help=_FORMATS)] = "memories",
-    is_global: options.Global = False,
-    dry_run: options.DryRun = False,
-    of: Annotated[str | None, typer.Option(metavar="PROJECT", help="Which of the source's projects.")] = None,
-) -> Any:
-    """Bring in memories or conversations. Running it again adds only what is new."""
-    return call(ctx).memory.import_(
-        path, format=format.lower(), level=options.level(is_global), dry_run=dry_run, of=of
-    )
 
 
 @sync.callback(invoke_without_command=True)
@@ -105,20 +81,10 @@ def split(
             "--leave", metavar="NAME", help="A memory or session of the other project's. Repeat it for more."
         ),
     ] = None,
-    dry_run: options.DryRun = False,
+    dry_run: DryRun = False,
 ) -> Split:
     """Give this checkout a project of its own, with what was written in it. Run it again to move more."""
     return call(ctx).memory.split_project(names, tags=tags, branches=branches, leave=leave, dry_run=dry_run)
-
-
-@view
-def _imported(reply: Imported, screen: Screen) -> None:
-    verb = "Would import" if reply.dry_run else "Imported"
-    screen.line((f"{verb} {reply.imported:,}", "bold"), f", skipped {len(reply.skipped):,}.")
-    for skipped in reply.skipped[:_SKIPS_SHOWN]:
-        screen.line((f"{skipped.file}:{skipped.line} ", "dim"), skipped.reason, indent=2)
-    if len(reply.skipped) > _SKIPS_SHOWN:
-        screen.line(("--json lists them all.", "dim"), indent=2)
 
 
 @view

@@ -12,9 +12,11 @@ from mnemo.results import CodeRef, CodeResult, EpisodeResult, MemoryResult, Resu
 if TYPE_CHECKING:
     from mnemo.agents.account import Injections
     from mnemo.agents.context import Context
+    from mnemo.capture.usage import DailyUsage, Spent, Usage
     from mnemo.code.learn import Learned
     from mnemo.code.refs.staleness import RefChange
     from mnemo.exchange.exporting import Exported
+    from mnemo.exchange.importing import Imported
     from mnemo.health.status import HomeStatus, LevelStatus
     from mnemo.memory.browse import Conversation, Conversations, Record, Reflected
     from mnemo.memory.consolidate import Consolidated
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from mnemo.results import Changed
 
 _LISTED = 10
+_SKIPS_SHOWN = 20
 
 
 @view
@@ -312,3 +315,27 @@ def _exported(reply: Exported, screen: Screen) -> None:
 @view
 def _context(reply: Context, screen: Screen) -> None:
     screen.line(reply.text or "There is nothing to tell an agent yet.")
+
+
+@view
+def _usage(reply: Usage, screen: Screen) -> None:
+    def cells(spent: DailyUsage | Spent) -> list[str]:
+        counts = (spent.calls, spent.failed, spent.input_tokens, spent.output_tokens)
+        return [*(f"{count:,}" for count in counts), "-" if spent.cost is None else f"{spent.cost:.4f}"]
+
+    if not reply.days:
+        screen.line("The curator has made no calls.")
+        return
+    rows = [[day.day, day.project, *cells(day)] for day in reply.days]
+    columns = ["day", "project", "calls", "failed", "tokens in", "tokens out", "cost"]
+    screen.table(columns, [*rows, ["total", "", *cells(reply.total)]])
+
+
+@view
+def _imported(reply: Imported, screen: Screen) -> None:
+    verb = "Would import" if reply.dry_run else "Imported"
+    screen.line((f"{verb} {reply.imported:,}", "bold"), f", skipped {len(reply.skipped):,}.")
+    for skipped in reply.skipped[:_SKIPS_SHOWN]:
+        screen.line((f"{skipped.file}:{skipped.line} ", "dim"), skipped.reason, indent=2)
+    if len(reply.skipped) > _SKIPS_SHOWN:
+        screen.line(("--json lists them all.", "dim"), indent=2)

@@ -11,6 +11,7 @@ from typing import Any
 from mnemo.checkout import normalise_url
 from mnemo.config.keys import Config, checked, expected, from_text, key_types, nearest_key
 from mnemo.errors import ConfigError
+from mnemo.folders import expanded
 from mnemo.project import Project
 
 FILE_NAME = "mnemo.toml"
@@ -101,7 +102,7 @@ def _config(values: tuple[tuple[str, Any], ...]) -> Config:
 
 def _names(name: str, project: Project, root: Path, env: Mapping[str, str]) -> bool:
     """Whether a `[projects."NAME"]` table is this project's: by id, name, origin or folder, now or earlier."""
-    path = env.get("HOME", "~") + name[1:] if name.startswith("~/") else name
+    path = expanded(name, env)
     if os.path.isabs(path):
         return os.path.realpath(path) in (str(root), *project.known_as("path"))
     origins = [*project.known_as("origin"), *project.known_as("was")]

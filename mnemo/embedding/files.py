@@ -16,6 +16,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from mnemo.embedding.protocol import Progress
 from mnemo.errors import ConfigError, MnemoError, ModelUnavailable
+from mnemo.folders import expanded
 
 T = TypeVar("T")
 
@@ -194,9 +195,7 @@ def _download_env(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _expand(path: str, env: Mapping[str, str]) -> Path:
-    if path == "~" or path.startswith(("~/", "~\\")):
-        return Path(env.get("HOME") or Path.home(), path[2:])
-    return Path(path)
+    return Path(expanded(path, env))
 
 
 def place(assets: Path, key: str) -> Path:

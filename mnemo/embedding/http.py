@@ -125,6 +125,11 @@ def post_once(
     raise _refusal(place, response.status_code, _without_keys(text, headers), wait)
 
 
+def shown_variable(variable: str) -> str:
+    """For a message. Someone may have pasted the key itself, so only what looks like a name is repeated."""
+    return variable if re.fullmatch(r"[A-Z0-9_]+|[a-z_]+", variable) else "that api_key_env names"
+
+
 def proxy_url(value: str) -> str:
     """As the HTTP client spells it. Desktops write `socks://`, and people leave the scheme out."""
     return re.sub(r"^socks://", "socks5://", value, flags=re.I) if "://" in value else f"http://{value}"

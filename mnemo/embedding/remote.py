@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from mnemo.config import keys
-from mnemo.embedding.http import Patience, RequestFailed, post_once
+from mnemo.embedding.http import Patience, RequestFailed, post_once, shown_variable
 from mnemo.embedding.protocol import Progress, Vectors, space_name, unit
 from mnemo.embedding.recipe import known_prefixes
 from mnemo.errors import ModelUnavailable
@@ -229,10 +229,8 @@ class RemoteEmbedder:
         if key := self._env.get(variable, "").strip():
             return {self._api.key_header: self._api.key_scheme + key}
         if variable:
-            # Someone may have pasted the key itself, so only what looks like a name is repeated.
-            shown = variable if re.fullmatch(r"[A-Z0-9_]+|[a-z_]+", variable) else "that api_key_env names"
             raise ModelUnavailable(
-                f"The environment variable {shown} is not set.",
+                f"The environment variable {shown_variable(variable)} is not set.",
                 "Put the key in that variable; embedding.api_key_env holds only the variable's name.",
             )
         return {}

@@ -1,6 +1,5 @@
 """All that one store holds, as an archive or a project merge carries it, and writing that in batches."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -134,9 +133,7 @@ def local_path(ws: Workspace, path: str | PathLike[str] | None) -> Path:
     ws.require_local()
     if not path or str(path) == "-":
         raise UsageError("This needs the path of a file or folder.", "Give PATH.")
-    if str(path).startswith("~/") and "HOME" in ws.env:
-        return Path(ws.env["HOME"], str(path)[2:])
-    return Path(os.path.normpath(ws.folder / path))
+    return ws.path(path)
 
 
 def batches(ws: Workspace, task: str, items: Sequence[T], size: int = BATCH) -> Iterator[Sequence[T]]:

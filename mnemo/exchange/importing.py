@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import TypeVar, get_args
 
@@ -26,6 +25,7 @@ from mnemo.exchange.sources.entries import (
 from mnemo.memory.draft import checked_text, distinct
 from mnemo.memory.episodes import add_turns
 from mnemo.records import GLOBAL, Episode, Level, Memory, Ref, Turn, derived_id, episode_id, text_digest
+from mnemo.requests import Import
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import Deletions
 from mnemo.workspace import Workspace
@@ -53,24 +53,9 @@ class Imported:
     dry_run: bool = False
 
 
-def import_(
-    ws: Workspace,
-    path: str | PathLike[str] | None,
-    *,
-    format: str = "memories",
-    level: Level = "project",
-    dry_run: bool = False,
-    of: str | None = None,
-) -> Imported:
-    """Safe to run again. `of` picks one project out of a source that holds several."""
-    format = format.strip().lower()
-    if format not in (*READERS, "archive"):
-        raise UsageError(
-            f"There is no format {format[:40]!r}.", f"Use one of: archive, {', '.join(READERS)}."
-        )
-    if level not in ("project", "global") or (level, format) == ("global", "turns"):
-        raise UsageError(f"{format} cannot be imported at the level {level!r}.", "Import into the project.")
-    source = local_path(ws, path)
+def import_(ws: Workspace, asked: Import) -> Imported:
+    """Safe to run again."""
+    source, format, dry_run = local_path(ws, asked.path), asked.format, asked.dry_run
     if format == "memories" and tarball.is_gzip(source):
         format = "archive"
     elif format == "memories" and (source.is_dir() or is_markdown(source.name)):
@@ -79,8 +64,8 @@ def import_(
     if format == "archive":
         return Imported(*archive.restore(ws, source, dry_run=dry_run), format, dry_run)
 
-    run = _Run(ws, level, dry_run)
-    entries = run.of_this_project(list(READERS[format](source)), of)
+    run = _Run(ws, asked.level, dry_run)
+    entries = run.of_this_project(list(READERS[format](source)), asked.of)
     run.memories([entry for entry in entries if entry.kind == "memory"])
     run.turns([entry for entry in entries if entry.kind == "turn"])
     run.reports([entry for entry in entries if entry.kind == "report"])

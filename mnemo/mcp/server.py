@@ -19,7 +19,7 @@ from mnemo.engine import Mnemo
 from mnemo.errors import MnemoError, UsageError
 from mnemo.mcp.answers import answer_here
 from mnemo.mcp.tools import INSTRUCTIONS, TOOLS, Tool
-from mnemo.models import model_of
+from mnemo.schemas import model_of
 
 Request = ServerRequestContext[Any, Any]
 Prepare = Callable[[Request, types.CallToolRequestParams], Awaitable[types.InputRequiredResult | None]]

@@ -14,10 +14,10 @@ from pydantic import ValidationError
 
 from mnemo.engine import Mnemo
 from mnemo.errors import NotFound, UsageError
+from mnemo.folders import home_folder, user_folder
 from mnemo.hosts import HOSTS
 from mnemo.mcp.answers import answer_shared
 from mnemo.mcp.server import Request, ToolCall, build_server, mended
-from mnemo.storage.address import home_folder
 
 _ROOTS_SECONDS = 3
 
@@ -94,5 +94,5 @@ class ProjectFinder:
 
     def _is_no_project(self, folder: Path) -> bool:
         """Desktop hosts start servers in such places, and memories must not be filed under them."""
-        user = Path(self._env.get("HOME") or Path.home()).resolve()
+        user = Path(user_folder(self._env)).resolve()
         return user.is_relative_to(folder) or any(folder == user / host.folder for host in HOSTS.values())

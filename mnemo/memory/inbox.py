@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mnemo import dates
@@ -163,7 +162,7 @@ def learn(ws: Workspace, asked: Learn) -> "Learned":
     """Index a checkout, and offer the free slots to what is central in it. A path elsewhere learns that checkout."""
     from mnemo.code import learn as code
 
-    target = (ws.folder / Path(asked.path).expanduser()).resolve() if asked.path else None
+    target = ws.path(asked.path).resolve() if asked.path else None
     if target and target.exists() and not target.is_relative_to(ws.checkout.root):
         ws = ws.elsewhere(target if target.is_dir() else target.parent)
     if asked.refresh:

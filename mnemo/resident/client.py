@@ -3,8 +3,8 @@
 import os
 import sys
 
+from mnemo.folders import resident_socket
 from mnemo.resident import wire
-from mnemo.storage.address import resident_socket
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

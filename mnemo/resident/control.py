@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from mnemo.errors import MnemoError
+from mnemo.folders import resident_lock, resident_socket
 from mnemo.resident import wire
-from mnemo.storage.address import resident_lock, resident_socket
 from mnemo.storage.durable import make_folder
 
 ANSWER_SECONDS = 5.0

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from subprocess import DEVNULL, Popen
 
+from mnemo.folders import resident_lock, resident_socket
 from mnemo.resident import wire
-from mnemo.storage.address import resident_lock, resident_socket
 from mnemo.storage.home import Home
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import mnemo
+from mnemo.folders import resident_lock, resident_socket
 from mnemo.resident import calls, wire
 from mnemo.resident.calls import Call
-from mnemo.storage.address import resident_lock, resident_socket
 
 TICK_SECONDS = 1.0
 OPENING_SECONDS = 10.0

@@ -11,10 +11,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from mnemo import git
-from mnemo.errors import MnemoError
-from mnemo.storage.durable import make_folder, remove_files, write_file
+from mnemo.errors import MnemoError, StorageError
+from mnemo.storage.durable import Documents, make_folder, remove_files, write_file
 from mnemo.storage.home import Home
-from mnemo.storage.queue import Documents
 
 BRANCH = "main"
 MAX_BLOB_BYTES = 256 << 20
@@ -44,20 +43,19 @@ class Clone:
     def __init__(self, home: Home, env: Mapping[str, str]) -> None:
         self._home = home
         self._git_folder = home.root / "sync" / "history.git"
-        self._state = home.root / "sync" / "remote.json"
         self._marks = home.root / "sync" / "marks"
-        self._agreed = Documents(home.root / "sync")
+        self._documents = Documents(home.root / "sync")
         self._blob_ids = home.cache / "sync.json"
         self._env = env
 
     def state(self) -> dict[str, Any]:
         """`url`, and `synced_at` after the first sync. Empty before `sync init`."""
-        with suppress(FileNotFoundError, ValueError, TypeError):
-            return dict(json.loads(self._state.read_bytes()))
+        with suppress(FileNotFoundError, StorageError):
+            return dict(self._documents.require("remote"))
         return {}
 
     def set_state(self, **state: str) -> None:
-        write_file(self._state, json.dumps(state).encode())
+        self._documents.put("remote", state)
 
     def store_mark(self, scope: str) -> str | None:
         """What the store was marked with when it last exchanged anything. An older copy has another mark."""
@@ -84,14 +82,14 @@ class Clone:
         try:
             yield
         finally:
-            if self._agreed.get(_AGREED):
+            if self._documents.get(_AGREED):
                 self.drop()
 
     def drop(self) -> None:
         """Delete the repository, and keep only the ids of the base. The next fetch brings its files back."""
         if self._git_folder.is_dir():
-            if self.theirs() or not self._agreed.get(_AGREED):
-                self._agreed.put(_AGREED, {"commit": (base := self.base()), "tree": self.tree(base)})
+            if self.theirs() or not self._documents.get(_AGREED):
+                self._documents.put(_AGREED, {"commit": (base := self.base()), "tree": self.tree(base)})
             remove_files([self._git_folder / "mnemo-ready"])
             shutil.rmtree(self._git_folder)
 
@@ -99,7 +97,7 @@ class Clone:
         """The remote's latest commit, or None while it has none."""
         refs = f"+refs/heads/{BRANCH}*:{_THEIRS}*"  # With a pattern, a missing branch is no error.
         self._git("fetch", "--quiet", "--prune", "--no-tags", "--no-auto-gc", "--", url, refs, remote=True)
-        if (commit := self._agreed.get(_AGREED).get("commit")) and not self.base():
+        if (commit := self._documents.get(_AGREED).get("commit")) and not self.base():
             self._git("update-ref", _OURS, commit, may_fail=True)  # A remote that was replaced lacks it.
         return self.theirs()
 
@@ -109,13 +107,13 @@ class Clone:
     def base(self) -> str | None:
         """The last commit that the remote has and that this home has taken in."""
         if not self._git_folder.is_dir():
-            return self._agreed.get(_AGREED).get("commit")
+            return self._documents.get(_AGREED).get("commit")
         return self._git("merge-base", _OURS, _THEIRS, may_fail=True).decode().strip() or None
 
     def tree(self, commit: str | None) -> dict[str, str]:
         """The blob id of each plain file, by path."""
         if not self._git_folder.is_dir():
-            return dict(self._agreed.get(_AGREED).get("tree", {}))
+            return dict(self._documents.get(_AGREED).get("tree", {}))
         listing = self._git("ls-tree", "-r", "-l", "-z", commit) if commit else b""
         files = {}
         for entry in listing.decode(errors="replace").split("\0")[:-1]:
@@ -173,7 +171,7 @@ class Clone:
             self._git("gc", "--quiet", "--prune=now")
         else:
             self._git("gc", "--quiet", "--auto", may_fail=True)
-        self._agreed.remove([_AGREED])
+        self._documents.remove([_AGREED])
 
     def remembered_blob_ids(self) -> dict[str, str]:
         """By a fingerprint of the record, so that a record that has not changed is not rendered again."""

@@ -1,13 +1,17 @@
 """The only ways in which mnemo changes a file that it cannot rebuild. Everything is owner-only."""
 
+import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 from mnemo.errors import StorageError
 
 TEMPORARY_SUFFIX = ".mnemo-tmp"
+Document = Mapping[str, Any]
+
 _PARALLEL_FROM = 16
 _CREATE = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
@@ -137,3 +141,71 @@ def rewrite_settings(file: Path, change: Callable[[bytes], bytes], *, private: b
             write_file(file, change(content), mode=0o600 if private else 0o644)
     except OSError as error:
         raise StorageError.of(error) from error
+
+
+class Documents:
+    """A folder of small JSON documents, each replaced whole."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def names(self) -> list[str]:
+        try:
+            files = os.listdir(self._folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return sorted(name.removesuffix(".json") for name in files if name.endswith(".json"))
+
+    def require(self, name: str) -> Document:
+        path = self._path(name)
+        try:
+            document = json.loads(path.read_bytes())
+        except ValueError:
+            document = None
+        if not isinstance(document, dict):
+            raise StorageError(f"{path} is damaged.", "Repair or delete that file.")
+        return document
+
+    def get(self, name: str) -> Document:
+        """Empty where the document is missing or damaged."""
+        try:
+            return self.require(name)
+        except (OSError, StorageError):
+            return {}
+
+    def put(self, name: str, document: Document) -> None:
+        write_file(self._path(name), _encoded(document))
+
+    def jot(self, name: str, document: Document) -> None:
+        """Like `put`, without waiting for the disk: for what a power cut may take."""
+        write_file(self._path(name), _encoded(document), sync=False)
+
+    def remove(self, names: Iterable[str]) -> None:
+        remove_files(map(self._path, names))
+
+    def written_at(self, name: str) -> float:
+        return self._path(name).stat().st_mtime
+
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{name}.json"
+
+
+class JsonLines:
+    """A file of JSON lines that only grows."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def append(self, documents: Iterable[Document]) -> None:
+        append_lines(self._path, map(_encoded, documents))
+
+    def __iter__(self) -> Iterator[Document]:
+        """Oldest first, without any line that a crash left torn."""
+        with suppress(FileNotFoundError, NotADirectoryError), self._path.open("rb") as file:
+            for line in file:
+                with suppress(ValueError):
+                    yield json.loads(line)
+
+
+def _encoded(document: Document) -> bytes:
+    return json.dumps(document, ensure_ascii=False).encode(errors="replace")

@@ -1,6 +1,5 @@
 """The folder where mnemo keeps everything, and what it holds whichever backend is in use."""
 
-import json
 import os
 import time
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from mnemo import dates
 from mnemo.errors import Busy, NewerFormat, StorageError
 from mnemo.records import GLOBAL
 from mnemo.redact import redact
-from mnemo.storage.durable import TEMPORARY_SUFFIX, make_folder, remove_files, write_file
+from mnemo.storage.durable import TEMPORARY_SUFFIX, Documents, make_folder, write_file
 
 FORMAT_VERSION = 1
 LOCK_SECONDS = 60
@@ -37,8 +36,9 @@ class Home:
 
     def __init__(self, path: Path, root: str = "") -> None:
         self.path = path
-        self.root = path / os.path.expanduser(root) if root else path
+        self.root = path / root
         self.cache = self.root / "cache"
+        self.failure_files = Documents(self.root / "failures")
         self._format = self.root / "format"
         if (version := self._version()) and version > FORMAT_VERSION:
             raise NewerFormat(
@@ -106,17 +106,18 @@ class Home:
         record = {"task": task, "since": since, "at": at, "message": redact(message)[0][:2000]}
         with suppress(OSError):
             self.create()
-            write_file(self.root / "failures" / f"{task}.json", json.dumps(record).encode())
+            self.failure_files.put(task, record)
 
     def clear_failure(self, task: str) -> None:
         with suppress(OSError):
-            remove_files([self.root / "failures" / f"{task}.json"])
+            self.failure_files.remove([task])
 
     def failures(self) -> list[TaskFailure]:
         found = []
-        for path in sorted((self.root / "failures").glob("*.json")):
-            with suppress(OSError, ValueError, TypeError):
-                found.append(TaskFailure(**json.loads(path.read_bytes())))
+        with suppress(OSError):
+            for task in self.failure_files.names():
+                with suppress(TypeError):
+                    found.append(TaskFailure(**self.failure_files.get(task)))
         return found
 
     def _version(self) -> int | None:

@@ -13,11 +13,11 @@ from typing import Any
 
 from mnemo.config.load import FILE_NAME
 from mnemo.records import Memory, derived_id
-from mnemo.storage.durable import write_file, write_files
+from mnemo.storage.durable import Documents, write_file, write_files
 from mnemo.storage.erased import Erased
 from mnemo.storage.home import Home
 from mnemo.storage.local.folder import Folder
-from mnemo.storage.queue import Documents, QueueFiles
+from mnemo.storage.queue import QueueFiles
 
 _SINGLE = (FILE_NAME, "usage.jsonl", "off-record/switches.jsonl", "off-record/fingerprints.jsonl")
 
@@ -82,7 +82,7 @@ def rewrite_queue(home: Home, change: Callable[[str], str]) -> None:
 
     files = QueueFiles(home.root)
     with files.exclusive("store") if files.jobs.names() else nullcontext():
-        for documents in (files.jobs, files.failures, Documents(home.root / "failures")):
+        for documents in (files.jobs, files.failures, home.failure_files):
             for name in documents.names():
                 old = documents.get(name)
                 if (new := {**old, **{key: changed(old[key]) for key in _WORDS if key in old}}) != old:

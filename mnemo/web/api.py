@@ -23,9 +23,9 @@ from mnemo.memory.edit import ForgottenMany
 from mnemo.memory.episodes import Reported
 from mnemo.memory.inbox import Noted
 from mnemo.memory.write import Memorized
-from mnemo.models import model_of
 from mnemo.recall.reply import Remembered
 from mnemo.results import Changed
+from mnemo.schemas import model_of
 from mnemo.web import checkout, memory_map, views
 from mnemo.web.access import Access, Visit
 from mnemo.web.replies import Failed, Success, success

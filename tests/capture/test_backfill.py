@@ -2,9 +2,12 @@ import json
 
 import pytest
 
-from mnemo import Mnemo
+from mnemo import Mnemo, requests
+from mnemo.arguments import arguments_of
 from mnemo.capture import queue
-from mnemo.errors import InvalidInput, NotFound
+from mnemo.errors import InvalidInput, NotFound, UsageError
+from mnemo.exchange.importing import READERS
+from mnemo.hosts import HOSTS
 from tests.capture.transcripts import claude, compress, exchange, lines, save
 from tests.helpers import make_repo, snapshot, write
 
@@ -93,3 +96,15 @@ def test_the_wrong_format_or_no_file_is_an_error(memory, tmp_path):
         memory.import_(tmp_path / "absent.jsonl", format="claude")
     with pytest.raises(NotFound):
         memory.import_(format="codex")
+
+
+def test_every_host_and_reader_is_a_format():
+    assert set(requests.TRANSCRIPTS) == set(HOSTS)
+    assert set(arguments_of(requests.Import)["format"].choices) == {"archive", *READERS, *HOSTS}
+
+
+def test_transcripts_take_their_arguments_as_other_formats_do(memory, repo, tmp_path):
+    save(tmp_path / "user/old/s1.jsonl", exchange("claude", RULE, "Ok.", cwd=repo))
+    with pytest.raises(UsageError, match="global"):
+        memory.import_("~/old", format="claude", level="global")
+    assert memory.import_("~/old", format="Claude").imported == 2

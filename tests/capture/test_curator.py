@@ -97,6 +97,13 @@ def test_the_vendors_key_goes_to_no_other_server(endpoint, talk, memory, monkeyp
     assert memory.usage().total.cost is None
 
 
+def test_a_key_pasted_in_place_of_its_variable_is_not_repeated(endpoint, talk, memory, monkeypatch):
+    monkeypatch.setenv("MNEMO_CURATOR_API_KEY_ENV", "plum-Tree")
+    talk("Why did the build break?")
+    error = memory.capture().waiting.last_error
+    assert "is not set" in error and "plum" not in error
+
+
 def test_a_supersession_waits_for_approval(endpoint, talk, memory):
     old = memory.memorize("The export job is fast")
     endpoint.answer = answer(finding(supersedes=[old.id, "an-id-it-was-not-shown"]))

@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mnemo.folders import resident_socket
 from mnemo.resident import wire
-from mnemo.storage.address import resident_socket
 from tests.helpers import MNEMO
 from tests.resident.processes import alive, eventually, residents, spawn
 

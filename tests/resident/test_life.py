@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from mnemo.storage.address import resident_lock, resident_socket
+from mnemo.folders import resident_lock, resident_socket
 from tests.helpers import MNEMO
 from tests.resident.processes import alive, eventually, install_copy, residents, spawn
 

@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import orjson
 
 from mnemo import dates
+from mnemo.errors import StorageError
 from mnemo.records import Change, Deletion, Use
-from mnemo.storage.durable import append_lines, remove_files, write_file
+from mnemo.storage.durable import Documents, append_lines, remove_files
 
 Entry = TypeVar("Entry")
 
@@ -23,6 +24,7 @@ class LocalHistory:
         self._uses = self._folder / "uses.jsonl"
         self._deletions = self._folder / "deletions.jsonl"
         self._journal = self._folder / "journal.jsonl"
+        self._states = Documents(self._folder)
         self._parsed: dict[Path, tuple[bytes, list[Use]]] = {}
 
     def record_use(self, use: Use) -> None:
@@ -63,16 +65,16 @@ class LocalHistory:
             append_lines(self._journal, map(orjson.dumps, changes))
 
     def states(self) -> list[str]:
-        return sorted(path.stem for path in self._folder.glob("*.json"))
+        return self._states.names()
 
     def state(self, name: str) -> Mapping[str, Any]:
         try:
-            return dict(orjson.loads((self._folder / f"{name}.json").read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
+            return self._states.require(name)
+        except (FileNotFoundError, StorageError):
             return {}
 
     def set_state(self, name: str, value: Mapping[str, Any]) -> None:
-        write_file(self._folder / f"{name}.json", orjson.dumps(value))
+        self._states.put(name, value)
 
     def _read_uses(self, paths: Iterable[Path]) -> list[Use]:
         """A log only grows, so a long-lived process parses each whole line of it once."""
