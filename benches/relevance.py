@@ -130,8 +130,10 @@ class Simulation:
         return n
 
     def _chances(self, played: Played) -> list[tuple[float, str]]:
-        anchored = played.step.activity.anchored
-        due = {it.id for it in anchored if attention.comes_with_its_file(it, played.step.path, len(anchored))}
+        activity = played.step.activity
+        due = {
+            it.id for it in activity.anchored if attention.comes_with_its_file(it, played.step.path, activity)
+        }
         chances = [
             (1.0 if self._store.memories[key].id in due else probability(model, features), key)
             for key, model, features in played.weighed
@@ -146,7 +148,8 @@ class Simulation:
 
         shown, room = set[str](), start_bytes - _CLOSING_BYTES
         for key in sorted(self._sizes, key=rank, reverse=True):
-            group = {key, *self._store.later[key]} - shown
+            later = self._store.later[key]
+            group = (set(later) if later and not rank(key)[0] else {key, *later}) - shown
             if (cost := sum(map(self._sizes.__getitem__, group))) <= room:
                 shown, room = shown | group, room - cost
         return shown
@@ -160,7 +163,8 @@ class Simulation:
         for _, exchange in groupby(steps, lambda it: it[0].step.prompt):
             for played, chances in exchange:
                 is_prompt, new = played.step.activity.kind == "prompt", set[str]()
-                fresh = [(chance, key) for chance, key in chances if chance >= likely and key not in shown]
+                least = attention.least_chance(played.step.activity, likely)
+                fresh = [(chance, key) for chance, key in chances if chance >= least and key not in shown]
                 for chance, key in fresh[: attention.PER_PROMPT if is_prompt else attention.PER_ACTION]:
                     later = self._store.later[key]
                     new |= {*later, key} if not later or chance * attention.OUTDATED >= likely else set(later)
@@ -206,7 +210,9 @@ def _report(teams: Mapping[str, Recording], tidy: Sequence[Recording], *, ablate
     rows = [[name, *_figures(pooled({name: simulation}))] for name, simulation in simulations.items()]
     print_table(["Held out", *header], [*rows, ["Pooled", *_figures(pooled(simulations))]])
     curve = [
-        (start, likely) for start in (3000, 5000, context.BUDGET, 8000) for likely in (0.2, 0.3, 0.4, 0.5)
+        (start, likely)
+        for start in (3000, 5000, context.BUDGET, 8000)
+        for likely in (0.15, 0.25, attention.LIKELY, 0.45)
     ]
     rows = [[f"{point[0]:,}", str(point[1]), *_figures(pooled(simulations, *point))] for point in curve]
     print_table(["Start-up bytes", "Threshold", *header], rows)

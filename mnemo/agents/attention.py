@@ -17,8 +17,10 @@ from mnemo.text.shell import commands_in
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
-LIKELY = 0.37
+LIKELY = 0.36
 """The chance from which a memory is injected. docs/benchmarks/attention.md shows what others would give."""
+IN_PASSING = 0.12
+"""How much more a command or a file needs. There are many, and each is another chance to be wrong."""
 OUTDATED = 0.5
 """What is left of the chance of a memory that seems to have been corrected. About half of them have."""
 PER_PROMPT = 5
@@ -133,7 +135,7 @@ def choose(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
         likely += [
             _Wanted(it.memory, _why(activity, it), it.chance, it.passage)
             for it in weighed
-            if it.chance >= LIKELY
+            if it.chance >= least_chance(activity)
         ]
     so_far.state["trail"] = asdict(trail)
     likely.sort(key=lambda it: -it.chance)
@@ -141,10 +143,16 @@ def choose(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     return _lines(ws, moment, so_far, due, likely)
 
 
-def comes_with_its_file(memory: Memory, path: str, among: int) -> bool:
-    """Whatever its chance. A long fact about the whole of a file that has several seldom bears on the work."""
+def least_chance(activity: Activity, likely: float = LIKELY) -> float:
+    return likely if activity.is_said else likely + IN_PASSING
+
+
+def comes_with_its_file(memory: Memory, path: str, activity: Activity) -> bool:
+    """Whatever its chance. A long fact about the whole of a file seldom bears on the work, so the model judges those."""
     is_given = any(ref.kind == "code" and not ref.relation for ref in memory.refs)
-    return among == 1 or (is_given and is_rule(memory)) or _is_pointed(memory, path, among)
+    among = len(activity.anchored)
+    is_alone = among == 1 and (activity.kind == "edit" or size(memory.text) <= _FEW * ONE_LINE)
+    return is_alone or (is_given and is_rule(memory)) or _is_pointed(memory, path, among)
 
 
 def _is_pointed(memory: Memory, path: str, among: int) -> bool:
@@ -201,7 +209,7 @@ def _with_file(activity: Activity, file: FileUse, weighed: Sequence[Weighed]) ->
     return [
         _Wanted(it, "it refers to the file", 1.0, passages.get(it.id, ""), _is_pointed(it, file.path, among))
         for it in sorted(activity.anchored, key=lambda it: not is_rule(it))
-        if comes_with_its_file(it, file.path, among)
+        if comes_with_its_file(it, file.path, activity)
     ]
 
 

@@ -106,6 +106,7 @@ def opening(
     page.fill(standing_rules(ws, scale))
     page.fill(notes)
     page.fill([] if rules_only else _likely(ws, facts, scale))
+    page.fill(page.outdated)
     left_out = total - len(page.ids)
     closing[:0] = [_LEFT_OUT.format(left_out)] if left_out > 0 and not rules_only else []
     return [*page.lines(), *((None, line) for line in closing)] if room >= 0 else []
@@ -175,6 +176,8 @@ class _Page:
 
     def __init__(self, ws: Workspace, room: int, host: str, shown: Collection[str]) -> None:
         self.ids = dict.fromkeys(shown)
+        self.outdated: list[Memory] = []
+        """Facts whose corrections were placed in their stead."""
         self._ws, self._room, self._host = ws, room, host
         self._limit = min(ENTRY_BYTES, max(room // 4, BRIEF_BYTES))
         names = [*ws.config.recall.priority, *MEMORY_TYPES, "inbox"]
@@ -185,8 +188,7 @@ class _Page:
         floor = max(0, self._room - share)
         rest = (it for it in memories if it.id not in self.ids and not is_loaded_by(self._ws, self._host, it))
         while batch := [it for it in islice(rest, _PAGE) if self._may_fit(it, self._room - floor)]:
-            later = later_memories(self._ws, batch)
-            if not [memory for memory in batch if self._place(memory, later[memory.id], floor)]:
+            if not sum(self._place(memory, later, floor) for memory, later in _with_later(self._ws, batch)):
                 return
 
     def lines(self) -> list[Line]:
@@ -197,6 +199,9 @@ class _Page:
         return min(len(memory.text), self._limit) + _SHORT_ID < room
 
     def _place(self, memory: Memory, later: list[Memory], floor: int) -> bool:
+        if later and not is_rule(memory) and memory not in self.outdated:
+            self.outdated.append(memory)
+            return sum(self._place(newer, own, floor) for newer, own in _with_later(self._ws, later)) > 0
         lines = [
             (it, entry(self._ws, it, later=[new.id for new in later if it is memory], limit=self._limit))
             for it in (memory, *later)
@@ -211,6 +216,11 @@ class _Page:
             self.ids[it.id] = None
             self._sections[_section(it)].append((it, line))
         return True
+
+
+def _with_later(ws: Workspace, memories: Sequence[Memory]) -> list[tuple[Memory, list[Memory]]]:
+    later = later_memories(ws, memories) if memories else {}
+    return [(memory, later[memory.id]) for memory in memories]
 
 
 def _section(memory: Memory) -> str:

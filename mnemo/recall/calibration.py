@@ -33,6 +33,9 @@ _FROM_TEXTS = (0.1022, 0.0935)
 """The mean and deviation of unrelated statements' relative cosines, under the default model."""
 _USUAL_CHANCE = 0.04
 
+_READABLE = 0.6
+"""Of the Latin prompts' spread. Multilingual models give other scripts 0.8 of it, and English ones 0.1 to 0.45."""
+
 _SPARSEST = 20
 _USUAL_SIZE = 150
 _CROWDED_FROM = 300
@@ -77,6 +80,15 @@ def scales_for(ws: Workspace, texts: Sequence[str], vectors: Vectors) -> list[Sc
         if prompts is not LATIN and (own := _kept(ws, prompts)) is not None:
             chances[row] = float(own @ vectors[row])
     return [Scale(chance, stretches) for chance in chances]
+
+
+def can_read(ws: Workspace, text: str) -> bool:
+    """Whether the model tells texts in this script apart. One that does not finds them all alike."""
+    if (prompts := prompts_like(text)) is LATIN:
+        return True
+    own, latin = _kept(ws, prompts), _kept(ws, LATIN)
+    # The mean of unit vectors is the longer, the more alike they are.
+    return own is None or latin is None or bool(1 - own @ own >= _READABLE * (1 - latin[:-4] @ latin[:-4]))
 
 
 def standing_out(ws: Workspace, text: str, vector: Vectors, stored: Vectors) -> "Vectors | None":

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from mnemo import dates
 from mnemo.embedding.protocol import Vectors
-from mnemo.recall.calibration import Scale, scale_for
+from mnemo.recall.calibration import Scale, can_read, scale_for
 from mnemo.recall.period import Period, period_of
 from mnemo.text.english import FILLERS, INTERJECTIONS, SHORT_FORMS
 from mnemo.text.terms import is_unspaced, terms, token_terms, tokens
@@ -82,7 +82,7 @@ def read_cue(ws: Workspace, text: str) -> Cue:
 
 def _analysed(ws: Workspace, text: str, period: Period | None) -> Cue:
     vector = ws.embed_cue(text) if text else None
-    scale = None if vector is None else scale_for(ws, text, vector)
+    scale = scale_for(ws, text, vector) if vector is not None and can_read(ws, text) else None
     said = search_terms(text)
     spelled = [_SPELLED_OUT[term] for term in said if term in _SPELLED_OUT and _SPELLED_OUT[term] not in said]
     optional = frozenset([*spelled, *terms(period.phrase if period else "")])

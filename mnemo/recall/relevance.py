@@ -16,7 +16,7 @@ from typing import Literal
 import numpy as np
 
 from mnemo.embedding.protocol import Vectors
-from mnemo.recall.calibration import standing_out
+from mnemo.recall.calibration import can_read, standing_out
 from mnemo.recall.cue import READ_CHARACTERS
 from mnemo.recall.scoring import IMAGINED_PASSAGES, Keywords
 from mnemo.recall.search import embed_backlog
@@ -40,8 +40,8 @@ _CANDIDATES = 12
 _RUNNER_UP = 5
 _MOST_TRACED = 200
 _ANSWER_CHARACTERS = 1500
-_MOST_JARGON = 0.8
-"""Text in another language than English has no common word at all."""
+_JARGON = (0.6, 0.8)
+"""The range of English text. Another language is far outside it, which says nothing about the memory."""
 _USUAL_BYTES = 250
 BRIEF_BYTES = 160
 _ORDER = re.compile(r"(?:always|never|do not|don['’]t|before|only ever)\b", re.IGNORECASE)
@@ -160,7 +160,7 @@ def weigh(ws: Workspace, activity: Activity, trail: Trail) -> list[Weighed]:
     said, answered = frozenset(terms(text)), frozenset(terms(activity.answer[:_ANSWER_CHARACTERS]))
     if embeds := activity.is_said and bool(ws.embedder):
         embed_backlog(ws, [store.index("memories") for store in stores], hurried=True)
-    vector = ws.embed_cue(text) if embeds else None
+    vector = ws.embed_cue(text) if embeds and can_read(ws, text) else None
     found = [it for store in stores for it in _candidates(store, activity, said, answered, vector)]
     meanings = _meanings(ws, text, vector, found)
     runner_up = max(0, sorted([*meanings.values(), *[0.0] * _RUNNER_UP])[-_RUNNER_UP])
@@ -170,7 +170,7 @@ def weigh(ws: Workspace, activity: Activity, trail: Trail) -> list[Weighed]:
     for place, it in enumerate(found):
         features = traits(it.memory, it.passage) | _shared_words(said, it)
         features |= {
-            "jargon": min(_MOST_JARGON, _power(it.terms, 1) / (len(it.terms) or 1)),
+            "jargon": float(np.clip(_power(it.terms, 1) / (len(it.terms) or 1), *_JARGON)),
             "answer": _shared_words(answered, it)["word cosine"],
             "file": (it.memory.id in anchored) / math.sqrt(len(anchored) or 1),
             "opening": not trail.prompts,
@@ -256,7 +256,14 @@ def _with_trail(now: Features, activity: Activity, trail: Trail, id: str) -> Fea
 
 
 def _rarity(term: str) -> float:
-    return common_words().get(term, 1.0)
+    """Other languages have no table. Their short words, and the pieces of unspaced ones, are mostly common."""
+    if term.isascii():
+        return common_words().get(term, 1.0)
+    if len(term) == 1:
+        return 0.1
+    if "\u0e01" <= term[0] <= "\u0e5b":  # Thai has few letters, so any two texts share some pairs.
+        return 0.25
+    return 0.7 if len(term) <= 3 else 1.0
 
 
 @lru_cache(maxsize=4096)

@@ -26,7 +26,7 @@ _HUMP = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _CLITIC = re.compile(r"'(?:s|re|ve|ll|d|m)$", re.IGNORECASE)
 _ACCENT = re.compile("[\u0300-\u036f]")
 
-_stemmer = Stemmer.Stemmer("english", 0)
+_english, _russian = Stemmer.Stemmer("english", 0), Stemmer.Stemmer("russian", 0)
 _stemming = threading.Lock()
 
 
@@ -84,6 +84,9 @@ def _word(word: str) -> tuple[str, ...]:
     is_acronym = len(word) > 1 and word.isupper()
     if not folded or (folded in STOP_WORDS and not is_acronym):
         return ()
+    if "\u0400" <= folded[0] <= "\u04ff":
+        # The word stays beside its stem: it matches best, and other languages in this script have other stems.
+        return tuple(dict.fromkeys((folded[:MAX_TERM], _fold(_stem(word.lower(), _russian)))))
     return (_stem(IRREGULAR.get(folded, folded)),)
 
 
@@ -93,6 +96,6 @@ def _fold(word: str) -> str:
     return "".join(_ACCENT.sub("", unicodedata.normalize("NFKD", word.casefold())).split())
 
 
-def _stem(word: str) -> str:
+def _stem(word: str, stemmer: Stemmer.Stemmer = _english) -> str:
     with _stemming:
-        return str(_stemmer.stemWord(word[:MAX_TERM]))
+        return str(stemmer.stemWord(word[:MAX_TERM]))
