@@ -5,6 +5,7 @@ mnemo would have written is edited in place: only the keys and lines that change
 """
 
 import codecs
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -16,11 +17,15 @@ from mnemo.redact import redact
 from mnemo.storage import intake
 from mnemo.storage.formats import episode_file, frontmatter, memory_file
 
+_BOOKKEEPING = re.compile(
+    rb"(?:strength|stability|access_count|last_accessed|last_matched|updated_at|  weight): (?:null|[\d.:TZ'-]+)"
+)
+
 
 def memory_rewritten(content: bytes, before: Memory, after: Memory, personal: bool) -> tuple[bytes, bool]:
     """The file's new content, and whether that still holds every secret and comment of the old."""
     plain = memory_file.render(after)
-    if content == memory_file.render(before):
+    if _loses_nothing(content, before, plain):
         return plain, True
 
     def read(content: bytes) -> Memory:
@@ -56,6 +61,15 @@ def episode_rewritten(content: bytes, after: Episode, personal: bool) -> bytes:
         report = after.report
     body = episode_file.body(replace(after, report=report))
     return _edited(front, episode_file.keys(held), episode_file.keys(after), body)
+
+
+def _loses_nothing(content: bytes, before: Memory, plain: bytes) -> bool:
+    """Whether the file is bare text, or is as mnemo wrote it. Writing YAML is slow, so that is asked last."""
+    if content.removesuffix(b"\n") == before.text.encode():
+        return True
+    dropped = set(content.split(b"\n")).difference(plain.split(b"\n"))
+    is_routine = content.startswith(b"---\nid: ") and all(map(_BOOKKEEPING.fullmatch, dropped))
+    return is_routine or content == memory_file.render(before)
 
 
 def _edited(content: bytes, old: Mapping[str, Any], new: Mapping[str, Any], body: str | None) -> bytes:
