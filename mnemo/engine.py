@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from mnemo.agents.context import Context
     from mnemo.agents.install import Installation
     from mnemo.capture.backfill import Backfilled
-    from mnemo.capture.review import Pending
+    from mnemo.capture.review import ToReview
     from mnemo.capture.usage import Usage
     from mnemo.capture.worker import Drained
     from mnemo.code.learn import Learned
@@ -242,7 +242,7 @@ class Mnemo(Runner):
 
         return self.run(drain, background=background)
 
-    def review(self) -> Pending:
+    def review(self) -> ToReview:
         """What was captured automatically and is not yet confirmed."""
         from mnemo.capture.review import pending
 

@@ -32,15 +32,15 @@ class Unconfirmed:
 
 
 @dataclass(frozen=True, slots=True)
-class Pending:
+class ToReview:
     pending: list[Unconfirmed]
 
 
-def pending(ws: Workspace) -> Pending:
+def pending(ws: Workspace) -> ToReview:
     """Every unconfirmed note and memory of this project and of the global level, newest first."""
     found = [memory for store in ws.stores() for memory in store.memories(Filter(confirmed=False))]
     found.sort(key=lambda memory: memory.created_at, reverse=True)
-    return Pending([_listed(ws, memory) for memory in found])
+    return ToReview([_listed(ws, memory) for memory in found])
 
 
 def approve(ws: Workspace, name: str, text: str | None = None) -> Changed:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mnemo.arguments import arguments_of
-from mnemo.capture.review import Pending
+from mnemo.capture.review import ToReview
 from mnemo.capture.worker import Drained
 from mnemo.cli.commands import add_command
 from mnemo.cli.invocation import call
@@ -21,7 +21,7 @@ app.add_typer(review_app, name="review")
 
 
 @review_app.callback(invoke_without_command=True)
-def review(ctx: typer.Context) -> Pending | None:
+def review(ctx: typer.Context) -> ToReview | None:
     """List what was captured automatically; approve, edit or discard it."""
     return None if ctx.invoked_subcommand else call(ctx).memory.review()
 
@@ -46,7 +46,7 @@ def capture(
 
 
 @view
-def _pending(reply: Pending, screen: Screen) -> None:
+def _pending(reply: ToReview, screen: Screen) -> None:
     for item in reply.pending:
         screen.line((item.name, "bold"), (f"  {item.type}, {item.source}, {item.created_at[:10]}", "dim"))
         screen.line(item.text, indent=2)

@@ -13,7 +13,7 @@ from mnemo import requests
 from mnemo.agents.account import Injections
 from mnemo.agents.context import Context
 from mnemo.arguments import Argument, arguments_of
-from mnemo.capture.review import Pending
+from mnemo.capture.review import ToReview
 from mnemo.engine import Mnemo
 from mnemo.exchange.projects import Projects
 from mnemo.health.status import HomeStatus
@@ -107,7 +107,7 @@ ROUTES = (
     _verb("GET", Mnemo.reflect, Reflected, "stale"),
     _verb("GET", Mnemo.show, Record | Conversation),
     _verb("GET", Mnemo.episodes, Conversations),
-    _verb("GET", Mnemo.review, Pending),
+    _verb("GET", Mnemo.review, ToReview),
     _verb("GET", Mnemo.context, Context),
     _verb("GET", Mnemo.injections, Injections),
     _verb("GET", Mnemo.projects, Projects),

@@ -1,5 +1,6 @@
 """A restored backup is no edit: newer work comes back, and real edits still travel."""
 
+import json
 import shutil
 from datetime import timedelta
 from pathlib import Path
@@ -58,7 +59,7 @@ def as_the_first_release_left_it(remote, tmp_path, *homes):
     for home in homes:
         shutil.rmtree(home / "sync/marks")
         for state in home.rglob("state/sync.json"):
-            state.write_text(state.read_text().partition(',"mark"')[0] + "}")
+            state.write_text(json.dumps({"folders": json.loads(state.read_text())["folders"]}))
 
 
 @pytest.mark.parametrize(
