@@ -1,10 +1,11 @@
 """How the coding agents differ, as data. `docs/agents.md` has the same facts as a table."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+
+from mnemo.folders import user_folder
 
 Stage = Literal["start", "subagent", "prompt", "command", "tool", "reply", "compact", "end"]
 """`command` is before a shell command, and `tool` is after any tool call, even one that failed."""
@@ -88,10 +89,6 @@ class Host:
             base = cwd / (env.get(self.base_variable or "") or user)
             folder = base / self.folder
         return Path(template.format(user=user, base=base, folder=folder))
-
-
-def user_folder(env: Mapping[str, str]) -> Path:
-    return Path(env.get("USERPROFILE" if os.name == "nt" else "HOME") or Path.home())
 
 
 _NESTED: Output = "hookSpecificOutput"

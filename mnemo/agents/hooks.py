@@ -203,7 +203,7 @@ def _capture(ws: Workspace, event: _Event) -> None:
         return
     if event.said and stage in _SPEAKERS and not (event.transcript and event.host.reliable_transcripts):
         id = derived_id(stage, event.turn, event.said)
-        turns = [Turn(f"hook-{id}", _SPEAKERS[stage], event.said, dates.now())]
+        turns = [Turn(queue.FROM_PAYLOAD + id, _SPEAKERS[stage], event.said, dates.now())]
     if stage in ("start", "prompt") or (stage in ("command", "tool") and not capturing(ws)):
         prompt = event.said if stage in ("start", "prompt") else None
         with suppress(OSError):  # Where nothing can be written, nothing is stored, and recall still works.

@@ -5,10 +5,12 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from mnemo.hosts import Host
+from mnemo.text.shell import commands_in
 
 Lines = tuple[tuple[int, int], ...]
 
@@ -121,14 +123,6 @@ def _patched(patch: str, folder: Path) -> Iterator[Touched]:
         yield Touched(folder / name, edited=True, passages=tuple(filter(any, versions)))
 
 
-def commands_in(script: str) -> list[list[str]]:
-    parts = re.split(r"[|&;]+", script.partition("\n")[0])
-    return [
-        ["".join(it) for it in re.findall(r"""'([^']+)'|"([^"]+)"|(\S+)""", part.partition(" >")[0])]
-        for part in parts
-    ]
-
-
 def _in_shell(script: str, start: Path) -> tuple[Path, list[Touched]]:
     """The folder in which a command line ends, and the files that it prints or writes."""
     folder, last = start, False
@@ -139,8 +133,9 @@ def _in_shell(script: str, start: Path) -> tuple[Path, list[Touched]]:
         paths = (base / os.path.expanduser(name) for base in (folder, start) if "\0" not in name)
         return next(filter(os.path.isfile, paths), None)
 
-    for program, *words in filter(None, commands_in(script)):
+    for program, *given in commands_in(script):
         program = os.path.basename(program)
+        words = list(takewhile(lambda word: not word.startswith(">"), given))
         if program == "cd" and words and "\0" not in words[-1]:
             there = Path(os.path.normpath(folder / os.path.expanduser(words[-1])))
             folder = there if os.path.isdir(there) else folder

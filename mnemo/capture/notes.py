@@ -6,15 +6,13 @@ from datetime import datetime
 from functools import cached_property
 
 from mnemo.capture.conversation import USER
+from mnemo.capture.queue import FROM_PAYLOAD
 from mnemo.capture.rules import statements
 from mnemo.memory import episodes, inbox
 from mnemo.memory.draft import draft, with_named_code
 from mnemo.records import Episode, Memory, Ref, Turn, derived_id, episode_id, text_digest
 from mnemo.storage.deletions import Deletions
 from mnemo.workspace import Workspace
-
-FROM_PAYLOAD = "hook-"
-"""Opens the id of a turn that a hook took from its payload. The transcript may hold the same turn."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,8 @@ from mnemo.storage.durable import Document
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
+FROM_PAYLOAD = "hook-"
+"""Opens the id of a turn that a hook took from its payload. The transcript may hold the same turn."""
 CURATING = "MNEMO_CURATING"
 """Set for the curator's own agent, whose conversation must not be captured in its turn."""
 HOOK_BYTES = 1 << 20

@@ -5,6 +5,8 @@ from __future__ import annotations
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from rich.filesize import decimal
+
 from mnemo.cli.screen import Part, Screen, view
 from mnemo.records import one_line
 from mnemo.results import CodeRef, CodeResult, EpisodeResult, MemoryResult, Result
@@ -288,7 +290,7 @@ def _status(reply: HomeStatus, screen: Screen) -> None:
         ("code   ", "dim"), f"{code.files:,} files in {code.chunks:,} chunks" if code.files else "not learned"
     )
     screen.line(("model  ", "dim"), reply.model or "none", f"; {pending:,} vectors pending" * bool(pending))
-    screen.line(("home   ", "dim"), f"{reply.home} ({reply.backend}); cache {_size(reply.cache_bytes)}")
+    screen.line(("home   ", "dim"), f"{reply.home} ({reply.backend}); cache {decimal(reply.cache_bytes)}")
     for failure in reply.failures:
         screen.line((f"{failure.task} has failed since {failure.since[:10]}: ", "yellow"), failure.message)
 
@@ -298,13 +300,7 @@ def _level_row(name: str, level: LevelStatus) -> list[str]:
     when = last.pop("at", "never")[:10]
     did = "".join(f", {count:,} {step}" for step, count in last.items() if count)
     counts = (level.inbox, level.memories, level.archived, level.episodes)
-    return [name, *(f"{count:,}" for count in counts), _size(level.bytes), when + did]
-
-
-def _size(size: int) -> str:
-    from rich.filesize import decimal
-
-    return decimal(size)
+    return [name, *(f"{count:,}" for count in counts), decimal(level.bytes), when + did]
 
 
 @view

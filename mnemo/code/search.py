@@ -37,8 +37,6 @@ def search(
     wanted = languages_named(languages)
     index = indexing.open_index(ws)
     if index is None:
-        if paths or languages:
-            ws.warn("This checkout has not been learned. Run `mnemo learn`.")
         return []
     _catch_up(ws, index, with_vectors=vector is not None)
     results: list[CodeResult] = []

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from rich.filesize import decimal
+
 from mnemo.agents.install import installed
 from mnemo.capture.queue import backlog
 from mnemo.code import index as indexing
@@ -164,7 +166,7 @@ def is_exposed(home: Home) -> bool:
 
 def disk(home: Home) -> Check:
     free = shutil.disk_usage(_existing(home.root)).free
-    detail = f"The cache takes {_size(home.cache_bytes())}, and {_size(free)} are free."
+    detail = f"The cache takes {decimal(home.cache_bytes())}, and {decimal(free)} are free."
     if free < LOW_DISK_BYTES:
         return Check("disk", "failed", detail, "Free some disk space.")
     return Check("disk", "ok", detail)
@@ -177,13 +179,8 @@ def _contents(store: Store) -> str:
         "archived": store.count(Filter(statuses=("archived",))),
     }
     listed = ", ".join(f"{count:,} {where}" for where, count in counts.items())
-    return f"{listed}, {_size(store.stored_bytes())} with conversations"
+    return f"{listed}, {decimal(store.stored_bytes())} with conversations"
 
 
 def _existing(folder: Path) -> Path:
     return next(path for path in (folder, *folder.parents) if os.path.exists(path))
-
-
-def _size(count: int) -> str:
-    unit, scale = next((u for u in (("GB", 1e9), ("MB", 1e6)) if count >= u[1]), ("kB", 1e3))
-    return f"{count / scale:,.1f} {unit}"

@@ -22,6 +22,7 @@ from mnemo.records import (
     episode_id,
     new_id,
     slug,
+    text_digest,
 )
 from mnemo.requests import Memorize, Revise
 from mnemo.workspace import Workspace
@@ -131,12 +132,12 @@ def with_moments(ws: Workspace, memory: Memory, asked: Memorize | Revise) -> Mem
     return memory if asked.pin is None else replace(memory, pinned=asked.pin)
 
 
-def check_pins(ws: Workspace, memory: Memory, leaving: Iterable[Memory]) -> None:
+def check_pins(ws: Workspace, memory: Memory) -> None:
     """A pin is a promise, so one that could not be kept is refused."""
     if not memory.pinned:
         return
-    gone = {other.id for other in leaving}
-    kept = [memory, *(other for other in pins.pinned(ws) if other.id not in gone)]
+    others = (other for other in pins.pinned(ws) if text_digest(other.text) != text_digest(memory.text))
+    kept = [memory, *(other for other in others if other.id not in (memory.id, *memory.supersedes))]
     if (total := sum(len(it.text.encode()) + _PIN_OVERHEAD for it in kept)) > pins.MAX_PINNED_BYTES:
         raise InvalidInput(
             f"The pinned memories would take {total:,} bytes, and there is room for {pins.MAX_PINNED_BYTES:,}.",

@@ -28,6 +28,8 @@ def change(ws: Workspace, memory: Memory, action: str, edit: Callable[[Memory], 
         edited = edit(current)
         if edited == current:
             return current
+        if _pinned_length(edited) > _pinned_length(current):
+            draft.check_pins(ws, edited)
         written = store.put([replace(edited, updated_at=dates.now())], action, ws.actor)[0]
         if (written.text, written.status) == (current.text, current.status):
             return written
@@ -35,6 +37,10 @@ def change(ws: Workspace, memory: Memory, action: str, edit: Callable[[Memory], 
     if kept:
         ws.warn(f"Another memory had the same text, so the two are now one, named {kept.name!r}.")
     return kept or written
+
+
+def _pinned_length(memory: Memory) -> int:
+    return len(memory.text) if memory.pinned and memory.status != "archived" else 0
 
 
 def changed(memory: Memory) -> Changed:
@@ -61,10 +67,7 @@ def revise(ws: Workspace, asked: Revise) -> Changed:
             source=memory.source if memory.is_deliberate else "memorize",
             confirmed=True,
         )
-        revised = draft.with_moments(ws, revised, asked)
-        if len(revised.text) > len(memory.text) or not memory.pinned:
-            draft.check_pins(ws, revised, leaving=[memory])
-        return draft.with_named_code(ws, revised)
+        return draft.with_named_code(ws, draft.with_moments(ws, revised, asked))
 
     memory = change(ws, resolve(ws, asked.name, archived=False), "revise", edit)
     index_text(ws, ws.store(memory.scope), memory.text)

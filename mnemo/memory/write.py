@@ -53,7 +53,7 @@ def memorize(ws: Workspace, asked: Memorize) -> Memorized:
             name=drafted.name if asked.name else known.name,
         )
     drafted = with_moments(ws, with_named_code(ws, drafted), asked)
-    check_pins(ws, inherit(drafted, outdated), leaving=[*outdated, *filter(None, [known])])
+    check_pins(ws, succeeding(drafted, outdated))
     ws.check_model()
     memory, created = keep(ws, drafted, outdated)
     if asked.name and memory.name != drafted.name:

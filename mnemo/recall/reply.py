@@ -212,17 +212,10 @@ def _is_of_this_checkout(ws: Workspace, memory: Memory) -> bool:
 
 
 def _code_ref(ws: Workspace, memory: Memory, ref: Ref) -> CodeRef:
-    if not _is_of_this_checkout(ws, memory):
-        return CodeRef(
-            path=ref.target,
-            start_line=ref.start_line,
-            end_line=ref.end_line,
-            symbol=ref.symbol,
-            state="unchecked",
-        )
-    from mnemo.code.refs.anchors import locate
+    from mnemo.code.refs.anchors import as_code_ref, locate
+    from mnemo.code.refs.tracking import last_known
 
-    return locate(ws, ref)
+    return locate(ws, ref) if _is_of_this_checkout(ws, memory) else as_code_ref(last_known(ref, "unchecked"))
 
 
 def _episodes(turns: list[TurnHit]) -> dict[str, Episode]:

@@ -141,7 +141,7 @@ def _rank_code(ws: Workspace, cue: Cue, request: Remember) -> list[CodeHit]:
     if not _wants_code(ws, request):
         return []
     if not is_learned(ws):
-        if request.wanted == {"code"}:
+        if request.wanted == {"code"} or request.languages:
             ws.warn("This checkout has not been learned. Run `mnemo learn`.")
         if not request.languages:  # The search would refuse an unknown one.
             return []

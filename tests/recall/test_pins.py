@@ -65,6 +65,10 @@ def test_a_pin_that_would_not_fit_is_refused(memory):
             refused()
     memory.revise("first", "A" * 5001)
     assert [it.name for it in memory.reflect(all=True).memories if it.pinned] == ["first"]
+    memory.forget("first"), memory.revise("second", pin=True)
+    with pytest.raises(InvalidInput, match="8,000"):
+        memory.restore("first")
+    assert memory.show(memory.memorize("d" * 5000, supersedes="second").id).pinned
 
 
 @pytest.mark.parametrize("way", ["memories.jsonl", "all.tar.gz", "sync"])

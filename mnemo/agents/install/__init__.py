@@ -20,7 +20,8 @@ from mnemo.agents.install.entries import (
 from mnemo.agents.install.settings import JsonSettings, TomlSettings
 from mnemo.embedding.remote import key_variable
 from mnemo.errors import MnemoError, NotFound, UsageError
-from mnemo.hosts import HOSTS, Host, user_folder
+from mnemo.folders import user_folder
+from mnemo.hosts import HOSTS, Host
 from mnemo.workspace import Workspace
 
 _OUR_SKILL = re.compile(r"^ +installed-by: mnemo\s*$", re.MULTILINE)
@@ -163,7 +164,7 @@ def _may_be_connected(ws: Workspace, host: Host) -> bool:
 def _variables(ws: Workspace) -> dict[str, str]:
     """What mnemo needs to find its home and its model: some hosts pass on almost no variables."""
     variables = {name: str(ws.folder / ws.env[name]) for name in _MODEL_FOLDERS if ws.env.get(name)}
-    if ws.home.path != user_folder(ws.env) / ".mnemo":
+    if ws.home.path != Path(user_folder(ws.env), ".mnemo"):
         variables["MNEMO_HOME"] = str(ws.home.path)
     return variables
 
