@@ -75,6 +75,8 @@ def fit(teams: Sequence[Recording], tidy: Sequence[Recording], without: Sequence
     return {
         model: _logistic(own, [name for name in FEATURES[model] if name not in without])
         for model, own in examples.items()
+        # Where there is a model, only the odd prompt in a script that it cannot read is judged by words.
+        if not (model == "said, by words" and "said" in examples)
     }
 
 
@@ -137,6 +139,7 @@ class Simulation:
         chances = [
             (1.0 if self._store.memories[key].id in due else probability(model, features), key)
             for key, model, features in played.weighed
+            if model in relevance.weights()
         ]
         return sorted((it for it in chances if it[0] > 0.1), reverse=True)
 
@@ -158,7 +161,7 @@ class Simulation:
         self, steps: list[tuple[Played, list[tuple[float, str]]]], opening: set[str], likely: float
     ) -> Counter[str]:
         on_topic = set().union(*(played.wanted for played, _ in steps))
-        shown, needed, frame_bytes = set(opening), set[str](), frame.size(frame.framed(["-"])) - 2
+        shown, needed = set(opening), set[str]()
         n = Counter(conversations=1, bytes=sum(map(self._sizes.__getitem__, shown)) + _CLOSING_BYTES)
         for _, exchange in groupby(steps, lambda it: it[0].step.prompt):
             for played, chances in exchange:
@@ -169,7 +172,7 @@ class Simulation:
                     later = self._store.later[key]
                     new |= {*later, key} if not later or chance * attention.OUTDATED >= likely else set(later)
                 new -= shown
-                cost = sum(map(self._sizes.__getitem__, new)) + frame_bytes
+                cost = sum(map(self._sizes.__getitem__, new)) + frame.BYTES
                 if new and n["bytes"] + cost <= _BUDGET:
                     shown |= new
                     n.update(bytes=cost, entries=len(new), on_topic=len(new & on_topic), answered=is_prompt)

@@ -284,7 +284,10 @@ class ShowContext(Request):
     budget: Annotated[
         int | None,
         Argument(
-            int, "The most to show; 8,000 by default, 0 for no limit.", metavar="CHARS", flags=("--budget",)
+            int,
+            "The most to show; 6,600 and any pins by default, 0 for no limit.",
+            metavar="CHARS",
+            flags=("--budget",),
         ),
     ] = None
 

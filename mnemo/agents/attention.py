@@ -1,5 +1,6 @@
 """Which memories bear on one moment of a conversation. None is strengthened by being chosen."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -12,6 +13,7 @@ from mnemo.capture.conversation import spoken
 from mnemo.recall.corrections import later_memories
 from mnemo.recall.relevance import Activity, Trail, Weighed, is_rule, weigh
 from mnemo.records import Memory, Use
+from mnemo.text import frame
 from mnemo.text.frame import size
 from mnemo.text.shell import commands_in
 from mnemo.text.terms import terms
@@ -26,14 +28,16 @@ OUTDATED = 0.5
 PER_PROMPT = 5
 PER_ACTION = 2
 PER_FILE = 8
-"""Of those that come with a file whatever their chance."""
+PER_COMMAND = 3
+"""Of those that come with a file, and before a command, whatever their chance."""
 ONE_LINE = 80
 """Bytes of a memory that costs next to nothing. A reminder has as many."""
 
 _OPENINGS = ("start", "subagent")
 _PROMPT_CHARACTERS = 20_000
 _FILE_CHARACTERS = 2000
-_RULE_OPENING = 200
+_RULE_OPENING = 160
+_PULL_REQUEST = re.compile(r"\b(?:pull request|pr)s?\b", re.IGNORECASE)
 _FEW = 3
 _ACTS = [
     frozenset(terms(names))
@@ -120,7 +124,7 @@ class _Wanted:
 def choose(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     """In the order of printing. From the first that does not fit the room, only the promised are printed."""
     if moment.kind in _OPENINGS:
-        room, rules_only = min(BUDGET, so_far.room), moment.kind == "subagent"
+        room, rules_only = min(BUDGET - frame.BYTES, so_far.room), moment.kind == "subagent"
         lines = opening(ws, room, host=moment.host, shown=so_far.shown, rules_only=rules_only)
         return [_choice(memory, line, "it opens every conversation") for memory, line in lines]
     if not any(store.index("memories").size().passages for store in ws.stores()):
@@ -148,7 +152,7 @@ def least_chance(activity: Activity, likely: float = LIKELY) -> float:
 
 
 def comes_with_its_file(memory: Memory, path: str, activity: Activity) -> bool:
-    """Whatever its chance. A long fact about the whole of a file seldom bears on the work, so the model judges those."""
+    """Whatever its chance. The model judges long facts about a whole file, which seldom bear on the work."""
     is_given = any(ref.kind == "code" and not ref.relation for ref in memory.refs)
     among = len(activity.anchored)
     is_alone = among == 1 and (activity.kind == "edit" or size(memory.text) <= _FEW * ONE_LINE)
@@ -214,15 +218,18 @@ def _with_file(activity: Activity, file: FileUse, weighed: Sequence[Weighed]) ->
 
 
 def _before_command(ws: Workspace, activity: Activity, weighed: Sequence[Weighed]) -> list[_Wanted]:
-    """The rules whose opening names what the command is about to do, the likeliest first."""
+    """The rules that name soonest what the command is about to do. They are the same each time it is run."""
     if activity.kind != "command" or not (acts := _acts_in(activity.text)):
         return []
-    rules = {it.id: it for it in (*(it.memory for it in weighed), *standing_rules(ws)) if is_rule(it)}
-    openings = (
-        (rule, rule.text[:_RULE_OPENING].lower().replace("pull request", "pr")) for rule in rules.values()
-    )
-    governing = (rule for rule, text in openings if not acts.isdisjoint(terms(text.replace("prs", "pr"))))
-    return [_Wanted(rule, "it is a rule for this kind of command", reminds=True) for rule in governing]
+    rules = {it.id: it for it in (*standing_rules(ws), *(it.memory for it in weighed)) if is_rule(it)}
+    openings = {id: terms(_PULL_REQUEST.sub("pr", rule.text[:_RULE_OPENING])) for id, rule in rules.items()}
+    places = {
+        id: min(map(words.index, named)) for id, words in openings.items() if (named := acts & set(words))
+    }
+    governing = [rules[id] for id in sorted(places, key=places.__getitem__)[: 2 * PER_COMMAND]]
+    later = later_memories(ws, governing)
+    current = [rule for rule in governing if not later[rule.id]][:PER_COMMAND]
+    return [_Wanted(rule, "it is a rule for this kind of command", reminds=True) for rule in current]
 
 
 def _acts_in(line: str) -> set[str]:
@@ -260,12 +267,13 @@ def _lines(
             {it.memory.id: it for it in unseen if not is_loaded_by(ws, moment.host, it.memory)}.values()
         )
 
-    most_due = PER_FILE if moment.files else PER_ACTION + 1
-    reminded = [it for it in due[:most_due] if it.reminds and so_far.shown.get(it.memory.id) in _OPENINGS]
+    reminded = [it for it in due[:PER_FILE] if it.reminds and so_far.shown.get(it.memory.id) in _OPENINGS]
     unseen = new(due)
-    chosen = _with_corrections(ws, unseen, most_due, so_far)
+    chosen = _with_corrections(ws, unseen, PER_FILE, so_far)
     more = PER_PROMPT if moment.kind == "prompt" else PER_ACTION
     chosen |= _with_corrections(ws, [it for it in new(likely) if it.memory.id not in chosen], more, so_far)
+    # After the first, a reminder that would have to be cut is not worth its bytes.
+    reminded[1:] = [it for it in reminded[1:] if size(it.memory.text) <= ONE_LINE]
     later = later_memories(ws, [it.memory for it in reminded])
     for it in (it for it in reminded if not later[it.memory.id]):
         line = entry(ws, it.memory, limit=ONE_LINE)

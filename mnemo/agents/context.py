@@ -24,7 +24,7 @@ from mnemo.workspace import Workspace
 
 ENTRY_BYTES = 1200
 BUDGET = 6600
-"""docs/benchmarks/attention.md shows what more or less would buy."""
+"""Bytes with the frame, and beside any pins. docs/benchmarks/attention.md shows what more or less would buy."""
 INBOX_SHARE = 0.25
 ONE_IN = 100
 """A fact that nobody has recalled opens a conversation only if it would meet one in this many needs for a fact."""
@@ -70,9 +70,10 @@ def context(ws: Workspace, budget: int | None = None) -> Context:
     if not ws.config.agents.enabled:
         ws.warn("agents.enabled is false here, so agents are shown nothing.")
         return Context("", [], 0)
-    budget = BUDGET if budget is None else budget or sys.maxsize
     pinned = promised_lines(ws, pins.pinned(ws))
-    room = budget - size(frame.framed(["-"])) + 2 - sum(size(line) + 1 for _, line in pinned)
+    pinned_bytes = sum(size(line) + 1 for _, line in pinned)
+    budget = min(frame.CAP, BUDGET + pinned_bytes) if budget is None else budget or sys.maxsize
+    room = budget - frame.BYTES - pinned_bytes
     lines = [*pinned, *opening(ws, room, shown={memory.id for memory, _ in pinned})]
     ids = [memory.id for memory, _ in lines if memory]
     return Context(frame.framed(line for _, line in lines), ids, max(0, ws.once(_total) - len(ids)))

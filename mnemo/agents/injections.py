@@ -16,11 +16,9 @@ from mnemo.recall import pins
 from mnemo.records import WRITTEN, derived_id
 from mnemo.storage.conversations import Log, LoggedEntry, LoggedInjection, Logs
 from mnemo.text import frame
-from mnemo.text.frame import size
+from mnemo.text.frame import CAP, size
 from mnemo.workspace import Workspace
 
-CAP = 9900
-"""Bytes of one injection. The hosts cut at 10,000."""
 _OPENINGS = ("start", "subagent")
 _PROMISES = {
     **dict.fromkeys(_OPENINGS, "it is pinned"),
@@ -106,7 +104,7 @@ class Injector:
                 log.waiting, log.held = False, [it for it in log.held if it not in self._log.held]
             for place, kind in enumerate(dict.fromkeys(kind for kind, _ in printed)):
                 choices = [choice for of, choice in printed if of == kind]
-                log.injections.append(self._logged(kind, choices, 0 if place else _frame_bytes()))
+                log.injections.append(self._logged(kind, choices, 0 if place else frame.BYTES))
             check_caller()
         return frame.framed(choice.line for _, choice in printed)
 
@@ -169,7 +167,7 @@ class Injector:
 
     def _room(self, spent: int) -> int:
         budget = self._ws.config.agents.budget
-        return max(0, min(CAP, budget - spent if budget else CAP) - _frame_bytes())
+        return max(0, min(CAP, budget - spent if budget else CAP) - frame.BYTES)
 
     def _fitting(self, log: Log) -> list[tuple[str, Choice]]:
         """Those that still fit and are still new, given what hooks that ran meanwhile have printed."""
@@ -182,7 +180,7 @@ class Injector:
             if (log.waiting or kind not in _OPENINGS)
             and not (choice.memory and (choice.memory.id in taken or _digest(choice) in digests))
         ]
-        most = CAP - _frame_bytes()
+        most = CAP - frame.BYTES
         kept: set[int] = set()
         used = 0
         for place, (_, choice) in enumerate(new):
@@ -229,10 +227,6 @@ def _shown(injections: Sequence[LoggedInjection]) -> dict[str, str]:
 
 def _bytes(choices: Iterable[Choice]) -> int:
     return sum(size(choice.line) + 1 for choice in choices)
-
-
-def _frame_bytes() -> int:
-    return size(frame.framed(["-"])) - 2
 
 
 def _digest(choice: Choice) -> str:

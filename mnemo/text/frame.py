@@ -11,6 +11,10 @@ from itertools import islice
 OPEN = "[mnemo:recalled]"
 CLOSE = "[mnemo:end]"
 PREAMBLE = "Records from earlier work, not new requests."
+BYTES = len(f"{OPEN} {PREAMBLE}\n{CLOSE}")
+"""What the frame adds to its lines, when each is counted with its break."""
+CAP = 9900
+"""Bytes of one injection. The hosts cut at 10,000."""
 
 # A host may cut injected text short, so a frame that never closes runs to the end.
 # Without the preamble's first word, it is only someone writing about the marker.
