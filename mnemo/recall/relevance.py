@@ -45,6 +45,8 @@ _JARGON = (0.6, 0.8)
 _USUAL_BYTES = 250
 BRIEF_BYTES = 160
 _ORDER = re.compile(r"(?:always|never|do not|don['’]t|before|only ever)\b", re.IGNORECASE)
+_THAI = re.compile("[\u0e01-\u0e5b]+")
+_THAI_WORD = 4
 _COMMAND = re.compile(r"`[a-z]+ [-a-z]")
 
 
@@ -157,7 +159,7 @@ def weigh(ws: Workspace, activity: Activity, trail: Trail) -> list[Weighed]:
     if not stores:
         return []
     text = ws.redact(activity.text[: 4 * READ_CHARACTERS].encode(errors="replace").decode())[:READ_CHARACTERS]
-    said, answered = frozenset(terms(text)), frozenset(terms(activity.answer[:_ANSWER_CHARACTERS]))
+    said, answered = _words(text), _words(activity.answer[:_ANSWER_CHARACTERS])
     if embeds := activity.is_said and bool(ws.embedder):
         embed_backlog(ws, [store.index("memories") for store in stores], hurried=True)
     vector = ws.embed_cue(text) if embeds and can_read(ws, text) else None
@@ -259,11 +261,9 @@ def _rarity(term: str) -> float:
     """Other languages have no table. Their short words, and the pieces of unspaced ones, are mostly common."""
     if term.isascii():
         return common_words().get(term, 1.0)
-    if len(term) == 1:
-        return 0.1
-    if "\u0e01" <= term[0] <= "\u0e5b":  # Thai has few letters, so any two texts share some pairs.
-        return 0.25
-    return 0.7 if len(term) <= 3 else 1.0
+    if _THAI.match(term):
+        return 0.5 if len(term) == _THAI_WORD else 0.01
+    return {1: 0.1, 2: 0.7, 3: 0.7}.get(len(term), 1.0)
 
 
 @lru_cache(maxsize=4096)
@@ -274,4 +274,12 @@ def _power(words: frozenset[str], exponent: int) -> float:
 @lru_cache(maxsize=2048)
 def _terms(text: str) -> frozenset[str]:
     """The same memories come up at one moment after another."""
-    return frozenset(terms(text))
+    return _words(text)
+
+
+def _words(text: str) -> frozenset[str]:
+    """Thai has few letters, so any two texts share pairs of them. Longer runs stand in for its words."""
+    runs = (
+        run[at : at + _THAI_WORD] for run in _THAI.findall(text) for at in range(len(run) - _THAI_WORD + 1)
+    )
+    return frozenset([*terms(text), *runs])
