@@ -187,7 +187,9 @@ class _Page:
     def fill(self, memories: Iterable[Memory], share: int = sys.maxsize) -> None:
         """In order, until a whole batch of them is too long for what is left."""
         floor = max(0, self._room - share)
-        rest = (it for it in memories if it.id not in self.ids and not is_loaded_by(self._ws, self._host, it))
+        # One that is tied to a path or a command is shown once, so it waits for that moment.
+        untied = (it for it in memories if it.pinned or not (it.for_paths or it.for_commands))
+        rest = (it for it in untied if it.id not in self.ids and not is_loaded_by(self._ws, self._host, it))
         while batch := [it for it in islice(rest, _PAGE) if self._may_fit(it, self._room - floor)]:
             if not sum(self._place(memory, later, floor) for memory, later in _with_later(self._ws, batch)):
                 return

@@ -52,6 +52,7 @@ def test_a_command_s_rule_arrives_once_through_the_installed_hooks(player, memor
     memory.install([player.name])
     memory.memorize("Tags are signed with the release key", for_commands=["git tag"])
     agent = player(repo, installed=True)
+    assert "release key" not in agent.start()
     assert "release key" in agent.run("make && git tag v2")
     assert agent.run("git tag v3") == ""
 
