@@ -231,7 +231,6 @@ def test_a_read_only_token_is_offered_no_changes(on_postgres, no_model, serve, m
 def test_a_memory_can_be_pinned_and_tied_to_paths_and_commands(serve, memory, visit, no_model):
     memory.memorize("Migrations must be reversible", name="migrations")
     page = visit(serve())
-    page.keyboard.press("/"), page.keyboard.type("migrations")
     page.locator("#view:not([aria-busy]) .row", has_text="reversible").click()
     page.get_by_role("button", name="Edit").click()
     page.get_by_label("Pinned").select_option("yes")

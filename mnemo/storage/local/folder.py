@@ -40,6 +40,9 @@ class Folder:
     def absolute(self, file: str) -> str:
         return self._prefix + (file if file.isascii() else os.fsdecode(file.encode(errors="surrogateescape")))
 
+    def relative(self, path: str) -> str:
+        return _name(path.removeprefix(self._prefix))
+
     def __truediv__(self, file: str) -> Path:
         return Path(self.absolute(file))
 

@@ -379,7 +379,7 @@ class LocalStore(LocalHistory):
         for id, memory in intake.with_free_names(wanted, earlier, self.catalog.holders_of).items():
             before = earlier.get(id)
             if before and (before.name, before.status) == (memory.name, memory.status):
-                file = self.catalog.file_of("memories", id) or ""
+                file = self.folder.relative(before.path or "")
             else:
                 file = intake.free_name(PLACES[memory.status] + slug(wanted[id].name), id, is_taken) + ".md"
             placed[file] = replace(memory, path=self.folder.absolute(file))

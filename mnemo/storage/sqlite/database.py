@@ -320,7 +320,8 @@ class Database:
             known = self._open_existing()
             connection = known or self._create()
             before, self._seen = self._seen, self._files.stamps()
-        if before.main and not (known and self._seen.same_main(before)):
+        # The earlier file has no stamp if it was deleted in the instant after it was opened.
+        if before is not _NO_FILES and not (known and before.main and self._seen.same_main(before)):
             self._file_number += 1
         connection.execute("PRAGMA synchronous = NORMAL")
         self._writes = _pragma(connection, "application_id")
