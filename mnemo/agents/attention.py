@@ -19,9 +19,9 @@ from mnemo.text.shell import commands_in
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
-LIKELY = 0.36
+LIKELY = 0.41
 """The chance from which a memory is injected. docs/benchmarks/attention.md shows what others would give."""
-IN_PASSING = 0.12
+IN_PASSING = 0.14
 """How much more a command or a file needs. There are many, and each is another chance to be wrong."""
 OUTDATED = 0.5
 """What is left of the chance of a memory that seems to have been corrected. About half of them have."""
