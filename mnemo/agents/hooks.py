@@ -9,11 +9,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mnemo import dates
-from mnemo.agents.attention import FileUse, Moment
-from mnemo.agents.injections import Injector
 from mnemo.agents.tool_calls import ToolCall, as_object, read_call, text_in
 from mnemo.capture import queue
 from mnemo.capture.off_record import capturing, off_by_variable
@@ -28,6 +26,10 @@ from mnemo.storage.home import Home
 from mnemo.text import frame
 from mnemo.text.frame import clipped
 from mnemo.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mnemo.agents.attention import Moment
+    from mnemo.agents.injections import Injector
 
 _SPEAKERS = {"prompt": "user", "reply": "assistant"}
 _STORING_SECONDS = 1.5
@@ -116,6 +118,8 @@ def _handle(ws: Workspace, event: _Event, check_caller: Callable[[], None]) -> s
         ws.ask_for("sync")
     if event.hook.stage == "start" and not off_by_variable(ws) and queue.backlog(ws).count:
         _store_queued(ws)
+    if event.hook.stage in ("reply", "end"):  # Nothing is injected there, so nothing more is imported.
+        return ""
     return _inject(ws, event).deliver(check_caller)
 
 
@@ -143,7 +147,10 @@ def _store_queued(ws: Workspace) -> None:
     ws.ask_for("capture", "--background")
 
 
-def _inject(ws: Workspace, event: _Event) -> Injector:
+def _inject(ws: Workspace, event: _Event) -> "Injector":
+    from mnemo.agents.attention import Moment
+    from mnemo.agents.injections import Injector
+
     # A subagent's context is its own, and without a session nothing says that two events belong together.
     session = event.session or dates.stamp(dates.now())
     stage, about = event.hook.stage, Moment("start", transcript=event.transcript, host=event.host.name)
@@ -161,8 +168,10 @@ def _inject(ws: Workspace, event: _Event) -> Injector:
     return injector
 
 
-def _moments(ws: Workspace, event: _Event, about: Moment) -> Iterator[tuple[Workspace, Moment]]:
+def _moments(ws: Workspace, event: _Event, about: "Moment") -> "Iterator[tuple[Workspace, Moment]]":
     """What has happened, with the project that it concerns, and what is most pressing first."""
+    from mnemo.agents.attention import FileUse
+
     call, stage = event.call, event.hook.stage
     if stage == "prompt":
         yield ws, replace(about, kind="prompt", text=event.said)

@@ -13,6 +13,7 @@ from mnemo.errors import MnemoError
 _PACKAGES = ("memory", "recall", "storage.local", "storage.vectors")
 _MODULES = (
     "mnemo.agents.hooks",
+    "mnemo.agents.injections",
     "mnemo.code.search",
     "filelock",
     "yaml",

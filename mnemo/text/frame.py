@@ -35,25 +35,11 @@ _BRACKET = re.compile(
     "[<\\[\u02c2\u1438\u2039\u2045\u226e\u227a\u2329\u276c\u276e\u2770\u2772\u27e6\u27e8\u29fc"
     "\u3008\u3010\u3014\u301a\ufe47\ufe64\uff1c\uff3b]"
 )
-_ALIKE = "[^\x00-\x7f\u2e80-\u9fff]"
-"""Outside ASCII, nearly any character may be the look-alike of one inside."""
 _LOOKED_AT = 12
-
-
-def _or_alike(word: str) -> str:
-    return "".join(f"(?:{re.escape(letter)}|{_ALIKE})" for letter in word)
-
-
-# mnemo's markers, and the tags that hosts put around ours, such as <system-reminder> or <hook_context>.
-_FRAMING = re.compile(
-    "|".join(
-        [
-            *map(_or_alike, ("mnemo:", "system", "hook-", "hook_", "user-prompt", "user_prompt")),
-            "[/\u1735\u2041\u2044\u2215\u2571\u27cb\u29f8\u2cc6\u3033\u30ce\u4e3f][^\\W\\d]",
-            "[|\u01c0\u2223\u2502]",
-        ]
-    ),
-    re.IGNORECASE,
+_MARKERS = ("mnemo:", "system", "hook-", "hook_", "user-prompt", "user_prompt")
+"""mnemo's own, and those of the tags that hosts put around ours, such as <system-reminder> or <hook_context>."""
+_CLOSING_OR_BAR = (
+    "[/\u1735\u2041\u2044\u2215\u2571\u27cb\u29f8\u2cc6\u3033\u30ce\u4e3f][^\\W\\d]|[|\u01c0\u2223\u2502]"
 )
 
 
@@ -68,7 +54,17 @@ def _defused(bracket: re.Match[str]) -> str:
     rest = (bracket.string[at] for at in range(bracket.end(), len(bracket.string)))
     plain = (part for character in rest for part in unicodedata.normalize("NFKD", character))
     seen = (part for part in plain if unicodedata.category(part)[0] not in "CMZ" and part != "\u2800")
-    return bracket[0] + "\\" * bool(_FRAMING.match("".join(islice(seen, _LOOKED_AT))))
+    opening = "".join(islice(seen, _LOOKED_AT))
+    frames = any(_may_read_as(opening, marker) for marker in _MARKERS) or re.match(_CLOSING_OR_BAR, opening)
+    return bracket[0] + "\\" * bool(frames)
+
+
+def _may_read_as(text: str, marker: str) -> bool:
+    """Outside ASCII and the Chinese scripts, nearly any character may be the look-alike of one inside."""
+    return len(text) >= len(marker) and all(
+        character.lower() == letter or not (character.isascii() or "\u2e80" <= character <= "\u9fff")
+        for character, letter in zip(text, marker, strict=False)
+    )
 
 
 def size(text: str) -> int:
