@@ -33,7 +33,9 @@ PER_COMMAND = 3
 ONE_LINE = 80
 """Bytes of a memory that costs next to nothing. A reminder has as many."""
 
-_OPENINGS = ("start", "subagent")
+OPENINGS = ("start", "subagent")
+_EXPLANATION = 300
+"""Bytes of the reminder that follows an error."""
 _PROMPT_CHARACTERS = 20_000
 _FILE_CHARACTERS = 2000
 _RULE_OPENING = 160
@@ -123,7 +125,7 @@ class _Wanted:
 
 def choose(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     """In the order of printing. From the first that does not fit the room, only the promised are printed."""
-    if moment.kind in _OPENINGS:
+    if moment.kind in OPENINGS:
         room, rules_only = min(BUDGET - frame.BYTES, so_far.room), moment.kind == "subagent"
         lines = opening(ws, room, host=moment.host, shown=so_far.shown, rules_only=rules_only)
         return [_choice(memory, line, "it opens every conversation") for memory, line in lines]
@@ -267,7 +269,8 @@ def _lines(
             {it.memory.id: it for it in unseen if not is_loaded_by(ws, moment.host, it.memory)}.values()
         )
 
-    reminded = [it for it in due[:PER_FILE] if it.reminds and so_far.shown.get(it.memory.id) in _OPENINGS]
+    timely = likely[:1] if moment.kind == "failure" else [it for it in due[:PER_FILE] if it.reminds]
+    reminded = [it for it in timely if so_far.shown.get(it.memory.id) in OPENINGS]
     unseen = new(due)
     chosen = _with_corrections(ws, unseen, PER_FILE, so_far)
     more = PER_PROMPT if moment.kind == "prompt" else PER_ACTION
@@ -276,7 +279,7 @@ def _lines(
     reminded[1:] = [it for it in reminded[1:] if size(it.memory.text) <= ONE_LINE]
     later = later_memories(ws, [it.memory for it in reminded])
     for it in (it for it in reminded if not later[it.memory.id]):
-        line = entry(ws, it.memory, limit=ONE_LINE)
+        line = entry(ws, it.memory, limit=_EXPLANATION if moment.kind == "failure" else ONE_LINE)
         chosen[it.memory.id] = Choice(it.memory, line, f"a reminder: {it.reason}", whole=False)
     left = sum(it.memory.id not in chosen for it in unseen) if moment.files else 0
     notice = Choice(None, f"{left} more refer to this code; `remember` with `file` lists them.")

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from mnemo import dates
-from mnemo.agents.attention import Choice, Moment, SoFar, choose
+from mnemo.agents.attention import OPENINGS, Choice, Moment, SoFar, choose
 from mnemo.agents.context import entry, promised_entry, promised_lines
 from mnemo.recall import pins
 from mnemo.records import WRITTEN, derived_id
@@ -19,9 +19,8 @@ from mnemo.text import frame
 from mnemo.text.frame import CAP, size
 from mnemo.workspace import Workspace
 
-_OPENINGS = ("start", "subagent")
 _PROMISES = {
-    **dict.fromkeys(_OPENINGS, "it is pinned"),
+    **dict.fromkeys(OPENINGS, "it is pinned"),
     "command": "it was stored for this command",
     "file": "it was stored for this path",
 }
@@ -113,7 +112,7 @@ class Injector:
         had = self._log.remembered
         known = {it.id for injection in had for it in injection.entries}
         chosen = _choices(self._ws, self._opening, SoFar({}, self._room(0), self._state))
-        if any(injection.moment in _OPENINGS for injection in had):
+        if any(injection.moment in OPENINGS for injection in had):
             chosen = [choice for choice in chosen if choice.memory]
         self._chosen += [
             (self._opening.kind, it) for it in chosen if not (it.memory and it.memory.id in known)
@@ -177,7 +176,7 @@ class Injector:
         new = [
             (kind, choice)
             for kind, choice in self._chosen
-            if (log.waiting or kind not in _OPENINGS)
+            if (log.waiting or kind not in OPENINGS)
             and not (choice.memory and (choice.memory.id in taken or _digest(choice) in digests))
         ]
         most = CAP - frame.BYTES
@@ -193,13 +192,13 @@ class Injector:
                     break
                 kept.add(place)
         fitting = [new[place] for place in sorted(kept)]
-        speaking = {kind for kind, choice in fitting if choice.memory or kind in _OPENINGS}
+        speaking = {kind for kind, choice in fitting if choice.memory or kind in OPENINGS}
         return [(kind, choice) for kind, choice in fitting if kind in speaking]
 
 
 def _choices(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     """What a writer tied to this moment, and then what attention chooses for the room that is left."""
-    if moment.kind in _OPENINGS:
+    if moment.kind in OPENINGS:
         tied = pins.pinned(ws)
     elif moment.kind == "command":
         tied = [memory for store in ws.stores() for memory in pins.for_command(store, moment.text)]

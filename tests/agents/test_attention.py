@@ -214,6 +214,13 @@ def test_a_rule_from_the_start_is_pointed_at_once(memory, repo, no_model):
     assert agent.before("git commit") == ""
 
 
+def test_an_error_recalls_its_explanation_from_the_start_once(memory, repo):
+    memory.memorize("ECONNREFUSED on port 5433 means that the test database is down, so run make db-up")
+    agent, error = Claude(repo), "connect ECONNREFUSED 127.0.0.1:5433"
+    assert "make db-up" in agent.start()
+    assert ["make db-up" in agent.run("make test", error=error) for _ in range(2)] == [True, False]
+
+
 def test_a_subagent_gets_the_rules_and_no_facts(memory, repo, no_model):
     store(memory, [*FACTS, RULES["push"]])
     assert entries(Claude(repo).subagent("explorer")) == [RULES["push"]]
