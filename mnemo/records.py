@@ -277,6 +277,11 @@ def tags_in(written: Iterable[str]) -> list[str]:
     return list(first.values())
 
 
+def may_be_global(type: object) -> bool:
+    """A fact about one project is not true of all."""
+    return type != "project"
+
+
 def new_id() -> str:
     return os.urandom(8).hex()
 

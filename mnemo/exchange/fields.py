@@ -8,7 +8,7 @@ from mnemo import dates
 from mnemo.errors import InvalidInput
 from mnemo.exchange.sources.entries import Fields, read_time
 from mnemo.memory.draft import checked_labels, checked_text, draft
-from mnemo.records import TIME_FIELDS, Deletion, Level, Memory, Status, Turn, derived_id
+from mnemo.records import TIME_FIELDS, Deletion, Level, Memory, Status, Turn, derived_id, may_be_global
 from mnemo.storage.formats.memory_file import READERS, plain, read_keys
 from mnemo.workspace import Workspace
 
@@ -39,7 +39,7 @@ def to_memory(ws: Workspace, fields: Fields, level: Level) -> Memory:
         if written.get("source", "import") != "import":
             extra["original_source"] = written.pop("source")
     values = read_keys(written)
-    if values.get("type") == "project" and level == "global":
+    if level == "global" and not may_be_global(values.get("type")):
         extra["original_type"] = values.pop("type")
     if len(str(extra)) + len(str(written)) > MAX_EXTRA_CHARACTERS:
         raise InvalidInput("Its fields other than `text` are over the limit of 256 KiB.", "Shorten them.")

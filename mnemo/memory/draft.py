@@ -20,6 +20,7 @@ from mnemo.records import (
     Source,
     default_type,
     episode_id,
+    may_be_global,
     new_id,
     slug,
     text_digest,
@@ -80,7 +81,7 @@ def checked_text(ws: Workspace, text: str) -> str:
 
 
 def checked_type(type: str, level: Level) -> MemoryType:
-    if type == "project" and level == "global":
+    if level == "global" and not may_be_global(type):
         raise UsageError(
             "A global memory cannot have the type `project`.", "Use user, feedback or reference."
         )

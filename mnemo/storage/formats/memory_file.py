@@ -25,6 +25,7 @@ from mnemo.records import (
     code_ref,
     default_type,
     derived_id,
+    may_be_global,
     one_line,
     tags_in,
 )
@@ -81,7 +82,7 @@ def parse(content: bytes, *, scope: str, status: Status, stem: str, modified: da
         "source": "hand",
     }
     values |= read_keys(keys)
-    if values["type"] == "project" and scope == GLOBAL:
+    if scope == GLOBAL and not may_be_global(values["type"]):
         raise InvalidInput("A global memory cannot have the type `project`.", "Change its type, or move it.")
     if values.get("description") == summary(text):
         del values["description"]
