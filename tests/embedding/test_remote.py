@@ -1,8 +1,10 @@
 """The four endpoints, against local servers."""
 
+import time
 from collections import Counter
 from dataclasses import replace
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +18,8 @@ from tests.embedding.parts import KEY, bag_of_words, embedder, service, serving,
 @pytest.fixture
 def waits(monkeypatch):
     waits = []
-    monkeypatch.setattr(http.time, "sleep", waits.append)
+    # Only this module's: `subprocess` also sleeps, while it waits for git.
+    monkeypatch.setattr(http, "time", SimpleNamespace(**vars(time) | {"sleep": waits.append}))
     return waits
 
 

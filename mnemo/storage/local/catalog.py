@@ -45,7 +45,7 @@ _ORDER = {"newest": "created_at DESC", "strongest": "strength DESC, created_at D
 
 # Every write lists the same strongest memories, and every conversation starts with the same newest ones.
 _SMALL_BYTES = 4096
-_decode_small = lru_cache(maxsize=1024)(intake.decode_memory)
+_decode_small = lru_cache(maxsize=4096)(intake.decode_memory)
 
 
 class Catalog:
