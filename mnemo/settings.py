@@ -7,10 +7,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from mnemo.config.edit import edited
+from mnemo.config.edit import edited, template
 from mnemo.config.keys import checked, expected, from_text, key_types, nearest_key
 from mnemo.config.load import FILE_NAME, Layer, combine, leads_outside, read_layers, repository_may_set
-from mnemo.config.template import template
 from mnemo.errors import ConfigError, MnemoError
 from mnemo.folders import expanded
 from mnemo.project import Project, find_checkout, identify

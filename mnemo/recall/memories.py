@@ -10,8 +10,10 @@ from mnemo import dates
 from mnemo.embedding.protocol import Vectors
 from mnemo.recall import pins
 from mnemo.recall.cue import Cue
-from mnemo.recall.hits import MemoryHit, as_evidence, best_first
-from mnemo.recall.limits import (
+from mnemo.recall.hits import (
+    MemoryHit,
+    as_evidence,
+    best_first,
     count_of,
     evidence_needed,
 )

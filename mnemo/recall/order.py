@@ -5,9 +5,14 @@ from dataclasses import replace
 
 from mnemo.recall.corrections import Neighbour, announces_change, closeness_of, restates
 from mnemo.recall.cue import Cue
-from mnemo.recall.hits import FLOOR, CodeHit, Hit, MemoryHit, TurnHit, later_of
-from mnemo.recall.limits import (
+from mnemo.recall.hits import (
     FIRST_HITS,
+    FLOOR,
+    CodeHit,
+    Hit,
+    MemoryHit,
+    TurnHit,
+    later_of,
 )
 from mnemo.text.terms import terms
 

@@ -7,9 +7,14 @@ from typing import Any
 
 from mnemo import dates
 from mnemo.code.branches import unmerged_branch
-from mnemo.recall.hits import CodeHit, Hit, MemoryHit, TurnHit, as_score, later_of
-from mnemo.recall.limits import (
+from mnemo.recall.hits import (
+    CodeHit,
+    Hit,
+    MemoryHit,
+    TurnHit,
+    as_score,
     floor_of,
+    later_of,
 )
 from mnemo.records import GLOBAL, Episode, Memory, Ref
 from mnemo.redact import redact

@@ -10,8 +10,13 @@ from mnemo.recall import order
 from mnemo.recall.calibration import crowding_of
 from mnemo.recall.corrections import newer_neighbours
 from mnemo.recall.cue import Cue, read_cue
-from mnemo.recall.hits import CodeHit, Hit, MemoryHit, SomeHit, as_evidence, best_first
-from mnemo.recall.limits import (
+from mnemo.recall.hits import (
+    CodeHit,
+    Hit,
+    MemoryHit,
+    SomeHit,
+    as_evidence,
+    best_first,
     count_of,
     end_of,
     evidence_needed,

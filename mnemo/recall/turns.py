@@ -14,9 +14,9 @@ from mnemo.embedding.protocol import Vectors
 from mnemo.errors import ModelUnavailable
 from mnemo.recall.calibration import ORDINARY
 from mnemo.recall.cue import Cue, names_no_subject, without_names
-from mnemo.recall.hits import TurnHit
-from mnemo.recall.limits import (
+from mnemo.recall.hits import (
     DEEP_TURNS,
+    TurnHit,
     count_of,
     evidence_needed,
     floor_of,

@@ -9,15 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mnemo import Mnemo
+from mnemo.config.edit import EXPLANATIONS, template
 from mnemo.config.keys import Config, key_types
 from mnemo.config.load import load_config
-from mnemo.config.template import EXPLANATIONS, template
 from mnemo.errors import ConfigError
 from tests.helpers import git, write
 
 pytestmark = pytest.mark.usefixtures("no_model")
 EXAMPLE = Path(__file__).parents[2] / "mnemo.toml.example"
-REGENERATE = "python -c 'from mnemo.config.template import *; print(template(live=True), end=\"\")'"
+REGENERATE = "python -c 'from mnemo.config.edit import *; print(template(live=True), end=\"\")'"
 
 
 def in_force(memory):
