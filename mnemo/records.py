@@ -23,6 +23,7 @@ GLOBAL = "global"
 SYNCED = "sync"
 """In the journal, the mark for a checkout of another home."""
 
+MAX_TURN_FILES = 200
 MAX_TEXT_BYTES = 1 << 20
 MAX_STABILITY_DAYS = 36500
 TIME_FIELDS = ("created_at", "updated_at", "arrived_at", "last_accessed", "last_matched")
@@ -152,6 +153,16 @@ class Turn:
     speaker: str
     text: str
     time: datetime
+    files: tuple[str, ...] = ()
+    """What the agent edited after this turn and before the next, as paths from the checkout's root."""
+
+    def with_files(self, files: Iterable[str]) -> "Turn":
+        return replace(self, files=tuple(dict.fromkeys((*self.files, *files)))[:MAX_TURN_FILES])
+
+
+def is_edited_path(path: str) -> bool:
+    """Whether it may stand among a turn's files: one line of text that leads to a file in the checkout."""
+    return len(path) <= 1024 and path.isprintable() and {"", ".", "..", ".git"}.isdisjoint(path.split("/"))
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from mnemo.capture.readers import PATCHED, PATH_FIELDS
 from mnemo.hosts import Host
 from mnemo.text.shell import commands_in
 
@@ -19,11 +20,9 @@ _MAX_RANGES = 20
 _MAX_FILE_BYTES = 2 << 20
 _ERROR_CHARACTERS = 4000
 _TO_THE_END = 1 << 30
-_PATH_FIELDS = ("file_path", "notebook_path", "absolute_path", "target_file", "path")
 _OUTPUT_FIELDS = ("llmContent", "textResultForLlm", "output", "stdout", "stderr")
 _READERS = ("cat", "bat", "nl", "less", "more", "head", "tail", "sed", "awk")
 
-_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\r?$", re.MULTILINE)
 _REDIRECTED = re.compile(r"""(?<=\s)>>? *(?:'([^'\n]+)'|"([^"\n$]+)"|([\w./-]+)(?![^\s;&|<)]))""")
 _SED_RANGE = re.compile(r"(?:^|;) *(\d{1,9})(?:,(\+?)(\d{1,9}|\$))? *p")
 _COUNT = re.compile(r"(?:^| )(?:-n ?|--lines[= ]|-)(\+?)(\d{1,9})\b")
@@ -82,7 +81,7 @@ def read_call(host: Host, fields: Mapping[str, Any], folder: Path) -> ToolCall:
     if tool in host.shells:
         folder /= text_in(arguments, "workdir", "dir_path", "working_directory", "cwd")
         folder, files = _in_shell(script, folder)
-    elif tool in (*host.reads, *host.edits) and (name := text_in(arguments, *_PATH_FIELDS)):
+    elif tool in (*host.reads, *host.edits) and (name := text_in(arguments, *PATH_FIELDS)):
         files = [Touched(folder / name, tool in host.edits, _lines_read(arguments), _edits(arguments))]
     elif tool in host.edits:
         files = list(_patched(script, folder))
@@ -113,7 +112,7 @@ def _edits(arguments: Mapping[str, Any]) -> tuple[tuple[str, ...], ...]:
 
 
 def _patched(patch: str, folder: Path) -> Iterator[Touched]:
-    _, *parts = _PATCHED.split(patch)
+    _, *parts = PATCHED.split(patch)
     for name, body in zip(parts[::2], parts[1::2], strict=True):
         hunks = [hunk.splitlines() for hunk in re.split(r"(?m)^@@.*$", body.partition("\n*** End")[0])]
         versions = (

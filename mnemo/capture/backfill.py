@@ -1,16 +1,17 @@
 """`import --from HOST`: conversations from before mnemo was installed."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from pathlib import Path
 
-from mnemo.capture.conversation import ParsedTranscript, mapping
+from mnemo.capture.conversation import ParsedTranscript
 from mnemo.capture.notes import capture, without_twins
 from mnemo.capture.off_record import OffRecord, capturing
 from mnemo.capture.queue import HOOK_BYTES
+from mnemo.capture.readers import READERS
 from mnemo.capture.transcripts import read
 from mnemo.errors import ConfigError, InvalidInput, NotFound
 from mnemo.hosts import HOSTS
@@ -18,8 +19,6 @@ from mnemo.memory import episodes
 from mnemo.pending import embed_pending
 from mnemo.requests import Import
 from mnemo.workspace import Workspace
-
-_ENDINGS = (".jsonl", ".jsonl.zst")
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +89,7 @@ class _Backfill:
             self.skipped.append(SkippedTranscript(str(file), f"capture is off for {ws.project.name}"))
             return
         try:
-            conversation, _ = read(self._host, file)
+            conversation, _ = read(self._host, file, ws=ws)
         except OSError as error:
             self.skipped.append(SkippedTranscript(str(file), error.strerror or str(error)))
             return
@@ -151,31 +150,17 @@ def _transcripts(ws: Workspace, host: str, source: Path | None) -> list[Path]:
 
 def _matching(root: Path, host: str, patterns: tuple[str, ...]) -> Iterator[Path]:
     for file in (file for pattern in patterns for file in root.glob(pattern)):
-        name = file.name.lower()
-        older_gemini = host == "gemini" and name.startswith("session") and name.endswith(".json")
-        if (name.endswith(_ENDINGS) or older_gemini) and file.parent.name != "subagents" and file.is_file():
+        named = any(fnmatch(file.name.lower(), name) for name in READERS[host].names)
+        if named and file.parent.name != "subagents" and file.is_file():
             yield file
 
 
 def _folder(host: str, file: Path) -> str | None:
     """Where the conversation was held, from as little of the file as will tell."""
     with suppress(OSError):
-        if host == "gemini":
-            return _gemini_folder(file)
+        if beside := READERS[host].folder:
+            return beside(file)
         for budget in (HOOK_BYTES >> 4, HOOK_BYTES << 6):
             if folder := read(host, file, budget=budget)[0].folder:
                 return folder
-    return None
-
-
-def _gemini_folder(file: Path) -> str | None:
-    """Transcripts lie in `tmp/<project>/chats`. A marker beside `chats` names the folder, or a registry."""
-    project = file.parent.parent
-    with suppress(FileNotFoundError):
-        return (project / ".project_root").read_text(encoding="utf-8-sig", errors="replace").strip()
-    with suppress(ValueError):
-        registry = mapping(json.loads((project.parent.parent / "projects.json").read_bytes()))
-        return next(
-            (root for root, id in mapping(registry.get("projects")).items() if id == project.name), None
-        )
     return None

@@ -1,16 +1,21 @@
 """What was said in one transcript, apart from what its host wrapped around it."""
 
+import os
+import posixpath
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import chain
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+from mnemo.checkout import Checkout, git_folder_of
 from mnemo.dates import parse_date
 from mnemo.errors import UsageError
-from mnemo.records import MAX_TEXT_BYTES, Turn
+from mnemo.records import MAX_TEXT_BYTES, Turn, is_edited_path
 from mnemo.text import frame
 
 USER = "user"
@@ -88,12 +93,21 @@ class ParsedTranscript:
     order: dict[str, None] = field(default_factory=dict)
     """The id of every message, spoken or not, for a log that can rewind to one."""
     problems: list[tuple[int, str]] = field(default_factory=list)
+    checkout: Checkout | None = None
+    """Without it, edits are not noted."""
+    working_folder: str = ""
+    """The folder that the agent was last in."""
+    earlier: Turn | None = None
+    """The last turn of the previous reading, without its text, with the files edited since."""
+    calls: dict[str, tuple[str, set[str]]] = field(default_factory=dict)
+    """For each editing call, the turn before it and the files that it added to that turn."""
 
     def held(self, session: object, folder: object = None, branch: object = None) -> None:
         """Note which conversation this is, and where. The first session and folder stand."""
         self.recognised = True
         self.session = self.session or label(session)
         self.folder = self.folder or label(folder, _MAX_PATH)
+        self.working_folder = label(folder, _MAX_PATH) or self.working_folder
         self.branch = label(branch) or self.branch
 
     def say(self, speaker: str, text: str, time: object = None, id: object = None) -> None:
@@ -107,7 +121,38 @@ class ParsedTranscript:
             return
         # Sixteen bits tell a rewritten line from the old one, and give nothing of the text away.
         name = label(id) or f"{self.line}-{zlib.crc32(encoded) & 0xFFFF:04x}"
-        self.turns[name] = Turn(name, speaker, text, self._moment(time))
+        files = self.turns[name].files if name in self.turns else ()
+        self.turns[name] = Turn(name, speaker, text, self._moment(time), files)
+
+    @property
+    def last(self) -> Turn | None:
+        return next(reversed(self.turns.values()), self.earlier)
+
+    def edited(self, paths: Iterable[object], call: object = None) -> None:
+        """Note the files that a tool call changes, on the turn before it. Those outside the checkout are left."""
+        if not (self.checkout and (turn := self.last)) or self.delegated:
+            return
+        folders = (self.working_folder, self.folder or self.working_folder)
+        files = [it for path in paths if (it := _from_root(self.checkout, string(path), *folders))]
+        self._put(turn.with_files(files))
+        if added := set(files).difference(turn.files):
+            self.calls[string(call)] = (turn.id, added)
+
+    def failed(self, call: object) -> None:
+        """A tool call was refused or went wrong, and so changed nothing."""
+        id, added = self.calls.pop(string(call), ("", set()))
+        if added and string(call) and (turn := self.turns.get(id, self.earlier)):
+            self._put(replace(turn, files=tuple(it for it in turn.files if it not in added)))
+
+    def edits_since(self) -> list[Turn]:
+        """What this reading adds to a turn of the previous one."""
+        return [self.earlier] if self.earlier and self.earlier.files else []
+
+    def _put(self, turn: Turn) -> None:
+        if turn.id in self.turns:
+            self.turns[turn.id] = turn
+        else:
+            self.earlier = turn
 
     def problem(self, reason: str) -> None:
         if len(self.problems) < MAX_PROBLEMS:
@@ -120,6 +165,42 @@ class ParsedTranscript:
             with suppress(UsageError):
                 self.time, self.dated = parse_date(time), True
         return self.time
+
+
+def _from_root(checkout: Checkout, path: str, folder: str, first_folder: str) -> str | None:
+    """An edited file's path from the root, also if it was in another worktree, or in one that is gone."""
+    path, folder, first_folder = (it.replace("\\", "/") for it in (path, folder, first_folder))
+    if not label(path, _MAX_PATH):
+        return None
+    file = PurePosixPath(posixpath.normpath(path if path[1:3] == ":/" else posixpath.join(folder, path)))
+    if os.path.isdir(folder):
+        found = _in_worktree(checkout, file)
+    else:
+        # The root was that folder or one above it: the one from which the path leads somewhere here.
+        paths = [
+            str(file.relative_to(it)) for it in reversed(file.parents) if f"{folder}/".startswith(f"{it}/")
+        ]
+        roots = (folder,) if os.path.isdir(first_folder) else (first_folder, folder)
+        found = next(
+            chain(
+                filter(checkout.exists, paths),
+                (it for it in paths if "/" in it and checkout.exists(posixpath.dirname(it))),
+                (str(file.relative_to(it)) for it in roots if file.is_relative_to(it)),
+            ),
+            None,
+        )
+    return found if found and is_edited_path(found) else None
+
+
+def _in_worktree(checkout: Checkout, file: PurePosixPath) -> str | None:
+    real = Path(os.path.realpath(file.parent), file.name)
+    for root in real.parents:
+        git_folder = git_folder_of(str(root)) if checkout.is_git and root != checkout.root else None
+        if root == checkout.root or (
+            git_folder and Checkout(root, git_folder).common_folder == checkout.common_folder
+        ):
+            return real.relative_to(root).as_posix()
+    return None
 
 
 def string(value: object) -> str:

@@ -49,7 +49,7 @@ def capture(ws: Workspace, host: str, session: str, turns: Sequence[Turn], branc
 
 
 def without_twins(ws: Workspace, session: str, turns: Sequence[Turn]) -> list[Turn]:
-    """Of a payload's turn and the transcript's copy of it, the first to arrive stays."""
+    """Of a payload's turn and the transcript's copy of it, the first to arrive stays, with the files of both."""
 
     def mark(turn: Turn) -> tuple[bool, str, str]:
         return turn.id.startswith(FROM_PAYLOAD), turn.speaker, text_digest(turn.text)
@@ -58,12 +58,14 @@ def without_twins(ws: Workspace, session: str, turns: Sequence[Turn]) -> list[Tu
     stored = episode.turns if episode else ()
     if not any(turn.id.startswith(FROM_PAYLOAD) for turn in (*stored, *turns)):
         return list(turns)
-    seen, kept = set(map(mark, stored)), []
+    seen, kept = {mark(turn): turn.id for turn in stored}, []
     for turn in turns:
-        from_payload, *said = own = mark(turn)
-        if (not from_payload, *said) not in seen:
-            seen.add(own)
+        from_payload, speaker, digest = own = mark(turn)
+        if (twin := seen.get((not from_payload, speaker, digest))) is None:
+            seen[own] = turn.id
             kept.append(turn)
+        elif turn.files:
+            kept.append(replace(turn, id=twin, text=""))
     return kept
 
 

@@ -151,7 +151,7 @@ def add_job(
     if path and (appendable(path) or not hurried):
         with suppress(*((OSError, InvalidInput) if hurried else ())):
             before = version_of(path)
-            conversation, position = read(origin.host, path, position, budget)
+            conversation, position = read(origin.host, path, position, budget, ws)
             version = None if hurried and position.offset < before[0] else before
 
     if not on:
@@ -159,13 +159,16 @@ def add_job(
     told = record.allowed_from_hook(turns)
     copies = conversation.from_start or bookmark.get("copies", False)
     allowed = record.allowed(conversation, copies=copies, just_said=just_said and on and bool(version))
-    turns = [*allowed, *told]
+    turns = [*([] if record.off else conversation.edits_since()), *allowed, *told]
     if on:
         record.resume()
     record.save()
 
     if on and (turns or just_said):
-        said = [[turn.id, turn.speaker, ws.redact(turn.text), stamp(turn.time)] for turn in turns]
+        said = [
+            [turn.id, turn.speaker, ws.redact(turn.text), stamp(turn.time), *map(ws.redact, turn.files)]
+            for turn in turns
+        ]
         branch = conversation.branch or ws.checkout.branch
         job = {**asdict(origin), "branch": branch, "final": final, "turns": said}
         files.jobs.put(f"{time.time_ns():020}-{os.urandom(2).hex()}-{origin.key}", job)

@@ -151,7 +151,11 @@ class _Worker:
         jobs = [self.files.jobs.require(name) for name in names]
         origin = Origin.of(jobs[-1])
         ws = self._workspace(origin)
-        turns = [Turn(id, who, text, parse_date(at)) for job in jobs for id, who, text, at in job["turns"]]
+        turns = [
+            Turn(id, who, text, parse_date(at), tuple(files))
+            for job in jobs
+            for id, who, text, at, *files in job["turns"]
+        ]
         captured = capture(ws, origin.host, origin.session, turns, jobs[-1]["branch"])
         waiting = self.files.curations.get(origin.key)
         if ws.config.curator.provider != "none" and (turns or waiting):

@@ -169,6 +169,8 @@ def _conversation(reply: Conversation, screen: Screen) -> None:
     for turn in reply.turns or ():
         screen.line((f"\n{turn.speaker}", "bold"), (f"  {turn.time[:16].replace('T', ' ')}", "dim"))
         screen.line(turn.text, indent=2)
+        if turn.files:
+            screen.line((f"Edited {', '.join(turn.files)}", "dim"), indent=2)
     for memory in reply.memories or ():
         screen.line("→ ", memory.name or memory.id)
 

@@ -136,7 +136,9 @@ def _memory(ws: Workspace, scope: str, record: Fields) -> Memory:
 
 def _episode(_ws: Workspace, scope: str, record: Fields) -> Episode:
     turns = tuple(
-        Turn(str(it["id"]), str(it["speaker"]), str(it["text"]), dates.parse_date(it["time"]))
+        Turn(str(it["id"]), str(it["speaker"]), str(it["text"]), dates.parse_date(it["time"])).with_files(
+            fields.edited_files(it)
+        )
         for it in record["turns"]
     )
     labels = {key: str(record[key]) for key in ("title", "branch", "host", "report") if record.get(key)}

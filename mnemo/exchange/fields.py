@@ -8,7 +8,17 @@ from mnemo import dates
 from mnemo.errors import InvalidInput
 from mnemo.exchange.sources.entries import Fields, read_time
 from mnemo.memory.draft import checked_labels, checked_text, draft
-from mnemo.records import TIME_FIELDS, Deletion, Level, Memory, Status, Turn, derived_id, may_be_global
+from mnemo.records import (
+    TIME_FIELDS,
+    Deletion,
+    Level,
+    Memory,
+    Status,
+    Turn,
+    derived_id,
+    is_edited_path,
+    may_be_global,
+)
 from mnemo.storage.formats.memory_file import READERS, plain, read_keys
 from mnemo.workspace import Workspace
 
@@ -63,6 +73,7 @@ def from_turn(session: str, turn: Turn) -> Fields:
         "speaker": turn.speaker,
         "text": turn.text,
         "time": dates.stamp(turn.time),
+        **({"files": list(turn.files)} if turn.files else {}),
     }
 
 
@@ -71,7 +82,14 @@ def to_turn(ws: Workspace, fields: Fields) -> tuple[str, Turn]:
     text, time = checked_text(ws, fields["text"]), read_time(fields["time"])
     session, speaker = label(ws, fields["session"]), label(ws, fields.get("speaker", "user"))
     id = label(ws, fields["id"]) if "id" in fields else derived_id(speaker, text, str(time))
-    return session, Turn(id, speaker, text, time)
+    return session, Turn(id, speaker, text, time).with_files(edited_files(fields))
+
+
+def edited_files(turn: Fields) -> list[str]:
+    files = turn.get("files") or []
+    if not isinstance(files, list) or not all(isinstance(it, str) and is_edited_path(it) for it in files):
+        raise InvalidInput("A turn's files are not a list of paths.", "Give each from the checkout's root.")
+    return files
 
 
 def label(ws: Workspace, value: Any) -> str:

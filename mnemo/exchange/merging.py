@@ -97,7 +97,9 @@ def merged_episode(base: Episode | None, ours: Episode | None, theirs: Episode, 
     ours = ours or theirs
     turns = {turn.id: turn for turn in theirs.turns}
     for turn in ours.turns:
-        turns[turn.id] = max(turns.get(turn.id, turn), turn, key=lambda it: _fullness(it, purged))
+        other = turns.get(turn.id, turn)
+        fuller = max(other, turn, key=lambda it: _fullness(it, purged))
+        turns[turn.id] = replace(fuller, files=other.files).with_files(turn.files)
     kept = list(map(purged.blanked, turns.values()))
     if len(kept) > len(theirs.turns):
         kept = (

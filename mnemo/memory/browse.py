@@ -77,6 +77,8 @@ class Said:
     speaker: str
     time: str
     text: str
+    files: list[str] | None = None
+    """What the agent edited after it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -217,6 +219,9 @@ def _whole_conversation(ws: Workspace, episode: Episode) -> Conversation:
     return replace(
         _conversation(episode),
         report=episode.report,
-        turns=[Said(turn.id, turn.speaker, dates.stamp(turn.time), turn.text) for turn in episode.turns],
+        turns=[
+            Said(turn.id, turn.speaker, dates.stamp(turn.time), turn.text, list(turn.files) or None)
+            for turn in episode.turns
+        ],
         memories=[RecordRef(kind="memory", id=memory.id, name=memory.name) for memory in born],
     )

@@ -38,8 +38,8 @@ def add_turns(
 ) -> dict[str, list[Turn]]:
     """Append to each session's episode the turns that it lacks, and return those, redacted.
 
-    A turn is known by its id, and is replaced only if its text has grown. What was purged stays
-    out. Vectors are left pending.
+    A turn is known by its id, and is replaced only if its text has grown. It gains the files of any copy,
+    and a copy without text adds nothing else. What was purged stays out. Vectors are left pending.
     Turns that are `redacted` already are not searched for secrets again.
     """
     store = ws.stores("project")[0] if dry_run else ws.store_to_write("project")
@@ -58,8 +58,9 @@ def add_turns(
         with store.writing():
             grown = []
             for session, turns in clean.items():
-                episode, added[session] = _extend(_opened(store, session, turns), turns)
-                if added[session]:
+                stored = _opened(store, session, turns)
+                episode, added[session] = _extend(stored, turns)
+                if episode.turns != stored.turns:
                     grown.append(replace(episode, host=episode.host or host, branch=branch or episode.branch))
             store.put_episodes(grown, ws.actor)
     return {session: turns for session, turns in added.items() if turns}
@@ -131,10 +132,12 @@ def _extend(episode: Episode, turns: Sequence[Turn]) -> tuple[Episode, list[Turn
     added = {}
     for turn in turns:
         known = kept.get(turn.id)
-        if not known or (turn.text != known.text and turn.text.startswith(known.text)):
+        if turn.text and (not known or (turn.text != known.text and turn.text.startswith(known.text))):
             kept[turn.id] = added[turn.id] = turn
+        if known and (known.files or turn.files):
+            kept[turn.id] = replace(kept[turn.id], files=known.files).with_files(turn.files)
     if len(kept) > MAX_TURNS:
         raise InvalidInput(f"A conversation has over {MAX_TURNS:,} turns.", "Split it into several sessions.")
-    times = [turn.time for turn in kept.values()]
+    times = [turn.time for turn in kept.values()] or [episode.started_at]
     extended = replace(episode, turns=tuple(kept.values()), started_at=min(times), ended_at=max(times))
     return extended, list(added.values())

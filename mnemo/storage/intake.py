@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from mnemo.records import LIST_FIELDS, TIME_FIELDS, Episode, Memory, Ref, derived_id, tags_in
+from mnemo.records import LIST_FIELDS, TIME_FIELDS, Episode, Memory, Ref, Turn, derived_id, tags_in
 from mnemo.redact import redact
 
 NameHolders = Callable[[str], Sequence[str]]
@@ -47,7 +47,8 @@ def redacted_episode(episode: Episode, personal: bool) -> Episode:
         branch=episode.branch and clean(episode.branch),
         report=clean(episode.report).strip(),
         turns=tuple(
-            replace(turn, speaker=clean(turn.speaker), text=clean(turn.text)) for turn in episode.turns
+            Turn(turn.id, clean(turn.speaker), clean(turn.text), turn.time).with_files(map(clean, turn.files))
+            for turn in episode.turns
         ),
         turn_count=len(episode.turns),
     )

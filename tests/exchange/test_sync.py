@@ -326,3 +326,14 @@ def test_three_homes_converge_and_lose_no_text(join, tmp_path, steps):
     assert len(set(active(first))) == len(active(first))
     for memory in homes:
         memory.close()
+
+
+def test_the_edited_files_that_one_home_fills_in_reach_the_other(pair, tmp_path):
+    a, b = pair
+    for memory in pair:
+        memory.config.set("sync.episodes", True)
+    a.import_(lines(tmp_path / "t.jsonl", turn(0, "Fixed.")), format="turns")
+    settle(a, b)
+    b.import_(lines(tmp_path / "t.jsonl", turn(0, "Fixed.") | {"files": ["src/a.py"]}), format="turns")
+    settle(a, b)
+    assert conversations(a)["monday"].turns[0].files == ("src/a.py",)

@@ -13,6 +13,7 @@ from mnemo.storage.formats import frontmatter
 # Every line of a turn is quoted, so the last such heading is always the real one.
 _DIVIDER = "\n## Conversation\n"
 _HEADING = re.compile(r"### (.*) · (\S+) · (.*)")
+_EDITED = "Edited: "
 _HINT = "Undo the edit, or delete the file."
 
 
@@ -77,7 +78,9 @@ def parse(content: bytes, *, scope: str, stem: str, modified: datetime) -> Episo
 
 def _render_turn(turn: Turn) -> str:
     quoted = turn.text.replace("\n", "\n> ")
-    return f"\n### {_escape(turn.speaker)} · {dates.stamp(turn.time)} · {_escape(turn.id)}\n\n> {quoted}\n"
+    heading = f"### {_escape(turn.speaker)} · {dates.stamp(turn.time)} · {_escape(turn.id)}"
+    edited = f"\n{_EDITED}{' · '.join(map(_escape, turn.files))}\n" if turn.files else ""
+    return f"\n{heading}\n\n> {quoted}\n{edited}"
 
 
 def _label(written: str) -> str:
@@ -90,15 +93,19 @@ def _escape(label: str) -> str:
 
 
 def _parse_turns(conversation: str) -> tuple[Turn, ...]:
-    blocks: list[tuple[re.Match[str], list[str]]] = []
+    blocks: list[tuple[re.Match[str], list[str], list[str]]] = []
     for line in conversation.split("\n"):
         if line.startswith(">") and blocks:
             blocks[-1][1].append(line[1:].removeprefix(" "))
         elif heading := _HEADING.fullmatch(line):
-            blocks.append((heading, []))
+            blocks.append((heading, [], []))
+        elif line.startswith(_EDITED) and blocks:
+            blocks[-1][2].extend(
+                filter(None, (unquote(it.strip()) for it in line[len(_EDITED) :].split("·")))
+            )
         elif line.strip():
             raise InvalidInput(f"After turn {len(blocks)}, a line is neither a heading nor quoted.", _HINT)
     return tuple(
-        Turn(_label(unquote(heading[3])), unquote(heading[1]), "\n".join(lines), dates.parse_date(heading[2]))
-        for heading, lines in blocks
+        Turn(_label(unquote(it[3])), unquote(it[1]), "\n".join(lines), dates.parse_date(it[2]), tuple(files))
+        for it, lines, files in blocks
     )

@@ -240,7 +240,8 @@ class PostgresStore(PostgresHistory):
         sql = f"SELECT record, turns FROM episodes WHERE {VISIBLE} AND id = %s"
         for record, turns in self._server.query(sql, [*self._visible, id]):
             said = (
-                Turn(**turn | {"time": datetime.fromisoformat(turn["time"])}) for turn in orjson.loads(turns)
+                Turn(**it | {"time": datetime.fromisoformat(it["time"]), "files": tuple(it.get("files", ()))})
+                for it in orjson.loads(turns)
             )
             return replace(intake.decode_listed_episode(record), turns=tuple(said))
         return None
