@@ -212,15 +212,19 @@ class Mnemo(Runner):
 
     # Agents
 
-    def install(self, targets: Strings = None, *, dry_run: bool = False) -> Installation:
+    @_takes(requests.Install)
+    def install(self, asked: requests.Install) -> Installation:
+        """Give the coding agents on this machine mnemo's hooks, MCP server and skill."""
         from mnemo.agents.install import install
 
-        return self.run(install, _list(targets), dry_run)
+        return self.run(install, asked)
 
-    def uninstall(self, targets: Strings = None, *, dry_run: bool = False) -> Installation:
+    @_takes(requests.Uninstall)
+    def uninstall(self, asked: requests.Uninstall) -> Installation:
+        """Take mnemo out of the agents' settings. Memories stay."""
         from mnemo.agents.install import uninstall
 
-        return self.run(uninstall, _list(targets), dry_run)
+        return self.run(uninstall, asked)
 
     @_takes(requests.ShowContext)
     def context(self, asked: requests.ShowContext) -> Context:

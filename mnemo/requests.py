@@ -365,6 +365,34 @@ class Erase(Request):
     dry_run: DryRun = False
 
 
+# Agents
+
+Targets = Annotated[
+    Sequence[str],
+    Argument(
+        str,
+        f"Only this host: {', '.join(TRANSCRIPTS)}. Repeat it for more.",
+        many=True,
+        flags=("--target",),
+        metavar="HOST",
+    ),
+]
+
+
+@request
+class Install(Request):
+    targets: Targets = ()
+    _: KW_ONLY
+    dry_run: DryRun = False
+
+
+@request
+class Uninstall(Request):
+    targets: Targets = ()
+    _: KW_ONLY
+    dry_run: DryRun = False
+
+
 # Moving
 
 

@@ -6,30 +6,17 @@ from typing import Annotated
 import typer
 
 from mnemo.agents.install import Installation
-from mnemo.cli.commands import DryRun
+from mnemo.cli.commands import add_command
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, view
+from mnemo.engine import Mnemo
 from mnemo.hosts import HOSTS
 
 app = typer.Typer()
+add_command(app, "install", Mnemo.install)
+add_command(app, "uninstall", Mnemo.uninstall)
 
-Targets = Annotated[
-    list[str] | None,
-    typer.Option("--target", metavar="HOST", help=f"Only this host: {', '.join(HOSTS)}. Repeat it for more."),
-]
 _PARTS = {"hooks": "hooks", "mcp": "MCP server", "skill": "skill"}
-
-
-@app.command()
-def install(ctx: typer.Context, targets: Targets = None, dry_run: DryRun = False) -> Installation:
-    """Give the coding agents on this machine mnemo's hooks, MCP server and skill."""
-    return call(ctx).memory.install(targets, dry_run=dry_run)
-
-
-@app.command()
-def uninstall(ctx: typer.Context, targets: Targets = None, dry_run: DryRun = False) -> Installation:
-    """Take mnemo out of the agents' settings. Memories stay."""
-    return call(ctx).memory.uninstall(targets, dry_run=dry_run)
 
 
 @app.command()

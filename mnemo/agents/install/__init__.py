@@ -22,6 +22,7 @@ from mnemo.embedding.remote import key_variable
 from mnemo.errors import MnemoError, NotFound, UsageError
 from mnemo.folders import user_folder
 from mnemo.hosts import HOSTS, Host
+from mnemo.requests import Install, Uninstall
 from mnemo.workspace import Workspace
 
 _OUR_SKILL = re.compile(r"^ +installed-by: mnemo\s*$", re.MULTILINE)
@@ -47,21 +48,23 @@ class Installation:
     dry_run: bool
 
 
-def install(ws: Workspace, targets: Sequence[str] = (), dry_run: bool = False) -> Installation:
+def install(ws: Workspace, asked: Install) -> Installation:
     """Connect the hosts named, or else every host found on this machine. Running it again changes nothing."""
-    hosts = _named(ws, targets) or [host for host in HOSTS.values() if _is_present(ws, host)]
+    hosts = _named(ws, asked.targets) or [host for host in HOSTS.values() if _is_present(ws, host)]
     if not hosts:
         raise NotFound("No coding agent was found on this machine.", _CHOICES)
     edits, launcher = Edits(ws.home), Launcher.find(_variables(ws), _secrets(ws))
     for host in hosts:
         _connect(ws, edits, host, launcher)
     steps = [host.next_step for host in hosts if host.next_step]
-    return _finish(ws, edits, hosts, [*_what_is_recorded(ws), "Restart running agents.", *steps], dry_run)
+    return _finish(
+        ws, edits, hosts, [*_what_is_recorded(ws), "Restart running agents.", *steps], asked.dry_run
+    )
 
 
-def uninstall(ws: Workspace, targets: Sequence[str] = (), dry_run: bool = False) -> Installation:
+def uninstall(ws: Workspace, asked: Uninstall) -> Installation:
     """Take mnemo out of the hosts named, or else out of all of them. Memories stay."""
-    hosts = _named(ws, targets) or [host for host in HOSTS.values() if _may_be_connected(ws, host)]
+    hosts = _named(ws, asked.targets) or [host for host in HOSTS.values() if _may_be_connected(ws, host)]
     staying = [HOSTS[name] for name in installed(ws) if HOSTS[name] not in hosts]
     skills_in_use = {_files(ws, host)["skill"] for host in staying}
     edits = Edits(ws.home)
@@ -70,7 +73,7 @@ def uninstall(ws: Workspace, targets: Sequence[str] = (), dry_run: bool = False)
         skill = _files(ws, host)["skill"]
         if _OUR_SKILL.search(edits.read(skill) or "") and skill not in skills_in_use:
             edits.write(skill, None)
-    return _finish(ws, edits, hosts, [f"Your memories stay in {ws.home.root}."], dry_run)
+    return _finish(ws, edits, hosts, [f"Your memories stay in {ws.home.root}."], asked.dry_run)
 
 
 def installed(ws: Workspace) -> dict[str, list[str]]:
