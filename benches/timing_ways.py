@@ -161,7 +161,27 @@ def mcp(setting: Setting) -> list[Timing]:
                 ms = in_turns(call, embedding_alone, inputs)
                 peak = usage(server.process.pid)[1] + usage(pid)[1]
                 found.append(Timing(verb.name, "MCP", setting.label, *ms, peak))
+        if setting.wants("list tools"):
+            found.append(_mcp_start(setting, usage(server.process.pid)[1]))
     return found
+
+
+def _mcp_start(setting: Setting, relay_mb: float) -> Timing:
+    """From starting `mnemo mcp` to its list of tools, against a bare interpreter."""
+    env = setting.env(resident=True)
+
+    def start(_sample: Sample) -> float:
+        began = time.perf_counter()
+        with McpServer([MNEMO, "mcp"], env, setting.project) as server:
+            server.request("tools/list")
+            return time.perf_counter() - began
+
+    def bare(_sample: Sample) -> float:
+        return run_process([sys.executable, "-c", "pass"], env, setting.project).seconds
+
+    return Timing(
+        "list tools", "MCP", setting.label, *in_turns(start, bare, setting.samples(setting.runs)), relay_mb
+    )
 
 
 def http(setting: Setting) -> list[Timing]:

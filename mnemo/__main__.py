@@ -46,6 +46,11 @@ def main() -> int:
 def _command(argv: list[str], verb: str) -> int:
     if not (folder := _working_directory()):
         return _fail(argv, "not_found", "The working directory no longer exists.", "Change to another.")
+    if argv == ["mcp"] or (argv[:-1] == ["mcp", "--project"] and os.path.isdir(argv[-1])):
+        from mnemo.resident.relay import Relay
+
+        Relay(folder, dict(os.environ), argv[2] if argv[1:] else None).serve()
+        os._exit(0)
     home = home_folder(os.environ, folder)
     if verb in client.SERVED and client.wanted(home):
         try:
@@ -152,13 +157,9 @@ def _hook_here(host: str, payload: bytes, folder: str) -> bytes:
 
 def _start_resident(home: str) -> None:
     if client.wanted(home):
-        from contextlib import suppress
+        from mnemo.resident.launch import launch_if_able
 
-        from mnemo.errors import MnemoError
-        from mnemo.resident.launch import launch
-
-        with suppress(OSError, MnemoError):
-            launch(home)
+        launch_if_able(home)
 
 
 def _start_again_in_utf8() -> None:
@@ -187,8 +188,9 @@ def _fill_closed_streams() -> None:
 
 def _fail(argv: list[str], code: str, message: str, hint: str) -> int:
     from mnemo.cli.app import print_error
+    from mnemo.errors import MnemoError
 
-    error = client.error_of(code, message, hint)
+    error = MnemoError.coded(code, message, hint)
     print_error(error, _invocation(os.sep, dict(os.environ)), "--json" in argv or not sys.stdout.isatty())
     return error.exit_status
 

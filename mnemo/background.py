@@ -5,10 +5,12 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from mnemo.errors import Busy
+from mnemo.errors import Busy, MnemoError
 from mnemo.records import derived_id
 from mnemo.storage.home import Home
 from mnemo.workspace import BACKGROUND, Workspace
@@ -60,20 +62,30 @@ def _serve(home: Home, name: str, arguments: list[str]) -> None:
             _run(home, arguments)
 
 
-def _run(home: Home, arguments: list[str]) -> None:
+def run(arguments: list[str], folder: Path | None = None, env: Mapping[str, str] | None = None) -> Any:
+    """Run a command in a process of its own, and wait for the envelope of its reply. Raises its error."""
     import subprocess
 
-    done = subprocess.run([*_PYTHON, "mnemo", *arguments], capture_output=True, text=True, errors="replace")
-    if done.returncode == 0:
-        home.clear_failure(arguments[0])
-        return
+    command = [*_PYTHON, "mnemo", *arguments]
+    done = subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, capture_output=True)
     try:
-        error = json.loads(done.stdout)["error"]
-        message = f"{error['message']} {error['hint']}"
-    except (ValueError, KeyError, TypeError):
-        message = f"It ended with status {done.returncode}. {done.stderr[-500:]}"
-    if home.root.is_dir():
-        home.record_failure(arguments[0], message)
+        envelope = json.loads(done.stdout)
+    except ValueError:
+        said = done.stderr[-500:].decode(errors="replace")
+        raise MnemoError(f"It ended with status {done.returncode}.", said) from None
+    if not envelope["ok"]:
+        raise MnemoError.coded(**envelope["error"])
+    return envelope
+
+
+def _run(home: Home, arguments: list[str]) -> None:
+    try:
+        run(arguments)
+    except MnemoError as error:
+        if home.root.is_dir():
+            home.record_failure(arguments[0], str(error))
+    else:
+        home.clear_failure(arguments[0])
 
 
 if __name__ == "__main__":

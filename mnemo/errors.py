@@ -14,6 +14,13 @@ class MnemoError(Exception):
         self.message = message
         self.hint = hint
 
+    @staticmethod
+    def coded(code: str, message: str, hint: str) -> "MnemoError":
+        """A failure as another process reported it."""
+        error = MnemoError(message, hint)
+        error.code = code
+        return error
+
     def __str__(self) -> str:
         return f"{self.message} {self.hint}"
 

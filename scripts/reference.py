@@ -1,4 +1,4 @@
-"""Write docs/commands.md and spec/replies.schema.json from the commands themselves."""
+"""Write docs/commands.md, spec/replies.schema.json and mnemo/mcp/opening.json from the code itself."""
 
 import ast
 import inspect
@@ -8,11 +8,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any, get_type_hints
 
+from mcp import types
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 from pydantic import TypeAdapter
 from typer.core import TyperGroup
 
 from mnemo import engine
 from mnemo.cli import app
+from mnemo.resident.relay import VERSION_KEY, sessions
 
 ROOT = Path(__file__).parent.parent
 INTRODUCTION = """\
@@ -74,8 +77,40 @@ def schemas() -> str:
     return f'{head},\n "commands": {{\n{listed}\n }},\n "$defs": {{\n{definitions}\n }}\n}}\n'
 
 
+def opening() -> str:
+    """What the MCP server answers to a host's first requests, in each revision of the protocol."""
+
+    def result(method: str, params: dict[str, Any], *handshake: bytes) -> Any:
+        request = {"token": method, "handshake": handshake, "folder": str(ROOT), "env": {}, "project": None}
+        return json.loads(sessions().answer(request | {"line": line(method, params)}, print)[0])["result"]
+
+    def line(method: str, params: dict[str, Any]) -> bytes:
+        return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
+
+    results = {}
+    for version in HANDSHAKE_PROTOCOL_VERSIONS:
+        hello = {"protocolVersion": version, "capabilities": {}, "clientInfo": {"name": "", "version": ""}}
+        results[version] = {
+            "initialize": result("initialize", hello),
+            "tools/list": result("tools/list", {}, line("initialize", hello)),
+        }
+    for version in MODERN_PROTOCOL_VERSIONS:
+        params = {"_meta": {VERSION_KEY: version, types.CLIENT_CAPABILITIES_META_KEY: {}}}
+        results[version] = {method: result(method, params) for method in ("server/discover", "tools/list")}
+    tools = results[MODERN_PROTOCOL_VERSIONS[-1]]["tools/list"]["tools"]
+    for by_method in results.values():
+        by_method["tools/list"]["tools"] = []  # They stand once, beside the results.
+    listed = ",\n".join(f"  {json.dumps(tool)}" for tool in tools)
+    answered = ",\n".join(f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in results.items())
+    return f'{{\n "tools": [\n{listed}\n ],\n "results": {{\n{answered}\n }}\n}}\n'
+
+
 def generated() -> dict[Path, str]:
-    return {ROOT / "docs" / "commands.md": reference(), ROOT / "spec" / "replies.schema.json": schemas()}
+    return {
+        ROOT / "docs" / "commands.md": reference(),
+        ROOT / "spec" / "replies.schema.json": schemas(),
+        ROOT / "mnemo" / "mcp" / "opening.json": opening(),
+    }
 
 
 def _reply(command: Any) -> Any:

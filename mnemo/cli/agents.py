@@ -10,6 +10,7 @@ from mnemo.cli.commands import add_command
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, view
 from mnemo.engine import Mnemo
+from mnemo.errors import NotFound
 from mnemo.hosts import HOSTS
 
 app = typer.Typer()
@@ -28,9 +29,11 @@ def mcp(
     ] = None,
 ) -> None:
     """Serve MCP tools on standard input and output, for a host to start."""
-    from mnemo.mcp.stdio import serve
+    from mnemo.resident.relay import Relay
 
-    serve(call(ctx).folder, call(ctx).env, project)
+    if project and not (call(ctx).folder / project).is_dir():
+        raise NotFound(f"{project} is not a folder.", "Give the project's folder.")
+    Relay(str(call(ctx).folder), dict(call(ctx).env), str(project) if project else None).serve()
 
 
 @app.command()

@@ -1,4 +1,4 @@
 """mnemo's MCP server.
 
-`tools` are the verbs, `answers` runs one, `server` offers them, and `stdio` finds the project.
+`tools` are the verbs, `server` offers them, and `sessions` serves the hosts that `resident/relay.py` speaks for.
 """

@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import MISSING, dataclass, replace
+from functools import cache
 from typing import Any
 
 import orjson
@@ -16,15 +17,16 @@ from pydantic import BaseModel, ValidationError
 from mnemo import __version__, replies
 from mnemo.arguments import Argument
 from mnemo.engine import Mnemo
-from mnemo.errors import MnemoError, UsageError
-from mnemo.mcp.answers import answer_here
+from mnemo.errors import Forbidden, MnemoError, UsageError
 from mnemo.mcp.tools import INSTRUCTIONS, TOOLS, Tool
 from mnemo.schemas import model_of
+from mnemo.workspace import Workspace
 
 Request = ServerRequestContext[Any, Any]
 Prepare = Callable[[Request, types.CallToolRequestParams], Awaitable[types.InputRequiredResult | None]]
 
 _PROJECT = {"project": Argument(str, "Only if asked for", default="")}
+_KEPT_WHEN_EMPTY = ("results", "text", "similar")
 _ALWAYS_LOADED = {"anthropic/alwaysLoad": True}
 
 logger = logging.getLogger(__name__)
@@ -46,19 +48,17 @@ def build_server(
     *,
     remote: bool = False,
     prepare: Prepare | None = None,
-    answer: Callable[[Mnemo, Tool, dict[str, Any]], str] = answer_here,
 ) -> Server[Any]:
     """`open_memory` gives each call its own `Mnemo`, on a worker thread, or refuses it with a `MnemoError`.
 
     With `remote`, the tools that read this machine's disk are left out. `prepare` runs before each call,
-    and may ask the client for something first. `answer` runs a tool with its checked arguments.
+    and may ask the client for something first.
     """
     tools = {
         name: replace(tool, arguments={**tool.arguments, **_PROJECT})
         for name, tool in TOOLS.items()
         if not (remote and tool.local)
     }
-    models = {name: model_of(name, tool.arguments) for name, tool in tools.items()}
     listed = list(map(_described, tools.values()))
 
     async def list_tools(_request: Request, _params: object) -> types.ListToolsResult:
@@ -81,9 +81,11 @@ def build_server(
         return _result(text)
 
     def run(name: str, given: dict[str, Any], request: Any) -> str:
-        values = _values(tools[name], models[name], given)
+        values = _values(tools[name], given)
         memory = open_memory(ToolCall(values.pop("project", ""), tools[name].effect != "reads", request))
-        return answer(memory, tools[name], values)
+        memory.guard = _require_enabled
+        envelope = replies.success(tools[name].run(memory, **values), memory.warnings)
+        return replies.encoded(_compact({**envelope["data"], "warnings": envelope["warnings"]})).decode()
 
     return Server(
         "mnemo",
@@ -94,7 +96,32 @@ def build_server(
     )
 
 
-def _values(tool: Tool, model: type[BaseModel], given: dict[str, Any]) -> dict[str, Any]:
+def _require_enabled(ws: Workspace) -> None:
+    if not ws.config.agents.enabled:
+        raise Forbidden("The user has turned mnemo off for this project.", "Go on without it.")
+
+
+def _compact(data: Any) -> Any:
+    """The command line's `data` without what is empty, and without what a model has no use for."""
+    if isinstance(data, list):
+        return [_compact(item) for item in data]
+    if not isinstance(data, dict):
+        return round(data, 2) if isinstance(data, float) else data
+    # A memory's path is its file in the home, which a sandboxed agent should not be sent to edit.
+    unwanted = ("path",) if "name" in data or "session" in data else ()
+    return {
+        key: value[: len("2026-03-14")] if key == "created_at" else _compact(value)
+        for key, value in data.items()
+        if key not in unwanted and (value not in (None, "", [], {}) or key in _KEPT_WHEN_EMPTY)
+    }
+
+
+@cache
+def _model(name: str) -> type[BaseModel]:
+    return model_of(name, {**TOOLS[name].arguments, **_PROJECT})
+
+
+def _values(tool: Tool, given: dict[str, Any]) -> dict[str, Any]:
     """Models send null or "" for "not given", and a list as one string, in JSON or not. All are taken."""
     values = {}
     for name, value in given.items():
@@ -106,7 +133,7 @@ def _values(tool: Tool, model: type[BaseModel], given: dict[str, Any]) -> dict[s
         elif value is not None and (value != "" or not argument or argument.default is MISSING):
             values[name] = value
     try:
-        values = model.model_validate(values).model_dump(exclude_unset=True)
+        values = _model(tool.name).model_validate(values).model_dump(exclude_unset=True)
     except ValidationError as error:
         faults = (f"{str(fault['loc'][0])[:40]}: {fault['msg']}." for fault in error.errors()[:5])
         raise UsageError(" ".join(faults), f"Its arguments are {', '.join(tool.arguments)}.") from None

@@ -1,4 +1,4 @@
-"""A client's command, hook or tool inside the resident process, with streams that lead back to the client.
+"""A client's command, hook or MCP request inside the resident process, with streams that lead back to the client.
 
 Imports come late, so that the process can answer while they load.
 """
@@ -9,12 +9,12 @@ import threading
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Any, TextIO
 
 from mnemo.resident import wire
 from mnemo.resident.client import SERVED
+from mnemo.resident.relay import sessions
 
 _MAX_WRITE_BYTES = 1 << 20
 
@@ -112,19 +112,8 @@ def _run_hook(call: Call, request: Mapping[str, Any]) -> bytes:
     return hooks.run(host, payload, request["env"], folder, lambda: call.send(wire.ALIVE)).encode()
 
 
-def _run_tool(_call: Call, request: Mapping[str, Any]) -> tuple[str, ...]:
-    from mnemo.engine import Mnemo
-    from mnemo.mcp.answers import answer_here
-    from mnemo.mcp.tools import TOOLS
-    from mnemo.replies import explained
-
-    tool = TOOLS[request["name"]]
-    memory = Mnemo(request["home"], request["folder"], env=request["env"], via="mcp")
-    try:
-        return (answer_here(memory, tool, request["values"]),)
-    except Exception as error:
-        failure = explained(error)
-        return failure.code, failure.message, failure.hint
+def _run_mcp(call: Call, request: Mapping[str, Any]) -> tuple[bytes, str | None]:
+    return sessions().answer(request, lambda question: call.send(wire.WRITE, 1, question))
 
 
 def prepare(home: Path, env: Mapping[str, str]) -> None:
@@ -134,12 +123,11 @@ def prepare(home: Path, env: Mapping[str, str]) -> None:
     for name in SERVED:
         # Parsing builds each parameter's validator, which takes longer than most commands do.
         root().get_command(None, name).make_context(name, [], resilient_parsing=True)
-    import_module("mnemo.mcp.answers")
     load_everything(home, env)
 
 
 RUNNERS: dict[int, Callable[[Call, Mapping[str, Any]], object]] = {
     wire.RUN: _run_command,
     wire.HOOK: _run_hook,
-    wire.TOOL: _run_tool,
+    wire.MCP: _run_mcp,
 }

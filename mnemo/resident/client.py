@@ -8,10 +8,8 @@ from mnemo.resident import wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
     from typing import Any
-
-    from mnemo.errors import MnemoError
 
 READS = frozenset({"remember", "recall", "show", "reflect", "episodes", "status", "context"})
 """Safe to run again if the resident process is lost halfway."""
@@ -34,14 +32,6 @@ class Lost(Exception):
     def __init__(self) -> None:
         message = "The resident process ended while it ran this."
         super().__init__("resident_lost", message, "Run it again; if it writes, first see whether it did.")
-
-
-def error_of(code: str, message: str, hint: str) -> "MnemoError":
-    from mnemo.errors import MnemoError
-
-    error = MnemoError(message, hint)
-    error.code = code
-    return error
 
 
 def wanted(home: str, env: "Mapping[str, str]" = os.environ) -> bool:
@@ -80,13 +70,24 @@ def hook(home: str, folder: str, host: str, payload: bytes) -> bytes | None:
     return message[1] if message else None
 
 
-def tool(home: str, folder: str, env: dict[str, str], name: str, values: object) -> tuple[str, ...] | None:
-    """An MCP tool's text, or its error's code, message and hint; or None if the caller must run it itself."""
-    channel = _begin(home, folder, wire.TOOL, name=name, values=values, env=env)
-    message = channel and _next(channel)
-    if channel and not message and name not in READS:
+def mcp(
+    home: str,
+    folder: str,
+    env: dict[str, str],
+    request: "dict[str, Any]",
+    ask: "Callable[[bytes], None]",
+    *,
+    repeatable: bool,
+) -> "tuple[bytes, str | None] | None":
+    """What `mcp.sessions.answer` returns, or None if the caller must call that itself."""
+    channel = _begin(home, folder, wire.MCP, env=env, **request)
+    while channel and (message := _next(channel)):
+        if message[0] == wire.EXIT:
+            return message[1]  # type: ignore[no-any-return]
+        ask(message[2])
+    if channel and not repeatable:
         raise Lost
-    return message[1] if message else None
+    return None
 
 
 def _begin(home: str, folder: str, kind: int, **request: object) -> wire.Channel | None:

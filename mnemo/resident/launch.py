@@ -3,9 +3,11 @@
 import fcntl
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, Popen
 
+from mnemo.errors import MnemoError
 from mnemo.folders import resident_lock, resident_socket
 from mnemo.resident import wire
 from mnemo.storage.home import Home
@@ -32,6 +34,11 @@ def launch(home: str) -> int | None:
         return pid
     finally:
         os.close(lock)
+
+
+def launch_if_able(home: str) -> None:
+    with suppress(OSError, MnemoError):
+        launch(home)
 
 
 def try_lock(descriptor: int) -> bool:
@@ -62,3 +69,7 @@ def _spawn(home: str, lock: int) -> int:
         ).pid
     finally:
         listener.close()
+
+
+if __name__ == "__main__":
+    launch_if_able(sys.argv[1])

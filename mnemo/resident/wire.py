@@ -9,7 +9,7 @@
                               <-    (EXIT, status)
 
 Nothing runs before GO, so a client that has not sent it may safely run the command itself.
-A client that hangs up has been interrupted. HOOK and TOOL open as RUN does, and end with (EXIT, result).
+A client that hangs up has been interrupted. HOOK and MCP open as RUN does, and end with (EXIT, result).
 STATUS and STOP are answered with (STATUS, facts).
 """
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 # Other versions must understand the opening of a call well enough to hand over: only add to these.
-RUN, HOOK, STATUS, STOP, READY, DECLINED, GO, WRITE, READ, INPUT, ALIVE, EXIT, TOOL = range(13)
+RUN, HOOK, STATUS, STOP, READY, DECLINED, GO, WRITE, READ, INPUT, ALIVE, EXIT, MCP = range(13)
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 SUPPORTED = hasattr(_socket, "AF_UNIX") and os.name == "posix"

@@ -11,7 +11,7 @@ from mcp import Client, MCPError, StdioServerParameters, types
 from mnemo import Mnemo
 from mnemo.errors import Forbidden
 from mnemo.mcp.server import ToolCall, build_server
-from mnemo.mcp.stdio import ProjectFinder
+from mnemo.mcp.sessions import ProjectFinder
 from tests.agents.players import bare_environment, server_of
 from tests.helpers import MNEMO, commit, make_repo, write
 

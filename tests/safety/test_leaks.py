@@ -13,7 +13,7 @@ from mnemo import Mnemo
 from mnemo.agents import hooks
 from mnemo.errors import MnemoError
 from mnemo.mcp.server import build_server
-from mnemo.mcp.stdio import ProjectFinder
+from mnemo.mcp.sessions import ProjectFinder
 from mnemo.storage.home import Home
 from tests.capture.transcripts import exchange, save
 from tests.helpers import commit, files_holding, git
