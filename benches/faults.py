@@ -29,7 +29,7 @@ from support.word_vectors import WordVectors
 
 WAYS = ("cli", "cli", "cli", "mcp", "mcp", "library", "library", "library", "consolidate")
 WRITES_PER_KILL = 2
-_PRELOADED = "cli.app cli.agents mcp.sessions memory.consolidate recall.corrections"
+_PRELOADED = "cli.app cli.processes mcp.sessions memory.consolidate recall.corrections"
 _GREETING = {
     "protocolVersion": "2025-06-18",
     "capabilities": {},

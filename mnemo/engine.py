@@ -5,7 +5,7 @@ Each method imports its own module, so that a command pays only for what it uses
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import wraps
 from typing import TYPE_CHECKING, Concatenate, TypeVar
@@ -43,8 +43,6 @@ if TYPE_CHECKING:
     from mnemo.recall.reply import Remembered
     from mnemo.results import Changed
     from mnemo.settings import Settings
-
-Strings = str | Iterable[str] | None
 
 
 Checked = TypeVar("Checked", bound=Request)
@@ -149,12 +147,13 @@ class Mnemo(Runner):
 
         return self.run(status)
 
-    def doctor(self, *, repair: bool = False) -> Diagnosis:
-        """Check the home, and with `repair` rebuild all that is derived."""
+    @_takes(requests.Doctor)
+    def doctor(self, asked: requests.Doctor) -> Diagnosis:
+        """Check the files, indexes, model, hooks and queue. Exits with 1 if a check fails."""
         from mnemo.health.doctor import doctor, without_workspace
 
         try:
-            return self.run_as_found(doctor, repair=repair)
+            return self.run_as_found(doctor, repair=asked.repair)
         except MnemoError as error:
             return without_workspace(self.home, error)
 
@@ -240,14 +239,15 @@ class Mnemo(Runner):
 
         return self.run(injections, asked)
 
-    def capture(self, *, background: bool = False) -> Drained:
-        """Work off the queue of conversations."""
+    @_takes(requests.Capture)
+    def capture(self, asked: requests.Capture) -> Drained:
+        """Store the conversations that hooks have queued, and run the curator if there is one."""
         from mnemo.capture.worker import drain
 
-        return self.run(drain, background=background)
+        return self.run(drain, background=asked.background)
 
     def review(self) -> ToReview:
-        """What was captured automatically and is not yet confirmed."""
+        """List what was captured automatically; approve, edit or discard it."""
         from mnemo.capture.review import pending
 
         return self.run(pending)
@@ -294,68 +294,70 @@ class Mnemo(Runner):
         return self.run(_after_queue(export), asked)
 
     def sync(self) -> Synced:
+        """Merge this home with a git remote, both ways."""
         from mnemo.exchange.sync import sync
 
         return self.run(sync)
 
-    def sync_init(self, url: str) -> SyncStatus:
+    @_takes(requests.SyncInit)
+    def sync_init(self, asked: requests.SyncInit) -> SyncStatus:
+        """Choose the remote: an empty private repository, or the one that your other machines use."""
         from mnemo.exchange.sync import init
 
-        return self.run(init, url)
+        return self.run(init, asked.url)
 
     def sync_status(self) -> SyncStatus:
+        """Show the remote, the last sync and how much has changed since."""
         from mnemo.exchange.sync import status
 
         return self.run(status)
 
     def projects(self) -> Projects:
-        """List the known projects."""
+        """List the projects. `mnemo projects` does the same."""
         from mnemo.exchange.projects import projects
 
         return self.run(projects)
 
-    def rename_project(self, project: str, name: str) -> ProjectSummary:
+    @_takes(requests.RenameProject)
+    def rename_project(self, asked: requests.RenameProject) -> ProjectSummary:
+        """Change a project's name."""
         from mnemo.exchange.projects import rename
 
-        return self.run(rename, project, name)
+        return self.run(rename, asked.project, asked.name)
 
-    def merge_projects(self, source: str, target: str) -> Merged:
+    @_takes(requests.MergeProjects)
+    def merge_projects(self, asked: requests.MergeProjects) -> Merged:
+        """Move everything from SOURCE into TARGET, which then answers in the folders of both."""
         from mnemo.exchange.projects import merge
 
-        return self.run(merge, source, target)
+        return self.run(merge, asked.source, asked.target)
 
-    def split_project(
-        self,
-        names: Strings = None,
-        *,
-        tags: Strings = None,
-        branches: Strings = None,
-        leave: Strings = None,
-        dry_run: bool = False,
-    ) -> Split:
-        """Give this checkout a project of its own, with what was written in it and what is named."""
-        from mnemo.exchange.split import SplitChoice, split
+    @_takes(requests.SplitProject)
+    def split_project(self, asked: requests.SplitProject) -> Split:
+        """Give this checkout a project of its own, with what was written in it. Run it again to move more."""
+        from mnemo.exchange.split import split
 
-        choice = SplitChoice(*(tuple(_list(it)) for it in (names, tags, branches, leave)))
-        return self.run_as_found(split, choice, dry_run=dry_run)
+        return self.run_as_found(split, asked)
 
-    def create_token(
-        self, user: str | None = None, *, projects: Strings = None, read_only: bool = False
-    ) -> ListedToken:
-        """Make a token for `mnemo serve` on a shared database."""
+    @_takes(requests.CreateToken)
+    def create_token(self, asked: requests.CreateToken) -> ListedToken:
+        """Make a token. Its secret is shown only this once."""
         from mnemo.exchange.tokens import create
 
-        return self.run(create, user, _list(projects), read_only=read_only)
+        return self.run(create, asked)
 
     def tokens(self) -> ListedTokens:
+        """List every token, without its secret."""
         from mnemo.exchange.tokens import tokens
 
         return self.run(tokens)
 
-    def revoke_token(self, id: str) -> ListedToken:
+    @_takes(requests.RevokeToken)
+    def revoke_token(self, asked: requests.RevokeToken) -> ListedToken:
+        """End a token, on every server at once."""
         from mnemo.exchange.tokens import revoke
 
-        return self.run(revoke, id)
+        return self.run(revoke, asked.id)
 
     @property
     def config(self) -> Settings:
@@ -379,7 +381,3 @@ def _after_queue(verb: Verb[Arguments, Reply]) -> Verb[Arguments, Reply]:
         return verb(ws, *arguments, **options)
 
     return drained
-
-
-def _list(values: Strings) -> list[str]:
-    return [values] if isinstance(values, str) else list(values or ())

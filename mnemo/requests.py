@@ -48,6 +48,7 @@ OneLevel = Annotated[Level, _GLOBAL(choices=_LEVELS[:2])]
 OrGlobal = Annotated[str, _GLOBAL(choices=_LEVELS)]
 Levels = Annotated[str, Argument(str, "project, global or both.", choices=_LEVELS)]
 Since = Annotated[DateLike | None, _DATE("Only from this date on.")]
+ProjectName = Annotated[str, Argument(str, "A project's name or id, or . for this one.")]
 Archived = Annotated[bool, Argument(bool, "List what is archived instead.")]
 Page = Annotated[int | None, Argument(int, "At most this many; 50 by default, 0 for all.")]
 Offset = Annotated[int, Argument(int, "Skip this many first.")]
@@ -448,3 +449,82 @@ class Export(Filtered):
     ] = None
     level: Levels = "both"
     archived: Annotated[bool, Argument(bool, "Also what is archived.")] = False
+
+
+@request
+class SyncInit(Request):
+    url: Annotated[str, Argument(os.PathLike, "A git URL or path.")]
+
+
+@request
+class RenameProject(Request):
+    project: ProjectName
+    name: Annotated[str, Argument(str, "Its new name.")]
+
+
+@request
+class MergeProjects(Request):
+    source: ProjectName
+    target: ProjectName
+
+
+@request
+class SplitProject(Request):
+    names: Annotated[
+        Sequence[str], Argument(str, "Memories or sessions that belong to this checkout.", many=True)
+    ] = ()
+    _: KW_ONLY
+    tags: Annotated[
+        Sequence[str], _TAGS("Take the memories with this tag. Repeat it for more.", read=tags_in)
+    ] = ()
+    branches: Annotated[
+        Sequence[str],
+        Argument(
+            str, "Take what was written on this branch. Repeat it for more.", many=True, flags=("--branch",)
+        ),
+    ] = ()
+    leave: Annotated[
+        Sequence[str],
+        Argument(
+            str, "A memory or session of the other project's. Repeat it for more.", many=True, metavar="NAME"
+        ),
+    ] = ()
+    dry_run: DryRun = False
+
+
+@request
+class CreateToken(Request):
+    user: Annotated[str | None, Argument(str, "Whom it acts as; you by default.")] = None
+    _: KW_ONLY
+    projects: Annotated[
+        Sequence[str],
+        Argument(
+            str,
+            "A project that it reaches; this one by default. Repeat it for more.",
+            many=True,
+            flags=("--project",),
+        ),
+    ] = ()
+    read_only: Annotated[bool, Argument(bool, "It can change nothing.")] = False
+
+
+@request
+class RevokeToken(Request):
+    id: Annotated[str, Argument(str, "Its id, from `mnemo token list`.")]
+
+
+# Upkeep
+
+
+@request
+class Doctor(Request):
+    _: KW_ONLY
+    repair: Annotated[bool, Argument(bool, "First rebuild the indexes. No memory file is touched.")] = False
+
+
+@request
+class Capture(Request):
+    _: KW_ONLY
+    background: Annotated[
+        bool, Argument(bool, "As hooks run it: leave the curator's work until it is due.")
+    ] = False

@@ -27,17 +27,8 @@ PANELS = {
 COMMANDS = {name: panel for panel, names in PANELS.items() for name in names.split()}
 """Each with its heading in the help."""
 
-_MODULES = {
-    "agents": "install uninstall mcp hook",
-    "capture": "review capture",
-    "exchange": "sync projects",
-    "serve": "serve token",
-    "config": "config",
-    "doctor": "doctor",
-    "daemon": "daemon",
-}
-_WRITTEN_OUT = {name: module for module, names in _MODULES.items() for name in names.split()}
-"""The commands with a module of their own, which is imported only when called. `commands.py` makes the rest."""
+_WRITTEN_OUT = {"config": "config"} | dict.fromkeys(["mcp", "hook", "serve", "daemon"], "processes")
+"""The module of each command that is written by hand, imported only when called. `commands.py` makes the rest."""
 
 
 class _LazyGroup(TyperGroup):
@@ -80,15 +71,17 @@ def run(argv: Sequence[str], invocation: Invocation) -> int:
     options_end = argv.index("--") if "--" in argv else len(argv)
     arguments = [word for position, word in enumerate(argv) if word != "--json" or position > options_end]
     as_json = len(arguments) < len(argv) or not invocation.stdout.isatty()
+    status = 0
     try:
         with invocation.cleanup:
             reply = _invoke(arguments or ["--help"], invocation)
         if reply is None or isinstance(reply, int):
-            return reply or invocation.status
+            return reply or 0
+        status = getattr(reply, "exit_status", 0)
         _print_reply(reply, invocation, as_json)
-        return invocation.status
+        return status
     except BrokenPipeError:
-        return invocation.status
+        return status
     except KeyboardInterrupt:
         return 130
     except Exception as error:

@@ -12,15 +12,34 @@ from mnemo.arguments import Argument, arguments_of
 from mnemo.cli.invocation import call
 from mnemo.engine import Mnemo
 from mnemo.errors import UsageError
-from mnemo.requests import Consolidate, Forget, ForgetMany
+from mnemo.requests import Approve, Forget, ForgetMany, Named
 
 if TYPE_CHECKING:
     from mnemo.memory.edit import ForgottenMany
     from mnemo.results import Changed
 
-DryRun = Annotated[bool, typer.Option("--dry-run", help=arguments_of(Consolidate)["dry_run"].help)]
-"""For the commands that are written out."""
 _CONTEXT = inspect.Parameter("ctx", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+_GROUPS: dict[str, dict[str, Any]] = {
+    "review": {"": Mnemo.review, "approve": Mnemo.approve, "edit": Mnemo.approve, "discard": Mnemo.discard},
+    "sync": {"": Mnemo.sync, "init": Mnemo.sync_init, "status": Mnemo.sync_status},
+    "projects": {
+        "": Mnemo.projects,
+        "list": Mnemo.projects,
+        "rename": Mnemo.rename_project,
+        "merge": Mnemo.merge_projects,
+        "split": Mnemo.split_project,
+    },
+    "token": {"create": Mnemo.create_token, "list": Mnemo.tokens, "revoke": Mnemo.revoke_token},
+}
+"""The method behind each second word, and behind none. Every other command has its method's name."""
+_HELP = {
+    "review approve": "Keep it in long-term memory, and retire what it supersedes.",
+    "review edit": "Approve it in your own words.",
+    "recall": "The same as `remember`.",
+    "projects": "List, rename, merge and split projects.",
+    "token": "Tokens that let teammates use `mnemo serve` on a shared database.",
+}
+"""Where a command's help is not its method's."""
 
 
 def forget(
@@ -39,35 +58,46 @@ def forget(
 
 def command_named(name: str) -> typer.Typer:
     app = typer.Typer()
-    if name == "forget":
-        takes = arguments_of(Forget) | arguments_of(ForgetMany)
-        add_command(app, name, forget, takes | {"name": takes["name"]._replace(default=None)})
-    else:
-        method = getattr(Mnemo, f"{name}_" if iskeyword(name) else name)
-        is_alias = method.__name__.removesuffix("_") != name
-        add_command(app, name, method, help=f"The same as `{method.__name__}`." if is_alias else None)
+    if name not in _GROUPS:
+        method = forget if name == "forget" else getattr(Mnemo, f"{name}_" if iskeyword(name) else name)
+        app.command(name)(_command(name, method))
+        return app
+    group = typer.Typer(help=_HELP.get(name) or _GROUPS[name][""].__doc__)
+    for word, method in _GROUPS[name].items():
+        register = group.command(word) if word else group.callback(invoke_without_command=True)
+        register(_command(f"{name} {word}".strip(), method))
+    app.add_typer(group, name=name)
     return app
 
 
-def add_command(
-    app: typer.Typer,
-    name: str,
-    method: Any,
-    takes: Mapping[str, Argument] | None = None,
-    help: str | None = None,
-) -> None:
-    """`method` is called with the caller's `Mnemo` and the arguments given, which are by default its request's."""
-    takes = takes or (arguments_of(method.request) if hasattr(method, "request") else {})
+def _command(words: str, method: Any) -> Callable[..., Any]:
+    """It calls `method` with the caller's `Mnemo` and the arguments that were given."""
+    takes = _arguments(words, method)
 
     def command(ctx: typer.Context, **typed: Any) -> Any:
+        if ctx.invoked_subcommand:
+            return None
         values = ((name, _value(takes[name], value, call(ctx).text)) for name, value in typed.items())
         return method(call(ctx).memory, **{name: value for name, value in values if value is not None})
 
     parameters = [_CONTEXT, *(_parameter(name, argument) for name, argument in takes.items())]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {it.name: it.annotation for it in parameters}
+    command.__doc__ = _HELP.get(words, method.__doc__)
     command.method = method  # type: ignore[attr-defined]
-    app.command(name, help=help or inspect.getdoc(method))(command)
+    return command
+
+
+def _arguments(words: str, method: Any) -> Mapping[str, Argument]:
+    """Those of the method's request, unless two commands share a method or one command has two."""
+    if words == "forget":
+        takes = arguments_of(Forget) | arguments_of(ForgetMany)
+        return takes | {"name": takes["name"]._replace(default=None)}
+    if words == "review approve":
+        return arguments_of(Named)
+    if words == "review edit":
+        return arguments_of(Named) | {"text": arguments_of(Approve)["text"]._replace(default=MISSING)}
+    return arguments_of(method.request) if hasattr(method, "request") else {}
 
 
 def _parameter(name: str, argument: Argument) -> inspect.Parameter:

@@ -24,8 +24,6 @@ class Invocation:
     stdin: TextIO
     stdout: TextIO
     stderr: TextIO
-    status: int = 0
-    """The exit status of a command that returns a reply."""
     cleanup: ExitStack = field(default_factory=ExitStack)
     """Runs before the reply is printed."""
 

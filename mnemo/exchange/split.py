@@ -23,6 +23,7 @@ from mnemo.project import (
     repository_of,
 )
 from mnemo.records import EVERYTHING, Episode, Memory, derived_id, episode_id
+from mnemo.requests import SplitProject
 from mnemo.storage.backend import Store
 from mnemo.workspace import Workspace
 
@@ -53,26 +54,20 @@ class Split:
     dry_run: bool
 
 
-@dataclass(frozen=True, slots=True)
-class SplitChoice:
+def _chosen(
+    asked: SplitProject, memories: Sequence[Memory], episodes: Sequence[Episode]
+) -> dict[str, Verdict]:
     """What a person says belongs to this checkout, and what does not."""
-
-    names: Sequence[str] = ()
-    tags: Sequence[str] = ()
-    branches: Sequence[str] = ()
-    leave: Sequence[str] = ()
-
-    def verdicts(self, memories: Sequence[Memory], episodes: Sequence[Episode]) -> dict[str, Verdict]:
-        records: list[Memory | Episode] = [*memories, *episodes]
-        tags = {tag.casefold() for tag in self.tags}
-        taken = [it.id for it in memories if tags & {tag.casefold() for tag in it.tags}]
-        taken += [it.id for it in records if it.branch in self.branches]
-        taken += [_id_of(name, records) for name in self.names]
-        left = [_id_of(name, records) for name in self.leave]
-        return dict.fromkeys(taken, Verdict("ours", _NAMED)) | dict.fromkeys(left, Verdict("theirs", _NAMED))
+    records: list[Memory | Episode] = [*memories, *episodes]
+    tags = {tag.casefold() for tag in asked.tags}
+    taken = [it.id for it in memories if tags & {tag.casefold() for tag in it.tags}]
+    taken += [it.id for it in records if it.branch in asked.branches]
+    taken += [_id_of(name, records) for name in asked.names]
+    left = [_id_of(name, records) for name in asked.leave]
+    return dict.fromkeys(taken, Verdict("ours", _NAMED)) | dict.fromkeys(left, Verdict("theirs", _NAMED))
 
 
-def split(ws: Workspace, choice: SplitChoice, *, dry_run: bool) -> Split:
+def split(ws: Workspace, asked: SplitProject) -> Split:
     """Give this checkout a project of its own. Where it has one, move the named records in or out."""
     ws.require_local()
     ws.check_model()
@@ -85,13 +80,13 @@ def split(ws: Workspace, choice: SplitChoice, *, dry_run: bool) -> Split:
     ours = _alike(here, checkouts) if here.origin else [here]
     has_others = any(it.clone not in {it.clone for it in ours} for it in checkouts)
     if not here.is_git or not (has_others or source.repositories - {repository_of(here.origin)}):
-        return _sort_again(ws, choice, dry_run)
-    parting = Parting(ws, source, ours or [here], choice)
-    if not dry_run:
+        return _sort_again(ws, asked)
+    parting = Parting(ws, source, ours or [here], asked)
+    if not asked.dry_run:
         with ws.home.lock("split"):
             parting.run()
         make_searchable(ws, [parting.target.id])
-    return parting.reply(dry_run)
+    return parting.reply(asked.dry_run)
 
 
 def follow_origins(ws: Workspace) -> None:
@@ -134,16 +129,16 @@ class Parting:
     """Some checkouts leave a project with what they wrote. Nothing changes until `run`."""
 
     def __init__(
-        self, ws: Workspace, source: Project, ours: Sequence[Checkout], choice: SplitChoice | None = None
+        self, ws: Workspace, source: Project, ours: Sequence[Checkout], asked: SplitProject | None = None
     ) -> None:
-        """With a `choice`, a person has said that the project is really several."""
-        self._ws, self._source, self._ours, self._is_asked = ws, source, ours, choice is not None
+        """With `asked`, a person has said that the project is really several."""
+        self._ws, self._source, self._ours, self._is_asked = ws, source, ours, asked is not None
         clones = {it.clone for it in ours}
         self._theirs = [it for it in checkouts_of(source, ws.checkout) if it.clone not in clones]
         self._contents = contents = contents_of(ws.store(source.id))
         whereabouts = Whereabouts(ws, source, ours, self._theirs, suspect_gone=self._is_asked)
         self.verdicts = whereabouts.of(contents.episodes, contents.memories)
-        self.verdicts |= (choice or SplitChoice()).verdicts(contents.memories, contents.episodes)
+        self.verdicts |= _chosen(asked or SplitProject(), contents.memories, contents.episodes)
         # A namesake on another host goes along, as one repository is one project.
         repository = repository_of(ours[0].origin)
         origins = [f"origin:{it}" for it in source.known_as("origin") if repository_of(it) == repository]
@@ -256,22 +251,22 @@ def _among(memory: Memory, ids: Mapping[str, str], everyone: Collection[str]) ->
     )
 
 
-def _sort_again(ws: Workspace, choice: SplitChoice, dry_run: bool) -> Split:
+def _sort_again(ws: Workspace, asked: SplitProject) -> Split:
     """After a split: move what is named, and list what was placed by a guess."""
     others = relatives(ws.project, ws.backend.projects())
     if not others:
-        if choice != SplitChoice():
+        if asked.names or asked.tags or asked.branches or asked.leave:
             raise UsageError(
                 f"{ws.project.name} is not joined with another project, nor split from one.",
                 "Give this checkout its own origin first.",
             )
         ws.warn(f"There is nothing to split: every checkout of {ws.project.name} has the same origin.")
-        return Split(summary(ws, ws.project), None, 0, [], dry_run)
+        return Split(summary(ws, ws.project), None, 0, [], asked.dry_run)
     stores = {it.id: ws.store(it.id) for it in (ws.project, *others)}
     memories = [it for store in stores.values() for it in store.memories(EVERYTHING)]
     episodes = [it for store in stores.values() for it in store.episodes(EVERYTHING)]
     records: list[Memory | Episode] = [*memories, *episodes]
-    named = choice.verdicts(memories, episodes)
+    named = _chosen(asked, memories, episodes)
     guessed = {scope: set(store.state(_STATE).get("guessed", [])) for scope, store in stores.items()}
     placed, moves = [], dict[tuple[str, str], set[str]]()
     for record in records:
@@ -284,7 +279,7 @@ def _sort_again(ws: Workspace, choice: SplitChoice, dry_run: bool) -> Split:
                 moves.setdefault((record.scope, holder.id), set()).add(record.id)
         elif record.id in guessed[record.scope]:
             placed.append(_placed(record, holder, Verdict("ours", "It was placed by a guess.", False)))
-    if not dry_run:
+    if not asked.dry_run:
         for (source, target), ids in moves.items():
             move_records(ws, stores[source], stores[target], ids)
         for scope, ids in guessed.items():
@@ -292,7 +287,7 @@ def _sort_again(ws: Workspace, choice: SplitChoice, dry_run: bool) -> Split:
                 stores[scope].set_state(_STATE, {"guessed": sorted(ids - named.keys())})
         make_searchable(ws, {target for _, target in moves})
     return Split(
-        summary(ws, ws.project), summary(ws, others[0]), sum(map(len, moves.values())), placed, dry_run
+        summary(ws, ws.project), summary(ws, others[0]), sum(map(len, moves.values())), placed, asked.dry_run
     )
 
 

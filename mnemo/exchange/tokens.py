@@ -1,11 +1,11 @@
 """`token create`, `list` and `revoke`: who may reach a shared database through `mnemo serve`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 from mnemo.errors import ConfigError, InvalidInput, NotFound
 from mnemo.memory.draft import checked_labels
+from mnemo.requests import CreateToken
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,19 +30,17 @@ class ListedTokens:
     tokens: list[ListedToken]
 
 
-def create(
-    ws: Workspace, user: str | None = None, projects: Sequence[str] = (), *, read_only: bool = False
-) -> ListedToken:
+def create(ws: Workspace, asked: CreateToken) -> ListedToken:
     """By default it is the caller's own, and reaches the project around the working folder."""
     table = table_of(ws)
-    owner = ws.user if user is None else " ".join(checked_labels(ws, [user], "user name"))
+    owner = ws.user if asked.user is None else " ".join(checked_labels(ws, [asked.user], "user name"))
     if not owner:
         raise InvalidInput("The user's name is empty.", "Give the name that `mnemo doctor` shows them.")
     here = (".", ws.project.id, ws.project.name)
-    ids = [ws.project.id if name in here else ws.project_named(name).id for name in projects or ["."]]
+    ids = [ws.project.id if name in here else ws.project_named(name).id for name in asked.projects or ["."]]
     if ws.project.id in ids:
         ws.register_project()
-    return _listed(*table.create(owner, list(dict.fromkeys(ids)), read_only=read_only))
+    return _listed(*table.create(owner, list(dict.fromkeys(ids)), read_only=asked.read_only))
 
 
 def tokens(ws: Workspace) -> ListedTokens:

@@ -39,6 +39,10 @@ class Diagnosis:
     checks: list[Check]
     repaired: list[str]
 
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.healthy else 1
+
 
 def doctor(ws: Workspace, *, repair: bool) -> Diagnosis:
     ws.require_local()

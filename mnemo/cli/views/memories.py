@@ -1,25 +1,17 @@
-"""How a terminal shows the replies of the commands in `commands.py`."""
+"""Writing, reading and changing memories."""
 
 from __future__ import annotations
 
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from rich.filesize import decimal
-
 from mnemo.cli.screen import Part, Screen, view
 from mnemo.records import one_line
 from mnemo.results import CodeRef, CodeResult, EpisodeResult, MemoryResult, Result
 
 if TYPE_CHECKING:
-    from mnemo.agents.account import Injections
-    from mnemo.agents.context import Context
-    from mnemo.capture.usage import DailyUsage, Spent, Usage
     from mnemo.code.learn import Learned
     from mnemo.code.refs.staleness import RefChange
-    from mnemo.exchange.exporting import Exported
-    from mnemo.exchange.importing import Imported
-    from mnemo.health.status import HomeStatus, LevelStatus
     from mnemo.memory.browse import Conversation, Conversations, Record, Reflected
     from mnemo.memory.consolidate import Consolidated
     from mnemo.memory.edit import ForgottenMany
@@ -31,7 +23,6 @@ if TYPE_CHECKING:
     from mnemo.results import Changed
 
 _LISTED = 10
-_SKIPS_SHOWN = 20
 
 
 @view
@@ -186,28 +177,6 @@ def _conversations(reply: Conversations, screen: Screen) -> None:
     screen.table(["date", "turns", "branch", "session", "title"], rows)
 
 
-@view
-def _injections(reply: Injections, screen: Screen) -> None:
-    if not reply.conversations:
-        screen.line("Nothing has been injected here lately. `mnemo install` connects your agents.")
-    for it in reply.conversations:
-        screen.line(
-            (it.session, "bold"), (f"  {it.host}" + f", subagent {it.subagent}" * bool(it.subagent), "dim")
-        )
-        budget = f"; {it.spent:,} of a budget of {reply.budget:,} are spent" * bool(reply.budget)
-        screen.line(f"{it.bytes:,} bytes in all{budget}")
-        for injection in it.injections:
-            when = injection.at[:19].replace("T", " ")
-            screen.line((f"{when} UTC  ", "dim"), f"{injection.moment}, {injection.bytes:,} bytes", indent=2)
-            for memory in injection.memories:
-                figures = f"  {memory.probability:.2f}, {memory.bytes:,} bytes" + ", in part" * (
-                    not memory.whole
-                )
-                name = memory.name or memory.id[:8]
-                screen.line((name, "cyan"), f": {memory.reason}", (figures, "dim"), indent=4)
-        screen.line()
-
-
 def _row(memory: Record, figure: float) -> list[Part]:
     marks = [
         memory.type,
@@ -277,63 +246,3 @@ def _show_change(change: RefChange, screen: Screen) -> None:
     screen.line((change.summary, "yellow"), indent=2)
     for line in (change.diff or "").expandtabs(4).splitlines():
         screen.line((line, {"+": "green", "-": "red"}.get(line[:1], "dim")), indent=4)
-
-
-@view
-def _status(reply: HomeStatus, screen: Screen) -> None:
-    screen.line((reply.project, "bold"), (f"  {reply.root}", "dim"))
-    screen.table(
-        ["level", "inbox", "memories", "archived", "episodes", "size", "last consolidation"],
-        [_level_row(name, level) for name, level in reply.levels.items()],
-    )
-    code = reply.code
-    pending = code.pending + sum(level.pending_vectors for level in reply.levels.values())
-    screen.line(
-        ("code   ", "dim"), f"{code.files:,} files in {code.chunks:,} chunks" if code.files else "not learned"
-    )
-    screen.line(("model  ", "dim"), reply.model or "none", f"; {pending:,} vectors pending" * bool(pending))
-    screen.line(("home   ", "dim"), f"{reply.home} ({reply.backend}); cache {decimal(reply.cache_bytes)}")
-    for failure in reply.failures:
-        screen.line((f"{failure.task} has failed since {failure.since[:10]}: ", "yellow"), failure.message)
-
-
-def _level_row(name: str, level: LevelStatus) -> list[str]:
-    last = dict(level.last_consolidation or {})
-    when = last.pop("at", "never")[:10]
-    did = "".join(f", {count:,} {step}" for step, count in last.items() if count)
-    counts = (level.inbox, level.memories, level.archived, level.episodes)
-    return [name, *(f"{count:,}" for count in counts), decimal(level.bytes), when + did]
-
-
-@view
-def _exported(reply: Exported, screen: Screen) -> None:
-    screen.line((f"Exported {reply.exported:,}", "bold"), f" to {reply.path} ", (f"({reply.format})", "dim"))
-
-
-@view
-def _context(reply: Context, screen: Screen) -> None:
-    screen.line(reply.text or "There is nothing to tell an agent yet.")
-
-
-@view
-def _usage(reply: Usage, screen: Screen) -> None:
-    def cells(spent: DailyUsage | Spent) -> list[str]:
-        counts = (spent.calls, spent.failed, spent.input_tokens, spent.output_tokens)
-        return [*(f"{count:,}" for count in counts), "-" if spent.cost is None else f"{spent.cost:.4f}"]
-
-    if not reply.days:
-        screen.line("The curator has made no calls.")
-        return
-    rows = [[day.day, day.project, *cells(day)] for day in reply.days]
-    columns = ["day", "project", "calls", "failed", "tokens in", "tokens out", "cost"]
-    screen.table(columns, [*rows, ["total", "", *cells(reply.total)]])
-
-
-@view
-def _imported(reply: Imported, screen: Screen) -> None:
-    verb = "Would import" if reply.dry_run else "Imported"
-    screen.line((f"{verb} {reply.imported:,}", "bold"), f", skipped {len(reply.skipped):,}.")
-    for skipped in reply.skipped[:_SKIPS_SHOWN]:
-        screen.line((f"{skipped.file}:{skipped.line} ", "dim"), skipped.reason, indent=2)
-    if len(reply.skipped) > _SKIPS_SHOWN:
-        screen.line(("--json lists them all.", "dim"), indent=2)

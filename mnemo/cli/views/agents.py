@@ -1,0 +1,95 @@
+"""Connecting agents, and what they were told and said."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mnemo.cli.screen import Screen, view
+from mnemo.hosts import HOSTS
+from mnemo.records import one_line
+
+if TYPE_CHECKING:
+    from mnemo.agents.account import Injections
+    from mnemo.agents.context import Context
+    from mnemo.agents.install import Installation
+    from mnemo.capture.review import ToReview
+    from mnemo.capture.usage import DailyUsage, Spent, Usage
+    from mnemo.capture.worker import Drained
+
+_PARTS = {"hooks": "hooks", "mcp": "MCP server", "skill": "skill"}
+
+
+@view
+def _installation(reply: Installation, screen: Screen) -> None:
+    if not reply.hosts:
+        screen.line("mnemo is not installed in any host.")
+    for host in reply.hosts:
+        screen.line((HOSTS[host].title, "bold"))
+        for change in (change for change in reply.changes if change.host == host):
+            action = "would be " * (reply.dry_run and change.action != "unchanged") + change.action
+            screen.line(f"  {_PARTS[change.part]:<11} {change.path} ", (action, "dim"))
+    screen.line()
+    for note in reply.notes:
+        screen.line(note)
+    if reply.dry_run:
+        screen.line(("This was a dry run: nothing was changed.", "yellow"))
+
+
+@view
+def _context(reply: Context, screen: Screen) -> None:
+    screen.line(reply.text or "There is nothing to tell an agent yet.")
+
+
+@view
+def _injections(reply: Injections, screen: Screen) -> None:
+    if not reply.conversations:
+        screen.line("Nothing has been injected here lately. `mnemo install` connects your agents.")
+    for it in reply.conversations:
+        screen.line(
+            (it.session, "bold"), (f"  {it.host}" + f", subagent {it.subagent}" * bool(it.subagent), "dim")
+        )
+        budget = f"; {it.spent:,} of a budget of {reply.budget:,} are spent" * bool(reply.budget)
+        screen.line(f"{it.bytes:,} bytes in all{budget}")
+        for injection in it.injections:
+            when = injection.at[:19].replace("T", " ")
+            screen.line((f"{when} UTC  ", "dim"), f"{injection.moment}, {injection.bytes:,} bytes", indent=2)
+            for memory in injection.memories:
+                figures = f"  {memory.probability:.2f}, {memory.bytes:,} bytes" + ", in part" * (
+                    not memory.whole
+                )
+                name = memory.name or memory.id[:8]
+                screen.line((name, "cyan"), f": {memory.reason}", (figures, "dim"), indent=4)
+        screen.line()
+
+
+@view
+def _pending(reply: ToReview, screen: Screen) -> None:
+    for item in reply.pending:
+        screen.line((item.name, "bold"), (f"  {item.type}, {item.source}, {item.created_at[:10]}", "dim"))
+        screen.line(item.text, indent=2)
+        if item.reason:
+            screen.line(("why: ", "dim"), item.reason, indent=2)
+        for old in item.supersedes:
+            screen.line(("would supersede: ", "yellow"), one_line(old.text), indent=2)
+    hint = "\nNext: mnemo review approve NAME, edit NAME TEXT, or discard NAME"
+    screen.line((hint, "dim") if reply.pending else "Nothing to review.")
+
+
+@view
+def _drained(reply: Drained, screen: Screen) -> None:
+    counts = {"new turns": reply.turns, "new notes": reply.notes, "curated": reply.curated}
+    screen.data({**counts, "still queued": reply.waiting.count})
+
+
+@view
+def _usage(reply: Usage, screen: Screen) -> None:
+    def cells(spent: DailyUsage | Spent) -> list[str]:
+        counts = (spent.calls, spent.failed, spent.input_tokens, spent.output_tokens)
+        return [*(f"{count:,}" for count in counts), "-" if spent.cost is None else f"{spent.cost:.4f}"]
+
+    if not reply.days:
+        screen.line("The curator has made no calls.")
+        return
+    rows = [[day.day, day.project, *cells(day)] for day in reply.days]
+    columns = ["day", "project", "calls", "failed", "tokens in", "tokens out", "cost"]
+    screen.table(columns, [*rows, ["total", "", *cells(reply.total)]])
