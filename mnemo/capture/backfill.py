@@ -20,6 +20,8 @@ from mnemo.pending import embed_pending
 from mnemo.requests import Import
 from mnemo.workspace import Workspace
 
+_EMBEDDED_AT_ONCE = 32
+
 
 @dataclass(frozen=True, slots=True)
 class SkippedTranscript:
@@ -126,11 +128,20 @@ class _Backfill:
     def finish(self) -> Backfilled:
         for ws in self._used.values():
             if not self._dry_run:
-                store = ws.stores("project")[0]
-                embed_pending(ws, [store.index("episodes"), store.index("memories")])
+                _embed_soon(ws)
         projects = sorted(ws.project.name for ws in self._used.values())
         notes = None if self._dry_run else self._notes
         return Backfilled(self._turns, self._conversations, projects, self.skipped, notes)
+
+
+def _embed_soon(ws: Workspace) -> None:
+    """Nobody waits for vectors, unless they are so few that starting a process would cost more."""
+    store = ws.stores("project")[0]
+    indexes = [store.index("episodes"), store.index("memories")]
+    if sum(index.size().pending for index in indexes) <= _EMBEDDED_AT_ONCE:
+        embed_pending(ws, indexes)
+    elif ws.embedder:
+        ws.ask_for("consolidate", "--index-only")
 
 
 def _transcripts(ws: Workspace, host: str, source: Path | None) -> list[Path]:

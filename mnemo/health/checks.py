@@ -102,8 +102,8 @@ def vectors(ws: Workspace) -> Check:
     sizes = [
         store.index(collection).size() for store in ws.stores() for collection in ("memories", "episodes")
     ]
-    pending, passages = sum(size.pending for size in sizes), sum(size.passages for size in sizes)
-    detail = f"{passages - pending:,} of {passages:,} passages have one."
+    pending, done = sum(size.pending for size in sizes), sum(size.vectors for size in sizes)
+    detail = f"{done:,} of {done + pending:,} passages have one."
     if pending and ws.config.embedding.provider != "none":
         return Check("vectors", "notice", detail, "`mnemo consolidate` computes the rest.")
     return Check("vectors", "ok", detail)

@@ -128,7 +128,7 @@ def crowding_of(ws: Workspace, store: Store, name: Collection, size: IndexSize, 
     """
     if total < _USUAL_SIZE:
         return -SPARSENESS * math.log10(_USUAL_SIZE / max(total, _SPARSEST))
-    embedded = size.passages - size.pending
+    embedded = size.vectors
     if embedded <= _CROWDED_FROM or not ws.embedder:
         return 0.0
     step = round(math.log(embedded, _REMEASURED_AT))

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Keys: TypeAlias = "NDArray[np.int64]"
-Collection = Literal["memories", "episodes"]
+Collection = Literal["memories", "episodes", "outcomes"]
+"""An outcome has the key of its first passage among the episodes, and no vector."""
+STORED: tuple[Collection, ...] = ("memories", "episodes")
+"""The collections that hold records. Outcomes are derived from episodes."""
 Order = Literal["newest", "strongest"]
 
 POSITION_BITS = 20
@@ -46,6 +49,8 @@ class IndexSize:
     """Passages that have no vector yet."""
     revision: int = field(default=0, compare=False)
     """Differs whenever a passage has changed."""
+    vectors: int = field(default=0, compare=False)
+    """Passages that have one. Those that neither have one nor are pending are found by keyword only."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +66,7 @@ class Found:
 
 
 class SearchIndex(Protocol):
-    """Keywords and vectors over one store's memories and notes, or over its episodes.
+    """Keywords and vectors over one store's memories and notes, its episodes or their outcomes.
 
     It finds candidates and counts. Scoring belongs to `mnemo.recall`.
     """
@@ -77,7 +82,7 @@ class SearchIndex(Protocol):
         """The keys and cosines of the `k` nearest passages, best first."""
 
     def vectors(self, keys: Keys) -> Vectors:
-        """One row a key, all zeros where the vector is pending. No columns while there is no vector."""
+        """One row a key, all zeros where it has no vector. No columns while there is no vector."""
 
     def passages(self, keys: Keys) -> list[Found]:
         """In the order of `keys`, leaving out those that do not exist."""
@@ -119,7 +124,7 @@ class Store(Protocol):
     def index(self, collection: Collection) -> SearchIndex: ...
 
     def select(self, collection: Collection, where: Filter) -> Keys:
-        """The keys of the passages that pass the filter, ascending."""
+        """The keys of the memories' or episodes' passages that pass the filter, ascending."""
 
     def get(self, ids: Iterable[str]) -> list[Memory]:
         """In the order of `ids`, whatever their status, leaving out those that do not exist."""

@@ -1,14 +1,16 @@
 """Memories and episodes as the passages that are indexed, embedded and shown."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import accumulate
 
 from mnemo.records import Episode, Memory
+from mnemo.text.outcomes import KEPT_CHARACTERS, KEPT_FILES, ROLES, USER, Outcome, spans
 from mnemo.text.terms import terms
 
-VERSION = 3
+VERSION = 4
 """Raised whenever the same record would give other passages or terms, so that indexes are rebuilt."""
 
 PASSAGE_BYTES = 720
@@ -20,8 +22,9 @@ REPORT = "report"
 FRAMES = {"user": "User preference: ", "feedback": "When writing code: ", "reference": "Where to find it: "}
 """What the model reads before a memory: its type says which questions it answers, and its text rarely does."""
 
-ROLES = ("user", "assistant")
-"""Speakers that are not names."""
+EMBEDDED_OF_REQUEST = 2
+EMBEDDED_OF_CONCLUSION = 3
+"""Passages. The rest of a conversation with a coding agent is mostly narration, logs and lists."""
 
 # Where to cut, best first: paragraphs, lines, sentences, words.
 _BREAKS = [re.compile(p) for p in (r"\n[ \t\r]*\n", r"\n", r"[.!?]\s|[。！？]", r"\s")]
@@ -31,13 +34,15 @@ _SMALL_PARAGRAPH = PASSAGE_BYTES // 4
 @dataclass(frozen=True, slots=True)
 class Passage:
     text: str
-    """A verbatim stretch of its memory or turn."""
+    """A verbatim stretch of its memory or turn, or an encoded `Outcome`."""
     embedded: str
-    """What the model reads."""
+    """What the model reads. Empty for a passage that gets no vector, and is found by keyword only."""
     terms: tuple[str, ...]
     time: datetime
     turn: str | None = None
     speaker: str | None = None
+    position: int | None = None
+    """Among its owner's passages, where that is not its place in their list."""
 
 
 def of_memory(memory: Memory) -> list[Passage]:
@@ -59,16 +64,51 @@ def of_memory(memory: Memory) -> list[Passage]:
 
 def of_episode(episode: Episode) -> list[Passage]:
     """The turns in order and then the report, so that appended turns leave earlier positions alone."""
-    passages = [
-        Passage(piece, piece, (*terms(piece), *speaker_terms(turn.speaker)), turn.time, turn.id, turn.speaker)
-        for turn in episode.turns
-        for piece in split(turn.text)
-    ]
+    conclusions = {span.conclusion for span in spans(episode.turns)}
+    passages = []
+    for place, turn in enumerate(episode.turns):
+        pieces, marks = split(turn.text), speaker_terms(turn.speaker)
+        most = (
+            EMBEDDED_OF_REQUEST if turn.speaker == USER else EMBEDDED_OF_CONCLUSION * (place in conclusions)
+        )
+        for number, piece in enumerate(pieces):
+            embedded = piece if number < most or not episode.host else ""
+            passages.append(
+                Passage(piece, embedded, (*terms(piece), *marks), turn.time, turn.id, turn.speaker)
+            )
     title = episode.title or ""
     for piece in split(episode.report):
         titled = f"{title}\n{piece}".strip()
         passages.append(Passage(piece, titled, tuple(terms(titled)), episode.ended_at, REPORT, REPORT))
     return passages
+
+
+def of_outcomes(episode: Episode) -> list[Passage]:
+    """One for each outcome, and one for a report. Its position is that of its first passage in `of_episode`."""
+    turns = episode.turns
+    starts = [0, *accumulate(len(split(turn.text)) for turn in turns)]
+    passages = []
+    for span in spans(turns):
+        last = turns[span.conclusion]
+        files = tuple(dict.fromkeys(file for at in span.places for file in turns[at].files))[:KEPT_FILES]
+        said = last.text[:KEPT_CHARACTERS]
+        outcome = Outcome(span.request, said, files, starts[span.conclusion], starts[span.places.stop])
+        if outcome.concluded_at < starts[span.conclusion + 1]:
+            passages.append(_of_outcome(outcome, last.time, last.id, starts[span.places.start]))
+    if pieces := split(episode.report):
+        said = episode.report[:KEPT_CHARACTERS]
+        outcome = Outcome(episode.title or "", said, (), starts[-1], starts[-1] + len(pieces))
+        passages.append(_of_outcome(outcome, episode.ended_at, REPORT, starts[-1]))
+    return passages
+
+
+def _of_outcome(outcome: Outcome, time: datetime, turn: str, position: int) -> Passage:
+    words = terms("\n".join([outcome.request, outcome.conclusion, *outcome.files]))
+    return Passage(outcome.encode(), "", tuple(words), time, turn, position=position)
+
+
+def positioned(passages: Sequence[Passage]) -> Iterator[tuple[int, Passage]]:
+    return ((place if it.position is None else it.position, it) for place, it in enumerate(passages))
 
 
 def speaker_terms(speaker: str) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from mnemo.records import Episode, Filter, Memory, text_digest
 from mnemo.storage import intake
-from mnemo.storage.backend import POSITION_BITS, Collection, Keys, Order
+from mnemo.storage.backend import POSITION_BITS, STORED, Collection, Keys, Order
 from mnemo.storage.local import search
 from mnemo.storage.local.folder import Folder
 from mnemo.storage.sqlite.connection import EACH, Connection, listed
@@ -41,6 +41,8 @@ CREATE TABLE episodes (
 );
 CREATE INDEX latest ON episodes (status, ended_at);
 """
+INDEXES: dict[Collection, str] = {"memories": "memory", "episodes": "episode", "outcomes": "outcome"}
+"""What the names of each index's tables start with."""
 _ORDER = {"newest": "created_at DESC", "strongest": "strength DESC, created_at DESC"}
 
 # Every write lists the same strongest memories, and every conversation starts with the same newest ones.
@@ -50,11 +52,10 @@ _decode_small = lru_cache(maxsize=4096)(intake.decode_memory)
 
 class Catalog:
     def __init__(self, path: Path, folder: Folder) -> None:
-        schema = f"{_SCHEMA} {search.schema('memory')}; {search.schema('episode')}"
+        schema = _SCHEMA + ";".join(map(search.schema, INDEXES.values()))
         self.db = Database(path, schema, passages.VERSION, source=folder.path)
         self.indexes: dict[Collection, search.LocalIndex] = {
-            "memories": search.LocalIndex(self.db, "memory"),
-            "episodes": search.LocalIndex(self.db, "episode"),
+            collection: search.LocalIndex(self.db, name) for collection, name in INDEXES.items()
         }
         self._folder = folder
 
@@ -170,7 +171,7 @@ class Catalog:
     def remove(self, file: str, problem: tuple[str, str] | None = None) -> None:
         """Drop what a file held. `problem` is its stamp and why it cannot be read, if it is still there."""
         with self.db.transaction() as db:
-            for table in self.indexes:
+            for table in STORED:
                 self._drop(db, table, "file = ?", [file])
             db.execute("DELETE FROM files WHERE file = ?", [file])
             if problem:
@@ -211,14 +212,16 @@ class Catalog:
             "ended_at": episode.ended_at.timestamp(),
         }
         number = _upsert(db, "episodes", file, replace(episode, turns=()), row)
-        found = [] if episode.archived else passages.of_episode(episode)
-        self.indexes["episodes"].replace(number, episode.id, found)
+        for collection, found in intake.passages_of(episode).items():
+            self.indexes[collection].replace(number, episode.id, found)
 
     def _drop(self, db: Connection, table: Collection, condition: str, values: list[str]) -> None:
         for (number,) in self.db.query(f"DELETE FROM {table} WHERE {condition} RETURNING number", values):
             self.indexes[table].remove(number)
             if table == "memories":
                 db.execute("DELETE FROM labels WHERE number = ?", [number])
+            else:
+                self.indexes["outcomes"].remove(number)
 
     def _memories(self, conditions: str, values: Sequence[Any], *, live: bool = False) -> list[Memory]:
         only = "+status != 'archived' AND" if live else ""

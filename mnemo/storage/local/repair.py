@@ -9,7 +9,7 @@ from mnemo.errors import CacheDamaged, InvalidInput
 from mnemo.records import Episode, Memory, text_digest
 from mnemo.storage import intake
 from mnemo.storage.backend import POSITION_BITS, Collection
-from mnemo.storage.local.catalog import Catalog
+from mnemo.storage.local.catalog import INDEXES, Catalog
 from mnemo.storage.local.mirror import Mirror
 from mnemo.storage.local.search import LENGTH_BITS
 from mnemo.storage.local.store import LocalStore
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-TABLES: dict[Collection, str] = {"memories": "memory", "episodes": "episode"}
 _LENGTH_TOLERANCE = 2e-3
 _PAGE = 2048
 
@@ -36,8 +35,8 @@ def disagreements(store: LocalStore, personal: bool) -> list[str]:
             return ["the index's pages are damaged"]
         checks = {
             "the index differs from the files": all(_mirrored(store, catalog, db, personal)),
-            "the keywords differ from the text": all(_keywords_agree(db, name) for name in TABLES.values()),
-            "vectors are damaged": all(_vectors_agree(catalog, db, collection) for collection in TABLES),
+            "the keywords differ from the text": all(_keywords_agree(db, name) for name in INDEXES.values()),
+            "vectors are damaged": all(_vectors_agree(catalog, db, collection) for collection in INDEXES),
         }
     return [fault for fault, passed in checks.items() if not passed]
 
@@ -72,11 +71,13 @@ def _memory_agrees(catalog: Catalog, db: Connection, file: str, written: Memory)
 
 def _episode_agrees(db: Connection, file: str, written: Episode) -> bool:
     row = db.execute("SELECT number, status FROM episodes WHERE file = ?", [file]).fetchone()
-    expected = [] if written.archived else passages.of_episode(written)
     return (
         row is not None
         and row[1] == ("archived" if written.archived else "active")
-        and _texts(db, "episode", row[0]) == [passage.text for passage in expected]
+        and all(
+            _texts(db, INDEXES[collection], row[0]) == [passage.text for passage in expected]
+            for collection, expected in intake.passages_of(written).items()
+        )
     )
 
 
@@ -99,11 +100,11 @@ def _keywords_agree(db: Connection, name: str) -> bool:
 
 
 def _vectors_agree(catalog: Catalog, db: Connection, collection: Collection) -> bool:
-    """Every passage has a whole vector or is pending, and nothing else has or is."""
-    name, layer = TABLES[collection], catalog.indexes[collection].layer
+    """Every passage that is to be embedded has a whole vector or is pending, and nothing else has or is."""
+    name, layer = INDEXES[collection], catalog.indexes[collection].layer
     keys, embedded, pending = (
         [key for (key,) in db.execute(f"SELECT key FROM {name}_{table} ORDER BY key")]
-        for table in ("passages", "vectors", "pending")
+        for table in ("passages WHERE embedded IS NOT ''", "vectors", "pending")
     )
     if sorted(embedded + pending) != keys or layer.count() != len(embedded):
         return False
@@ -132,7 +133,7 @@ def rebuild(store: LocalStore, personal: bool) -> None:
             with closing(fresh.db):
                 mirror.catch_up()
                 with closing((old := Catalog(live.path, store.folder)).db), suppress(CacheDamaged):
-                    for collection in TABLES if old.db.is_sound() else ():
+                    for collection in INDEXES if old.db.is_sound() else ():
                         _carry_vectors(old, fresh, collection)
                 with store.locked():
                     if mirror.catch_up(thorough=True):
@@ -144,7 +145,7 @@ def rebuild(store: LocalStore, personal: bool) -> None:
 
 def _carry_vectors(old: Catalog, fresh: Catalog, collection: Collection) -> None:
     """Those that are whole, and were made from the same text."""
-    name, source, target = TABLES[collection], old.indexes[collection], fresh.indexes[collection]
+    name, source, target = INDEXES[collection], old.indexes[collection], fresh.indexes[collection]
     if not (model := source.layer.model):
         return
     source.use_model(model)

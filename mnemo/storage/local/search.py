@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.errors import InvalidInput
@@ -18,9 +18,7 @@ from mnemo.storage.backend import POSITION_BITS, Found, IndexSize, Keys, Posting
 from mnemo.storage.sqlite.connection import EACH, Connection, listed
 from mnemo.storage.sqlite.database import Database
 from mnemo.storage.vectors import layer
-
-if TYPE_CHECKING:
-    from mnemo.text.passages import Passage
+from mnemo.text.passages import Passage, positioned
 
 SPARE_VECTORS = 256
 """How many vectors of removed passages are kept in case their text comes back."""
@@ -54,8 +52,8 @@ def schema(name: str) -> str:
         CREATE VIRTUAL TABLE {name}_postings USING fts5vocab ({name}_terms, instance);
         CREATE TABLE {name}_pending (key INTEGER PRIMARY KEY);
         CREATE TABLE {name}_spare (age INTEGER PRIMARY KEY, digest BLOB UNIQUE, vector BLOB);
-        CREATE TABLE {name}_size (owners, passages, terms, revision);
-        INSERT INTO {name}_size VALUES (0, 0, 0, random());
+        CREATE TABLE {name}_size (owners, passages, terms, to_embed, revision);
+        INSERT INTO {name}_size VALUES (0, 0, 0, 0, random());
         {layer.schema(name)}
     """
 
@@ -67,7 +65,7 @@ class _Row(NamedTuple):
     speaker: str | None
     text: str
     embedded: str | None
-    """None where it is `text`."""
+    """None where it is `text`, and empty where the passage gets no vector."""
     terms: str
 
     @property
@@ -101,12 +99,12 @@ class LocalIndex:
         self._name = name
         self._recent = _Recent()
 
-    def replace(self, number: int, owner: str, passages: "Sequence[Passage]") -> None:
+    def replace(self, number: int, owner: str, passages: Sequence[Passage]) -> None:
         """Make these the passages of the memory or episode with this number. Known text keeps its vector."""
         if len(passages) > _POSITIONS:
             raise InvalidInput(f"{owner} has over {_POSITIONS:,} passages.", "Split it into smaller parts.")
         name, first = self._name, number << POSITION_BITS
-        rows = [_row(first + position, passage) for position, passage in enumerate(passages)]
+        rows = [_row(first + position, passage) for position, passage in positioned(passages)]
         with self._db.transaction() as connection:
             sql = f"SELECT * FROM {name}_passages WHERE key >= ? AND key < ?"
             before = [_Row(*row) for row in connection.execute(sql, (first, first + _POSITIONS))]
@@ -124,10 +122,11 @@ class LocalIndex:
             else:
                 connection.execute(f"DELETE FROM {name}_owners WHERE number = ?", (number,))
             terms = sum(row.length for row in new) - sum(row.length for row in gone)
+            to_embed = sum(row.embedded != "" for row in new) - sum(row.embedded != "" for row in gone)
             connection.execute(
                 f"UPDATE {name}_size SET owners = owners + ?, passages = passages + ?, terms = terms + ?, "
-                "revision = random()",
-                (bool(rows) - bool(before), len(new) - len(gone), terms),
+                "to_embed = to_embed + ?, revision = random()",
+                (bool(rows) - bool(before), len(new) - len(gone), terms, to_embed),
             )
 
     def remove(self, number: int) -> None:
@@ -142,7 +141,7 @@ class LocalIndex:
 
     def size(self) -> IndexSize:
         tables = f"{self._name}_size AS counts, {self._name}_layer"
-        sql = f"SELECT owners, passages, terms, passages - size, counts.revision FROM {tables}"
+        sql = f"SELECT owners, passages, terms, to_embed - size, counts.revision, size FROM {tables}"
         return IndexSize(*self._db.query(sql)[0])
 
     def frequencies(self, terms: Sequence[str]) -> list[int]:
@@ -251,7 +250,9 @@ class LocalIndex:
     def _make_all_pending(self, connection: Connection) -> None:
         name = self._name
         connection.execute(f"DELETE FROM {name}_spare")
-        connection.execute(f"INSERT OR IGNORE INTO {name}_pending SELECT key FROM {name}_passages")
+        connection.execute(
+            f"INSERT OR IGNORE INTO {name}_pending SELECT key FROM {name}_passages WHERE embedded IS NOT ''"
+        )
 
     def _delete(self, connection: Connection, rows: list[_Row]) -> None:
         name = self._name
@@ -283,6 +284,7 @@ class LocalIndex:
             "ON CONFLICT (term) DO UPDATE SET passages = passages + excluded.passages",
             _frequencies(rows).items(),
         )
+        rows = [row for row in rows if row.embedded != ""]
         sql = f"SELECT vector FROM {name}_spare WHERE digest = ?"
         known = {
             row.key: hit[0] for row in rows if (hit := connection.execute(sql, (row.digest,)).fetchone())
@@ -293,7 +295,7 @@ class LocalIndex:
         )
 
 
-def _row(key: int, passage: "Passage") -> _Row:
+def _row(key: int, passage: Passage) -> _Row:
     embedded = None if passage.embedded == passage.text else passage.embedded
     terms = _escape(" ".join(passage.terms))
     return _Row(key, passage.time.timestamp(), passage.turn, passage.speaker, passage.text, embedded, terms)

@@ -15,7 +15,7 @@ from mnemo.config.keys import Config
 from mnemo.errors import Busy, CacheDamaged, InvalidInput
 from mnemo.records import Change, Episode, Filter, Memory, new_id, slug
 from mnemo.storage import intake
-from mnemo.storage.backend import Collection, Keys, Order, SearchIndex
+from mnemo.storage.backend import STORED, Collection, Keys, Order, SearchIndex
 from mnemo.storage.durable import link_files, move_files, remove_files, write_file, write_files
 from mnemo.storage.erased import Erased
 from mnemo.storage.formats import episode_file, memory_file, rewriting
@@ -191,12 +191,7 @@ class LocalStore(LocalHistory):
         if not ids:
             return
         with self.writing():
-            files = {
-                id: file
-                for id in ids
-                for table in self.catalog.indexes
-                if (file := self.catalog.file_of(table, id))
-            }
+            files = {id: file for id in ids for table in STORED if (file := self.catalog.file_of(table, id))}
             # An id may come from a remote, so only one that is known here names a folder.
             remains = set(ids).difference(files)
             remains = remains and remains.intersection(self.versioned())

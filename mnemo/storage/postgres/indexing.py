@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from mnemo.storage.backend import POSITION_BITS
 from mnemo.storage.postgres.server import Server
-from mnemo.text.passages import Passage
+from mnemo.text.passages import Passage, positioned
 
 _LONGEST_TERM = 200
 """In characters. A lexeme holds at most 2,046 bytes, and a B-tree entry little more."""
 _LONGEST_PASSAGE = 255
+UNEMBEDDED = " "
+"""No term holds a space. Under this one, `frequencies` counts the passages that get no vector."""
 
 
 class _PassageRow(NamedTuple):
@@ -53,7 +55,7 @@ def write_passages(
             (number << POSITION_BITS) + position, id, p.time, p.turn, p.speaker, p.text, p.embedded, _terms(p)
         )
         for id, (number, passages) in records.items()
-        for position, p in enumerate(passages)
+        for position, p in positioned(passages)
     }
     sql = f"SELECT {', '.join(_PassageRow._fields)} FROM passages WHERE shelf = %s AND id = ANY(%s)"
     before = {
@@ -137,6 +139,7 @@ def _count_terms(server: Server, section: int, gone: set[_PassageRow], new: set[
     """PostgreSQL keeps no document frequencies, and counting matches would cost as much as reading them."""
     change = Counter(term for row in new for term in set(row.terms))
     change.subtract(term for row in gone for term in set(row.terms))
+    change[UNEMBEDDED] = sum(not row.embedded for row in new) - sum(not row.embedded for row in gone)
     if changed := {term: count for term, count in change.items() if count}:
         server.query(
             "INSERT INTO frequencies SELECT %s, * FROM unnest(%s::text[], %s::integer[]) "

@@ -12,7 +12,7 @@ import orjson
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.storage.backend import Collection, Found, IndexSize, Keys, Postings
-from mnemo.storage.postgres.indexing import counted, lexeme, quoted, stored_term
+from mnemo.storage.postgres.indexing import UNEMBEDDED, counted, lexeme, quoted, stored_term
 from mnemo.storage.postgres.schema import SHARED
 from mnemo.storage.postgres.server import Server
 
@@ -37,6 +37,11 @@ class _Section(NamedTuple):
     dimension: int
     vectors: int
     has_graph: bool
+    unembedded: int
+
+    @property
+    def pending(self) -> int:
+        return self.passages - self.unembedded - self.vectors
 
 
 class PostgresIndex:
@@ -54,11 +59,12 @@ class PostgresIndex:
         if (known := self._known) is None:
             rows = self._server.query(
                 "SELECT DISTINCT ON (shelf) shelf, owners, passages, terms, revision, space, "
-                "coalesce(dimension, 0), coalesce(size, 0), to_regclass('graph_' || space) IS NOT NULL "
+                "coalesce(dimension, 0), coalesce(size, 0), to_regclass('graph_' || space) IS NOT NULL, "
+                "coalesce((SELECT passages FROM frequencies WHERE shelf = shelves.shelf AND term = %(mark)s), 0) "
                 "FROM shelves LEFT JOIN (SELECT * FROM spaces WHERE model = coalesce(%(model)s, model)) AS own "
                 "USING (shelf) WHERE scope = %(scope)s AND collection = %(collection)s AND owner = ANY(%(owners)s) "
                 "ORDER BY shelf, size DESC",
-                self._name | {"model": self._model},
+                self._name | {"model": self._model, "mark": UNEMBEDDED},
             )
             known = self._known = [_Section(*row) for row in rows]
         return known
@@ -67,12 +73,12 @@ class PostgresIndex:
         self._known = None
 
     def size(self) -> IndexSize:
-        owners, passages, terms, vectors = (
+        owners, passages, terms, pending, vectors = (
             sum(getattr(section, count) for section in self.sections)
-            for count in ("owners", "passages", "terms", "vectors")
+            for count in ("owners", "passages", "terms", "pending", "vectors")
         )
         revision = hash(tuple((section.number, section.revision) for section in self.sections))
-        return IndexSize(owners, passages, terms, passages - vectors, revision)
+        return IndexSize(owners, passages, terms, pending, revision, vectors)
 
     def frequencies(self, terms: Sequence[str]) -> list[int]:
         stored = list(map(stored_term, terms))
@@ -134,10 +140,10 @@ class PostgresIndex:
     def pending(self, limit: int) -> list[tuple[int, str]]:
         # OFFSET 0 keeps the planner from joining whole tables: what is pending is nearly always the newest.
         sql = (
-            "SELECT key, embedded FROM passages WHERE shelf = %s AND NOT EXISTS "
+            "SELECT key, embedded FROM passages WHERE shelf = %s AND embedded != '' AND NOT EXISTS "
             "(SELECT FROM vectors WHERE space = %s AND key = passages.key OFFSET 0) ORDER BY key DESC LIMIT %s"
         )
-        lacking = [(section, min(limit, section.passages - section.vectors)) for section in self.sections]
+        lacking = [(section, min(limit, section.pending)) for section in self.sections]
         rows = [
             row
             for s, count in lacking

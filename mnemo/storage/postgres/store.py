@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from mnemo import dates
 from mnemo.errors import Forbidden
 from mnemo.records import EVERYTHING, GLOBAL, Change, Episode, Filter, Memory, Turn, text_digest
 from mnemo.storage import intake
-from mnemo.storage.backend import POSITION_BITS, Collection, Keys, Order
+from mnemo.storage.backend import POSITION_BITS, STORED, Collection, Keys, Order
 from mnemo.storage.erased import Erased
 from mnemo.storage.postgres.history import VISIBLE, PostgresHistory
 from mnemo.storage.postgres.indexing import open_section, share_vectors, write_passages
@@ -40,7 +41,7 @@ class PostgresStore(PostgresHistory):
 
     def __init__(self, server: Server, scope: str, user: str, personal: bool) -> None:
         super().__init__(server, scope, user, personal)
-        names: tuple[Collection, ...] = ("memories", "episodes")
+        names: tuple[Collection, ...] = (*STORED, "outcomes")
         self._indexes = {name: PostgresIndex(server, self._key, name, user) for name in names}
         self._selections: dict[object, Keys] = {}
         self._held = threading.local()
@@ -48,6 +49,9 @@ class PostgresStore(PostgresHistory):
     def refresh(self, *, thorough: bool = False) -> list[str]:
         for index in self._indexes.values():
             index.invalidate()
+        if thorough and self._lacks_outcomes():
+            with self.writing():
+                self._index_episodes([])
         return []
 
     def sweep_is_due(self) -> bool:
@@ -182,18 +186,20 @@ class PostgresStore(PostgresHistory):
         if not ids:
             return
         with self.writing():
-            for table in self._indexes:
+            for table in STORED:
                 placed = {
                     id: p for id, p in self._placements(table, ids).items() if p[1] in (SHARED, self._user)
                 }
+                if table == "episodes" and placed:
+                    self._index_episodes([replace(it, archived=True) for it in self.episode_headers(placed)])
                 self._server.query(
                     f"DELETE FROM {table} WHERE {VISIBLE} AND id = ANY(%s)", [*self._visible, list(ids)]
                 )
-                self._index_passages(table, {id: [] for id in placed}, placed)
                 self._record_changes(
                     [(Change(dates.now(), actor, "purge", id), p[1]) for id, p in placed.items()]
                 )
                 if table == "memories":
+                    self._index_passages(table, {id: [] for id in placed}, placed)
                     self._server.query(
                         "DELETE FROM versions WHERE scope = %s AND id = ANY(%s)", [self._key, list(placed)]
                     )
@@ -232,9 +238,7 @@ class PostgresStore(PostgresHistory):
                 ([self._key, self._user, *_episode_columns(episode)] for episode in clean),
             )
             self._record_changes([(Change(dates.now(), actor, "episode", e.id), self._user) for e in clean])
-            self._index_passages(
-                "episodes", {e.id: [] if e.archived else passages.of_episode(e) for e in clean}, {}
-            )
+            self._index_episodes(clean)
 
     def episode(self, id: str) -> Episode | None:
         sql = f"SELECT record, turns FROM episodes WHERE {VISIBLE} AND id = %s"
@@ -298,11 +302,23 @@ class PostgresStore(PostgresHistory):
         rows = self._server.query(sql, [self._key, list(ids), self._user, table == "memories"])
         return {id: (number, owner) for id, number, owner in rows}
 
+    def _lacks_outcomes(self) -> bool:
+        """Whether its episodes were indexed by a release that kept none."""
+        return bool(self._indexes["episodes"].sections) and not self._indexes["outcomes"].sections
+
+    def _index_episodes(self, episodes: Sequence[Episode]) -> None:
+        others = {it.id for it in self.episodes(Filter())} if self._lacks_outcomes() else set()
+        stored = filter(None, map(self.episode, others - {it.id for it in episodes}))
+        for batch in chain([episodes], ([it] for it in stored)):
+            found = {episode.id: intake.passages_of(episode) for episode in batch}
+            for collection in ("episodes", "outcomes"):
+                self._index_passages(collection, {id: it[collection] for id, it in found.items()}, {})
+
     def _index_passages(
         self, table: Collection, found: dict[str, list[Passage]], before: dict[str, tuple[int, str]]
     ) -> None:
         """Put each record's passages in its owner's section, and take them out of the one it has left."""
-        now = self._placements(table, list(found)) if found else {}
+        now = self._placements("episodes" if table == "outcomes" else table, list(found)) if found else {}
         sections: dict[str, dict[str, tuple[int, Sequence[Passage]]]] = defaultdict(dict)
         for id, (number, owner) in before.items():
             sections[owner][id] = (number, ())
