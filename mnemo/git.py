@@ -14,6 +14,8 @@ _LOCATING = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_NAMESPACE", "GIT_PREFIX"),
     *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
 )
+# Git before 2.39.4 knows only the second.
+_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 _READING = ("--literal-pathspecs", "--no-optional-locks", "-c", "core.fsmonitor=false")
 
 
@@ -40,12 +42,12 @@ def run(
     )
 
 
-def ask(folder: Path, env: Mapping[str, str], *arguments: str) -> bytes | None:
+def ask(folder: Path, env: Mapping[str, str], *arguments: str, input: bytes = b"") -> bytes | None:
     """What a question about a user's repository prints, or None. It writes nothing, and fetches nothing."""
     from subprocess import SubprocessError
 
     try:
-        done = run(folder, {**env, "GIT_NO_LAZY_FETCH": "1"}, *_READING, *arguments, timeout=ANSWER_SECONDS)
+        done = run(folder, {**env, **_OFFLINE}, *_READING, *arguments, input=input, timeout=ANSWER_SECONDS)
     except (OSError, ValueError, SubprocessError):
         return None
     return None if done.returncode else done.stdout

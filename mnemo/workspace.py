@@ -228,12 +228,16 @@ class Workspace:
         """Have a wrong setting of the model fail now, before anything is written."""
         _ = self.embedder
 
+    @property
+    def embeds_here(self) -> bool:
+        """Whether texts stay in this process, and go to no endpoint."""
+        return self.config.embedding.provider in ("onnx", "torch", "none")
+
     def may_embed(self, scope: str) -> bool:
         """An endpoint gets a store's texts only if that store's own settings choose it."""
-        ours = self.config.embedding
-        if ours.provider in ("onnx", "torch", "none"):
+        if self.embeds_here:
             return True
-        theirs = self.settings(scope).embedding
+        ours, theirs = self.config.embedding, self.settings(scope).embedding
         return (ours.provider, ours.url) == (theirs.provider, theirs.url)
 
     def may_embed_for(self, index: SearchIndex) -> bool:

@@ -53,6 +53,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     monkeypatch.setenv("MNEMO_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("MNEMO_DAEMON", "0")
+    monkeypatch.setenv("MNEMO_AGENTS_LEARN", "false")
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     return tmp_path / "home"
 

@@ -47,6 +47,7 @@ class Code:
     languages: tuple[str, ...] = ()
     max_chunk_lines: int = 100
     exclude: tuple[str, ...] = ()
+    max_commits: int = 5000
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +79,7 @@ class Redaction:
 class Agents:
     enabled: bool = True
     capture: bool = True
+    learn: bool = True
     budget: int = 16000
 
 
@@ -127,6 +129,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "recall.temporal_weight": (0, 1),
     "index.max_lines": (1, math.inf),
     "code.max_chunk_lines": (1, math.inf),
+    "code.max_commits": (0, 50_000),
     "inbox.capacity": (1, 1000),
     "consolidation.decay_days": (1, 365_000),
     "consolidation.merge_threshold": (0, 1),

@@ -70,7 +70,7 @@ def combine(layers: list[Layer]) -> Config:
 
 def repository_may_set(key: str, value: Any) -> bool:
     """A cloned repository must not redirect data, run programs or switch capture back on."""
-    switches_off = key in SWITCHES and value is False
+    switches_off = key in (*SWITCHES, "agents.learn") and value is False
     return switches_off or key.partition(".")[0] in _REPOSITORY_SECTIONS
 
 

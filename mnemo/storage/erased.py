@@ -61,6 +61,11 @@ class Erased:
     def __bool__(self) -> bool:
         return bool(self._known["text"])
 
+    @property
+    def mark(self) -> str:
+        """Differs once another string has been erased, here or in a home that this one hears from."""
+        return " ".join(sorted(it.salt for it in self._known["text"]))
+
     def text(self, text: str) -> str:
         return _without(text, self._known["text"], ERASED)
 

@@ -49,7 +49,7 @@ def commands_of(host, event, subject=""):
 
 def bare_environment():
     """What a desktop application passes on: a minimal PATH, and no MNEMO_HOME."""
-    kept = ("HOME", "MNEMO_DAEMON", "MNEMO_EMBEDDING_PROVIDER")
+    kept = ("HOME", "MNEMO_DAEMON", "MNEMO_AGENTS_LEARN", "MNEMO_EMBEDDING_PROVIDER")
     return {
         "PATH": "/usr/bin:/bin",
         "MNEMO_HOOK_SECONDS": "60",
