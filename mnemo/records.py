@@ -49,7 +49,7 @@ class Ref:
     start_line: int | None = None
     end_line: int | None = None
     digest: str | None = None
-    """Hash of the code as it stood when the ref was set or last confirmed."""
+    """Hash of the code as it stood when the ref was set or last confirmed, or a `pair_digest`."""
     commit: str | None = None
 
     @property
@@ -305,6 +305,11 @@ def derived_id(*parts: str) -> str:
 def text_digest(text: str) -> str:
     """Equal for texts that differ only in white space: the definition of a duplicate."""
     return hashlib.blake2b(" ".join(text.split()).encode(errors="replace"), digest_size=16).hexdigest()
+
+
+def pair_digest(one: Memory, other: Memory) -> str:
+    """Equal for two memories, in either order, until the text of one changes."""
+    return derived_id(*sorted((text_digest(one.text), text_digest(other.text))))
 
 
 def episode_id(session: str) -> str:

@@ -91,6 +91,13 @@ def can_read(ws: Workspace, text: str) -> bool:
     return own is None or latin is None or bool(1 - own @ own >= _READABLE * (1 - latin[:-4] @ latin[:-4]))
 
 
+def centred(ws: Workspace, text: str, vectors: Vectors) -> Vectors:
+    """Unit vectors without what all texts in this one's script share, so that any model's cosines read alike."""
+    if (usual := _kept(ws, prompts_like(text))) is not None and len(usual) >= vectors.shape[1]:
+        vectors = vectors - usual[: vectors.shape[1]]
+    return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9), np.float32)
+
+
 def standing_out(ws: Workspace, text: str, vector: Vectors, stored: Vectors) -> "Vectors | None":
     """How close stored vectors are to that of `text`, in standard deviations above unrelated ones.
 
