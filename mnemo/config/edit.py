@@ -97,6 +97,7 @@ EXPLANATIONS = {
     "code.languages": 'Learn only these, such as ["python", "go"]. Empty means all.',
     "code.max_chunk_lines": "The longest chunk.",
     "code.exclude": "Patterns to leave out, written as in .gitignore.",
+    "code.max_commits": "How many of the newest commits `learn` indexes, up to 50000. 0 leaves git history out.",
     "inbox.capacity": "Notes held at each level. One more moves the weakest to long-term memory.",
     "consolidation.decay_days": "Days without use before a memory that may fade is archived.",
     "consolidation.protected_access_count": "A memory that was recalled this often never fades.",
@@ -108,6 +109,7 @@ EXPLANATIONS = {
     "redaction.personal": "Mask e-mail addresses and phone numbers too. Secrets are always redacted.",
     "agents.enabled": "false turns mnemo off for agents.",
     "agents.capture": "false keeps conversations from being recorded.",
+    "agents.learn": "false keeps a git checkout from being learned in the background at its first conversation.",
     "agents.budget": "Bytes that hooks may add to a conversation until it is compacted. Pinned memories, and "
     "those for a path or a command, arrive even when it is spent. 0 lifts the limit.",
     "curator.provider": (
