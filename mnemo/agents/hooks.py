@@ -4,6 +4,7 @@ The deadline is kept by the command's entry point, which can end the process.
 """
 
 import json
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -43,6 +44,8 @@ class _Event:
     session: str
     subagent: str
     folder: Path
+    started_in: Path
+    """The hook's own working folder."""
     transcript: str | None
     source: str
     """Why a conversation starts, such as `resume` or `clear`."""
@@ -83,10 +86,11 @@ def _is_idle(event: _Event) -> bool:
 
 
 def _respond(event: _Event, env: Mapping[str, str], check_caller: Callable[[], None]) -> str:
-    memory = Mnemo(project=event.folder, env=env, via=event.host.name)
+    standing = next(filter(os.path.isdir, (event.folder, *event.folder.parents)), event.folder)
+    memory = Mnemo(project=standing, env=env, via=event.host.name)
     try:
         return memory.run(_handle, event, check_caller)
-    except NotFound:  # The conversation has outlived its folder.
+    except NotFound:  # The folder went while the hook ran.
         return ""
     except Exception as error:
         message = str(error) if isinstance(error, MnemoError) else f"{type(error).__name__}: {error}"
@@ -108,7 +112,7 @@ def _was_told(home: Home, event: _Event) -> bool:
 
 
 def _handle(ws: Workspace, event: _Event, check_caller: Callable[[], None]) -> str:
-    ws = _as_opened(ws, event)
+    ws = _as_opened(ws, event) if os.path.isdir(event.folder) else _outliving(ws, event)
     ws.home.clear_failure(_task(event))
     # What was said is queued first, so that it is safe even if the search runs into the deadline.
     _capture(ws, event)
@@ -131,6 +135,14 @@ def _as_opened(ws: Workspace, event: _Event) -> Workspace:
     opened = ws.elsewhere(Path(named))
     is_folder_of_repositories = ws.checkout.is_git and not opened.checkout.is_git
     return ws if opened.project.id == ws.project.id or is_folder_of_repositories else opened
+
+
+def _outliving(ws: Workspace, event: _Event) -> Workspace:
+    """For a conversation whose folder is gone, as when the agent has removed its own worktree."""
+    named = ws.env.get(event.host.project_variable or "", "")
+    # A hook whose own folder is gone too stands in the top one.
+    current = event.started_in if event.started_in.name else event.folder
+    return ws.elsewhere(queue.heir(ws, event.folder) or (Path(named) if os.path.isdir(named) else current))
 
 
 def _store_queued(ws: Workspace) -> None:
@@ -259,6 +271,7 @@ def _parse(host: Host, payload: bytes, folder: Path) -> _Event | None:
         session=text_in(fields, "parentAgentId", "conversation_id", "session_id", "sessionId"),
         subagent=text_in(fields, "agent_id", "agentId"),
         folder=project,
+        started_in=folder,
         transcript=text_in(fields, "transcript_path", "transcriptPath") or None,
         source=text_in(fields, "source"),
         said=said,

@@ -1,18 +1,20 @@
 """`import --from HOST`: conversations from before mnemo was installed."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
 from mnemo.capture.conversation import ParsedTranscript
-from mnemo.capture.notes import capture, without_twins
+from mnemo.capture.notes import capture
 from mnemo.capture.off_record import OffRecord, capturing
-from mnemo.capture.queue import HOOK_BYTES
+from mnemo.capture.queue import HOOK_BYTES, heir
 from mnemo.capture.readers import READERS
+from mnemo.capture.repeats import once
 from mnemo.capture.transcripts import read
+from mnemo.dates import now
 from mnemo.errors import ConfigError, InvalidInput, NotFound
 from mnemo.hosts import HOSTS
 from mnemo.memory import episodes
@@ -44,30 +46,31 @@ class Backfilled:
 def backfill(ws: Workspace, asked: Import) -> Backfilled:
     """Import one transcript, a folder of them, or all that the host has kept. Safe to rerun.
 
-    Each conversation goes to the project in which it was held. If that folder is gone, it goes to this
-    project, unless `path` holds conversations from several folders.
+    Each conversation goes to the project in which it was held, also if its folder is gone. Where no project
+    can be told, it goes to this one if `path` was given, and is otherwise left.
     """
     ws.require_local()
     host, source = asked.format, ws.path(asked.path) if asked.path else None
-    files = sorted(_transcripts(ws, host, source), key=lambda file: (file.stat().st_mtime, file))
-    folders = {file: _folder(host, file) for file in files}
-    adopt = source is not None and len(set(folders.values())) == 1
+    heads = {file: _head(host, file) for file in transcripts(ws, host, source)}
+    # A fork comes after its parent, so that the turns which they share stay with the parent.
+    files = sorted(heads, key=lambda file: (heads[file].forked, file.stat().st_mtime, file))
+    places = {folder: _place(ws, folder) for folder in {head.folder for head in heads.values()}}
+    adopt = source is not None and not _holds_every_project(ws, host, source, places.values())
     run = _Backfill(ws, host, asked.dry_run)
     for done, file in enumerate(files):
         ws.progress("Importing", done, len(files))
-        folder = folders[file]
-        if folder and os.path.isabs(folder) and os.path.isdir(folder):
+        folder = heads[file].folder
+        if place := places[folder]:
             try:
-                run.take(file, run.workspace(folder), named=file == source)
+                run.take(file, run.workspace(place), named=file == source)
             except ConfigError as error:  # Another project's settings must not stop the rest.
                 run.skipped.append(SkippedTranscript(str(file), error.message))
         elif adopt:
             run.take(file, ws, named=file == source)
         else:
             where = f"its folder {folder} is gone" if folder else "it names no folder"
-            run.skipped.append(
-                SkippedTranscript(str(file), f"{where}; give this file as PATH to import it here")
-            )
+            reason = f"{where}; give this file or its folder as PATH to import it here"
+            run.skipped.append(SkippedTranscript(str(file), reason))
     ws.progress("Importing", len(files), len(files))
     return run.finish()
 
@@ -76,13 +79,13 @@ class _Backfill:
     def __init__(self, ws: Workspace, host: str, dry_run: bool) -> None:
         self.skipped: list[SkippedTranscript] = []
         self._ws, self._host, self._dry_run = ws, host, dry_run
-        self._by_folder: dict[str, Workspace] = {}
+        self._by_folder: dict[Path, Workspace] = {}
         self._used: dict[str, Workspace] = {}
         self._turns = self._conversations = self._notes = 0
 
-    def workspace(self, folder: str) -> Workspace:
+    def workspace(self, folder: Path) -> Workspace:
         if folder not in self._by_folder:
-            self._by_folder[folder] = self._ws.elsewhere(Path(folder))
+            self._by_folder[folder] = self._ws.elsewhere(folder)
         return self._by_folder[folder]
 
     def take(self, file: Path, ws: Workspace, *, named: bool) -> None:
@@ -109,16 +112,16 @@ class _Backfill:
     def _store(self, ws: Workspace, file: Path, conversation: ParsedTranscript) -> None:
         session = conversation.session or file.name.partition(".")[0]
         allowed = OffRecord(ws, session, dry_run=self._dry_run).allowed(conversation, copies=True)
-        turns = [replace(turn, text=ws.redact(turn.text)) for turn in allowed]
-        if hidden := len(conversation.turns) - len(turns):
+        reading = conversation.reading(allowed, ws.redact, again=True)
+        if hidden := len(conversation.turns) - len(allowed):
             self.skipped.append(SkippedTranscript(str(file), f"capture was off for {hidden} of its turns"))
         if self._dry_run:
             unstored = episodes.add_turns(
-                ws, {session: without_twins(ws, session, turns)}, dry_run=True, redacted=True
+                ws, {session: once(ws, session, reading)}, dry_run=True, redacted=True
             )
             new = len(unstored.get(session, ()))
         else:
-            captured = capture(ws, self._host, session, turns, conversation.branch)
+            captured = capture(ws, self._host, session, reading)
             new = captured.turns
             self._notes += len(captured.notes)
         self._turns += new
@@ -144,7 +147,7 @@ def _embed_soon(ws: Workspace) -> None:
         ws.ask_for("consolidate", "--index-only")
 
 
-def _transcripts(ws: Workspace, host: str, source: Path | None) -> list[Path]:
+def transcripts(ws: Workspace, host: str, source: Path | None) -> list[Path]:
     if source and source.is_file():
         return [source]
     root = source or HOSTS[host].path("{folder}", ws.env, ws.folder)
@@ -166,12 +169,27 @@ def _matching(root: Path, host: str, patterns: tuple[str, ...]) -> Iterator[Path
             yield file
 
 
-def _folder(host: str, file: Path) -> str | None:
-    """Where the conversation was held, from as little of the file as will tell."""
+def _head(host: str, file: Path) -> ParsedTranscript:
+    """As little of the file as will tell where the conversation was held."""
+    head, beside = ParsedTranscript(now()), READERS[host].folder
     with suppress(OSError):
-        if beside := READERS[host].folder:
-            return beside(file)
+        if beside:
+            return replace(head, folder=beside(file))
         for budget in (HOOK_BYTES >> 4, HOOK_BYTES << 6):
-            if folder := read(host, file, budget=budget)[0].folder:
-                return folder
-    return None
+            head = read(host, file, budget=budget)[0]
+            if head.folder:
+                break
+    return ParsedTranscript(head.time, folder=head.folder, forked=head.forked)
+
+
+def _place(ws: Workspace, folder: str | None) -> Path | None:
+    if not (folder and os.path.isabs(folder)):
+        return None
+    return Path(folder) if os.path.isdir(folder) else heir(ws, Path(folder))
+
+
+def _holds_every_project(ws: Workspace, host: str, source: Path, places: Iterable[Path | None]) -> bool:
+    """Whether it is the host's whole store, of which this project is only a part."""
+    own = HOSTS[host].path("{folder}", ws.env, ws.folder)
+    elsewhere = (it for it in places if it and not it.is_relative_to(ws.checkout.root))
+    return source.is_dir() and own in (source, source.parent) and any(elsewhere)

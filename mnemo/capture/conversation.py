@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -20,10 +20,12 @@ from mnemo.text import frame
 
 USER = "user"
 ASSISTANT = "assistant"
+DISTINCTIVE_CHARS = 20
+"""A shorter turn, such as "yes", recurs by chance, and is no copy unless its neighbour is one too."""
 
 _PRIVATE = re.compile(r"<(/?)private\b[^<>]{0,200}>", re.IGNORECASE)
 _HOST_TAG = re.compile(
-    r"<(/?)(system[-_]reminder|system_notification|task-notification|teammate-message|[a-z-]{1,30}-hook"
+    r"<(/?)(system[-_](?:reminder|notification|instruction)|task-notification|teammate-message|[a-z-]{1,30}-hook"
     r"|(?:local-)?command-[a-z]{1,12}|bash-(?:input|stdout|stderr)|ide_[a-z_]{1,20}|hook_prompt"
     r"|(?:hook|session|environment)_context|user_instructions|user_shell_command|turn_aborted"
     r"|subagent_notification|state_snapshot|attached_files|additional_data|user_info|current_datetime"
@@ -31,11 +33,23 @@ _HOST_TAG = re.compile(
 )
 
 
+_PASTED = re.compile(r"\n?<(/?)pasted_content(?: [^<>]{0,200})?>\n?")
+_ID_FROM_LINE = re.compile(r"\d+-[0-9a-f]{4}")
+
+
 def spoken(text: str) -> str:
     """The text without `<private>` spans, mnemo's own frames and the host's tagged blocks."""
-    text = _without_host_blocks(frame.strip(_without_private(text.replace("\0", ""))))
+    text = _with_pastes_fenced(_without_host_blocks(frame.strip(_without_private(text.replace("\0", "")))))
     # Hosts written in JavaScript cut strings in the middle of surrogate pairs.
     return text.encode(errors="replace").decode().strip()
+
+
+def _with_pastes_fenced(text: str) -> str:
+    """What the person pasted is part of the request, but not their own words."""
+    if "</pasted_content" not in text:
+        return text
+    fence = "~~~" if "```" in text else "```"
+    return _PASTED.sub(f"\n{fence}\n", text)
 
 
 def _without_private(text: str) -> str:
@@ -71,6 +85,21 @@ _MAX_LABEL = 200
 _MAX_PATH = 4096
 
 
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What may be stored from one reading of a transcript, redacted."""
+
+    turns: Sequence[Turn]
+    branch: str | None = None
+    title: str | None = None
+    renamed: bool = False
+    """The person gave the title."""
+    forked: bool = False
+    """The transcript says that it opens with another conversation's turns."""
+    again: bool = False
+    """It went over the transcript from its start, which may have been stored before under other ids."""
+
+
 @dataclass(slots=True)
 class ParsedTranscript:
     time: datetime
@@ -87,6 +116,11 @@ class ParsedTranscript:
     """Codex's name for the service with which it was held."""
     delegated: bool = False
     """A subagent's transcript: its "user" is another agent."""
+    title: str | None = None
+    renamed: bool = False
+    forked: bool = False
+    withheld: bool = False
+    """Something was private or off the record, and a title that the host wrote may give it away."""
     recognised: bool = False
     """Whether any row had this host's shape."""
     turns: dict[str, Turn] = field(default_factory=dict)
@@ -101,6 +135,8 @@ class ParsedTranscript:
     """The last turn of the previous reading, without its text, with the files edited since."""
     calls: dict[str, tuple[str, set[str]]] = field(default_factory=dict)
     """For each editing call, the turn before it and the files that it added to that turn."""
+    pending: dict[str, Any] = field(default_factory=dict)
+    """What a reader keeps from one row for a later one."""
 
     def held(self, session: object, folder: object = None, branch: object = None) -> None:
         """Note which conversation this is, and where. The first session and folder stand."""
@@ -113,6 +149,7 @@ class ParsedTranscript:
     def say(self, speaker: str, text: str, time: object = None, id: object = None) -> None:
         """Add a turn, or replace the one with this id. Without an id, its line and text give it one."""
         self.recognised = True
+        self.withheld |= bool(_PRIVATE.search(text))
         if self.delegated or not (text := spoken(text)):
             return
         encoded = text.encode()
@@ -123,6 +160,38 @@ class ParsedTranscript:
         name = label(id) or f"{self.line}-{zlib.crc32(encoded) & 0xFFFF:04x}"
         files = self.turns[name].files if name in self.turns else ()
         self.turns[name] = Turn(name, speaker, text, self._moment(time), files)
+
+    def answered(self, answers: Iterable[tuple[Row, Sequence[object]]], time: object, id: object) -> None:
+        """Add the questions that the agent put through a tool, and the person's answers, as two turns.
+
+        An option is the agent's wording, so one that was picked stands in quotation marks.
+        """
+        questions, replies = [], []
+        for question, given in answers:
+            options = question.get("options") or question.get("choices")
+            labels = (
+                [string(mapping(it).get("label", it)) for it in options] if isinstance(options, list) else []
+            )
+            texts = list(dict.fromkeys(filter(None, map(string, given))))
+            if texts and not (question.get("isSecret") or question.get("is_secret")):
+                questions.append(string(question.get("question")))
+                replies += [
+                    f'Chose "{it}".' if it in labels or {*it.split(", ")} <= {*labels} else it for it in texts
+                ]
+        self.say(ASSISTANT, "\n\n".join(questions), time, label(id) and f"{id}-asked")
+        self.say(USER, "\n\n".join(replies), time, id)
+
+    def titled(self, title: object, *, by_person: bool = False) -> None:
+        if (text := " ".join(spoken(string(title)).split())) and (by_person or not self.renamed):
+            self.title, self.renamed = text, by_person
+
+    def reading(self, turns: Iterable[Turn], redact: Callable[[str], str], *, again: bool) -> Reading:
+        """With the `turns` that may be stored."""
+        clean = [replace(it, text=redact(it.text), files=tuple(map(redact, it.files))) for it in turns]
+        title = (
+            redact(self.title)[:_MAX_LABEL] if self.title and (self.renamed or not self.withheld) else None
+        )
+        return Reading(clean, self.branch, title, self.renamed, self.forked, again)
 
     @property
     def last(self) -> Turn | None:
@@ -165,6 +234,11 @@ class ParsedTranscript:
             with suppress(UsageError):
                 self.time, self.dated = parse_date(time), True
         return self.time
+
+
+def has_own_id(turn: Turn) -> bool:
+    """Whether its host gave it the id."""
+    return not _ID_FROM_LINE.fullmatch(turn.id)
 
 
 def _from_root(checkout: Checkout, path: str, folder: str, first_folder: str) -> str | None:

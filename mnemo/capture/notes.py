@@ -1,12 +1,11 @@
 """Stores a conversation's new turns, and puts the rules that the person stated into the inbox."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
-from mnemo.capture.conversation import USER
-from mnemo.capture.queue import FROM_PAYLOAD
+from mnemo.capture.conversation import USER, Reading
+from mnemo.capture.repeats import once
 from mnemo.capture.rules import statements
 from mnemo.memory import episodes, inbox
 from mnemo.memory.draft import draft, with_named_code
@@ -21,22 +20,26 @@ class Captured:
     notes: list[Memory]
 
 
-def capture(ws: Workspace, host: str, session: str, turns: Sequence[Turn], branch: str | None) -> Captured:
-    """The turns are redacted already.
-
-    Safe to repeat, and to interrupt: what is already there, or was thrown out, is not added again.
-    """
-    if not turns:
+def capture(ws: Workspace, host: str, session: str, reading: Reading) -> Captured:
+    """Safe to repeat, and to interrupt: what is already there, or was thrown out, is not added again."""
+    if not (reading.turns or reading.title):
         return Captured(0, [])
     store, id = ws.store_to_write("project"), episode_id(session)
+    turns = once(ws, session, reading)
     added = episodes.add_turns(
-        ws, {session: without_twins(ws, session, turns)}, host=host, branch=branch, redacted=True
+        ws,
+        {session: turns},
+        host=host,
+        branch=reading.branch,
+        title=reading.title,
+        renamed=reading.renamed,
+        redacted=True,
     )
-    episode = store.episode(id)
-    if not episode or episode.archived:
-        return Captured(0, [])
     # Rules come from the turns as stored: redacted, and without what has been purged.
-    offered = {turn.id for turn in turns}
+    offered = {turn.id for turn in turns if turn.speaker == USER and statements(turn.text)}
+    episode = store.episode(id) if offered else None
+    if not episode or episode.archived:
+        return Captured(len(added.get(session, ())), [])
     note_filter = NoteFilter(ws, episode)
     notes = [
         note
@@ -46,27 +49,6 @@ def capture(ws: Workspace, host: str, session: str, turns: Sequence[Turn], branc
         if (note := note_filter.admit(draft(ws, found.text, type=found.type, source="capture"), turn))
     ]
     return Captured(len(added.get(session, ())), notes)
-
-
-def without_twins(ws: Workspace, session: str, turns: Sequence[Turn]) -> list[Turn]:
-    """Of a payload's turn and the transcript's copy of it, the first to arrive stays, with the files of both."""
-
-    def mark(turn: Turn) -> tuple[bool, str, str]:
-        return turn.id.startswith(FROM_PAYLOAD), turn.speaker, text_digest(turn.text)
-
-    episode = ws.stores("project")[0].episode(episode_id(session))
-    stored = episode.turns if episode else ()
-    if not any(turn.id.startswith(FROM_PAYLOAD) for turn in (*stored, *turns)):
-        return list(turns)
-    seen, kept = {mark(turn): turn.id for turn in stored}, []
-    for turn in turns:
-        from_payload, speaker, digest = own = mark(turn)
-        if (twin := seen.get((not from_payload, speaker, digest))) is None:
-            seen[own] = turn.id
-            kept.append(turn)
-        elif turn.files:
-            kept.append(replace(turn, id=twin, text=""))
-    return kept
 
 
 class NoteFilter:

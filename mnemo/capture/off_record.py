@@ -10,15 +10,13 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
-from mnemo.capture.conversation import USER, ParsedTranscript
+from mnemo.capture.conversation import DISTINCTIVE_CHARS, USER, ParsedTranscript
 from mnemo.config.load import FILE_NAME, SWITCHES, Layer, read_layers
 from mnemo.dates import now, parse_date, stamp
 from mnemo.records import Turn, derived_id, text_digest
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
-_DISTINCTIVE_CHARS = 20
-"""A shorter turn, such as "yes", recurs by chance, and is no copy unless its neighbour is one too."""
 _WRITTEN_LATE = timedelta(minutes=1)
 """How far a transcript may trail the hook of its turn."""
 
@@ -171,6 +169,7 @@ class OffRecord:
             else:
                 kept.append(turn)
         state.answering = hiding if turns else state.answering or state.off
+        read.withheld |= state.off or len(kept) < len(turns)
         return kept
 
     def allowed_from_hook(self, turns: Sequence[Turn]) -> list[Turn]:
@@ -208,7 +207,7 @@ class OffRecord:
         return {
             n
             for n in same
-            if len(turns[n].text) >= _DISTINCTIVE_CHARS
+            if len(turns[n].text) >= DISTINCTIVE_CHARS
             or not same.isdisjoint((n - 1, n + 1))
             or derived_id(self._session, prints[n]) in known
         }

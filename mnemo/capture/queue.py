@@ -14,12 +14,13 @@ from dataclasses import asdict, astuple, dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from mnemo.capture.conversation import ParsedTranscript, spoken
+from mnemo.capture.conversation import ParsedTranscript, Reading, spoken
 from mnemo.capture.off_record import OffRecord, capturing, off_by_variable
 from mnemo.capture.transcripts import START, Position, appendable, read
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import InvalidInput
 from mnemo.hosts import HOSTS
+from mnemo.project import find_checkout
 from mnemo.records import Turn, derived_id
 from mnemo.storage.durable import Document
 from mnemo.storage.queue import QueueFiles
@@ -103,6 +104,8 @@ def watch(ws: Workspace, host: str, session: str, transcript_path: str | None, p
     if prompt is None and (record.off or capturing(ws)):
         return
     record.hook(spoken(prompt or ""))
+    if capturing(ws):
+        note_worktree(ws)
     if record.off and capturing(ws):
         ws.register_project()
         add_job(ws, origin, record)
@@ -164,18 +167,48 @@ def add_job(
         record.resume()
     record.save()
 
-    if on and (turns or just_said):
-        said = [
-            [turn.id, turn.speaker, ws.redact(turn.text), stamp(turn.time), *map(ws.redact, turn.files)]
-            for turn in turns
-        ]
-        branch = conversation.branch or ws.checkout.branch
-        job = {**asdict(origin), "branch": branch, "final": final, "turns": said}
+    # A rewritten transcript repeats stored turns up to its end, however many readings that takes.
+    rewritten = bookmark.get("rewritten") or (conversation.from_start and any(bookmark.get("place", ())[:1]))
+    reading = conversation.reading(turns, ws.redact, again=bool(conversation.from_start or rewritten))
+    if on and (turns or just_said or reading.title):
+        said = [[it.id, it.speaker, it.text, stamp(it.time), *it.files] for it in reading.turns]
+        about = asdict(replace(reading, turns=(), branch=reading.branch or ws.checkout.branch))
+        job = {**asdict(origin), **about, "final": final, "turns": said}
         files.jobs.put(f"{time.time_ns():020}-{os.urandom(2).hex()}-{origin.key}", job)
     if origin.transcript:
-        marked = {"place": astuple(position), "version": version, "copies": copies and not version}
+        place = astuple(replace(position, withheld=conversation.withheld))
+        marked = {"place": place, "version": version, "copies": copies and not version}
+        marked["rewritten"] = bool(rewritten and not version)
         files.bookmarks.jot(origin.key, {**asdict(origin), **marked})
     return bool(version or not path)
+
+
+def reading_in(job: Document) -> Reading:
+    turns = [Turn(id, who, text, parse_date(at), tuple(files)) for id, who, text, at, *files in job["turns"]]
+    return replace(
+        Reading(**{it.name: job[it.name] for it in fields(Reading) if it.name in job}), turns=turns
+    )
+
+
+def note_worktree(ws: Workspace) -> None:
+    """Git keeps no trace of a worktree that has been removed, so note whose it is while it stands."""
+    root, worktrees = str(ws.checkout.root), QueueFiles(ws.home.root).worktrees
+    main = ws.checkout.place if ws.checkout.is_git else root
+    if main != root and worktrees.get(derived_id(root)).get("main") != main:
+        ws.home.create()
+        worktrees.jot(derived_id(root), {"main": main})
+
+
+def heir(ws: Workspace, gone: Path) -> Path | None:
+    """For a folder that is gone: the checkout whose worktree it was, or else the root of the project that held it."""
+    worktrees = QueueFiles(ws.home.root).worktrees
+    gone = Path(os.path.realpath(gone))
+    for place in (gone, *gone.parents):
+        if os.path.isdir(main := worktrees.get(derived_id(str(place))).get("main", "")):
+            return Path(main)
+    known = ws.backend.projects()
+    root = find_checkout(gone, known, ws.env).root
+    return root if os.path.isdir(root) or any(str(root) in it.known_as("path") for it in known) else None
 
 
 def locate(origin: Origin) -> Path | None:

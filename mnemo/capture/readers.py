@@ -5,9 +5,11 @@ The rows are each host's own business, so whatever is unknown is passed over.
 
 import json
 import re
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from mnemo.capture.conversation import (
@@ -18,10 +20,12 @@ from mnemo.capture.conversation import (
     label,
     mapping,
     mappings,
+    spoken,
     string,
     text_of,
 )
 from mnemo.hosts import HOSTS
+from mnemo.records import derived_id
 
 PATH_FIELDS = ("file_path", "notebook_path", "absolute_path", "target_file", "path")
 """Where the hosts' tools name their file."""
@@ -54,27 +58,59 @@ def _called(host: str, into: ParsedTranscript, tool: object, arguments: object, 
         into.edited(named[:1] or [path for patch in patches for path in PATCHED.findall(patch)], id)
 
 
+def _decoded(text: object) -> Row:
+    with suppress(ValueError, RecursionError):
+        return mapping(json.loads(string(text)))
+    return {}
+
+
 _CLAUDE_NOT_SAID = (
     "isMeta",
-    "isSidechain",
     "isCompactSummary",
     "isVisibleInTranscriptOnly",
     "isApiErrorMessage",
     "toolUseResult",
 )
-_CLAUDE_NOTICES = ("[Request interrupted", "[This turn ended", "This session is being continued from")
+_CLAUDE_NOTICES = (
+    "[Request interrupted",
+    "[This turn ended",
+    "This session is being continued from",
+    "Operation stopped by hook",
+    "<task-notification>",
+)
+_CLAUDE_REFUSAL = re.compile(
+    r"(?:The user doesn't want to proceed|Permission for this tool use was denied)[^\n]{0,300}[Tt]he user said:\n"
+)
+_CLAUDE_CLARIFY = "The user wants to clarify these questions."
+_CLAUDE_AFTER_REFUSAL = "\n\nNote: The user's next message"
+_CLAUDE_PLAN = "Implement the following plan:"
+_CLAUDE_AFTER_PLAN = "If you need specific details from before exiting plan mode"
+_CLAUDE_FEEDBACK = "\nUser feedback on this plan: "
 
 
 def _claude(row: Row, into: ParsedTranscript) -> None:
     kind = row.get("type")
-    if kind not in (USER, ASSISTANT, "attachment"):
-        return
-    if "message" in row or "attachment" in row:
-        into.held(row.get("sessionId"), row.get("cwd"), row.get("gitBranch"))
-        # A forked conversation opens with its parent's rows, so the last id is the file's own.
-        into.session = label(row.get("sessionId")) or into.session
-    if not any(row.get(flag) for flag in _CLAUDE_NOT_SAID):
-        _claude_message(row, into)
+    if kind == "ai-title" or (kind == "summary" and string(row.get("leafUuid")) in into.turns):
+        into.titled(row.get("aiTitle") or row.get("summary"))
+    elif kind == "custom-title":
+        into.titled(row.get("customTitle"), by_person=True)
+    elif kind == "queue-operation":
+        _claude_queue(row, into)
+    elif kind == "progress":  # A subagent's edits are made on the agent's behalf.
+        _claude_calls(mapping(mapping(row.get("data")).get("message")), into)
+    elif kind in (USER, ASSISTANT, "attachment"):
+        if "message" in row or "attachment" in row:
+            into.held(row.get("sessionId"), row.get("cwd"), row.get("gitBranch"))
+            # A forked conversation opens with its parent's rows, so the last id is the file's own.
+            session = label(row.get("sessionId")) or into.session
+            into.forked |= "forkedFrom" in row or session != into.session
+            into.session = session
+        if not row.get("isSidechain"):
+            _claude_message(row, into)
+        _claude_calls(row, into)
+
+
+def _claude_calls(row: Row, into: ParsedTranscript) -> None:
     for part in mappings(mapping(row.get("message")).get("content")):
         if part.get("type") == "tool_use":
             _called("claude", into, part.get("name"), part.get("input"), part.get("id"))
@@ -83,24 +119,83 @@ def _claude(row: Row, into: ParsedTranscript) -> None:
 
 
 def _claude_message(row: Row, into: ParsedTranscript) -> None:
-    kind = row.get("type")
-    if kind == "attachment":
-        # What the person types while the agent is working is recorded only as an attachment.
+    message, time, id = mapping(row.get("message")), row.get("timestamp"), row.get("uuid")
+    content = message.get("content")
+    if results := [part for part in mappings(content) if part.get("type") == "tool_result"]:
+        _claude_reply_to_tool(row, results, into)
+    elif any(row.get(flag) for flag in _CLAUDE_NOT_SAID) or message.get("model") == "<synthetic>":
+        return
+    elif row.get("type") == "attachment":
+        # What the person types while the agent is working is recorded as an attachment.
         queued = mapping(row.get("attachment"))
         typed = queued.get("type") == "queued_command" and queued.get("commandMode", "prompt") == "prompt"
         if typed and _from_a_person(queued):
-            said = text_of(queued.get("prompt"))
-            into.say(USER, said, row.get("timestamp"), queued.get("source_uuid") or row.get("uuid"))
-        return
-    message = mapping(row.get("message"))
-    content = message.get("content")
-    if message.get("model") == "<synthetic>" or any(
-        p.get("type") == "tool_result" for p in mappings(content)
-    ):
-        return
-    text = text_of(content)
-    if text and _from_a_person(row) and not text.startswith(_CLAUDE_NOTICES):
-        into.say(string(kind), text, row.get("timestamp"), row.get("uuid"))
+            _claude_prompt(text_of(queued.get("prompt")), time, queued.get("source_uuid") or id, into)
+    elif row.get("type") == ASSISTANT:
+        into.say(ASSISTANT, text_of(content), time, id)
+    elif plan := _claude_plan(row, text := text_of(content)):
+        into.say(ASSISTANT, plan, time, id)
+        into.titled(into.title or spoken(plan).partition("\n")[0].lstrip("# "))
+        into.say(USER, text.rpartition(plan)[2].partition(_CLAUDE_FEEDBACK)[2], time, id and f"{id}-feedback")
+    elif _from_a_person(row):
+        _claude_prompt(text, time, id, into)
+
+
+def _claude_plan(row: Row, text: str) -> str:
+    """An approved plan opens a new conversation in the person's name. Older releases do not mark the row."""
+    plan, after, _ = text.removeprefix(_CLAUDE_PLAN).partition(_CLAUDE_AFTER_PLAN)
+    return (
+        string(row.get("planContent")) or (plan if after and text.startswith(_CLAUDE_PLAN) else "")
+    ).strip()
+
+
+def _claude_prompt(text: str, time: object, id: object, into: ParsedTranscript) -> None:
+    if text.lstrip().startswith(("<command-name>", "<command-message>")):
+        name = text.partition("<command-name>")[2].partition("</command-name>")[0]
+        arguments = text.partition("<command-args>")[2].rpartition("</command-args>")[0].strip()
+        text = f"{name} {arguments}" if arguments else ""
+    if not text.lstrip().startswith(_CLAUDE_NOTICES):
+        # Only while it is the last turn: later, the same words are a new request.
+        if (last := into.last) and last.id == into.pending.pop(f"typed {text}", None) and not last.files:
+            del into.turns[last.id]
+        into.say(USER, text, time, id)
+
+
+def _claude_queue(row: Row, into: ParsedTranscript) -> None:
+    """Older releases record what is typed while the agent works only as entering their queue and leaving it.
+
+    Where a row with the same words follows, that one stands.
+    """
+    waiting, operation = into.pending.setdefault("queue", deque()), row.get("operation")
+    if operation == "enqueue":
+        waiting.append(row)
+    elif operation == "popAll":
+        waiting.clear()
+    elif waiting:
+        entered = waiting.popleft()
+        text, time = text_of(entered.get("content")), entered.get("timestamp")
+        lately = (turn.text for turn in islice(reversed(into.turns.values()), 3))
+        # The queue also carries commands, and notices in tags or JSON.
+        if operation == "remove" and "content" not in row and text[:1] not in "</{!" and text not in lately:
+            into.say(USER, text, time, id := f"typed-{derived_id(string(time))[:12]}")
+            into.pending[f"typed {text}"] = id
+
+
+def _claude_reply_to_tool(row: Row, results: list[Row], into: ParsedTranscript) -> None:
+    """A tool's result is the person's where they refused the call with a reason, or answered its questions."""
+    time, id, asked = row.get("timestamp"), row.get("uuid"), mapping(row.get("toolUseResult"))
+    if answers := mapping(asked.get("answers")):
+        questions = {string(it.get("question")): it for it in mappings(asked.get("questions"))}
+        notes = mapping(asked.get("annotations"))
+        given = (
+            (questions.get(it, {"question": it}), [answer, mapping(notes.get(it)).get("notes")])
+            for it, answer in answers.items()
+        )
+        into.answered(given, time, id)
+    errors = (text_of(result.get("content")) for result in results if result.get("is_error"))
+    reasons = (text[lead.end() :] for text in errors if (lead := _CLAUDE_REFUSAL.match(text)))
+    typed = (it.partition(_CLAUDE_AFTER_REFUSAL)[0] for it in reasons if not it.startswith(_CLAUDE_CLARIFY))
+    into.say(USER, "\n\n".join(dict.fromkeys(typed)), time, id)
 
 
 def _from_a_person(row: Row) -> bool:
@@ -121,6 +216,7 @@ def _codex(row: Row, into: ParsedTranscript) -> None:
     payload = mapping(row.get("payload"))
     if row.get("type") == "session_meta":
         into.held(payload.get("id"), payload.get("cwd"), mapping(payload.get("git")).get("branch"))
+        into.forked |= bool(payload.get("forked_from_id")) or label(payload.get("id")) != into.session
         into.provider = into.provider or label(payload.get("model_provider"))
         into.delegated |= "subagent" in mapping(payload.get("source"))
     elif row.get("type") == "event_msg":
@@ -132,6 +228,8 @@ def _codex(row: Row, into: ParsedTranscript) -> None:
             last = next(reversed(into.turns.values()), None)
             if not (last and last.speaker == speaker and last.text == text.strip()):
                 into.say(speaker, text, row.get("timestamp"))
+        elif item.get("type") == "thread_name_updated":
+            into.titled(item.get("thread_name"))
         elif item.get("success") is False or item.get("status") in ("failed", "declined"):
             into.failed(item.get("call_id") or item.get("id"))
         elif item.get("type") in ("FileChange", "patch_apply_end"):
@@ -141,10 +239,25 @@ def _codex(row: Row, into: ParsedTranscript) -> None:
         _called("codex", into, payload.get("name"), payload.get("input"), payload.get("call_id"))
     elif string(payload.get("output")).startswith(("apply_patch verification failed", "patch rejected")):
         into.failed(payload.get("call_id"))
+    elif payload.get("name") == "request_user_input":
+        into.pending[string(payload.get("call_id"))] = _decoded(payload.get("arguments")).get("questions")
+    elif questions := mappings(into.pending.pop(string(payload.get("call_id")), None)):
+        answers = mapping(_decoded(payload.get("output")).get("answers"))
+        given = ((it, _codex_answers(answers.get(string(it.get("id"))))) for it in questions)
+        into.answered(given, row.get("timestamp"), payload.get("call_id"))
+
+
+def _codex_answers(answer: object) -> list[str]:
+    given = mapping(answer).get("answers")
+    return [string(it).removeprefix("user_note: ") for it in given] if isinstance(given, list) else []
 
 
 _GEMINI_SPEAKERS = {"user": USER, "gemini": ASSISTANT}
 _GEMINI_ATTACHED = "--- Content from referenced files ---"
+_GEMINI_NOTICES = re.compile(
+    r"System: Please continue\.$|I ran the following shell command:\n```|User has manually exited Plan Mode"
+    r"|Here is (?:a summary of changes in )?the user's editor context|- \*\*Workspace Directories:"
+)
 
 
 def _gemini(row: Row, into: ParsedTranscript) -> None:
@@ -160,6 +273,7 @@ def _gemini(row: Row, into: ParsedTranscript) -> None:
         if "projectHash" in header or "messages" in header or "startTime" in header:
             into.held(header.get("sessionId"))
         into.delegated |= header.get("kind") == "subagent"
+        into.titled(header.get("summary"))
         messages = mappings(header.get("messages"))
         into.from_start |= bool(messages)
         # Compression also replaces the history, by a summary; what it sums up was still said.
@@ -175,10 +289,17 @@ def _gemini_message(message: Row, into: ParsedTranscript) -> None:
     content = message.get("displayContent") or message.get("content")
     if speaker and not any("functionResponse" in part for part in mappings(content)):
         text = text_of(content).partition(_GEMINI_ATTACHED)[0]
-        into.say(speaker, text, message.get("timestamp"), message.get("id"))
+        if speaker == ASSISTANT or not _GEMINI_NOTICES.match(text.strip()):
+            into.say(speaker, text, message.get("timestamp"), message.get("id"))
     for call in mappings(message.get("toolCalls")):
         if call.get("status", "success") == "success":
             _called("gemini", into, call.get("name"), call.get("args"))
+        for part in mappings(call.get("result")) if call.get("name") == "ask_user" else ():
+            output = mapping(mapping(part.get("functionResponse")).get("response")).get("output")
+            answers = mapping(_decoded(output).get("answers"))
+            questions = enumerate(mappings(mapping(call.get("args")).get("questions")))
+            given = ((question, [answers.get(str(n))]) for n, question in questions)
+            into.answered(given, call.get("timestamp"), call.get("id"))
 
 
 def _gemini_folder(file: Path) -> str | None:
@@ -205,6 +326,9 @@ def _cursor(row: Row, into: ParsedTranscript) -> None:
             _called("cursor", into, part.get("name"), part.get("input"))
 
 
+_COPILOT_REFUSAL = "The user rejected this tool call. User feedback: "
+
+
 def _copilot(row: Row, into: ParsedTranscript) -> None:
     data = mapping(row.get("data"))
     if row.get("type") == "session.start":
@@ -220,13 +344,28 @@ def _copilot(row: Row, into: ParsedTranscript) -> None:
             _called("copilot", into, call.get("name"), call.get("arguments"), call.get("toolCallId"))
     elif row.get("type") == "tool.execution_start":
         _called("copilot", into, data.get("toolName"), data.get("arguments"), data.get("toolCallId"))
+        if data.get("toolName") == "ask_user":
+            into.pending[string(data.get("toolCallId"))] = mapping(data.get("arguments"))
     elif row.get("type") == "tool.execution_complete" and data.get("success") is False:
         into.failed(data.get("toolCallId"))
+        if (error := string(mapping(data.get("error")).get("message"))).startswith(_COPILOT_REFUSAL):
+            into.say(USER, error.removeprefix(_COPILOT_REFUSAL), row.get("timestamp"), row.get("id"))
+    elif row.get("type") == "tool.execution_complete":
+        question = into.pending.pop(string(data.get("toolCallId")), None)
+        lead, _, answer = string(mapping(data.get("result")).get("content")).partition(": ")
+        if question and lead in ("User responded", "User selected"):
+            into.answered([(question, [answer])], row.get("timestamp"), row.get("id"))
+    elif row.get("type") == "session.title_changed":
+        into.titled(data.get("title"))
 
 
 READERS = {
-    "claude": Reader(_claude, b'"type":"tool_result"', (b'"is_error":true',)),
-    "codex": Reader(_codex, b'"type":"response_item"', (b"apply_patch", b"patch rejected")),
+    "claude": Reader(_claude, b'"type":"tool_result"', (b'"is_error":true', b'"answers":')),
+    "codex": Reader(
+        _codex,
+        b'"type":"response_item"',
+        (b"apply_patch", b"patch rejected", b"request_user_input", b"answers"),
+    ),
     "gemini": Reader(_gemini, names=("*.jsonl", "*.jsonl.zst", "session*.json"), folder=_gemini_folder),
     "cursor": Reader(_cursor),
     "copilot": Reader(_copilot),

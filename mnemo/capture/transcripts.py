@@ -40,6 +40,8 @@ class Position:
     delegated: bool = False
     turn: str | None = None
     """The id of the last turn, which takes the edits that follow it."""
+    forked: bool = False
+    withheld: bool = False
 
 
 START = Position()
@@ -74,6 +76,7 @@ def read(
             return conversation, START
         position = position if _checksum(file, position.offset) == position.checksum else START
         conversation.line, conversation.delegated = position.line, position.delegated
+        conversation.forked, conversation.withheld = position.forked, position.withheld
         conversation.from_start = not position.offset
         conversation.earlier = (
             Turn(position.turn, ASSISTANT, "", conversation.time) if position.turn else None
@@ -81,8 +84,9 @@ def read(
         file.seek(position.offset)
         offset = position.offset + _read_lines(file, reader, conversation, budget)
         last = conversation.last.id if conversation.last else None
+        flags = conversation.forked, conversation.withheld
         return conversation, Position(
-            offset, conversation.line, _checksum(file, offset), conversation.delegated, last
+            offset, conversation.line, _checksum(file, offset), conversation.delegated, last, *flags
         )
 
 

@@ -2,13 +2,14 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 
 from mnemo.capture import queue
+from mnemo.capture.conversation import Reading
 from mnemo.capture.notes import capture
 from mnemo.capture.off_record import OffRecord, capturing, off_periods
 from mnemo.capture.queue import Backlog, Origin
@@ -16,7 +17,7 @@ from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import CacheDamaged, MnemoError, NotFound
 from mnemo.memory.write import consolidate_if_due
 from mnemo.pending import embed_pending
-from mnemo.records import Turn, derived_id
+from mnemo.records import derived_id
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
@@ -86,6 +87,21 @@ def switching(workspace: Callable[[], Workspace]) -> Iterator[None]:
             record.save()
 
 
+def _joined(readings: Iterable[Reading]) -> list[Reading]:
+    """Those that go on where the last one stopped become one, so that their episode is written once."""
+    runs: list[list[Reading]] = []
+    for reading in readings:
+        if not runs or reading.again or runs[-1][0].again:
+            runs.append([])
+        runs[-1].append(reading)
+    joined = []
+    for run in runs:
+        named = max(reversed(run), key=lambda it: (it.renamed, bool(it.title)))
+        turns = [turn for reading in run for turn in reading.turns]
+        joined.append(replace(run[-1], turns=turns, title=named.title, renamed=named.renamed))
+    return joined
+
+
 class _Worker:
     def __init__(self, ws: Workspace) -> None:
         self.files = QueueFiles(ws.home.root)
@@ -151,21 +167,18 @@ class _Worker:
         jobs = [self.files.jobs.require(name) for name in names]
         origin = Origin.of(jobs[-1])
         ws = self._workspace(origin)
-        turns = [
-            Turn(id, who, text, parse_date(at), tuple(files))
-            for job in jobs
-            for id, who, text, at, *files in job["turns"]
-        ]
-        captured = capture(ws, origin.host, origin.session, turns, jobs[-1]["branch"])
+        readings = _joined(map(queue.reading_in, jobs))
+        captured = [capture(ws, origin.host, origin.session, reading) for reading in readings]
+        turns, notes = sum(it.turns for it in captured), sum(len(it.notes) for it in captured)
         waiting = self.files.curations.get(origin.key)
-        if ws.config.curator.provider != "none" and (turns or waiting):
+        if ws.config.curator.provider != "none" and (any(it.turns for it in readings) or waiting):
             ended = any(job["final"] for job in jobs) or waiting.get("ended", False)
             self.files.curations.put(origin.key, {**asdict(origin), "ended": ended, "at": stamp(now())})
         self.files.jobs.remove(names)
-        if captured.turns or captured.notes:
+        if turns or notes:
             self._written[ws.project.id] = ws
-        self.turns += captured.turns
-        self.notes += len(captured.notes)
+        self.turns += turns
+        self.notes += notes
 
     def index(self) -> None:
         """Give vectors to what was stored. It can be found by keyword already."""

@@ -162,7 +162,7 @@ def list_episodes(ws: Workspace, asked: ListEpisodes) -> Conversations:
     found = ws.stores("project")[0].episodes(
         where, PAGE if asked.limit is None else asked.limit or None, asked.offset
     )
-    return Conversations(list(map(_conversation, found)))
+    return Conversations([_conversation(ws, episode) for episode in found])
 
 
 def record(memory: Memory, now: datetime | None = None) -> Record:
@@ -200,11 +200,11 @@ def _stale(ws: Workspace, stores: Sequence[Store], where: Filter) -> list[Record
     return [replace(record(m), refs=describe_refs(ws, m), changes=what) for m, what in found if what]
 
 
-def _conversation(episode: Episode) -> Conversation:
+def _conversation(ws: Workspace, episode: Episode) -> Conversation:
     return Conversation(
         id=episode.id,
         session=episode.session,
-        title=episode.title,
+        title=episodes.title_of(ws.store(episode.scope), episode),
         branch=episode.branch,
         host=episode.host,
         started_at=dates.stamp(episode.started_at),
@@ -217,7 +217,7 @@ def _conversation(episode: Episode) -> Conversation:
 def _whole_conversation(ws: Workspace, episode: Episode) -> Conversation:
     born = (memory for store in ws.stores() for memory in store.referring_to("episode", [episode.id]))
     return replace(
-        _conversation(episode),
+        _conversation(ws, episode),
         report=episode.report,
         turns=[
             Said(turn.id, turn.speaker, dates.stamp(turn.time), turn.text, list(turn.files) or None)

@@ -13,11 +13,12 @@ from mnemo.records import Episode, Turn, episode_id
 from mnemo.requests import Report
 from mnemo.results import Changed
 from mnemo.storage.backend import Store
-from mnemo.storage.deletions import Deletions
+from mnemo.storage.deletions import PURGED, Deletions
 from mnemo.workspace import Workspace
 
 MAX_TURNS = 200_000
 _BATCH_TURNS = 2000
+_TITLE_CHARS = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,19 +34,24 @@ def add_turns(
     *,
     host: str | None = None,
     branch: str | None = None,
+    title: str | None = None,
+    renamed: bool = False,
     dry_run: bool = False,
     redacted: bool = False,
 ) -> dict[str, list[Turn]]:
     """Append to each session's episode the turns that it lacks, and return those, redacted.
 
-    A turn is known by its id, and is replaced only if its text has grown. It gains the files of any copy,
-    and a copy without text adds nothing else. What was purged stays out. Vectors are left pending.
-    Turns that are `redacted` already are not searched for secrets again.
+    A turn is known by its id, and is replaced only if its text has grown or was put down to the wrong
+    speaker. It gains the files of any copy, and a copy without text adds nothing else.
+    What was purged stays out. Vectors are left pending.
+    Turns that are `redacted` already are not searched for secrets again. The host's `title` replaces
+    another only if the person has `renamed` the conversation, and never a report's.
     """
     store = ws.stores("project")[0] if dry_run else ws.store_to_write("project")
     purged = Deletions.of(*ws.stores())
     added: dict[str, list[Turn]] = {}
-    for batch in _batches({s: t for s, t in conversations.items() if t and episode_id(s) not in purged.ids}):
+    wanted = {s: t for s, t in conversations.items() if (t or title) and episode_id(s) not in purged.ids}
+    for batch in _batches(wanted):
         clean = {
             session: [
                 purged.blanked(turn if redacted else _redacted(ws, turn)) for turn in conversations[session]
@@ -60,7 +66,10 @@ def add_turns(
             for session, turns in clean.items():
                 stored = _opened(store, session, turns)
                 episode, added[session] = _extend(stored, turns)
-                if episode.turns != stored.turns:
+                is_free = not episode.title or (renamed and not episode.report)
+                if title and is_free and episode.turns and not purged.has_text(title):
+                    episode = replace(episode, title=title)
+                if (episode.turns, episode.title) != (stored.turns, stored.title):
                     grown.append(replace(episode, host=episode.host or host, branch=branch or episode.branch))
             store.put_episodes(grown, ws.actor)
     return {session: turns for session, turns in added.items() if turns}
@@ -85,6 +94,17 @@ def report(ws: Workspace, asked: Report) -> Reported:
         saved = store.episode(episode.id) or episode
     index_text(ws, store, text, "episodes")
     return Reported(saved.id, session, saved.path)
+
+
+def title_of(store: Store, episode: Episode) -> str | None:
+    """Its own, or its first request. That is not stored as one, since a purge would miss a shortened copy."""
+    if episode.title or not episode.turn_count:
+        return episode.title
+    turns = episode.turns or (store.episode(episode.id) or episode).turns
+    worded = (it for it in turns if it.text != PURGED and any(map(str.isalpha, it.text)))
+    first = min(worded, key=lambda turn: turn.speaker != "user", default=None)
+    words = " ".join(first.text[:1000].replace("```", "").split()) if first else ""
+    return (words if len(words) <= _TITLE_CHARS else f"{words[: _TITLE_CHARS - 1].rstrip()}…") or None
 
 
 def find(ws: Workspace, name: str) -> Episode | None:
@@ -132,12 +152,33 @@ def _extend(episode: Episode, turns: Sequence[Turn]) -> tuple[Episode, list[Turn
     added = {}
     for turn in turns:
         known = kept.get(turn.id)
-        if turn.text and (not known or (turn.text != known.text and turn.text.startswith(known.text))):
+        if turn.text and (not known or _replaces(turn, known)):
             kept[turn.id] = added[turn.id] = turn
         if known and (known.files or turn.files):
             kept[turn.id] = replace(kept[turn.id], files=known.files).with_files(turn.files)
     if len(kept) > MAX_TURNS:
         raise InvalidInput(f"A conversation has over {MAX_TURNS:,} turns.", "Split it into several sessions.")
     times = [turn.time for turn in kept.values()] or [episode.started_at]
-    extended = replace(episode, turns=tuple(kept.values()), started_at=min(times), ended_at=max(times))
+    extended = replace(
+        episode, turns=_in_order(episode, turns, kept), started_at=min(times), ended_at=max(times)
+    )
     return extended, list(added.values())
+
+
+def _replaces(turn: Turn, known: Turn) -> bool:
+    if turn.speaker != known.speaker and turn.text in known.text:
+        return True
+    return turn.text != known.text and turn.text.startswith(known.text)
+
+
+def _in_order(episode: Episode, offered: Sequence[Turn], kept: Mapping[str, Turn]) -> tuple[Turn, ...]:
+    """A new turn goes before the stored one that follows it among those offered, or else at the end."""
+    before: dict[str, list[str]] = {turn.id: [] for turn in episode.turns}
+    waiting: list[str] = []
+    for id in dict.fromkeys(turn.id for turn in offered if turn.id in kept):
+        if id in before:
+            before[id], waiting = waiting, []
+        else:
+            waiting.append(id)
+    ids = [*(id for turn in episode.turns for id in (*before[turn.id], turn.id)), *waiting]
+    return tuple(kept[id] for id in dict.fromkeys(ids))

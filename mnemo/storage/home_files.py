@@ -77,7 +77,7 @@ def rewrite_queue(home: Home, change: Callable[[str], str]) -> None:
 
     def changed(value: Any) -> Any:
         if isinstance(value, list):
-            return [[*turn[:2], change(turn[2]), *turn[3:]] for turn in value]
+            return [[*turn[:2], change(turn[2]), turn[3], *map(change, turn[4:])] for turn in value]
         return change(value) if isinstance(value, str) else value
 
     files = QueueFiles(home.root)

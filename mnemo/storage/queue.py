@@ -18,6 +18,7 @@ class QueueFiles:
         self.bookmarks = Documents(self._folder / "bookmarks")
         self.curations = Documents(self._folder / "curations")
         self.curated = Documents(self._folder / "curated")
+        self.worktrees = Documents(self._folder / "worktrees")
         self.failures = Documents(self._folder / "failures")
         self.switches = JsonLines(root / "off-record" / "switches.jsonl")
         self.fingerprints = JsonLines(root / "off-record" / "fingerprints.jsonl")

@@ -11,6 +11,7 @@ _WRAPPED_FROM = 56
 
 _FENCE = re.compile(r"\s*(```|~~~|\"\"\"|''')")
 _BULLET = re.compile(r"\s*(?:[-*•]|\d{1,2}[.)])\s+")
+_COMMAND = re.compile(r"/[\w:-]+ ")
 _QUOTED_LINE = re.compile(r"\s*>|(?: {4}|\t)(?!\s*[-*•] )")
 _MACHINE_LINE = re.compile(
     r"""^\s*(?:
@@ -102,9 +103,9 @@ class _Line:
 
 def own_sentences(text: str) -> list[Sentence]:
     """The sentences that the person wrote themselves, as far as layout and wording show."""
-    paragraphs = [
-        list(lines) for filled, lines in groupby(_lines(text), lambda line: bool(line.text)) if filled
-    ]
+    command = _COMMAND.match(text)
+    read = _lines(text, command.end() if command else 0)
+    paragraphs = [list(lines) for filled, lines in groupby(read, lambda line: bool(line.text)) if filled]
     found: list[Sentence] = []
     pasting = listed = False
     for number, paragraph in enumerate(paragraphs, 1):
@@ -149,10 +150,10 @@ def _foreign_label(sentence: str) -> bool:
     return bool(label and len(label[1].split()) <= 2 and not _OWN_LABEL.search(label[1]))
 
 
-def _lines(text: str) -> Iterator[_Line]:
+def _lines(text: str, start: int) -> Iterator[_Line]:
     """A run of fenced, quoted or indented lines comes as a paragraph of its own."""
-    start, fence, was_quoted = 0, "", False
-    for line in text.split("\n"):
+    fence, was_quoted = "", False
+    for line in text[start:].split("\n"):
         mark = _FENCE.match(line[:_LOOK])
         quoted = bool(fence or mark or (line.strip() and _QUOTED_LINE.match(line[:_LOOK])))
         if mark and mark[1] == fence:
