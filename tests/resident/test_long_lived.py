@@ -1,6 +1,7 @@
 """A process that outlives many commands answers from today's folders, and holds only what it uses."""
 
 import gc
+import itertools
 import os
 import resource
 import shutil
@@ -89,6 +90,31 @@ def test_a_backup_copied_over_the_home_hides_no_newer_memory(cli, home, tmp_path
         cli("memorize", f"Walrus number {number} has tusks")
     copy(tmp_path / "backup", home)
     assert cli("reflect", "--all")["total"] == 5
+
+
+@pytest.mark.parametrize("flags", ["-a", "-r"], ids=["times kept", "times of the copy"])
+@pytest.mark.parametrize("steps", ["wcBwwwwcwcwe", "wcweBww", "wcwcBwewweww", "wBwww", "wweBwwcwww"])
+def test_a_backup_copied_over_an_open_index_hides_nothing(
+    memory, home, tmp_path, no_model, monkeypatch, flags, steps
+):
+    """The steps are to write, to close, to empty the logs as a timer does, and to take the backup."""
+
+    def empty_logs():
+        for opened in list(database._opened):
+            opened._try_to_empty_log()
+
+    monkeypatch.setattr(database, "LOG_SECONDS", 3600)
+    numbers = itertools.count()
+    for step in steps:
+        {
+            "w": lambda: memory.memorize(f"Heron number {next(numbers)} stands still"),
+            "c": memory.close,
+            "e": empty_logs,
+            "B": lambda: subprocess.run(["cp", "-a", home, tmp_path / "backup"], check=True),
+        }[step]()
+    subprocess.run(["cp", flags, f"{tmp_path / 'backup'}/.", home], check=True)
+    empty_logs()
+    assert memory.reflect(all=True).total == len(texts(memory)) == steps.count("w")
 
 
 def test_an_edit_made_before_a_large_store_is_watched_is_found(memory, no_model, monkeypatch):

@@ -6,7 +6,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +84,8 @@ class Database:
         self._used_at = 0.0
         self._writes = 0
         """The last count of writes that was seen in the file, which keeps it as its application id."""
+        self._writes_in_file = 0
+        """The last count that was seen there without the log. Only a restored backup lowers it."""
         self._emptied_at: float | None = None
         self._emptying: threading.Timer | None = None
         self._trouble: str | None = None
@@ -207,7 +209,7 @@ class Database:
                 self._try_to_empty_log()
             if self._connection:
                 # SQLite leaves a deleted database alone. Otherwise it would read memory that is gone.
-                if self._mode == "file" and self._files.stamps().torn_from(self._seen):
+                if self._mode == "file" and self._is_torn(self._files.stamps()):
                     self._remove_ours()
                 self._connection.close()
                 self._connection = None
@@ -235,8 +237,11 @@ class Database:
             if self._emptying:
                 self._emptying.cancel()
             self._emptying, self._emptied_at = None, time.monotonic()
-            connection, now = self._connection, self._files.stamps()
-            if not connection or connection.in_transaction or self._mode != "file" or not self._are_ours(now):
+            connection = self._connection
+            if not connection or connection.in_transaction or self._mode != "file":
+                return
+            if not self._is_current(connection):
+                self.close()
                 return
             connection.set_busy_timeout(0)
             try:
@@ -244,9 +249,7 @@ class Database:
                     self._empty_log_in(_RETRY_SECONDS)
             finally:
                 connection.set_busy_timeout(BUSY_SECONDS * 1000)
-            if self._are_ours(
-                now := self._files.stamps()
-            ):  # Or else the next command must notice their loss.
+            if self._are_ours(now := self._files.stamps()):  # Or else the next command must notice.
                 self._seen = now
 
     def _remove_ours(self) -> None:
@@ -255,7 +258,20 @@ class Database:
                 self._files.remove()
 
     def _are_ours(self, now: Stamps) -> bool:
-        return now.same_main(self._seen) and not now.torn_from(self._seen)
+        return now.same_main(self._seen) and not self._is_torn(now)
+
+    def _is_torn(self, now: Stamps) -> bool:
+        """Whether the log no longer belongs to the file, as when a backup was copied over it."""
+        if now.torn_from(self._seen):
+            return True
+        if now.main == self._seen.main or not now.same_main(self._seen):
+            return False
+        # The log holds the newest count, so the file is read without it.
+        with suppress(apsw.Error), closing(connect(f"{self.path.as_uri()}?mode=ro&immutable=1")) as bare:
+            if (count := _pragma(bare, "application_id")) < self._writes_in_file:
+                return True
+            self._writes_in_file = count
+        return False
 
     def _is_current(self, connection: Connection) -> bool:
         if self._lacks_source() or self._mode == "stand-in":
@@ -325,6 +341,7 @@ class Database:
             self._file_number += 1
         connection.execute("PRAGMA synchronous = NORMAL")
         self._writes = _pragma(connection, "application_id")
+        self._writes_in_file = 0 if self._seen.log and self._seen.log.size else self._writes
         return connection
 
     def _open_existing(self) -> Connection | None:

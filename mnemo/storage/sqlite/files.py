@@ -28,19 +28,9 @@ class Stamps(NamedTuple):
         return _inode(self.main) == _inode(other.main)
 
     def torn_from(self, earlier: "Stamps") -> bool:
-        """Whether the log or the shared memory was taken from under a connection that is still open.
-
-        So it was if an older file was copied over the database: the log would add its pages to the wrong ones.
-        """
+        """Whether the log or the shared memory was taken from under a connection that is still open."""
         if not (earlier.log and earlier.shared):
             return False
-        if (
-            self.main
-            and earlier.main
-            and self.same_main(earlier)
-            and self.main.modified < earlier.main.modified
-        ):
-            return True
         if not (self.log and self.shared) or self.shared.size < earlier.shared.size:
             return True
         return (self.log.inode, self.shared.inode) != (earlier.log.inode, earlier.shared.inode)
