@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar, cast, dataclass_transform
 
 from mnemo.errors import InvalidInput, UsageError
-from mnemo.records import is_utf8
+from mnemo.records import MAX_TEXT_BYTES, is_utf8
 
 MAX_VALUES = 100
 """Of an argument that takes several."""
@@ -117,6 +117,12 @@ def require_text(name: str, value: str) -> str:
     if "\0" in value or not is_utf8(value):
         raise InvalidInput(f"The {name} is not UTF-8 text.", "Convert it to UTF-8, without NUL bytes.")
     return value
+
+
+def require_size(what: str, text: str, hint: str = "Split it.") -> str:
+    if len(text) > MAX_TEXT_BYTES or len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
+        raise InvalidInput(f"{what} is over the limit of {MAX_TEXT_BYTES >> 20} MiB.", hint)
+    return text
 
 
 def _refused(name: str, value: Any, hint: str) -> UsageError:

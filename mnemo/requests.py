@@ -6,10 +6,10 @@ from dataclasses import KW_ONLY, replace
 from functools import cached_property, partial
 from typing import Annotated, cast, get_args
 
-from mnemo.arguments import Argument, Request, request
+from mnemo.arguments import Argument, Request, request, require_size
 from mnemo.dates import DateLike, parse_date
 from mnemo.errors import InvalidInput, UsageError
-from mnemo.records import MAX_TEXT_BYTES, MEMORY_TYPES, Filter, Level, MemoryType, tags_in
+from mnemo.records import MEMORY_TYPES, Filter, Level, MemoryType, tags_in
 from mnemo.results import Kind
 
 PathLike = str | os.PathLike[str]
@@ -210,8 +210,7 @@ class Remember(Filtered):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(self.cue.encode(errors="replace")) > MAX_TEXT_BYTES:
-            raise InvalidInput("The cue is over the limit of 1 MiB.", "Ask with a sentence or a few words.")
+        require_size("The cue", self.cue, "Ask with a sentence or a few words.")
         if not self.cue.strip() and self.file is None:
             raise InvalidInput("The cue is empty.", f"Say what to look for, or give --file. {READS_ONLY}")
         if not self.wanted:

@@ -21,6 +21,7 @@ from mnemo.project import Project, new_project, relatives, repository_of
 from mnemo.records import GLOBAL, Change, Episode, Memory, Turn, Use, episode_id
 from mnemo.redact import redact
 from mnemo.storage import home_files
+from mnemo.storage.deletions import deletion_of
 from mnemo.workspace import Workspace
 
 VERSION = 1
@@ -158,7 +159,7 @@ _READERS: dict[str, Callable[[Workspace, str, Fields], Any]] = {
     "memories": _memory,
     "versions": _memory,
     "episodes": _episode,
-    "deletions": lambda _ws, _scope, it: fields.to_deletion(it),
+    "deletions": lambda _ws, _scope, it: deletion_of(it),
     "uses": lambda _ws, _scope, it: Use(
         dates.parse_date(it["at"]),
         tuple(map(_word, it["ids"])),

@@ -10,7 +10,6 @@ from mnemo.exchange.sources.entries import Fields, read_time
 from mnemo.memory.draft import checked_labels, checked_text, draft
 from mnemo.records import (
     TIME_FIELDS,
-    Deletion,
     Level,
     Memory,
     Status,
@@ -107,7 +106,3 @@ def _as_written(key: str, value: Any) -> Any:
     if isinstance(value, str):
         return value.strip()
     return str(value).lower() if isinstance(value, bool | int | float) else value
-
-
-def to_deletion(fields: Fields) -> Deletion:
-    return Deletion(str(fields["id"]), dates.parse_date(fields["at"]), tuple(map(str, fields["digests"])))

@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import cast
 
 from mnemo import dates
-from mnemo.arguments import require_text
+from mnemo.arguments import require_size, require_text
 from mnemo.errors import InvalidInput, NotFound, UsageError
 from mnemo.memory import strength
 from mnemo.memory.names import resolve
 from mnemo.recall import pins
 from mnemo.records import (
     GLOBAL,
-    MAX_TEXT_BYTES,
     Level,
     Memory,
     MemoryType,
@@ -70,14 +69,8 @@ def checked_text(ws: Workspace, text: str) -> str:
         raise InvalidInput(
             "The text is empty.", "Give the text as an argument, or `-` to read it from stdin."
         )
-    if len(text) > MAX_TEXT_BYTES or len(require_text("text", text).encode()) > MAX_TEXT_BYTES:
-        raise InvalidInput(
-            "The text is over the limit of 1 MiB.", "Split it, or index the file with `learn`."
-        )
-    text = ws.redact(text)
-    if len(text.encode()) > MAX_TEXT_BYTES:
-        raise InvalidInput("With its secrets marked, the text is over the limit of 1 MiB.", "Split it.")
-    return text
+    require_text("text", require_size("The text", text, "Split it, or index the file with `learn`."))
+    return require_size("With its secrets marked, the text", ws.redact(text))
 
 
 def checked_type(type: str, level: Level) -> MemoryType:

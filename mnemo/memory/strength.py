@@ -7,6 +7,7 @@ from datetime import datetime
 
 from mnemo.dates import days_between
 from mnemo.records import MAX_STABILITY_DAYS, Memory, Ref, Use
+from mnemo.storage.caches import Recent
 
 # FSRS-4.5 with its default weights, for a card of middling difficulty answered "good".
 _CURVE = 19 / 81
@@ -26,8 +27,7 @@ LEARNING_RATE = 0.2
 ASSOCIATED_HITS = 4
 MAX_ASSOCIATIONS = 5
 
-_REPLAYS_KEPT = 1000
-_replayed: dict[tuple[str, str | None], tuple[Memory, list[Use], Memory]] = {}
+_replayed = Recent[tuple[str, str | None], tuple[Memory, list[Use], Memory]](1000)
 
 
 def retrievability(days: float, stability: float) -> float:
@@ -99,13 +99,11 @@ def _resumed(memory: Memory, uses: list[Use]) -> Memory:
     if not uses:
         return memory
     key = memory.id, memory.path
-    start, seen, reached = _replayed.get(key, (memory, [], memory))
+    start, seen, reached = _replayed.get(key) or (memory, [], memory)
     if start != memory or uses[: len(seen)] != seen:
         seen, reached = [], memory
     reached = _used(reached, uses[len(seen) :])
-    if len(_replayed) >= _REPLAYS_KEPT:
-        _replayed.clear()
-    _replayed[key] = memory, uses, reached
+    _replayed.put(key, (memory, uses, reached))
     return reached
 
 

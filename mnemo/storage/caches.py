@@ -12,18 +12,38 @@ from mnemo.records import derived_id
 from mnemo.storage.durable import write_file
 from mnemo.storage.home import Home
 
-_MOST_HELD = 1000
-_held: dict[tuple[Path, tuple[str, ...]], bytes] = {}
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+class Recent(Generic[K, V]):
+    """Holds the `most` values that were put last. Safe across threads."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._values: dict[K, V] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: K) -> V | None:
+        return self._values.get(key)
+
+    def put(self, key: K, value: V) -> V | None:
+        """Returns the value that had to make room, if any."""
+        with self._lock:
+            self._values.pop(key, None)
+            self._values[key] = value
+            return self._values.pop(next(iter(self._values))) if len(self._values) > self._most else None
+
+
+_held = Recent[tuple[Path, tuple[str, ...]], bytes](1000)
 
 
 def derived(home: Home, key: tuple[str, ...], compute: Callable[[], bytes | None]) -> bytes | None:
     """The value kept under `key`, computed afresh if it is absent or damaged. None is never kept."""
     if value := _held.get(name := (home.root, key)):
         return value
-    if len(_held) > _MOST_HELD:
-        _held.clear()
     if value := _read_or_compute(home, key, compute):
-        _held[name] = value
+        _held.put(name, value)
     return value
 
 
@@ -54,7 +74,7 @@ class RecentStores(Generic[S]):
 
     def __init__(self, rest: Callable[[S], None] = lambda _store: None) -> None:
         self._rest = rest
-        self._kept: dict[Hashable, S] = {}
+        self._kept = Recent[Hashable, S](MOST_KEPT)
         self._alive: WeakValueDictionary[Hashable, S] = WeakValueDictionary()
         self._lock = threading.Lock()
 
@@ -62,9 +82,7 @@ class RecentStores(Generic[S]):
         with self._lock:
             if (store := self._alive.get(key)) is None:
                 store = self._alive[key] = make()
-            self._kept.pop(key, None)
-            self._kept[key] = store
-            oldest = self._kept.pop(next(iter(self._kept))) if len(self._kept) > MOST_KEPT else None
+            oldest = self._kept.put(key, store)
         if oldest is not None:
             self._rest(oldest)
         return store

@@ -1,13 +1,20 @@
 """Whether something was purged, as a store's deletion records tell it. They hold ids and hashes, no text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
+from mnemo.dates import parse_date
 from mnemo.records import Deletion, Episode, Memory, Turn, text_digest
 from mnemo.storage import erased
 from mnemo.storage.backend import Store
 
 PURGED = "[purged]"
+
+
+def deletion_of(fields: Mapping[str, Any]) -> Deletion:
+    """From its line of JSON, in a home, an archive or a remote."""
+    return Deletion(str(fields["id"]), parse_date(fields["at"]), tuple(map(str, fields["digests"])))
 
 
 class Deletions:

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mnemo.errors import MnemoError
 from mnemo.replies import explained
+from mnemo.storage.caches import Recent
 from mnemo.web.access import Access, Caller
 from mnemo.web.options import Options
 from mnemo.web.replies import Refused, failure
@@ -127,20 +128,17 @@ class RateLimit:
 
     def __init__(self, per_minute: int) -> None:
         self._interval = 60 / per_minute
-        self._paid_until: dict[str, float] = {}
+        self._paid_until = Recent[str, float](_TRACKED)
 
     def charge(self, key: str) -> None:
         now = monotonic()
-        paid_until = max(now, self._paid_until.get(key, now))
+        paid_until = max(now, self._paid_until.get(key) or now)
         if (wait := paid_until - now - BURST_SECONDS) > 0:
             seconds = str(math.ceil(wait))
             raise Refused(
                 429, "rate_limited", "Too many requests.", f"Wait {seconds} s.", {"Retry-After": seconds}
             )
-        self._paid_until.pop(key, None)
-        self._paid_until[key] = paid_until + self._interval
-        if len(self._paid_until) > _TRACKED:
-            del self._paid_until[next(iter(self._paid_until))]
+        self._paid_until.put(key, paid_until + self._interval)
 
 
 def too_large() -> Refused:

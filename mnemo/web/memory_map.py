@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mnemo.memory.topics import layout, topics
 from mnemo.records import Filter, Memory
+from mnemo.storage.caches import Recent
 from mnemo.workspace import Workspace
 
 MAX_POINTS = 20_000
@@ -22,7 +23,7 @@ class _Drawing:
     texts: set[int]
 
 
-_drawings: dict[object, _Drawing] = {}
+_drawings = Recent[object, _Drawing](_KEPT)
 _drawing = threading.Lock()
 
 
@@ -60,13 +61,11 @@ def _drawn(ws: Workspace, memories: Sequence[Memory]) -> _Drawing:
     key = (ws.home.root, ws.user, ws.project.id)
     texts = {hash(memory.text) for memory in memories}
     with _drawing:
-        last = _drawings.pop(key, None)
+        last = _drawings.get(key)
         is_placed = last and all(memory.id in last.places for memory in memories)
         if not (last and is_placed and len(last.texts ^ texts) <= DRIFT * len(memories)):
             last = _draw(ws, memories, texts)
-        _drawings[key] = last
-        if len(_drawings) > _KEPT:
-            del _drawings[next(iter(_drawings))]
+        _drawings.put(key, last)
         return last
 
 

@@ -2,19 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-import orjson
-
 from mnemo import dates
 from mnemo.errors import InvalidInput
-from mnemo.exchange.fields import to_deletion
-from mnemo.exchange.sources.entries import UNREADABLE
-from mnemo.records import Deletion, Episode, Memory, Status
+from mnemo.records import Episode, Memory, Status
 from mnemo.storage.clone import Clone
 from mnemo.storage.formats import episode_file, memory_file
 from mnemo.workspace import Workspace
@@ -105,12 +100,6 @@ class Round:
             if self.theirs.get(file.path) == file.blob:
                 self.ws.warn(f"The remote's {file.path} was left out. {error}")
             return None
-
-
-def deletions_in(content: bytes) -> Iterator[Deletion]:
-    for line in content.splitlines():
-        with suppress(*UNREADABLE):
-            yield to_deletion(orjson.loads(line))
 
 
 def _by_folder(tree: dict[str, str]) -> defaultdict[str, list[File]]:

@@ -18,15 +18,16 @@ from mnemo.exchange.sync.ancestry import (
     memory_ancestor,
     state_of,
 )
-from mnemo.exchange.sync.remote import File, Round, by_id, deletions_in
+from mnemo.exchange.sync.remote import File, Round, by_id
 from mnemo.memory import purge, strength
 from mnemo.memory.merge import merge_duplicates
 from mnemo.records import EVERYTHING, SYNCED, Episode, Memory, Use, new_id
 from mnemo.redact import MARK
 from mnemo.storage import intake
 from mnemo.storage.clone import blob_id
-from mnemo.storage.deletions import Deletions
+from mnemo.storage.deletions import Deletions, deletion_of
 from mnemo.storage.formats import episode_file, memory_file
+from mnemo.storage.local.history import parse_lines
 from mnemo.workspace import Workspace
 
 _DELETIONS = "deletions.jsonl"
@@ -291,7 +292,9 @@ class Reconciler:
         Each is applied once on each side, so a text that is memorized again afterwards stays.
         """
         theirs = {
-            it for file in self._round.shared_file(self._folders, _DELETIONS) for it in deletions_in(file)
+            it
+            for file in self._round.shared_file(self._folders, _DELETIONS)
+            for it in parse_lines(file.splitlines(), deletion_of)
         }
         ours = set(self._store.deletions())
         if theirs - ours:

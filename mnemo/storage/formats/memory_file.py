@@ -9,11 +9,11 @@ from datetime import datetime
 from typing import Any, get_args
 
 from mnemo import dates
+from mnemo.arguments import require_size
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.records import (
     GLOBAL,
     MAX_STABILITY_DAYS,
-    MAX_TEXT_BYTES,
     MEMORY_TYPES,
     TIME_FIELDS,
     ArchivedFor,
@@ -71,8 +71,7 @@ def parse(content: bytes, *, scope: str, status: Status, stem: str, modified: da
         raise InvalidInput("It has no text.", "Write the memory below the frontmatter, or delete the file.")
     if "\0" in text:
         raise InvalidInput("It holds a NUL character.", "Save it as UTF-8 text.")
-    if len(text.encode()) > MAX_TEXT_BYTES:
-        raise InvalidInput("Its text is over the limit of 1 MiB.", "Split it.")
+    require_size("Its text", text)
 
     values: dict[str, Any] = {
         "id": derived_id(scope, stem),

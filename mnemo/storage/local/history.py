@@ -13,6 +13,7 @@ import orjson
 from mnemo import dates
 from mnemo.errors import StorageError
 from mnemo.records import Change, Deletion, Use
+from mnemo.storage.deletions import deletion_of
 from mnemo.storage.durable import Documents, append_lines, remove_files
 
 Entry = TypeVar("Entry")
@@ -48,7 +49,7 @@ class LocalHistory:
             append_lines(self._deletions, map(orjson.dumps, deletions))
 
     def deletions(self) -> list[Deletion]:
-        return list(_entries(self._deletions, lambda e: Deletion(e["id"], e["at"], tuple(e["digests"]))))
+        return list(_entries(self._deletions, deletion_of))
 
     def journal(self, id: str | None = None) -> list[Change]:
         changes = _entries(
@@ -92,22 +93,22 @@ class LocalHistory:
 
 
 def _uses(content: bytes) -> list[Use]:
-    return list(_parse(content.split(b"\n"), lambda e: Use(e["at"], tuple(e["ids"]), e["kind"])))
+    return list(parse_lines(content.split(b"\n"), lambda e: Use(e["at"], tuple(e["ids"]), e["kind"])))
 
 
 def _entries(path: Path, make: Callable[[dict[str, Any]], Entry], holding: str = "") -> Iterator[Entry]:
     wanted = holding.encode()
     with suppress(FileNotFoundError), path.open("rb") as lines:
-        yield from _parse((line for line in lines if wanted in line), make)
+        yield from parse_lines((line for line in lines if wanted in line), make)
 
 
-def _parse(lines: Iterable[bytes], make: Callable[[dict[str, Any]], Entry]) -> Iterator[Entry]:
+def parse_lines(lines: Iterable[bytes], make: Callable[[dict[str, Any]], Entry]) -> Iterator[Entry]:
     """A line that a crash cut short was never acknowledged, and is passed over."""
     for line in lines:
         try:
             fields = orjson.loads(line)
             fields["at"] = datetime.fromisoformat(fields["at"])
             entry = make(fields)
-        except (ValueError, TypeError, KeyError):
+        except (ValueError, TypeError, KeyError, OverflowError):
             continue
         yield entry
