@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from mnemo.capture.worker import Drained
     from mnemo.code.learn import Learned
     from mnemo.exchange.exporting import Exported
+    from mnemo.exchange.following import ListedSources
     from mnemo.exchange.importing import Imported
     from mnemo.exchange.projects import Merged, Projects, ProjectSummary
     from mnemo.exchange.split import Split
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from mnemo.memory.episodes import Reported
     from mnemo.memory.erase import ErasedFrom
     from mnemo.memory.inbox import Noted
+    from mnemo.memory.sharing import Shared
     from mnemo.memory.write import Memorized
     from mnemo.recall.reply import Remembered
     from mnemo.results import Changed
@@ -277,7 +279,7 @@ class Mnemo(Runner):
 
     @_takes(requests.Import)
     def import_(self, asked: requests.Import) -> Imported | Backfilled:
-        """Bring in memories or conversations. Running it again adds only what is new."""
+        """Bring in memories or conversations. Running it again takes in what has changed."""
         if asked.format in requests.TRANSCRIPTS:
             from mnemo.capture.backfill import backfill
 
@@ -285,6 +287,26 @@ class Mnemo(Runner):
         from mnemo.exchange.importing import import_
 
         return self.run(import_, asked)
+
+    def sources(self) -> ListedSources:
+        """List what was imported here, and what is followed."""
+        from mnemo.exchange.following import sources
+
+        return self.run(sources)
+
+    @_takes(requests.Named)
+    def share(self, asked: requests.Named) -> Shared:
+        """Move a memory into the checkout's `.mnemo/`, to be committed with the code."""
+        from mnemo.memory.sharing import share
+
+        return self.run(share, asked.name)
+
+    @_takes(requests.Named)
+    def unshare(self, asked: requests.Named) -> Shared:
+        """Take a memory out of `.mnemo/`, and keep it as your own."""
+        from mnemo.memory.sharing import unshare
+
+        return self.run(unshare, asked.name)
 
     @_takes(requests.Export)
     def export(self, asked: requests.Export) -> Exported:

@@ -14,11 +14,15 @@ MEMORY_TYPES: tuple[MemoryType, ...] = get_args(MemoryType)
 Level = Literal["project", "global"]
 Status = Literal["inbox", "active", "archived"]
 Relation = Literal["named", "similar", "associated", "conflicts", "siblings"]
-ArchivedFor = Literal["forgotten", "superseded", "merged", "faded"]
+ArchivedFor = Literal["forgotten", "superseded", "merged", "faded", "withdrawn", "shared"]
 Source = Literal["memorize", "import", "hand", "note", "capture", "curator", "learn"]
 
 GLOBAL = "global"
-"""The scope of global memories. Every other scope is a project's id, which ends in a hash."""
+"""The scope of global memories. A project's is its id, which ends in a hash."""
+
+CHECKOUT = "@"
+"""How the scope of a checkout's shared memories starts. Their store is in the home, on either backend."""
+SHARED_FOLDER = ".mnemo"
 
 SYNCED = "sync"
 """In the journal, the mark for a checkout of another home."""
@@ -114,6 +118,16 @@ class Memory:
     @property
     def level(self) -> Level:
         return "global" if self.scope == GLOBAL else "project"
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is a file of the checkout's, which anyone who can commit may have written."""
+        return self.scope.startswith(CHECKOUT)
+
+    @property
+    def imported_from(self) -> str:
+        """The file that it follows, until a person makes it their own. From the root, if that is in the checkout."""
+        return str(self.extra.get("imported_from", "")) if self.source == "import" or self.is_shared else ""
 
     @property
     def edited_at(self) -> datetime:

@@ -69,6 +69,7 @@ class Runner:
             user=self._user,
             remote=self._remote,
             start=_start_in_background,
+            follow=_catch_up,
         )
         if self._scope is not None:
             ws = ws.elsewhere(self.folder, ws.project_named(self._scope))
@@ -130,3 +131,9 @@ def _start_in_background(ws: Workspace, *command: str) -> None:
     from mnemo import background
 
     background.start(ws, *command)
+
+
+def _catch_up(ws: Workspace) -> None:
+    from mnemo.exchange.following import catch_up
+
+    catch_up(ws)

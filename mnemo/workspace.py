@@ -13,12 +13,12 @@ from mnemo.config.load import load_config
 from mnemo.embedding.choose import open_embedder
 from mnemo.embedding.protocol import Embedder, Progress, Vectors
 from mnemo.errors import Ambiguous, Forbidden, ModelUnavailable, NotFound
-from mnemo.folders import expanded
+from mnemo.folders import expanded, user_folder
 from mnemo.project import Project, checkouts_of, find_checkout, identify, named, strays, with_first_commit
-from mnemo.records import GLOBAL, Change, Level, derived_id
+from mnemo.records import CHECKOUT, GLOBAL, SHARED_FOLDER, Change, Level, derived_id
 from mnemo.redact import redact
 from mnemo.storage.backend import Backend, SearchIndex, Store
-from mnemo.storage.choose import open_backend, user_in_store
+from mnemo.storage.choose import open_backend, open_local, user_in_store
 from mnemo.storage.erased import Erased
 from mnemo.storage.home import Home
 
@@ -52,16 +52,25 @@ class Workspace:
         remote: bool = False,
         project: Project | None = None,
         start: Callable[..., None] = lambda *_: None,
+        follow: Callable[["Workspace"], None] = lambda _: None,
     ) -> None:
-        """`project` is the one around `folder`, unless it is given. `start` is how `ask_for` is answered."""
+        """`project` is the one around `folder`, unless it is given.
+
+        `start` is how `ask_for` is answered, and `follow` takes in what has changed in the sources.
+        """
         self.folder = folder
         self.env = env
         self.remote = remote
         """The caller is on another machine. They get a checkout with no files, and no word of this machine."""
+        self.is_on_this_machine = not remote
+        """Also true of whoever started a server in this checkout, who sees its shared memories and sources."""
+        self.follows = True
+        """Whether the sources are still to be looked at, which happens when the stores are first asked for."""
         self.progress: Progress = progress or (lambda _task, _done, _total: None)
         self.warnings: list[str] = []
         self._via = via
         self._start = start
+        self._follow = follow
         self._given_user = user
         self._stores: dict[str, Store] = {}
         self._answers: dict[tuple[object, ...], Any] = {}
@@ -95,7 +104,7 @@ class Workspace:
 
     def record_repeat(self, store: Store, id: str) -> None:
         """A text that is written again belongs to this checkout too, should the project ever be split."""
-        if store.scope != GLOBAL and len(self.project.known_as("clone")) > 1:
+        if store.scope == self.project.id and len(self.project.known_as("clone")) > 1:
             change = Change(dates.now(), self.actor, "repeat", id)
             if change.checkout not in (it.checkout for it in store.journal(id)):
                 store.add_history([], [change])
@@ -121,6 +130,7 @@ class Workspace:
             remote=self.remote,
             project=project,
             start=self._start,
+            follow=self._follow,
         )
         self.warn(*other.warnings)
         other.warnings = self.warnings
@@ -179,7 +189,7 @@ class Workspace:
 
     def settings(self, scope: str) -> Config:
         """Those that govern a store. A repository's file and a project's table reach only that project."""
-        if scope == self.project.id:
+        if scope in (self.project.id, self.shared_scope):
             return self.config
         other = None if scope == GLOBAL else next((p for p in self.backend.projects() if p.id == scope), None)
         return load_config(self.home.path, (other, self.home.path), self.env)[0] if other else self._machine
@@ -187,17 +197,39 @@ class Workspace:
     def store(self, scope: str) -> Store:
         """A store, with hand edits and other processes' writes taken in."""
         if scope not in self._stores:
-            store = self.backend.store(scope, self.settings(scope))
+            backend = open_local(self.home) if scope.startswith(CHECKOUT) else self.backend
+            store = backend.store(scope, self.settings(scope))
             self.warn(*store.refresh())
             self._stores[scope] = store
             if store.sweep_is_due():
                 self.ask_for("consolidate", "--index-only")
         return self._stores[scope]
 
-    def stores(self, level: Level | str = "both") -> list[Store]:
-        """The stores of a level, the project's first."""
-        scopes = {"project": [self.project.id], "global": [GLOBAL], "both": [self.project.id, GLOBAL]}
+    def stores(self, level: Level | str = "both", *, shared: bool = True) -> list[Store]:
+        """The stores of a level, the project's first. That of the checkout is among them if it has one."""
+        if self.follows and self.is_on_this_machine:
+            self.follows = False
+            self._follow(self)
+        project = [
+            self.project.id,
+            *(it for it in [self.shared_scope] if shared and it and it in self._stores),
+        ]
+        scopes = {"project": project, "global": [GLOBAL], "both": [*project, GLOBAL]}
         return [self.store(scope) for scope in scopes[level]]
+
+    @cached_property
+    def shared_scope(self) -> str | None:
+        """That of this checkout's shared memories, which stays when it moves. None where it can have none."""
+        found, folder = self._found, os.path.join(self._found.root, SHARED_FOLDER)
+        homes = (self.home.path, self.home.root, os.path.join(user_folder(self.env), SHARED_FOLDER))
+        if not (self.is_on_this_machine and self.config.sources.shared):
+            return None
+        if any(f"{home}{os.sep}".startswith(folder + os.sep) for home in homes) or os.path.isfile(
+            f"{folder}/format"
+        ):
+            return None
+        worktree = os.path.relpath(found.git_folder, found.common_folder) if found.git_folder else ""
+        return CHECKOUT + derived_id(found.clone or str(found.root), worktree)[:12]
 
     def store_to_write(self, level: Level) -> Store:
         if level == "project":

@@ -21,7 +21,7 @@ PANELS = {
     "Change": "revise settle forget erase restore consolidate",
     "Code": "learn confirm",
     "Agents": "install uninstall context injections mcp hook review capture usage",
-    "Move and share": "import export sync projects serve token",
+    "Move and share": "share unshare import sources export sync projects serve token",
     "Set up and check": "config status doctor daemon",
 }
 COMMANDS = {name: panel for panel, names in PANELS.items() for name in names.split()}

@@ -124,6 +124,8 @@ EXPLANATIONS = {
     ),
     "curator.input_price": "The price of a million tokens read, for `mnemo usage`.",
     "curator.output_price": "The price of a million tokens written.",
+    "sources.shared": "false ignores the shared memories in a checkout's .mnemo/ folder.",
+    "sources.hosts": "Follow the memory folders that Claude Code and other hosts write by themselves.",
     "sync.episodes": "Let conversations travel too.",
     "sync.auto": "Sync in the background when a conversation starts and ends.",
     "daemon.idle_seconds": "How long the resident process waits for a command before it exits.",

@@ -94,6 +94,12 @@ class Curator:
 
 
 @dataclass(frozen=True, slots=True)
+class Sources:
+    shared: bool = True
+    hosts: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Sync:
     episodes: bool = False
     auto: bool = False
@@ -117,6 +123,7 @@ class Config:
     redaction: Redaction = field(default_factory=Redaction)
     agents: Agents = field(default_factory=Agents)
     curator: Curator = field(default_factory=Curator)
+    sources: Sources = field(default_factory=Sources)
     sync: Sync = field(default_factory=Sync)
     daemon: Daemon = field(default_factory=Daemon)
 

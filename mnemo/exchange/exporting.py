@@ -51,7 +51,7 @@ def export(ws: Workspace, asked: Export) -> Exported:
 
 
 def _memories(ws: Workspace, level: str, where: Filter) -> Iterator[Fields]:
-    for store in ws.stores(level):
+    for store in ws.stores(level, shared=False):
         ws.warn(*store.refresh(thorough=True))
         kept = (it for it in reversed(store.memories(where)) if not it.is_offered)
         yield from map(fields.from_memory, kept)

@@ -275,6 +275,8 @@ def _extent(memory: Memory) -> tuple[int, datetime, str]:
 def _may_merge(shorter: Memory, longer: Memory) -> bool:
     restored = shorter.id in longer.consolidated_from
     vouched = longer.confirmed or not shorter.confirmed
+    if shorter.imported_from or longer.imported_from:  # Either may leave with its file.
+        return False
     return vouched and not restored and Ref("memory", longer.id, "siblings") not in shorter.refs
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from mnemo import dates
 from mnemo.errors import NotFound, UsageError
-from mnemo.memory import draft, episodes
+from mnemo.memory import draft, episodes, sharing
 from mnemo.memory.merge import merge_duplicates
 from mnemo.memory.names import resolve
 from mnemo.memory.write import brief, index_text, retired, succeeding
@@ -30,7 +30,10 @@ def change(ws: Workspace, memory: Memory, action: str, edit: Callable[[Memory], 
             return current
         if _pinned_length(edited) > _pinned_length(current):
             draft.check_pins(ws, edited)
-        written = store.put([replace(edited, updated_at=dates.now())], action, ws.actor)[0]
+        if edited.source == "import" and edited.text != current.text:
+            edited = replace(edited, source="memorize")  # Its source no longer speaks for it.
+        edited = sharing.written_out(ws, current, replace(edited, updated_at=dates.now()))
+        written = store.put([edited], action, ws.actor)[0]
         if (written.text, written.status) == (current.text, current.status):
             return written
         kept = merge_duplicates(store, [written], action, ws.actor).get(written.id)
@@ -40,7 +43,7 @@ def change(ws: Workspace, memory: Memory, action: str, edit: Callable[[Memory], 
 
 
 def _pinned_length(memory: Memory) -> int:
-    return len(memory.text) if memory.pinned and memory.status != "archived" else 0
+    return len(memory.text) if memory.pinned and memory.status != "archived" and not memory.is_shared else 0
 
 
 def changed(memory: Memory) -> Changed:
@@ -149,7 +152,8 @@ def forget_many(ws: Workspace, asked: ForgetMany) -> ForgottenMany:
             ws.progress("Forgetting", start, len(found))
             with store.writing():
                 batch = store.get(memory.id for memory in found[start : start + BATCH])
-                forgotten += len(store.put(list(map(_forgotten, batch)), "forget", ws.actor))
+                archived = [sharing.written_out(ws, memory, _forgotten(memory)) for memory in batch]
+                forgotten += len(store.put(archived, "forget", ws.actor))
     return ForgottenMany(matched, forgotten, sample)
 
 

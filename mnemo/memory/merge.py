@@ -12,7 +12,8 @@ from mnemo.records import Memory, text_digest
 from mnemo.storage.backend import Store
 
 _TYPE_RANK = {"feedback": 3, "user": 2, "project": 1, "reference": 0}
-_AUTOMATIC_RANK = {"note": 2, "capture": 1, "curator": 1, "learn": 0}
+_SOURCE_RANK = {"import": 3, "note": 2, "capture": 1, "curator": 1, "learn": 0}
+"""What a person wrote ranks above these, so it stays when the file that said the same no longer does."""
 
 
 def absorb(keeper: Memory, other: Memory) -> Memory:
@@ -24,7 +25,7 @@ def absorb(keeper: Memory, other: Memory) -> Memory:
     return replace(
         inherit(keeper, [other]),
         type=max(both, key=lambda it: (it.type == "feedback", it.is_deliberate, _TYPE_RANK[it.type])).type,
-        source=max(both, key=lambda it: (it.is_deliberate, _AUTOMATIC_RANK.get(it.source, 0))).source,
+        source=max(both, key=lambda it: _SOURCE_RANK.get(it.source, len(_SOURCE_RANK))).source,
         confirmed=keeper.confirmed or other.confirmed,
         tags=distinct_labels([*keeper.tags, *other.tags]),
         triggers=distinct_labels([*keeper.triggers, *other.triggers]),

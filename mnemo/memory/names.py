@@ -11,18 +11,26 @@ _SHORTEST_ID_PREFIX = 4
 
 
 def resolve(
-    ws: Workspace, name: str, *, archived: bool | None = None, exact: bool = False, level: str = "both"
+    ws: Workspace,
+    name: str,
+    *,
+    archived: bool | None = None,
+    exact: bool = False,
+    level: str = "both",
+    shared: bool = False,
 ) -> Memory:
     """The memory with this id or name; unless `exact`, then with such an id prefix or part of a name.
 
     `archived` limits the search to archived memories, or to the others. By default the others come first.
+    Of a shared memory and a person's own with one name, it is their own, unless only `shared` ones are wanted.
     """
     name = as_typed(name)
     stem = name.removesuffix(".md")
     attempts = [(name, False), (stem, False), (name, True), ("-".join(stem.split()), True)]
     other_status: list[Memory] = []
+    stores = [store for store in ws.stores(level) if not shared or store.scope == ws.shared_scope]
     for spelling, partly in dict.fromkeys(attempts[:1] if exact else attempts):
-        found = [m for store in ws.stores(level) if spelling for m in store.named(spelling, partly=partly)]
+        found = [m for store in stores if spelling for m in store.named(spelling, partly=partly)]
         for matches in _by_status(found, archived):
             if chosen := _closest(spelling, matches):
                 return chosen
@@ -33,7 +41,7 @@ def resolve(
         state = "is already archived" if archived is False else "is not archived"
         raise NotFound(f"{other_status[0].name!r} {state}.", "See `mnemo reflect --archived`.")
     wanted = "exactly the name or id" if exact else "a name or id like"
-    kind = "archived memory" if archived else "memory"
+    kind = "archived memory" if archived else "shared memory" if shared else "memory"
     raise NotFound(
         f"No {kind} has {wanted} {ws.redact(name)[:80]!r}.", "List them with `mnemo reflect --all`."
     )
@@ -46,7 +54,13 @@ def as_typed(name: str) -> str:
 
 def _by_status(found: Sequence[Memory], archived: bool | None) -> list[list[Memory]]:
     wanted = (False, True) if archived is None else (archived,)
-    return [[memory for memory in found if (memory.status == "archived") == state] for state in wanted]
+    # Sharing leaves an archived copy with the same id behind, and so does taking it back.
+    ordered = sorted(
+        found, key=lambda it: it.edited_at.timestamp() if it.status == "archived" else not it.is_shared
+    )
+    return [
+        list({it.id: it for it in ordered if (it.status == "archived") == state}.values()) for state in wanted
+    ]
 
 
 def _closest(name: str, matches: Sequence[Memory]) -> Memory | None:
@@ -61,6 +75,8 @@ def _closest(name: str, matches: Sequence[Memory]) -> Memory | None:
     ]
     for test in tests:
         passing = list(filter(test, matches))
+        if test is not tests[-1]:
+            passing = [memory for memory in passing if not memory.is_shared] or passing
         if len(passing) > 1:
             listed = ", ".join(f"{m.name} ({m.level}, id {m.id})" for m in passing[:_LISTED])
             raise Ambiguous(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from mnemo import dates
 from mnemo.errors import StorageError
+from mnemo.memory import sharing
 from mnemo.memory.draft import check_pins, draft, parse_refs, with_moments, with_named_code
 from mnemo.memory.merge import absorb, duplicate_of, inherit
 from mnemo.memory.names import resolve
@@ -53,9 +54,16 @@ def memorize(ws: Workspace, asked: Memorize) -> Memorized:
             name=drafted.name if asked.name else known.name,
         )
     drafted = with_moments(ws, with_named_code(ws, drafted), asked)
-    check_pins(ws, succeeding(drafted, outdated))
+    if not getattr(asked, "shared", False):
+        check_pins(ws, succeeding(drafted, outdated))
+    elif not known:
+        drafted = sharing.for_checkout(ws, drafted)
     ws.check_model()
     memory, created = keep(ws, drafted, outdated)
+    if getattr(asked, "shared", False):
+        memory = sharing.shared_from(ws, memory)
+    elif any(old.is_shared for old in outdated):
+        ws.warn(f"What it replaces has left .mnemo/. To put this in its place: mnemo share {memory.id}")
     if asked.name and memory.name != drafted.name:
         why = "Another memory has that name" if created else "It was stored before"
         ws.warn(f"{why}, so it is named {memory.name!r}.")
@@ -67,24 +75,26 @@ def memorize(ws: Workspace, asked: Memorize) -> Memorized:
         near = _similar(ws, store, memory)
     consolidate_if_due(ws, store)
     replaced = [old.id for old in outdated if old.id != memory.id]
-    return Memorized(memory.id, memory.name, memory.path, created, list(map(brief, near)), replaced or None)
+    return Memorized(
+        memory.id, memory.name, sharing.path_of(ws, memory), created, list(map(brief, near)), replaced or None
+    )
 
 
 def keep(ws: Workspace, drafted: Memory, outdated: Sequence[Memory] = ()) -> tuple[Memory, bool]:
     """Store a draft, or strengthen the memory that it repeats. Returns that, and whether it is new."""
-    store = ws.store_to_write(drafted.level)
+    store = ws.store(drafted.scope) if drafted.is_shared else ws.store_to_write(drafted.level)
     with store.writing():
         known = duplicate_of(store, drafted.text)
         memory = _repeated(known, drafted) if known else drafted
         ids = [old.id for old in outdated if old.id != memory.id]
         memory = succeeding(memory, [old for old in outdated if old.id in ids])
-        changes = [memory, *(retired(old, memory) for old in store.get(ids))]
+        changes = [sharing.written_out(ws, known, memory), *_retired(ws, store.get(ids), memory)]
         if changes != [known]:
             memory = store.put(changes, "memorize", ws.actor)[0]
     for other in ws.stores() if ids else ():
         if other is not store and other.get(ids):
             with other.writing():
-                other.put([retired(old, memory) for old in other.get(ids)], "memorize", ws.actor)
+                other.put(_retired(ws, other.get(ids), memory), "memorize", ws.actor)
     if known:
         store.record_use(Use(dates.now(), (memory.id,)))
         ws.record_repeat(store, memory.id)
@@ -99,6 +109,11 @@ def succeeding(memory: Memory, outdated: Sequence[Memory]) -> Memory:
 
 def retired(memory: Memory, successor: Memory) -> Memory:
     return memory.archived("superseded", dates.now(), successor.id)
+
+
+def _retired(ws: Workspace, outdated: Sequence[Memory], successor: Memory) -> list[Memory]:
+    standing = (old for old in outdated if old.status != "archived")
+    return [sharing.written_out(ws, old, retired(old, successor)) for old in standing]
 
 
 def brief(memory: Memory) -> Brief:

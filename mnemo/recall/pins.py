@@ -12,12 +12,39 @@ from mnemo.workspace import Workspace
 
 MAX_PINNED_BYTES = 8000
 """Of all that one conversation opens with. The hosts cut an injection at 10,000, and a pin is never cut."""
+_ENTRY_BYTES = 40
+"""Around its text."""
 _MOST_ALTERNATIVES = 64
 
 
 def pinned(ws: Workspace) -> list[Memory]:
-    """The oldest first."""
-    return _oldest_first([memory for store in ws.stores() for memory in store.referring_to("pinned")])
+    """Those that fit: a person's own and then imported ones, each oldest first.
+
+    Pinning checks the limit, but an import or a sync can bring more.
+    """
+    fitting, room = [], MAX_PINNED_BYTES
+    for memory in sorted(_oldest_first(_all_pinned(ws)), key=lambda it: it.source == "import"):
+        if bytes_of(memory) <= room:
+            fitting.append(memory)
+            room -= bytes_of(memory)
+    return fitting
+
+
+def bytes_of(memory: Memory) -> int:
+    return len(memory.text.encode()) + _ENTRY_BYTES
+
+
+def warn_of_excess(ws: Workspace) -> None:
+    if excess := len(_all_pinned(ws)) - len(pinned(ws)):
+        ws.warn(
+            f"{excess:,} pinned memories do not fit the limit of {MAX_PINNED_BYTES:,} bytes, and count as not pinned. "
+            "Make room with `mnemo revise NAME --no-pin`."
+        )
+
+
+def _all_pinned(ws: Workspace) -> list[Memory]:
+    """A repository is promised nothing."""
+    return [memory for store in ws.stores(shared=False) for memory in store.referring_to("pinned")]
 
 
 def for_path(store: Store, path: str) -> list[Memory]:

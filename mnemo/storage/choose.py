@@ -39,6 +39,10 @@ def open_backend(home: Home, config: Config, env: Mapping[str, str], user: str) 
         with _postgres_extra():
             from mnemo.storage.postgres.backend import open_postgres
         return open_postgres(config.storage, env, user)
+    return open_local(home)
+
+
+def open_local(home: Home) -> Backend:
     with _opening:
         return _local(home.root)
 

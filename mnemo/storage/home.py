@@ -1,6 +1,7 @@
 """The folder where mnemo keeps everything, and what it holds whichever backend is in use."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from mnemo import dates
 from mnemo.errors import Busy, NewerFormat, StorageError
-from mnemo.records import GLOBAL
+from mnemo.records import CHECKOUT, GLOBAL
 from mnemo.redact import redact
 from mnemo.storage.durable import TEMPORARY_SUFFIX, Documents, make_folder, write_file
 
@@ -77,7 +78,18 @@ class Home:
             lock.release()
 
     def store_folder(self, scope: str) -> Path:
+        if scope.startswith(CHECKOUT):
+            return self.root / "checkouts" / scope
         return self.root / (GLOBAL if scope == GLOBAL else f"projects/{scope}")
+
+    def checkouts(self) -> list[str]:
+        """The scope of each checkout that has had shared memories."""
+        return sorted(path.name for path in self.root.glob(f"checkouts/{CHECKOUT}*"))
+
+    def drop_checkout(self, scope: str) -> None:
+        shutil.rmtree(self.store_folder(scope))
+        for path in self.cache.glob(f"stores/{scope}*"):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def request(self, name: str) -> Path:
         """The file whose presence asks for a piece of background work."""

@@ -5,7 +5,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -57,12 +57,20 @@ class SourceEntry:
     place: Position
     fields: Fields
     kind: Literal["memory", "turn", "report"] = "memory"
+    identity: str | None = None
+    """What stays the same when it is edited, if anything does."""
     keys: tuple[str, ...] = ()
     """What other entries call it in their refs."""
     links: tuple[str, ...] = ()
     """The keys of entries that it points at. One that no entry has is dropped."""
+    supersedes: tuple[str, ...] = ()
+    superseded_by: tuple[str, ...] = ()
+    included_by: str | None = None
+    """The instruction file through which its own was reached."""
     project: str | None = None
     """The source's name for its project, where the source can hold several."""
+    folders: tuple[str, ...] | None = None
+    """Or the working folders that it applies to."""
 
 
 Read = Iterator[SourceEntry | Skipped]
@@ -123,17 +131,24 @@ def decoded(content: bytes) -> str:
         raise InvalidInput(f"It is not UTF-8 text (byte {error.start}).", "Save it as UTF-8.") from None
 
 
-def markdown_files(path: Path) -> list[Path]:
-    """A file itself, or the Markdown files under a folder, without hidden ones and links that leave it."""
+def walked(path: Path, hidden: Collection[str] = ()) -> Iterator[Path]:
+    """A path, and the folders and Markdown files under it, without hidden ones other than those named."""
+    yield path
+    for folder, folders, names in os.walk(path):
+        folders[:] = sorted(it for it in folders if it in hidden or (it[0] != "." and it != "node_modules"))
+        files = sorted(it for it in names if it in hidden or (it[0] != "." and is_markdown(it)))
+        yield from (Path(folder, name) for name in (*files, *folders))
+
+
+def markdown_files(path: Path, hidden: Collection[str] = ()) -> list[Path]:
+    """A file itself, or the Markdown files under a folder, without links that leave it."""
     if not path.is_dir():
         with opened(path):
             return [path]
-    found, root = [], path.resolve()
-    for folder, folders, names in os.walk(path):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
-        files = (Path(folder, name) for name in sorted(names) if is_markdown(name) and name[0] != ".")
-        found += [file for file in files if file.is_file() and file.resolve().is_relative_to(root)]
-    return found
+    if not os.access(path, os.R_OK | os.X_OK):
+        raise InvalidInput(f"{path} cannot be read.", "Check its permissions.")
+    root = path.resolve()
+    return [it for it in walked(path, hidden) if os.path.isfile(it) and it.resolve().is_relative_to(root)]
 
 
 def is_markdown(name: str) -> bool:
@@ -221,12 +236,36 @@ def _key(key: Any) -> str:
     return redact(str(key))[0].strip().lower().replace(" ", "_")
 
 
+def is_export(fields: Fields) -> bool:
+    """Whether a record is one that mnemo wrote."""
+    return fields.keys() >= {"level", "status", "source", "strength"}
+
+
 def memories(path: Path) -> Read:
     def read(place: Position, fields: Fields) -> list[SourceEntry]:
+        if "text" not in fields and fields.get("type") in ("entity", "relation"):
+            return _graph_record(place, fields)
         keys = tuple(str(fields[key]) for key in ("id", "name") if key in fields)
-        return [SourceEntry(place, fields, keys=keys)]
+        return [SourceEntry(place, fields, identity=str(fields.get("id", "")) or None, keys=keys)]
 
     return json_records(path, read)
+
+
+def _graph_record(place: Position, fields: Fields) -> list[SourceEntry]:
+    """A line of the `memory.jsonl` of MCP's reference server. Each observation and relation is one memory."""
+
+    def words(key: str) -> str:
+        return str(fields[key]).replace("_", " ")
+
+    if fields["type"] == "relation":
+        text = f"{words('from')} {words('relationtype')} {words('to')}"
+        return [SourceEntry(place, {"text": text}, links=(str(fields["from"]), str(fields["to"])))]
+    kind, seen = fields.get("entitytype", "entity"), fields.get("observations", [])
+    texts = [f"{words('name')}: {it}" for it in ([seen] if isinstance(seen, str) else seen)]
+    return [
+        SourceEntry(place, {"text": text, "tags": [kind]}, keys=(str(fields["name"]),))
+        for text in texts or [f"{words('name')}: {kind}"]
+    ]
 
 
 def turns(path: Path) -> Read:

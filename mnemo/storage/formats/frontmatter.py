@@ -1,5 +1,6 @@
 """Markdown with a YAML header."""
 
+import json
 import re
 from bisect import bisect
 from collections.abc import Collection, Mapping
@@ -13,6 +14,9 @@ MAX_DEPTH = 16
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.MULTILINE)
 _HINT = "Correct the file's frontmatter."
+_FREE_TEXT = re.compile(r"""(?im)^( *+)(name|description|title): ++(?![|>"'])(.+(?:\n\1 +\S.*)*)""")
+_FENCED = re.compile(rb"(?ms)^(```|~~~).*?(?:^\1|\Z)")
+_CONFLICT = re.compile(rb"(?m)^(?:<{7}|>{7}) \S")
 
 
 def split(content: bytes) -> tuple[str, str]:
@@ -33,6 +37,25 @@ def split(content: bytes) -> tuple[str, str]:
     if not opening or not closing:
         return "", text
     return text[opening.end() : closing.start()], text[closing.end() :]
+
+
+def without_conflicts(content: bytes) -> bytes:
+    """The content, unless git has left both sides of a merge in it."""
+    if _CONFLICT.search(content) and _CONFLICT.search(_FENCED.sub(b"", content)):
+        raise InvalidInput("It holds the markers of a merge conflict.", "Resolve the conflict.")
+    return content
+
+
+def mended(header: str) -> str:
+    """With the quotes that YAML wants around `description: Tests: see #12`, and that writers leave out."""
+
+    def quoted(found: re.Match[str]) -> str:
+        value = " ".join(found[3].split())
+        if not re.search(r"^[`*@#%&!\[{]|:(?: |$)| #", value):
+            return found[0]
+        return f"{found[1]}{found[2]}: {json.dumps(value, ensure_ascii=False)}"
+
+    return _FREE_TEXT.sub(quoted, header)
 
 
 def load(header: str, *, typed: bool = False) -> dict[str, Any]:
