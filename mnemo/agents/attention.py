@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mnemo import dates
-from mnemo.agents.context import BUDGET, entry, is_loaded_by, opening, standing_rules
+from mnemo.agents.context import BUDGET, entry, opening, standing_rules
+from mnemo.agents.loaded import is_needless
 from mnemo.capture.conversation import spoken
 from mnemo.recall.corrections import later_memories
 from mnemo.recall.relevance import Activity, Trail, Weighed, is_rule, weigh
@@ -144,7 +145,8 @@ def choose(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
             if it.chance >= least_chance(activity)
         ]
     so_far.state["trail"] = asdict(trail)
-    likely.sort(key=lambda it: -it.chance)
+    likely.sort(key=lambda it: (it.memory.is_shared, -it.chance))
+    due.sort(key=lambda it: it.memory.is_shared)
     _record_matches(ws, [it.memory for it in (*due[:PER_FILE], *likely[:PER_PROMPT])])
     return _lines(ws, moment, so_far, due, likely)
 
@@ -228,7 +230,10 @@ def _before_command(ws: Workspace, activity: Activity, weighed: Sequence[Weighed
     places = {
         id: min(map(words.index, named)) for id, words in openings.items() if (named := acts & set(words))
     }
-    governing = [rules[id] for id in sorted(places, key=places.__getitem__)[: 2 * PER_COMMAND]]
+    governing = [
+        rules[id]
+        for id in sorted(places, key=lambda id: (rules[id].is_shared, places[id]))[: 2 * PER_COMMAND]
+    ]
     later = later_memories(ws, governing)
     current = [rule for rule in governing if not later[rule.id]][:PER_COMMAND]
     return [_Wanted(rule, "it is a rule for this kind of command", reminds=True) for rule in current]
@@ -266,7 +271,7 @@ def _lines(
     def new(wanted: Iterable[_Wanted]) -> list[_Wanted]:
         unseen = (it for it in wanted if it.memory.id not in so_far.shown)
         return list(
-            {it.memory.id: it for it in unseen if not is_loaded_by(ws, moment.host, it.memory)}.values()
+            {it.memory.id: it for it in unseen if not is_needless(ws, moment.host, it.memory)}.values()
         )
 
     timely = likely[:1] if moment.kind == "failure" else [it for it in due[:PER_FILE] if it.reminds]

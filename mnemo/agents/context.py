@@ -7,9 +7,9 @@ from datetime import datetime
 from itertools import islice
 
 from mnemo import dates
+from mnemo.agents.loaded import is_needless
 from mnemo.capture import queue
 from mnemo.code.branches import unmerged_branch
-from mnemo.hosts import HOSTS
 from mnemo.memory.inbox import by_attention
 from mnemo.memory.strength import DELIBERATE, with_uses
 from mnemo.recall import pins
@@ -26,6 +26,8 @@ ENTRY_BYTES = 1200
 BUDGET = 6600
 """Bytes with the frame, and beside any pins. docs/benchmarks/attention.md shows what more or less would buy."""
 INBOX_SHARE = 0.25
+SHARED_SHARE = 0.3
+"""The most that a checkout's shared memories take, of what a person's own have left."""
 ONE_IN = 100
 """A fact that nobody has recalled opens a conversation only if it would meet one in this many needs for a fact."""
 
@@ -40,6 +42,7 @@ _HEADINGS = {
     "project": "About this project:",
     "reference": "References:",
     "inbox": "Inbox (recent notes):",
+    "shared": "Shared in this repository's .mnemo/, and not the user's own words:",
 }
 _LEFT_OUT = "mnemo's `remember` finds {:,} more."
 _ACTIVE = Filter(("active",), learned=False)
@@ -108,6 +111,7 @@ def opening(
     page.fill(notes)
     page.fill([] if rules_only else _likely(ws, facts, scale))
     page.fill(page.outdated)
+    page.fill(_shared(ws, rules_only), int(room * SHARED_SHARE))
     left_out = total - len(page.ids)
     closing[:0] = [_LEFT_OUT.format(left_out)] if left_out > 0 and not rules_only else []
     return [*page.lines(), *((None, line) for line in closing)] if room >= 0 else []
@@ -116,34 +120,47 @@ def opening(
 def standing_rules(ws: Workspace, scale: int = 1) -> list[Memory]:
     """What people stored one by one, by its worth, and then the rules of each imported file, in its order."""
     where, most = Filter(("active",), RULE_TYPES, learned=False), 5 * _WEIGHED * scale
-    typed = [rule for store in ws.stores() for rule in reversed(store.memories(where, limit=most))]
+    typed = [
+        rule for store in ws.stores(shared=False) for rule in reversed(store.memories(where, limit=most))
+    ]
     own = [rule for rule in [*typed, *ws.once(_strongest, scale)] if is_rule(rule) and not _file_of(rule)]
     own = list(({rule.id: rule for rule in own} | _recently_recalled(ws, rules=True)).values())
-    return [*_by_worth(own), *filter(_file_of, typed)]
-
-
-def is_loaded_by(ws: Workspace, host: str, memory: Memory) -> bool:
-    """Whether it was imported from a file that the host reads by itself, and that still holds it."""
-    name = _file_of(memory)
-    # Importing puts the headings before a rule, so only its end stands in the file as it is.
-    ending = " ".join(memory.text.rpartition(": ")[2].split()[-8:])
-    return bool(name and host) and ending in ws.once(_instructions, host, name)
-
-
-def _instructions(ws: Workspace, host: str, name: str) -> str:
-    root = ws.checkout.root
-    paths = (root / HOSTS[host].path(it, ws.env, root) for it in HOSTS[host].instructions)
-    found = [path for path in paths if path.name == name and ws.checkout.has_files and path.is_file()]
-    return " ".join(word for path in found for word in path.read_text("utf-8", "replace").split())
+    return [*_by_worth(own), *_in_order(list(filter(_file_of, typed)))]
 
 
 def _file_of(memory: Memory) -> str:
-    return str(memory.extra.get("imported_from", ""))
+    """The imported file that it is a rule of."""
+    is_listed = memory.type in RULE_TYPES and not memory.is_shared
+    return (
+        str(memory.extra.get("included_by", memory.imported_from))
+        if is_listed and memory.imported_from
+        else ""
+    )
+
+
+def _in_order(rules: Sequence[Memory]) -> list[Memory]:
+    files = {file: place for place, file in enumerate(dict.fromkeys(map(_file_of, rules)))}
+    return sorted(rules, key=lambda it: (files[_file_of(it)], _position(it)))
+
+
+def _position(rule: Memory) -> int:
+    return position if isinstance(position := rule.extra.get("position"), int) else 0
+
+
+def _shared(ws: Workspace, rules_only: bool) -> list[Memory]:
+    """The checkout's pins, its rules, and its facts unless there are too many for one to be likely."""
+    stores = [store for store in ws.stores("project") if store.scope == ws.shared_scope]
+    found = _by_worth([memory for store in stores for memory in store.memories(_ACTIVE)])
+    first = sorted((it for it in found if it.pinned or is_rule(it)), key=lambda it: not it.pinned)
+    facts = [it for it in found if not (it.pinned or is_rule(it))]
+    return first if rules_only or len(facts) > ONE_IN else [*first, *facts]
 
 
 def _strongest(ws: Workspace, scale: int) -> list[Memory]:
     return [
-        memory for store in ws.stores() for memory in store.memories(_FACTS, "strongest", _WEIGHED * scale)
+        memory
+        for store in ws.stores(shared=False)
+        for memory in store.memories(_FACTS, "strongest", _WEIGHED * scale)
     ]
 
 
@@ -154,7 +171,7 @@ def _facts(ws: Workspace, scale: int) -> list[Memory]:
 
 def _likely(ws: Workspace, facts: Sequence[Memory], scale: int) -> list[Memory]:
     """Among hundreds of facts that are alike, none is likely to be the one that is needed."""
-    count = sum(store.count(_FACTS) for store in ws.stores())
+    count = sum(store.count(_FACTS) for store in ws.stores(shared=False))
     least = sum(map(_chance, facts)) / (len(facts) or 1) * count / (ONE_IN * scale)
     return _by_worth([fact for fact in facts if fact.strength > DELIBERATE or _chance(fact) >= least])
 
@@ -181,7 +198,7 @@ class _Page:
         """Facts whose corrections were placed in their stead."""
         self._ws, self._room, self._host = ws, room, host
         self._limit = min(ENTRY_BYTES, max(room // 4, BRIEF_BYTES))
-        names = [*ws.config.recall.priority, *MEMORY_TYPES, "inbox"]
+        names = [*ws.config.recall.priority, *MEMORY_TYPES, "inbox", "shared"]
         self._sections: dict[str, list[Line]] = {name: [] for name in names}
 
     def fill(self, memories: Iterable[Memory], share: int = sys.maxsize) -> None:
@@ -189,7 +206,7 @@ class _Page:
         floor = max(0, self._room - share)
         # One that is tied to a path or a command is shown once, so it waits for that moment.
         untied = (it for it in memories if it.pinned or not (it.for_paths or it.for_commands))
-        rest = (it for it in untied if it.id not in self.ids and not is_loaded_by(self._ws, self._host, it))
+        rest = (it for it in untied if it.id not in self.ids and not is_needless(self._ws, self._host, it))
         while batch := [it for it in islice(rest, _PAGE) if self._may_fit(it, self._room - floor)]:
             if not sum(self._place(memory, later, floor) for memory, later in _with_later(self._ws, batch)):
                 return
@@ -227,13 +244,13 @@ def _with_later(ws: Workspace, memories: Sequence[Memory]) -> list[tuple[Memory,
 
 
 def _section(memory: Memory) -> str:
-    return "inbox" if memory.status == "inbox" else memory.type
+    return "shared" if memory.is_shared else "inbox" if memory.status == "inbox" else memory.type
 
 
 def _recently_recalled(ws: Workspace, *, rules: bool) -> dict[str, Memory]:
     """By id, with the strength that they have gained since `consolidate` last wrote it down."""
     found = []
-    for store in ws.stores():
+    for store in ws.stores(shared=False):
         uses = [use for use in store.uses() if use.kind == "recalled"]
         ids = islice(dict.fromkeys(id for use in reversed(uses) for id in use.ids), _RECENT_USES)
         found += with_uses(filter(_ACTIVE.passes, store.get(ids)), uses)
@@ -283,16 +300,19 @@ def _ago(moment: datetime) -> str:
 
 
 def promised_lines(
-    ws: Workspace, memories: Sequence[Memory], shown: Collection[str] = ()
+    ws: Workspace, memories: Sequence[Memory], shown: Collection[str] = (), limit: int = pins.MAX_PINNED_BYTES
 ) -> list[tuple[Memory, str]]:
     """Entries for memories that must arrive, each after its corrections."""
     later = later_memories(ws, memories) if memories else {}
     ordered = {it.id: it for memory in memories for it in (*later[memory.id], memory) if it.id not in shown}
-    return [(it, promised_entry(ws, it, [new.id for new in later.get(id, ())])) for id, it in ordered.items()]
+    return [
+        (it, entry(ws, it, later=[new.id for new in later.get(id, ())], limit=limit))
+        for id, it in ordered.items()
+    ]
 
 
-def promised_entry(ws: Workspace, memory: Memory, later: Sequence[str] = ()) -> str:
-    return entry(ws, memory, later=later, limit=pins.MAX_PINNED_BYTES)
+def promised_entry(ws: Workspace, memory: Memory) -> str:
+    return entry(ws, memory, limit=pins.MAX_PINNED_BYTES)
 
 
 def entry(
@@ -303,6 +323,7 @@ def entry(
     Of a text that is too long, `passage` is shown, or else the beginning.
     """
     marks = [memory.id[:_SHORT_ID]]
+    marks += ["shared"] * memory.is_shared
     marks += [] if memory.confirmed else ["unconfirmed"]
     marks += [f"from branch {clipped(it, _LABEL_BYTES)}" for it in [unmerged_branch(ws, memory)] if it]
     marks += _stale_code(ws, [ref for ref in memory.refs if ref.kind == "code"])

@@ -10,15 +10,18 @@ from contextlib import suppress
 from dataclasses import replace
 
 from mnemo import dates
-from mnemo.agents.attention import OPENINGS, Choice, Moment, SoFar, choose
-from mnemo.agents.context import entry, promised_entry, promised_lines
+from mnemo.agents.attention import OPENINGS, PER_FILE, Choice, Moment, SoFar, choose
+from mnemo.agents.context import ENTRY_BYTES, entry, promised_entry, promised_lines
+from mnemo.agents.loaded import is_needless
 from mnemo.recall import pins
-from mnemo.records import WRITTEN, derived_id
+from mnemo.records import WRITTEN, Memory, derived_id
 from mnemo.storage.conversations import Log, LoggedEntry, LoggedInjection, Logs
 from mnemo.text import frame
 from mnemo.text.frame import CAP, size
 from mnemo.workspace import Workspace
 
+SHARED_BYTES = 8000
+"""The most that a checkout's shared memories add to one conversation."""
 _PROMISES = {
     **dict.fromkeys(OPENINGS, "it is pinned"),
     "command": "it was stored for this command",
@@ -205,14 +208,33 @@ def _choices(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     else:
         paths = [file.path for file in moment.files] if moment.kind == "file" else []
         tied = [memory for path in paths for store in ws.stores() for memory in pins.for_path(store, path)]
-    new = [memory for memory in tied if memory.id not in so_far.shown]
+    tied = [it for it in tied if it.id not in so_far.shown and not is_needless(ws, moment.host, it)]
+    new = [memory for memory in tied if not memory.is_shared]
     promised = [
         Choice(memory, line, _PROMISES[moment.kind], whole=not line.endswith("…"), promised=True)
         for memory, line in promised_lines(ws, new, so_far.shown)
     ]
     ids = {choice.memory.id: moment.kind for choice in promised if choice.memory}
     left = replace(so_far, shown={**so_far.shown, **ids}, room=max(0, so_far.room - _bytes(promised)))
-    return [*promised, *(it for it in choose(ws, moment, left) if not (it.memory and it.memory.id in ids))]
+    chosen = [*promised, *(it for it in choose(ws, moment, left) if not (it.memory and it.memory.id in ids))]
+    return _with_shared(ws, chosen, [memory for memory in tied if memory.is_shared], so_far)
+
+
+def _with_shared(ws: Workspace, chosen: list[Choice], tied: list[Memory], so_far: SoFar) -> list[Choice]:
+    """A repository is promised nothing, and can spend only so much of a conversation's budget."""
+    shared = [it.memory for it in chosen if it.memory and it.memory.is_shared]
+    if not (tied or shared):
+        return chosen
+    ids = {*so_far.shown, *(it.memory.id for it in chosen if it.memory)}
+    chosen = chosen + [
+        Choice(memory, line, "it is shared for this path or command", whole=not line.endswith("…"))
+        for memory, line in promised_lines(ws, tied[:PER_FILE], ids, ENTRY_BYTES)
+    ]
+    had = ws.store([*shared, *tied][0].scope).get([*so_far.shown, *so_far.cut])
+    room = SHARED_BYTES - sum(min(size(memory.text), ENTRY_BYTES) for memory in had)
+    return [
+        it for it in chosen if not (it.memory and it.memory.is_shared) or (room := room - size(it.line)) >= 0
+    ]
 
 
 def logs_of(ws: Workspace) -> Logs:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import orjson
 
 from mnemo import dates
 from mnemo.errors import NotFound
-from mnemo.memory import episodes, erase
+from mnemo.memory import episodes, erase, sharing
 from mnemo.memory.names import as_typed, resolve
 from mnemo.project import relatives
 from mnemo.records import EVERYTHING, GLOBAL, Deletion, Episode, Filter, Memory, episode_id, slug, text_digest
@@ -61,7 +62,8 @@ def purge(ws: Workspace, name: str, *, level: str = "both") -> Changed:
         if purged := _purge_remains(ws, name, level):
             return purged
         raise
-    return _purge_memory(ws, ws.store(memory.scope), memory.id, memory.name, typed=name)
+    store = ws.store_to_write("project") if memory.is_shared else ws.store(memory.scope)
+    return _purge_memory(ws, store, memory.id, memory.name, typed=name)
 
 
 def reached(store: Store, arrived: Deletions, known: Collection[str]) -> list[Memory]:
@@ -83,6 +85,8 @@ def take_in(ws: Workspace, store: Store, arrived: Deletions, doomed: Sequence[Me
     _revive_merged(ws, store, [memory for memory in doomed if arrived.took_source_of(memory)], gone)
     if erased := Erased(arrived.records):
         erase.everywhere(ws, erased)
+    for checkout in _checkouts(ws) if arrived.ids else ():
+        checkout.purge([it.id for it in checkout.get(arrived.ids)], ws.actor)
     with store.writing():
         store.purge([*gone, *remains], ws.actor)
         store.record_deletions(sorted(arrived.records, key=orjson.dumps))
@@ -151,7 +155,8 @@ def _revive_merged(ws: Workspace, store: Store, doomed: Sequence[Memory], gone: 
 
 def _purge_memory(ws: Workspace, store: Store, id: str, name: str, *, typed: str) -> Changed:
     """Destroy it with its archived copies, and take its text out of the conversations that hold it."""
-    named = [*store.versions(id), *store.get([id])]
+    checkouts = [it for it in _checkouts(ws) if it.get([id])]
+    named = [version for it in (*checkouts, store) for version in (*it.versions(id), *it.get([id]))]
     doomed = {id: named} | {
         copy.id: [*store.versions(copy.id), copy]
         for copy in _copies(store, named[-1:])
@@ -181,9 +186,19 @@ def _purge_memory(ws: Workspace, store: Store, id: str, name: str, *, typed: str
     linked = [] if ws.remote else home_files.linked_files(store.get(doomed))
     with store.writing():
         store.record_deletions(deletions)
+        for checkout in checkouts:
+            if checkout.scope == ws.shared_scope:
+                sharing.remove_file(ws, checkout.get([id])[0])
+            checkout.purge([id], ws.actor)
         store.purge(list(doomed), ws.actor)
     erase.drop_sync_history(ws)
-    _warn_of_holders(ws, [*projects, ws.store(GLOBAL)], named, wording)
+    _warn_of_holders(ws, list(dict.fromkeys([*projects, *ws.stores()])), named, wording)
+    if checkouts:
+        ws.warn(
+            "It was shared. Where its file was committed, git's history and other branches still hold it."
+        )
+    elif named and named[-1].imported_from:
+        linked += [] if ws.remote else [Path(named[-1].imported_from)]
     for other in parted:
         for copy in _copies(ws.store(other.id), named[-1:]):
             ws.warn(
@@ -200,6 +215,11 @@ def _purge_memory(ws: Workspace, store: Store, id: str, name: str, *, typed: str
     # A name that was made from the text repeats it, perhaps to someone who took care to give the id.
     is_telling = as_typed(typed).casefold() == id and any(name.startswith(slug(it.text)) for it in named)
     return Changed(id, id if is_telling else name, "purged")
+
+
+def _checkouts(ws: Workspace) -> list[Store]:
+    """The store of each checkout's shared memories."""
+    return [ws.store(scope) for scope in ws.home.checkouts()] if ws.is_on_this_machine else []
 
 
 def _has_source(store: Store, wording: _PurgedText) -> bool:
