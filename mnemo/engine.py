@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from mnemo.agents.account import Injections
     from mnemo.agents.context import Context
     from mnemo.agents.install import Installation
+    from mnemo.agents.offers import Installed
     from mnemo.capture.backfill import Backfilled
+    from mnemo.capture.curate_earlier import Curated
     from mnemo.capture.review import ToReview
     from mnemo.capture.usage import Usage
     from mnemo.capture.worker import Drained
@@ -214,11 +216,11 @@ class Mnemo(Runner):
     # Agents
 
     @_takes(requests.Install)
-    def install(self, asked: requests.Install) -> Installation:
+    def install(self, asked: requests.Install) -> Installed:
         """Give the coding agents on this machine mnemo's hooks, MCP server and skill."""
-        from mnemo.agents.install import install
+        from mnemo.agents.offers import install_with_offers
 
-        return self.run(install, asked)
+        return self.run(install_with_offers, asked)
 
     @_takes(requests.Uninstall)
     def uninstall(self, asked: requests.Uninstall) -> Installation:
@@ -247,6 +249,13 @@ class Mnemo(Runner):
         from mnemo.capture.worker import drain
 
         return self.run(drain, background=asked.background)
+
+    @_takes(requests.Curate)
+    def curate(self, asked: requests.Curate) -> Curated:
+        """Have the curator read this project's unread conversations, such as imported ones. It estimates first."""
+        from mnemo.capture.curate_earlier import curate_earlier
+
+        return self.run(curate_earlier, asked)
 
     def review(self) -> ToReview:
         """List what was captured automatically; approve, edit or discard it."""

@@ -275,6 +275,13 @@ class ListInjections(Request):
 
 
 @request
+class Curate(Dated):
+    _: KW_ONLY
+    limit: Annotated[int, Argument(int, "Only this many, the newest; 0 for all.")] = 0
+    yes: Annotated[bool, Argument(bool, "Send them to the curator; else only estimate.")] = False
+
+
+@request
 class ShowUsage(Request):
     since: Annotated[DateLike | None, _DATE("Only from this date on.", flags=("--since",))] = None
 
@@ -383,6 +390,13 @@ Targets = Annotated[
 class Install(Request):
     targets: Targets = ()
     _: KW_ONLY
+    history: Annotated[
+        bool | None, Argument(bool, "Whether to bring in the hosts' earlier conversations.")
+    ] = None
+    curator: Annotated[
+        bool | None,
+        Argument(bool, "Whether to switch on the curator, which sends conversations through your own login."),
+    ] = None
     dry_run: DryRun = False
 
 

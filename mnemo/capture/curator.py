@@ -24,6 +24,7 @@ from mnemo.recall.corrections import similar
 from mnemo.records import WRITTEN, Episode, Memory, MemoryType, Turn, episode_id
 from mnemo.requests import Report
 from mnemo.storage.deletions import PURGED
+from mnemo.storage.durable import Document
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
@@ -33,10 +34,13 @@ MAX_REPORT_CHARS = 20_000
 MAX_TRIGGERS = 8
 CALL_CHARS = 40_000
 TURN_CHARS = 6000
+USUAL_TOKENS = 5000
+"""Read and written for a conversation of median length: see `docs/benchmarks/capture.md`."""
 _FRAMING_CHARS = 50
 """What a turn's number and speaker take up."""
 _STRONGEST = 10
-_MAX_KNOWN = 40
+MAX_KNOWN = 40
+SENT = f"what you and the agent said, redacted, and up to {MAX_KNOWN} of your memories"
 _ASSENT = re.compile(
     r"(?:(?:ok|okay|yes|yep|no|sure|good|great|thanks|thank you|please|go on|go ahead|continue)\b\W*)+",
     re.IGNORECASE,
@@ -124,16 +128,32 @@ def curate(ws: Workspace, origin: Origin) -> int:
     """Returns the number of notes added. Progress is saved after each call, so none is paid for twice."""
     curated, store = QueueFiles(ws.home.root).curated, ws.stores("project")[0]
     id, added = episode_id(origin.session), 0
-    read = curated.get(origin.key).get("turns", 0)
+    progress = curated.get(origin.key) or {"turns": 0}
     # The episode is fetched anew for each call: the person may purge a turn while the model is thinking.
-    while (episode := store.episode(id)) and not episode.archived and read < len(episode.turns):
-        turns = list(_one_call(episode.turns[read:]))
-        # Without a word from the person, all that there is to find is the agent repeating its memories.
-        if any(map(_has_substance, episode.turns[: read + len(turns)])):
-            added += _curate_turns(ws, episode, turns, _provider(origin))
-        read += len(turns)
-        curated.put(origin.key, {"turns": read})
+    while (episode := store.episode(id)) and (turns := next(calls_for(episode, progress), None)):
+        curated.put(origin.key, progress)
+        added += _curate_turns(ws, episode, turns, _provider(origin))
+        progress = {"turns": episode.turns.index(turns[-1]) + 1, "last": turns[-1].id}
+        curated.put(origin.key, progress)
     return added
+
+
+def calls_for(episode: Episode, progress: Document) -> Iterator[list[Turn]]:
+    """The turns of each call that is still to be made."""
+    # An import may since have put turns before the last one that was read.
+    after = (n for n, turn in enumerate(episode.turns, 1) if turn.id == progress.get("last"))
+    read = next(after, progress.get("turns", 0))
+    # Without a word from the person, all that there is to find is the agent repeating its memories.
+    first = next((n for n, turn in enumerate(episode.turns) if _has_substance(turn)), None)
+    while first is not None and not episode.archived and read < len(episode.turns):
+        turns = list(_one_call(episode.turns[read:]))
+        read += len(turns)
+        if first < read:
+            yield turns
+
+
+def characters_in(turns: Sequence[Turn]) -> int:
+    return sum(min(len(turn.text), TURN_CHARS) + _FRAMING_CHARS for turn in turns)
 
 
 def _provider(origin: Origin) -> str | None:
@@ -144,7 +164,7 @@ def _provider(origin: Origin) -> str | None:
 def _one_call(turns: Sequence[Turn]) -> Iterator[Turn]:
     room = CALL_CHARS
     for turn in turns:
-        room -= min(len(turn.text), TURN_CHARS) + _FRAMING_CHARS
+        room -= characters_in([turn])
         if room < 0:
             return
         yield turn
@@ -168,7 +188,7 @@ def _curate_turns(ws: Workspace, episode: Episode, turns: list[Turn], provider: 
     )
 
     current = ws.store(episode.scope).episode(episode.id)
-    if not current or not set(turns) <= set(current.turns):
+    if not current or not {(it.id, it.text) for it in turns} <= {(it.id, it.text) for it in current.turns}:
         return 0  # Something was purged meanwhile, and the answer may repeat it.
     note_filter = NoteFilter(ws, current)
     notes = [
@@ -196,7 +216,7 @@ def _ask(ws: Workspace, question: Question, turns: int) -> Findings:
 
 def _known(ws: Workspace, turns: Sequence[Turn]) -> dict[str, Memory]:
     """The memories that these turns may repeat or overturn, and the strongest, which the agent was shown."""
-    said = [turn.text[:TURN_CHARS] for turn in turns if _has_substance(turn)][-_MAX_KNOWN:]
+    said = [turn.text[:TURN_CHARS] for turn in turns if _has_substance(turn)][-MAX_KNOWN:]
     stores = ws.stores()
     embed_pending(ws, [store.index("memories") for store in stores])
     vectors = ws.embed(said) if said else None
@@ -209,7 +229,7 @@ def _known(ws: Workspace, turns: Sequence[Turn]) -> dict[str, Memory]:
     memories = [memory for memory, _ in sorted(near, key=lambda pair: -pair[1])]
     memories += [memory for store in stores for memory in store.memories(WRITTEN, "strongest", _STRONGEST)]
     distinct = {memory.id: memory for memory in memories}
-    return dict(list(distinct.items())[:_MAX_KNOWN])
+    return dict(list(distinct.items())[:MAX_KNOWN])
 
 
 def _shown(turn: Turn, note_filter: NoteFilter) -> str:

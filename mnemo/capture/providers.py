@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from mnemo.capture.conversation import Row, mapping, mappings, string, text_of
 from mnemo.capture.queue import CURATING
@@ -18,6 +19,9 @@ from mnemo.embedding.http import post_json, shown_variable
 from mnemo.errors import ConfigError, MnemoError
 from mnemo.hosts import HOSTS
 
+LOGINS = ("claude", "codex")
+"""The providers that run a host's own command."""
+_VENDORS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
 TIMEOUT_SECONDS = 300
 _MAX_OUTPUT_TOKENS = 8192
 _CODEX_FEATURES = (
@@ -57,6 +61,16 @@ class Answer:
 
 def ask(settings: Curator, env: Env, question: Question) -> Answer:
     return _PROVIDERS[settings.provider](settings, env, question)
+
+
+def destination(settings: Curator) -> str:
+    """Where a question goes, in words for a person."""
+    if settings.provider in LOGINS:
+        return (
+            f"{HOSTS[settings.provider].title}'s provider, through `{settings.provider}` with your own login"
+        )
+    url = urlsplit(settings.url or _VENDORS[settings.provider])
+    return f"{url.netloc.rpartition('@')[2]}, model {_required_model(settings)}"
 
 
 def _claude(settings: Curator, env: Env, question: Question) -> Answer:
@@ -141,7 +155,7 @@ def _anthropic(settings: Curator, env: Env, question: Question) -> Answer:
     }
     key = _key(settings, env, "ANTHROPIC_API_KEY")
     headers = {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
-    url = _endpoint(settings.url or "https://api.anthropic.com", "/messages")
+    url = _endpoint(settings.url or _VENDORS["anthropic"], "/messages")
     reply = mapping(post_json(url, body, headers, env, timeout=TIMEOUT_SECONDS))
     return _anthropic_answer(text_of(reply.get("content")), reply)
 
@@ -157,7 +171,7 @@ def _openai(settings: Curator, env: Env, question: Question) -> Answer:
         "response_format": {"type": "json_schema", "json_schema": shape},
     }
     key = _key(settings, env, "OPENAI_API_KEY")
-    url = _endpoint(settings.url or "https://api.openai.com", "/chat/completions")
+    url = _endpoint(settings.url or _VENDORS["openai"], "/chat/completions")
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     reply = mapping(post_json(url, body, headers, env, timeout=TIMEOUT_SECONDS))
     message = mapping(next(iter(mappings(reply.get("choices"))), {}).get("message"))

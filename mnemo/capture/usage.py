@@ -72,6 +72,12 @@ def usage(ws: Workspace, since: DateLike | None = None) -> Usage:
     return Usage(days, Spent(*_sums(calls, prices)))
 
 
+def cost_of(ws: Workspace, input_tokens: int, output_tokens: int) -> float | None:
+    """At today's prices, if any is set."""
+    call = {"ok": True, "input_tokens": input_tokens, "output_tokens": output_tokens, "prices": []}
+    return _sums([call], [ws.config.curator.input_price, ws.config.curator.output_price])[-1]
+
+
 def _sums(calls: Sequence[Document], today: list[float]) -> tuple[int, int, int, int, float | None]:
     priced = [(call, call["prices"] if any(call["prices"]) else today) for call in calls]
     cost = sum(

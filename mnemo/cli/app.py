@@ -20,7 +20,7 @@ PANELS = {
     "Read": "remember recall reflect show episodes",
     "Change": "revise settle forget erase restore consolidate",
     "Code": "learn confirm",
-    "Agents": "install uninstall context injections mcp hook review capture usage",
+    "Agents": "install uninstall context injections mcp hook review capture curate usage",
     "Move and share": "share unshare import sources export sync projects serve token",
     "Set up and check": "config status doctor daemon",
 }
@@ -71,6 +71,7 @@ def run(argv: Sequence[str], invocation: Invocation) -> int:
     options_end = argv.index("--") if "--" in argv else len(argv)
     arguments = [word for position, word in enumerate(argv) if word != "--json" or position > options_end]
     as_json = len(arguments) < len(argv) or not invocation.stdout.isatty()
+    invocation.may_ask = not as_json and invocation.stdin.isatty()
     status = 0
     try:
         with invocation.cleanup:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from mnemo.arguments import Argument, arguments_of
-from mnemo.cli.invocation import call
+from mnemo.cli.invocation import Invocation, call
 from mnemo.engine import Mnemo
 from mnemo.errors import UsageError
 from mnemo.requests import Approve, Forget, ForgetMany, Named
@@ -56,6 +56,15 @@ def forget(
     return memory.forget_many(**given)
 
 
+def _answers(invocation: Invocation, given: Mapping[str, Any]) -> dict[str, bool]:
+    """To what `install` offers and no flag has settled. They are asked before anything is changed."""
+    from mnemo.agents.offers import OFFERS
+
+    settled = {offer.name: False for offer in OFFERS if offer.name in given}
+    offers = invocation.memory.install(**{**given, **settled, "dry_run": True}).offers
+    return {offer.name: invocation.ask(offer.question, offer.suggested) for offer in offers}
+
+
 def command_named(name: str) -> typer.Typer:
     app = typer.Typer()
     if name not in _GROUPS:
@@ -78,7 +87,10 @@ def _command(words: str, method: Any) -> Callable[..., Any]:
         if ctx.invoked_subcommand:
             return None
         values = ((name, _value(takes[name], value, call(ctx).text)) for name, value in typed.items())
-        return method(call(ctx).memory, **{name: value for name, value in values if value is not None})
+        given = {name: value for name, value in values if value is not None}
+        if words == "install" and call(ctx).may_ask and not given.get("dry_run"):
+            given |= _answers(call(ctx), given)
+        return method(call(ctx).memory, **given)
 
     parameters = [_CONTEXT, *(_parameter(name, argument) for name, argument in takes.items())]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -24,6 +24,8 @@ class Invocation:
     stdin: TextIO
     stdout: TextIO
     stderr: TextIO
+    may_ask: bool = False
+    """A person is at the terminal, and has not asked for JSON."""
     cleanup: ExitStack = field(default_factory=ExitStack)
     """Runs before the reply is printed."""
 
@@ -37,6 +39,20 @@ class Invocation:
     @property
     def warnings(self) -> list[str]:
         return self.memory.warnings if "memory" in vars(self) else []
+
+    def ask(self, question: str, suggested: bool) -> bool:
+        """Enter gives the `suggested` answer. The end of input is a no."""
+        answers = {"": suggested, "y": True, "yes": True, "n": False, "no": False}
+        choices = "[Y/n] " if suggested else "[y/N] "
+        prompt = f"{question} {choices}"
+        while True:
+            self.stdout.write(prompt)
+            self.stdout.flush()
+            line = self.stdin.buffer.readline().decode(errors="replace")
+            if (answer := answers.get(line.strip().lower()) if line else False) is not None:
+                self.stdout.write("\n")
+                return answer
+            prompt = f"Please answer y or n. {choices}"
 
     def text(self, argument: str) -> str:
         """The argument itself, or stdin for `-`, without the line break that ends it."""

@@ -10,7 +10,8 @@ import pytest
 from mnemo import dates
 from mnemo.capture import curator, worker
 from mnemo.capture.curator import SCHEMA
-from tests.capture.transcripts import codex, exchange, save
+from mnemo.errors import MnemoError
+from tests.capture.transcripts import claude, codex, exchange, lines, save
 from tests.helpers import MNEMO, files_holding, write
 
 FACT = "The export job times out because the orders table lacks an index."
@@ -340,3 +341,99 @@ def test_purging_a_conversation_takes_what_the_curator_made_of_it(endpoint, talk
     memory.forget("s1", purge=True)
     for words in ("lacks an index", "reporting replica", "sluggish", "Slow export", "a day to find"):
         assert not files_holding(home, words)
+
+
+@pytest.fixture
+def earlier(no_model, started, memory, repo, tmp_path):
+    """Imports one conversation for each topic, a day apart."""
+
+    def earlier(*topics):
+        for day, topic in enumerate(topics, 1):
+            rows = exchange("claude", f"Why is the {topic} slow?", "An index.", session=topic, cwd=repo)
+            dated = [row | {"timestamp": f"2026-03-{day:02}T10:00:00Z"} for row in rows]
+            save(tmp_path / f"kept/{topic}.jsonl", dated)
+        memory.import_(tmp_path / "kept", format="claude")
+
+    return earlier
+
+
+def asked_about(endpoint):
+    shown = (json.loads(body["messages"][-1]["content"]) for _, _, body in endpoint.requests)
+    return [it["turns"][0]["text"].split()[3] for it in shown]
+
+
+def test_imported_conversations_are_estimated_first_and_read_once(
+    backend, endpoint, earlier, memory, cli, monkeypatch
+):
+    monkeypatch.setenv("MNEMO_CURATOR_INPUT_PRICE", "3")
+    earlier("export", "login", "search", "cart")
+    estimate = cli("curate")["estimate"]
+    assert (estimate["conversations"], estimate["calls"], endpoint.requests) == (4, 4, [])
+    assert f"127.0.0.1:{endpoint.server_port}" in estimate["to"] and "redacted" in estimate["sends"]
+    assert estimate["cost"] == pytest.approx(estimate["input_tokens"] * 3e-6)
+    chosen = cli(
+        "curate",
+        "--since",
+        "2026-03-02",
+        "--until",
+        "2026-03-03",
+        "--branch",
+        "main",
+        "--limit",
+        "1",
+        "--yes",
+    )
+    assert (chosen["curated"], chosen["notes"]) == (1, 1)
+    assert memory.curate(yes=True).curated == 3
+    assert memory.curate(yes=True).estimate.conversations == 0
+    assert asked_about(endpoint) == ["search", "export", "login", "cart"]
+    sent = sum(len(json.dumps(body)) for _, _, body in endpoint.requests) / 4
+    assert 0.7 < estimate["input_tokens"] / sent < 1.5
+
+
+def test_a_curator_that_keeps_failing_is_stopped_and_the_work_resumes(endpoint, earlier, memory):
+    earlier("export", "login", "search", "cart", "mail")
+    memory.curate(yes=True, limit=1)
+    endpoint.answer = "no JSON"
+    with pytest.raises(MnemoError, match="refused"):
+        memory.curate(yes=True)
+    assert len(endpoint.requests) == 4
+    endpoint.answer, endpoint.requests[:] = answer(), []
+    memory.curate(yes=True)
+    assert asked_about(endpoint) == ["export", "login", "search", "cart"]
+
+
+def test_what_was_withheld_destroyed_or_read_before_is_not_sent(endpoint, earlier, talk, memory, tmp_path):
+    memory.config.set("agents.capture", False)
+    talk("Why is the walrus slow?", session="off")
+    with pytest.raises(MnemoError, match="Capture is off"):
+        memory.curate(yes=True)
+    memory.config.set("agents.capture", True)
+    talk("Why is the hooked slow?", session="hooked")
+    memory.capture()
+    earlier("purged", "forgotten", "reported", "kept")
+    (
+        memory.forget("purged", purge=True),
+        memory.forget("forgotten"),
+        memory.report("reported", "Read elsewhere."),
+    )
+    for folder in ("kept", "transcripts"):
+        memory.import_(tmp_path / folder, format="claude")
+    memory.curate(yes=True)
+    assert asked_about(endpoint) == ["hooked", "kept"]
+
+
+def test_a_turn_that_an_import_puts_in_does_not_have_the_end_read_again(
+    endpoint, earlier, memory, repo, tmp_path
+):
+    earlier("export")
+    memory.curate(yes=True)
+    path = tmp_path / "kept/export.jsonl"
+    path.write_bytes(lines([claude("user", "Missed before.", "export", repo)]) + path.read_bytes())
+    assert memory.import_(path, format="claude").imported == 1
+    assert memory.curate().estimate.conversations == 0
+
+
+def test_without_a_curator_there_is_nothing_to_estimate(memory):
+    with pytest.raises(MnemoError, match="No curator"):
+        memory.curate()

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mnemo.agents.account import Injections
     from mnemo.agents.context import Context
     from mnemo.agents.install import Installation
+    from mnemo.capture.curate_earlier import Curated
     from mnemo.capture.review import ToReview
     from mnemo.capture.usage import DailyUsage, Spent, Usage
     from mnemo.capture.worker import Drained
@@ -31,6 +32,8 @@ def _installation(reply: Installation, screen: Screen) -> None:
     screen.line()
     for note in reply.notes:
         screen.line(note)
+    if flags := [f"--{offer.name}" for offer in getattr(reply, "offers", ())]:
+        screen.line(f"Also on offer: {', '.join(flags)}. See `mnemo install --help`.")
     if reply.dry_run:
         screen.line(("This was a dry run: nothing was changed.", "yellow"))
 
@@ -79,6 +82,27 @@ def _pending(reply: ToReview, screen: Screen) -> None:
 def _drained(reply: Drained, screen: Screen) -> None:
     counts = {"new turns": reply.turns, "new notes": reply.notes, "curated": reply.curated}
     screen.data({**counts, "still queued": reply.waiting.count})
+
+
+@view
+def _curated(reply: Curated, screen: Screen) -> None:
+    estimate = reply.estimate
+    if not estimate.conversations:
+        screen.line("No conversation of this project is left for the curator to read.")
+    elif reply.preview:
+        tokens = f"about {estimate.input_tokens:,} in and {estimate.output_tokens:,} out"
+        cost = (
+            "set curator.input_price and output_price to see it"
+            if estimate.cost is None
+            else f"about {estimate.cost:.2f}"
+        )
+        counts = {"conversations": estimate.conversations, "calls": estimate.calls, "tokens": tokens}
+        screen.data({**counts, "cost": cost, "sends": estimate.sends, "to": estimate.to})
+        screen.line(("Nothing was sent. Add --yes to go ahead.", "yellow"))
+    else:
+        left = estimate.conversations - reply.curated
+        screen.data({"curated": reply.curated, "left": left, "new notes": reply.notes})
+        screen.line(("Next: mnemo review", "dim"))
 
 
 @view

@@ -1,0 +1,145 @@
+"""What `install` offers beside connecting the hosts. Each offer is a flag, and on a terminal a question."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+
+from mnemo.agents.install import Installation, install
+from mnemo.capture import curator
+from mnemo.capture.backfill import backfill, transcripts
+from mnemo.capture.off_record import capturing
+from mnemo.capture.providers import LOGINS, destination
+from mnemo.config.keys import Curator
+from mnemo.errors import NotFound
+from mnemo.hosts import HOSTS
+from mnemo.requests import Import, Install
+from mnemo.settings import Settings
+from mnemo.workspace import Workspace
+
+Hosts = Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    name: str
+    """Its field in `Install`, and so its flag."""
+    question: Callable[[Workspace, Hosts], str | None]
+    """None where there is nothing to offer."""
+    accept: Callable[[Workspace, Hosts, bool], list[str]]
+    """Does it, unless the last argument says that this is a dry run, and returns the notes that say so."""
+    suggested: bool = True
+    """The answer that Enter gives."""
+
+
+@dataclass(frozen=True, slots=True)
+class Offered:
+    name: str
+    question: str
+    suggested: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Installed(Installation):
+    offers: list[Offered] = field(default_factory=list)
+    """Those that were neither taken nor declined. `--NAME` takes one."""
+
+
+def install_with_offers(ws: Workspace, asked: Install) -> Installed:
+    if asked.curator:  # It fails before anything is changed.
+        _curator_on(ws, install(ws, replace(asked, dry_run=True)).hosts, True)
+    done = install(ws, asked)
+    reply = Installed(*(getattr(done, it.name) for it in fields(done)))
+    for offer in OFFERS:
+        if answer := getattr(asked, offer.name):
+            reply.notes.extend(offer.accept(ws, done.hosts, asked.dry_run))
+        elif answer is None and (question := offer.question(ws, done.hosts)):
+            reply.offers.append(Offered(offer.name, question, offer.suggested))
+    return reply
+
+
+def _kept(ws: Workspace, hosts: Hosts) -> dict[str, int]:
+    """How many transcripts each host has, for those that have any."""
+    counts = {}
+    for host in hosts:
+        with suppress(NotFound):
+            counts[host] = len(transcripts(ws, host, None))
+    return counts
+
+
+def _ask_history(ws: Workspace, hosts: Hosts) -> str | None:
+    kept = _kept(ws, hosts) if capturing(ws) else {}
+    if not kept:
+        return None
+    found = ", ".join(f"{count:,} of {HOSTS[host].title}" for host, count in kept.items())
+    is_local = ws.config.storage.backend == "local" and ws.config.embedding.provider in (
+        "onnx",
+        "torch",
+        "none",
+    )
+    where = (
+        "Nothing leaves this machine." if is_local else "They go to the database and model that you have set."
+    )
+    return (
+        f"There are transcripts of earlier conversations: {found}. Each can be brought into the project in "
+        f"which it was held, without tool output, secrets or <private> spans. {where}\nBring them in?"
+    )
+
+
+def _import_history(ws: Workspace, hosts: Hosts, dry_run: bool) -> list[str]:
+    notes = []
+    for host in _kept(ws, hosts):
+        done = backfill(ws, Import(format=host, dry_run=dry_run))
+        skipped = len({it.path for it in done.skipped if it.line is None})
+        notes.append(
+            f"{'Would bring' if dry_run else 'Brought'} in from {HOSTS[host].title}: "
+            f"{_count(done.conversations, 'conversation')} with {_count(done.imported, 'new turn')}."
+            + f" `mnemo import --from {host} --dry-run` says why {skipped:,} had parts or all left out."
+            * bool(skipped)
+        )
+    return notes or ["No earlier conversations were found."]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _login(ws: Workspace, hosts: Hosts) -> str | None:
+    return next((it for it in hosts if it in LOGINS and shutil.which(it, path=ws.env.get("PATH"))), None)
+
+
+def _terms(provider: str) -> str:
+    return (
+        f"When a conversation with any agent ends, the curator sends {curator.SENT} to "
+        f"{destination(Curator(provider=provider))}. That is about {curator.USUAL_TOKENS:,} tokens for a usual "  # type: ignore[arg-type]
+        "conversation, which count against your plan or are billed to your key; `mnemo usage` shows them."
+    )
+
+
+def _ask_curator(ws: Workspace, hosts: Hosts) -> str | None:
+    login = _login(ws, hosts) if capturing(ws) and ws.config.curator.provider == "none" else None
+    lead = "The curator is a language model that distils decisions and pitfalls into memories."
+    return login and f"{lead} {_terms(login)} Earlier conversations are not sent.\nSwitch it on?"
+
+
+def _curator_on(ws: Workspace, hosts: Hosts, dry_run: bool) -> list[str]:
+    earlier = "`mnemo curate` estimates what it would take to read a project's earlier conversations."
+    if ws.config.curator.provider != "none":
+        return [f"The curator is on already, with {ws.config.curator.provider}.", earlier]
+    if not (login := _login(ws, hosts)):
+        raise NotFound(
+            f"The curator needs {' or '.join(f'`{it}`' for it in LOGINS)} on the PATH, and among the hosts.",
+            "Nothing was changed. For another model, set curator.provider.",
+        )
+    if not dry_run:
+        settings = Settings(ws.home.path, ws.folder, ws.env)
+        settings.set("curator.provider", login)
+        ws.warn(*settings.warnings)
+    off = "To switch it off: mnemo config set curator.provider none"
+    return [f"The curator {'would be' if dry_run else 'is'} on. {_terms(login)}", off, earlier]
+
+
+OFFERS = (
+    Offer("history", _ask_history, _import_history),
+    Offer("curator", _ask_curator, _curator_on, suggested=False),
+)
