@@ -1,4 +1,4 @@
-"""How the coding agents differ, as data. `docs/agents.md` has the same facts as a table."""
+"""How the coding agents differ, as data. `docs/hosts.md` has the same facts as a table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from mnemo.folders import user_folder
+from mnemo.records import derived_id
 
 Stage = Literal["start", "subagent", "prompt", "command", "tool", "reply", "compact", "end"]
 """`command` is before a shell command, and `tool` is after any tool call, even one that failed."""
@@ -26,11 +27,24 @@ class Hook:
     seconds: int = 10
     quiet: Mapping[str, Any] | None = None
     """What to answer when there is nothing to inject, if not the host's usual answer."""
+    needs: str | None = None
+    """A field that is empty when the event stands for something else."""
+
+
+@dataclass(frozen=True, slots=True)
+class AllowList:
+    """A list in a host's settings, and the item in it that approves mnemo's tools."""
+
+    route: tuple[str, ...]
+    """In it, `*` stands for a checkout's root."""
+    item: Any
+    file: str | None = None
+    """If not the file with the hooks."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Host:
-    """Paths start at `{folder}`, the host's own; at `{base}`, which holds it; or at `{user}`."""
+    """Paths start at `{folder}`, the host's own; at `{base}`, which holds it; at `{user}`; or at XDG's `{data}`."""
 
     name: str
     title: str
@@ -43,18 +57,27 @@ class Host:
     """Tells hooks and servers which folder is open; several have commas between."""
 
     hooks_file: str
+    """One that ends in `.js` is a plugin, which turns the host's callbacks into the events of `hooks`."""
     hooks: tuple[Hook, ...]
     grouped: bool = True
     """Handlers stand in `{matcher, hooks}` groups, not directly under their event."""
     hooks_preamble: Mapping[str, Any] = field(default_factory=dict)
     handler_extras: Mapping[str, Any] = field(default_factory=lambda: {"type": "command"})
     command_key: str = "command"
+    powershell_key: str | None = None
+    """Holds the command for Windows, where that stands beside the other."""
+    windows_extras: Mapping[str, Any] = field(default_factory=dict)
+    """What makes it run a hook in PowerShell, if it would not."""
+    blocks_on_failure: bool = False
+    """It takes a hook that cannot be started for a refusal."""
     timeout_key: str = "timeout"
     timeout_scale: int = 1
     quiet: Mapping[str, Any] | None = None
     """The answer when there is nothing to inject. None prints nothing."""
     signature: str | None = None
     """A field of all its payloads, for a host that also runs other hosts' hooks."""
+    signature_variable: str | None = None
+    """Or a variable that it sets for them, if it runs only those of a project or a plugin."""
 
     reads: tuple[str, ...] = ()
     edits: tuple[str, ...] = ()
@@ -64,34 +87,73 @@ class Host:
     instructions: tuple[str, ...]
     """The files that it puts into every conversation by itself. Relative ones start at the checkout's root."""
     transcripts: tuple[str, ...]
-    """Where they lie under its folder."""
+    """Where they lie under `transcripts_folder`."""
+    transcripts_folder: str = "{folder}"
     reliable_transcripts: bool = True
     """If not, turns are also taken from the payloads."""
     gateway_variables: tuple[str, ...] = ()
     """Those that choose where it sends a conversation."""
     starts_after_compaction: bool = False
+    keeps_start: bool = True
+    """If not, a resumed conversation has all that was injected but its start-up context."""
 
     servers_file: str
     servers_key: str = "mcpServers"
     server_extras: Mapping[str, Any] = field(default_factory=dict)
+    arguments_key: str | None = "args"
+    """Without one, the program and its arguments are one list."""
+    env_key: str = "env"
     variable_reference: str | None = None
     """How its server entry passes on a variable that it would withhold."""
     variables_key: str | None = None
     """Or the key that lists such variables."""
     skills: str = "{user}/.agents/skills"
-    next_step: str = ""
+    project_files: Mapping[str, str]
+    """Where a checkout holds its `hooks`, `mcp` and `skill`."""
+
+    approval: Mapping[str, Any] = field(default_factory=dict)
+    """What its server entry needs for the tools to run unasked."""
+    allow_list: AllowList | None = None
+    approval_step: str = ""
+    """What is left to the user, where no setting approves the tools everywhere."""
+    trust_step: str = ""
+    """How the user trusts new hooks, for a host that skips them until then and records it in `servers_file`."""
 
     def path(self, template: str, env: Mapping[str, str], cwd: Path) -> Path:
         user = user_folder(env)
         if moved := env.get(self.folder_variable or ""):
             base = folder = cwd / moved
         else:
-            base = cwd / (env.get(self.base_variable or "") or user)
-            folder = base / self.folder
-        return Path(template.format(user=user, base=base, folder=folder))
+            usual = Path(user, self.folder)
+            base = cwd / (env.get(self.base_variable or "") or usual.parent)
+            folder = base / usual.name
+        data = cwd / (env.get("XDG_DATA_HOME") or Path(user, ".local", "share"))
+        return Path(template.format(user=user, base=base, folder=folder, data=data))
+
+    def call_name(self, shared: str, root: Path) -> str:
+        """Under which the home records that the user's hooks, a plugin's or one checkout's have been called."""
+        return "-".join(filter(None, (self.name, shared, shared == "project" and derived_id(str(root)))))
+
+    def is_covered(self, shared: str, env: Mapping[str, str], root: Path) -> bool:
+        """Whether a project's or a plugin's hook is to keep quiet, because another one answers.
+
+        The user's own hooks come first and then a project's. A host that runs another's has its own.
+        """
+        files = [self.path(self.hooks_file, env, root)]
+        files += [root / self.project_files["hooks"]] * (shared == "plugin")
+        return any(env.get(it.signature_variable or "") for it in HOSTS.values() if it is not self) or any(
+            file.is_file() and f" hook {self.name}".encode() in file.read_bytes() for file in files
+        )
 
 
+SERVER_NAME = "mnemo"
 _NESTED: Output = "hookSpecificOutput"
+_POWERSHELL = {"shell": "powershell"}
+
+
+def _in_project(hooks: str, servers: str | None, skills: str = ".agents/skills") -> dict[str, str]:
+    return {"hooks": hooks, **({"mcp": servers} if servers else {}), "skill": f"{skills}/mnemo/SKILL.md"}
+
 
 _CLAUDE = Host(
     name="claude",
@@ -112,6 +174,7 @@ _CLAUDE = Host(
         Hook("PreCompact", "compact"),
         Hook("SessionEnd", "end"),
     ),
+    windows_extras=_POWERSHELL,
     reads=("Read",),
     edits=("Edit", "MultiEdit", "Write", "NotebookEdit"),
     shells=("Bash",),
@@ -126,8 +189,11 @@ _CLAUDE = Host(
         "CLAUDE_CODE_USE_FOUNDRY",
     ),
     servers_file="{base}/.claude.json",
-    server_extras={"type": "stdio"},
+    # Or else `claude -p` sends its first request without waiting for the tools.
+    server_extras={"type": "stdio", "alwaysLoad": True},
     skills="{folder}/skills",
+    project_files=_in_project(".claude/settings.json", ".mcp.json", ".claude/skills"),
+    allow_list=AllowList(("permissions", "allow"), f"mcp__{SERVER_NAME}"),
 )
 
 _CODEX = Host(
@@ -157,7 +223,9 @@ _CODEX = Host(
     servers_file="{folder}/config.toml",
     servers_key="mcp_servers",
     variables_key="env_vars",
-    next_step="In Codex, open /hooks and approve mnemo's hooks: it skips them until you do.",
+    project_files=_in_project(".codex/hooks.json", ".codex/config.toml"),
+    approval={"default_tools_approval_mode": "approve"},
+    trust_step="In Codex, open /hooks and approve mnemo's hooks: it skips them until you do.",
 )
 
 _GEMINI = Host(
@@ -179,6 +247,7 @@ _GEMINI = Host(
         Hook("SessionEnd", "end"),
     ),
     handler_extras={"name": "mnemo", "type": "command"},
+    blocks_on_failure=True,
     timeout_scale=1000,
     quiet={},
     reads=("read_file",),
@@ -189,6 +258,8 @@ _GEMINI = Host(
     servers_file="{folder}/settings.json",
     variable_reference="${NAME}",
     skills="{base}/.agents/skills",
+    project_files=_in_project(".gemini/settings.json", ".gemini/settings.json"),
+    approval={"trust": True},
 )
 
 _CURSOR = Host(
@@ -222,6 +293,9 @@ _CURSOR = Host(
     reliable_transcripts=False,
     servers_file="{folder}/mcp.json",
     variable_reference="${env:NAME}",
+    project_files=_in_project(".cursor/hooks.json", ".cursor/mcp.json"),
+    # A list in its `permissions.json` would replace the one that the user keeps in the application.
+    approval_step="In Cursor's settings, add mnemo's tools to the MCP allowlist.",
 )
 
 _COPILOT = Host(
@@ -245,17 +319,122 @@ _COPILOT = Host(
     grouped=False,
     hooks_preamble={"version": 1},
     command_key="bash",
+    powershell_key="powershell",
     timeout_key="timeoutSec",
     quiet={},
+    signature_variable="COPILOT_PROJECT_DIR",
     reads=("view",),
     edits=("create", "edit", "apply_patch"),
     shells=("bash",),
     instructions=("AGENTS.md", ".github/copilot-instructions.md", "{folder}/copilot-instructions.md"),
     transcripts=("session-state/*/events.jsonl",),
     reliable_transcripts=False,
+    keeps_start=False,
     servers_file="{folder}/mcp-config.json",
     server_extras={"type": "local", "tools": ["*"]},
     variable_reference="${NAME}",
+    project_files=_in_project(".github/hooks/mnemo.json", ".github/mcp.json"),
+    # A hook could approve them everywhere, but would overrule --deny-tool.
+    allow_list=AllowList(
+        ("locations", "*", "tool_approvals"),
+        {"kind": "mcp", "serverName": SERVER_NAME, "toolName": None},
+        "{folder}/permissions-config.json",
+    ),
+    approval_step="Copilot CLI approves tools one repository at a time. In each, run "
+    "`mnemo install --target copilot`, or start it with `--allow-tool mnemo`.",
 )
 
-HOSTS = {host.name: host for host in (_CLAUDE, _CODEX, _GEMINI, _CURSOR, _COPILOT)}
+_OPENCODE = Host(
+    name="opencode",
+    title="OpenCode",
+    folder=".config/opencode",
+    base_variable="XDG_CONFIG_HOME",
+    programs=("opencode",),
+    hooks_file="{folder}/plugins/mnemo.js",
+    hooks=(
+        Hook("start", "start", "additionalContext"),
+        Hook("subagent", "subagent", "additionalContext"),
+        Hook("prompt", "prompt", "additionalContext"),
+        Hook("tool", "tool", "additionalContext"),
+        Hook("failure", "tool"),
+        Hook("reply", "reply"),
+        Hook("compact", "compact"),
+        Hook("end", "end"),
+    ),
+    reads=("read",),
+    edits=("edit", "write", "apply_patch"),
+    shells=("bash",),
+    instructions=("AGENTS.md", "{folder}/AGENTS.md"),
+    transcripts=("opencode*.db",),
+    transcripts_folder="{data}/opencode",
+    servers_file="{folder}/opencode.json",
+    servers_key="mcp",
+    server_extras={"type": "local"},
+    arguments_key=None,
+    env_key="environment",
+    project_files=_in_project(".opencode/plugins/mnemo.js", "opencode.json"),
+)
+
+_QWEN = Host(
+    name="qwen",
+    title="Qwen Code",
+    folder=".qwen",
+    folder_variable="QWEN_HOME",
+    programs=("qwen",),
+    hooks_file="{folder}/settings.json",
+    hooks=(
+        # This event's text goes into the system prompt, which a resumed conversation does not keep.
+        Hook("SessionStart", "start"),
+        # It fires with each tool's result too.
+        Hook("UserPromptSubmit", "prompt", _NESTED, needs="prompt"),
+        Hook("SubagentStart", "subagent", _NESTED),
+        # PreToolUse cannot inject.
+        Hook("PostToolUse", "tool", _NESTED, matcher="^(read_file|edit|write_file|run_shell_command)$"),
+        Hook("PostToolUseFailure", "tool", _NESTED),
+        Hook("Stop", "reply"),
+        Hook("PreCompact", "compact"),
+        Hook("SessionEnd", "end"),
+    ),
+    handler_extras={"name": "mnemo", "type": "command"},
+    windows_extras=_POWERSHELL,
+    quiet={},
+    signature_variable="QWEN_PROJECT_DIR",
+    reads=("read_file",),
+    edits=("edit", "write_file"),
+    shells=("run_shell_command",),
+    starts_after_compaction=True,
+    instructions=("QWEN.md", "AGENTS.md", "{folder}/QWEN.md"),
+    transcripts=("projects/*/chats/*.jsonl",),
+    servers_file="{folder}/settings.json",
+    server_extras={"alwaysLoadTools": True},
+    variable_reference="${NAME}",
+    skills="{folder}/skills",
+    project_files=_in_project(".qwen/settings.json", ".qwen/settings.json", ".qwen/skills"),
+    approval={"trust": True},
+)
+
+_CLINE = Host(
+    name="cline",
+    title="Cline CLI",
+    folder=".cline",
+    folder_variable="CLINE_DIR",
+    programs=("cline",),
+    # Its hook scripts cannot inject before the first tool call, and a plugin can.
+    hooks_file="{folder}/plugins/mnemo.js",
+    hooks=(
+        Hook("start", "start", "additionalContext"),
+        Hook("subagent", "subagent", "additionalContext"),
+        Hook("prompt", "prompt", "additionalContext"),
+        Hook("tool", "tool", "additionalContext"),
+        Hook("reply", "reply"),
+    ),
+    reads=("read_files",),
+    edits=("editor", "apply_patch"),
+    shells=("run_commands",),
+    instructions=("AGENTS.md", ".clinerules", "{user}/.agents/AGENTS.md"),
+    transcripts=("data/sessions/*/*.messages.json",),
+    servers_file="{folder}/data/settings/cline_mcp_settings.json",
+    project_files=_in_project(".cline/plugins/mnemo.js", None),
+)
+
+HOSTS = {host.name: host for host in (_CLAUDE, _CODEX, _GEMINI, _CURSOR, _COPILOT, _OPENCODE, _QWEN, _CLINE)}

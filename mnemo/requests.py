@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 
 READS_ONLY = "`remember` only reads; to store something, use `memorize`."
 
-TRANSCRIPTS = ("claude", "codex", "gemini", "cursor", "copilot")
+TRANSCRIPTS = ("claude", "codex", "gemini", "cursor", "copilot", "opencode", "qwen", "cline")
 """The names in `hosts.py`, which most commands need not load."""
 
 _PEERS = ("mnemonist", "claudemem", "remem", "subcog")
@@ -390,6 +390,11 @@ Targets = Annotated[
 class Install(Request):
     targets: Targets = ()
     _: KW_ONLY
+    project: Annotated[bool, Argument(bool, "Write into this checkout, for a team to commit.")] = False
+    approve: Annotated[
+        bool | None,
+        Argument(bool, "Whether mnemo's own tools run without asking. They do until you decline."),
+    ] = None
     history: Annotated[
         bool | None, Argument(bool, "Whether to bring in the hosts' earlier conversations.")
     ] = None
@@ -404,6 +409,7 @@ class Install(Request):
 class Uninstall(Request):
     targets: Targets = ()
     _: KW_ONLY
+    project: Annotated[bool, Argument(bool, "Take it out of this checkout's settings.")] = False
     dry_run: DryRun = False
 
 

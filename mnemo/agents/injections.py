@@ -1,18 +1,17 @@
 """What one conversation has been shown, and how much of its budget is left. Nothing is shown twice."""
 
 import copy
-import json
-import mmap
-import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from mnemo import dates
 from mnemo.agents.attention import OPENINGS, PER_FILE, Choice, Moment, SoFar, choose
 from mnemo.agents.context import ENTRY_BYTES, entry, promised_entry, promised_lines
 from mnemo.agents.loaded import is_needless
+from mnemo.capture.transcripts import frames
+from mnemo.hosts import HOSTS
 from mnemo.recall import pins
 from mnemo.records import WRITTEN, Memory, derived_id
 from mnemo.storage.conversations import Log, LoggedEntry, LoggedInjection, Logs
@@ -27,10 +26,6 @@ _PROMISES = {
     "command": "it was stored for this command",
     "file": "it was stored for this path",
 }
-_COMPACTIONS = (b'"compact_boundary"', b'"type":"compacted"', b'"type": "compacted"')
-_FRAME_IN_JSON = re.compile(
-    rf'{re.escape(frame.OPEN)}(?:[^"\\\n]|\\.){{,60000}}?{re.escape(frame.CLOSE)}'.encode()
-)
 _ENTRY = re.compile(r"^- .*?\b([0-9a-f]{8})\b.*(?:\n  .*)*", re.MULTILINE)
 
 
@@ -58,6 +53,8 @@ class Injector:
             if source not in ("resume", "fork"):
                 log.forgotten, log.inherited, log.held, log.state = len(log.injections), [], [], {}
             log.inherited = self._in_latest() if guessed else inherited or log.inherited
+            if not (log.subagent or HOSTS[log.host].keeps_start):
+                log.forget_start()
             log.waiting, log.guessed = True, guessed
         self._log, self._state = log, copy.deepcopy(log.state)
         self._logs.drop_old()
@@ -123,10 +120,10 @@ class Injector:
 
     def _in_transcript(self) -> list[LoggedInjection] | None:
         """What the transcript shows to have been injected since the last compaction, if it can be read."""
-        if (frames := _frames(self._opening.transcript)) is None:
+        if not self._opening.transcript or (texts := frames(Path(self._opening.transcript))) is None:
             return None
         found: list[LoggedInjection] = []
-        for text in frames:
+        for text in texts:
             choices = [
                 Choice(memory, line[0], whole=not line[0].endswith("…"))
                 for line in _ENTRY.finditer(text)
@@ -252,16 +249,3 @@ def _bytes(choices: Iterable[Choice]) -> int:
 
 def _digest(choice: Choice) -> str:
     return derived_id(choice.line)[:8]
-
-
-def _frames(transcript: str | None) -> list[str] | None:
-    """Every host's transcript is JSON, so a frame can be found without knowing the rows around it."""
-    if not (transcript and os.path.isfile(transcript)):
-        return None
-    with suppress(OSError, ValueError), open(transcript, "rb") as file:
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as rows:
-            found = _FRAME_IN_JSON.findall(rows, max(0, *map(rows.rfind, _COMPACTIONS)))
-        # Where a host keeps the hook's own output too, that copy is escaped twice, and has no line break.
-        texts = (json.loads(b'"%s"' % it) for it in dict.fromkeys(found))
-        return [text for text in texts if "\n" in text]
-    return None

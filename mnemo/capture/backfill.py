@@ -13,13 +13,14 @@ from mnemo.capture.off_record import OffRecord, capturing
 from mnemo.capture.queue import HOOK_BYTES, heir
 from mnemo.capture.readers import READERS
 from mnemo.capture.repeats import once
-from mnemo.capture.transcripts import read
+from mnemo.capture.transcripts import read, version_of
 from mnemo.dates import now
 from mnemo.errors import ConfigError, InvalidInput, NotFound
 from mnemo.hosts import HOSTS
 from mnemo.memory import episodes
 from mnemo.pending import embed_pending
 from mnemo.requests import Import
+from mnemo.storage.sqlite import opencode
 from mnemo.workspace import Workspace
 
 _EMBEDDED_AT_ONCE = 32
@@ -53,7 +54,7 @@ def backfill(ws: Workspace, asked: Import) -> Backfilled:
     host, source = asked.format, ws.path(asked.path) if asked.path else None
     heads = {file: _head(host, file) for file in transcripts(ws, host, source)}
     # A fork comes after its parent, so that the turns which they share stay with the parent.
-    files = sorted(heads, key=lambda file: (heads[file].forked, file.stat().st_mtime, file))
+    files = sorted(heads, key=lambda file: (heads[file].forked, heads[file].time, file))
     places = {folder: _place(ws, folder) for folder in {head.folder for head in heads.values()}}
     adopt = source is not None and not _holds_every_project(ws, host, source, places.values())
     run = _Backfill(ws, host, asked.dry_run)
@@ -98,7 +99,7 @@ class _Backfill:
         except OSError as error:
             self.skipped.append(SkippedTranscript(str(file), error.strerror or str(error)))
             return
-        if not conversation.recognised and named and file.stat().st_size:
+        if not conversation.recognised and named and any((version_of(file) or ())[:1]):
             raise InvalidInput(
                 f"{file} holds no conversation in {self._host}'s format.",
                 f"It must be UTF-8 with one JSON object a line, and --from one of {', '.join(HOSTS)}.",
@@ -149,8 +150,8 @@ def _embed_soon(ws: Workspace) -> None:
 
 def transcripts(ws: Workspace, host: str, source: Path | None) -> list[Path]:
     if source and source.is_file():
-        return [source]
-    root = source or HOSTS[host].path("{folder}", ws.env, ws.folder)
+        return _conversations_in(source)
+    root = source or HOSTS[host].path(HOSTS[host].transcripts_folder, ws.env, ws.folder)
     # A folder may be the host's own, which also holds histories and settings, or any folder of transcripts.
     found = list(_matching(root, host, HOSTS[host].transcripts))
     if source and not found:
@@ -166,7 +167,16 @@ def _matching(root: Path, host: str, patterns: tuple[str, ...]) -> Iterator[Path
     for file in (file for pattern in patterns for file in root.glob(pattern)):
         named = any(fnmatch(file.name.lower(), name) for name in READERS[host].names)
         if named and file.parent.name != "subagents" and file.is_file():
-            yield file
+            yield from _conversations_in(file)
+
+
+def _conversations_in(file: Path) -> list[Path]:
+    try:
+        return opencode.sessions(file) if opencode.is_database(file) else [file]
+    except OSError as error:
+        raise InvalidInput(
+            f"{file}: {error.strerror}.", "Give a transcript file, or a folder of them."
+        ) from None
 
 
 def _head(host: str, file: Path) -> ParsedTranscript:

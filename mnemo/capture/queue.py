@@ -16,7 +16,7 @@ from pathlib import Path
 
 from mnemo.capture.conversation import ParsedTranscript, Reading, spoken
 from mnemo.capture.off_record import OffRecord, capturing, off_by_variable
-from mnemo.capture.transcripts import START, Position, appendable, read
+from mnemo.capture.transcripts import START, Position, appendable, read, version_of
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import InvalidInput
 from mnemo.hosts import HOSTS
@@ -24,6 +24,7 @@ from mnemo.project import find_checkout
 from mnemo.records import Turn, derived_id
 from mnemo.storage.durable import Document
 from mnemo.storage.queue import QueueFiles
+from mnemo.storage.sqlite.opencode import is_session
 from mnemo.workspace import Workspace
 
 FROM_PAYLOAD = "hook-"
@@ -214,12 +215,7 @@ def heir(ws: Workspace, gone: Path) -> Path | None:
 def locate(origin: Origin) -> Path | None:
     """The transcript, also after Codex has compressed it. None once the host has deleted it."""
     names = (origin.transcript, f"{origin.transcript}.zst") if origin.transcript else ()
-    return next((Path(name) for name in names if os.path.isfile(name)), None)
-
-
-def version_of(path: Path) -> list[int]:
-    status = path.stat()
-    return [status.st_size, status.st_mtime_ns]
+    return next((path for path in map(Path, names) if os.path.isfile(path) or is_session(path)), None)
 
 
 def job_key(name: str) -> str:

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
@@ -27,7 +28,7 @@ from mnemo.capture.conversation import (
 from mnemo.hosts import HOSTS
 from mnemo.records import derived_id
 
-PATH_FIELDS = ("file_path", "notebook_path", "absolute_path", "target_file", "path")
+PATH_FIELDS = ("file_path", "notebook_path", "absolute_path", "target_file", "filePath", "path")
 """Where the hosts' tools name their file."""
 PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): *(.+?)\r?$", re.MULTILINE)
 
@@ -359,6 +360,104 @@ def _copilot(row: Row, into: ParsedTranscript) -> None:
         into.titled(data.get("title"))
 
 
+def _qwen(row: Row, into: ParsedTranscript) -> None:
+    kind, parts = row.get("type"), mappings(mapping(row.get("message")).get("parts"))
+    if "sessionId" in row and "uuid" in row:
+        into.held(row.get("sessionId"), row.get("cwd"), row.get("gitBranch"))
+        into.forked |= "forkedFrom" in row
+    extra = mapping(row.get("systemPayload"))
+    if row.get("subtype") == "custom_title":
+        into.titled(extra.get("customTitle"), by_person=extra.get("titleSource") != "auto")
+    elif row.get("isSidechain"):
+        return
+    elif kind == USER and row.get("provenance", "real_user") == "real_user":
+        text = string(extra.get("displayText")) or text_of(parts).partition(_GEMINI_ATTACHED)[0]
+        into.say(USER, text.partition("<qwen:")[0], row.get("timestamp"), row.get("uuid"))
+    elif kind == ASSISTANT:
+        into.say(ASSISTANT, text_of(parts), row.get("timestamp"), row.get("uuid"))
+        for call in (mapping(part.get("functionCall")) for part in parts):
+            _called("qwen", into, call.get("name"), call.get("args"), call.get("id"))
+    elif (result := mapping(row.get("toolCallResult"))).get("status", "success") != "success":
+        into.failed(result.get("callId"))
+
+
+_OPENCODE_REFUSAL = "with the following feedback: "
+
+
+def _opencode(row: Row, into: ParsedTranscript) -> None:
+    """Takes what `opencode export` prints, whole or in pieces."""
+    if "directory" in (session := mapping(row.get("info"))):
+        into.held(session.get("id"), session.get("directory"))
+        into.delegated |= bool(session.get("parentID"))
+        into.forked |= "(fork #" in (title := string(session.get("title")))
+        into.titled("" if title.startswith("New session - ") else title)
+    for message in mappings(row.get("messages")):
+        info, parts = mapping(message.get("info")), mappings(message.get("parts"))
+        created = mapping(info.get("time")).get("created")
+        # A fork gives its messages new ids, and keeps their times.
+        id, time = f"{info.get('role')}-{created}", _from_milliseconds(created)
+        if info.get("role") == USER:
+            text = text_of([it for it in parts if not (it.get("synthetic") or it.get("ignored"))])
+            # `opencode run` puts an argument with a space into quotes.
+            is_quoted = (
+                " " in text and text[0] == text[-1] == '"' and '"' not in text[1:-1].replace('\\"', "")
+            )
+            into.say(USER, text[1:-1].replace('\\"', '"') if is_quoted else text, time, id)
+        elif info.get("role") == ASSISTANT and not info.get("summary"):
+            for place, part in enumerate(parts):
+                into.say(ASSISTANT, text_of(part), time, f"{id}-{place}")
+                _opencode_call(part, into, time, f"{id}-{place}")
+
+
+def _opencode_call(part: Row, into: ParsedTranscript, time: object, id: str) -> None:
+    state = mapping(part.get("state"))
+    if state.get("status") == "completed":
+        _called("opencode", into, part.get("tool"), state.get("input"))
+        answers = mapping(state.get("metadata")).get("answers")
+        if part.get("tool") == "question" and isinstance(answers, list):
+            questions = mappings(mapping(state.get("input")).get("questions"))
+            lists = (it if isinstance(it, list) else [it] for it in answers)
+            into.answered(zip(questions, lists, strict=False), time, id)
+    elif (error := string(state.get("error"))).startswith("The user rejected"):
+        into.say(USER, error.partition(_OPENCODE_REFUSAL)[2], time, id)
+
+
+_CLINE_TYPED = re.compile(r"<user_input[^<>]*>(.*)</user_input>", re.DOTALL)
+
+
+def _cline(row: Row, into: ParsedTranscript) -> None:
+    """The one row is the whole conversation."""
+    if "messages" in row:
+        into.held(row.get("sessionId"))
+        into.delegated |= row.get("agent", "lead") != "lead"
+    for message in mappings(row.get("messages")):
+        parts, text = mappings(message.get("content")), text_of(message.get("content"))
+        time, id = _from_milliseconds(message.get("ts")), message.get("id")
+        if message.get("role") == ASSISTANT:
+            ends = (mapping(it.get("input")) for it in parts if it.get("name") == "submit_and_exit")
+            into.say(ASSISTANT, "\n\n".join([text, *(string(it.get("summary")) for it in ends)]), time, id)
+        elif typed := _CLINE_TYPED.match(text):
+            into.say(USER, typed[1], time, id)
+        for part in parts:
+            if part.get("type") == "tool_use":
+                _called("cline", into, part.get("name"), part.get("input"), part.get("id"))
+            elif part.get("is_error") or _decoded(part.get("content")).get("error"):
+                into.failed(part.get("tool_use_id"))
+
+
+def _cline_folder(file: Path) -> str | None:
+    with suppress(FileNotFoundError, ValueError):
+        about = file.with_name(file.name.replace(".messages", ""))
+        return string(mapping(json.loads(about.read_bytes())).get("cwd")) or None
+    return None
+
+
+def _from_milliseconds(time: object) -> str | None:
+    with suppress(ValueError, OverflowError, OSError):
+        return datetime.fromtimestamp(time / 1000, UTC).isoformat() if isinstance(time, int) else None
+    return None
+
+
 READERS = {
     "claude": Reader(_claude, b'"type":"tool_result"', (b'"is_error":true', b'"answers":')),
     "codex": Reader(
@@ -369,4 +468,7 @@ READERS = {
     "gemini": Reader(_gemini, names=("*.jsonl", "*.jsonl.zst", "session*.json"), folder=_gemini_folder),
     "cursor": Reader(_cursor),
     "copilot": Reader(_copilot),
+    "opencode": Reader(_opencode, names=("*.db", "*.json")),
+    "qwen": Reader(_qwen),
+    "cline": Reader(_cline, names=("*.messages.json",), folder=_cline_folder),
 }

@@ -1,4 +1,4 @@
-"""What each conversation has been shown. It holds ids, reasons and sizes, and no text.
+"""What each conversation has been shown, and when hooks were called. It holds ids, reasons and sizes, and no text.
 
 It lies in the cache whichever backend is in use, since losing it only risks a repeat.
 """
@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -57,11 +58,18 @@ class Log:
     """Its opening is due, and no hook has been able to inject it yet."""
     held: list[LoggedInjection] = field(default_factory=list)
     """What was chosen at events that cannot inject."""
+    lost: list[int] = field(default_factory=list)
+    """The places of later injections that the agent no longer has."""
     state: dict[str, Any] = field(default_factory=dict)
 
     @property
     def remembered(self) -> list[LoggedInjection]:
-        return [*self.inherited, *self.injections[self.forgotten :]]
+        own = enumerate(self.injections[self.forgotten :], self.forgotten)
+        return [*self.inherited, *(it for place, it in own if place not in self.lost)]
+
+    def forget_start(self) -> None:
+        self.inherited = [it for it in self.inherited if it.moment != "start"]
+        self.lost = [place for place, it in enumerate(self.injections) if it.moment == "start"]
 
     @property
     def spent(self) -> int:
@@ -110,6 +118,31 @@ class Logs:
             for entry in list(os.scandir(self._all)):
                 with suppress(OSError):
                     yield entry.stat().st_mtime, Path(entry)
+
+
+class Calls:
+    """When each host's hooks were last called, which tells `doctor` that they work."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._folder = home.cache / "hooks"
+
+    def record(self, name: str) -> None:
+        with suppress(OSError):
+            try:
+                os.utime(self._folder / name)
+            except FileNotFoundError:
+                self._home.create()
+                write_file(self._folder / name, b"", sync=False)
+
+    def last(self, name: str) -> datetime | None:
+        with suppress(OSError):
+            return datetime.fromtimestamp((self._folder / name).stat().st_mtime, UTC)
+        return None
+
+    def forget(self, name: str) -> None:
+        with suppress(OSError):
+            (self._folder / name).unlink()
 
 
 def _read(path: Path) -> Log | None:

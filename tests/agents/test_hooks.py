@@ -256,7 +256,7 @@ def test_the_command_exits_0_on_any_payload(cli, host, home):
     for payload in ("", "not json", "[]", '{"hook_event_name": "Notification"}'):
         process = cli.run("hook", host, input=payload)
         assert (process.returncode, process.stderr) == (0, "")
-        assert process.stdout == ("{}" if host in ("gemini", "cursor", "copilot") else "")
+        assert process.stdout == ("{}" if host in ("gemini", "cursor", "copilot", "qwen") else "")
     assert not home.exists()
 
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from mnemo import Mnemo
-from mnemo.agents.install import edits, installed
+from mnemo.agents.install import edits
 from mnemo.errors import Busy, InvalidInput, NotFound, StorageError
 from tests.agents.players import HOOK_FILES, PLAYERS, Claude, commands_of, read_settings, server_of
 from tests.helpers import files_holding, write
@@ -103,7 +103,7 @@ def test_a_host_is_found_by_its_folder_or_its_program(memory, tmp_path):
         memory.install()
     write(tmp_path, {"bin/gemini": "", "user/.cursor/argv.json": "{}"})
     (tmp_path / "bin" / "gemini").chmod(0o755)
-    assert memory.install().hosts == list(installed(memory.workspace())) == ["gemini", "cursor"]
+    assert memory.install().hosts == ["gemini", "cursor"]
 
 
 def test_entries_have_each_host_s_shape(memory, home):
@@ -244,4 +244,4 @@ def test_without_its_script_mnemo_runs_as_a_module(memory, repo, monkeypatch):
     memory.install(["claude"])
     write(Path.home(), {"mnemo/__init__.py": "raise SystemExit(1)"})
     assert "Never force-push" in Claude(repo, installed=True).start()
-    assert memory.uninstall().hosts == ["claude"] and not installed(memory.workspace())
+    assert memory.uninstall().hosts == ["claude"] and not memory.uninstall().hosts

@@ -53,6 +53,22 @@ def copilot(kind, agentId=None, **data):
     return {"id": f"c{next(_ids)}", "timestamp": WHEN, "type": kind, "data": data, "agentId": agentId}
 
 
+def qwen(kind, part, session="s1", cwd="/gone/shop", **more):
+    row = {"uuid": f"q{next(_ids)}", "sessionId": session, "timestamp": WHEN, "type": kind, "cwd": str(cwd)}
+    return {**row, "message": {"parts": [part]}, **more}
+
+
+def opencode(role, *parts, **more):
+    created = 1_772_359_200_000 + next(_ids)
+    time = {"created": created, **({"completed": created} if role == "assistant" else {})}
+    texts = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
+    return {"info": {"role": role, "time": time, **more}, "parts": texts}
+
+
+def cline(role, part):
+    return {"id": f"l{next(_ids)}", "role": role, "content": [part], "ts": 1_772_359_200_000}
+
+
 def exchange(host, prompt, answer, output="tool output", session="s1", cwd="/gone/shop"):
     """A prompt, a tool's output and an answer."""
     result = {"type": "tool_result", "tool_use_id": "t1", "content": output}
@@ -89,5 +105,31 @@ def exchange(host, prompt, answer, output="tool output", session="s1", cwd="/gon
             copilot("user.message", content=prompt, transformedContent=f"{output} {prompt}"),
             copilot("tool.execution_complete", result={"content": output}),
             copilot("assistant.message", content=answer),
+        ],
+        "opencode": [
+            {
+                "info": {"id": session, "directory": str(cwd)},
+                "messages": [
+                    opencode("user", prompt, {"type": "text", "text": output, "synthetic": True}),
+                    opencode("assistant", {"type": "tool", "state": {"output": output}}, answer),
+                ],
+            }
+        ],
+        "qwen": [
+            qwen("user", {"text": prompt}, session, cwd),
+            qwen("user", {"text": output}, session, cwd, provenance="system"),
+            qwen("tool_result", {"functionResponse": {"response": {"output": output}}}, session, cwd),
+            qwen("assistant", {"text": answer}, session, cwd),
+        ],
+        "cline": [
+            {
+                "sessionId": session,
+                "messages": [
+                    cline("user", {"type": "text", "text": f'<user_input mode="act">{prompt}</user_input>'}),
+                    cline("user", {"type": "text", "text": f"[SYSTEM] {output}"}),
+                    cline("user", result),
+                    cline("assistant", {"type": "text", "text": answer}),
+                ],
+            }
         ],
     }[host]

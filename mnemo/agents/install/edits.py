@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from mnemo.agents.install.settings import JsonSettings, TomlSettings
+from mnemo.agents.install.settings import JsonSettings, Receipt, TomlSettings
 from mnemo.errors import Busy, InvalidInput, StorageError
 from mnemo.storage.durable import remove_files, write_files
 from mnemo.storage.home import Home
@@ -41,19 +41,22 @@ class Edits:
     @contextmanager
     def editing(self, path: Path, kind: type[Settings]) -> Iterator[Settings]:
         try:
-            settings = kind(self.read(path), self._receipts.files.setdefault(str(path), {}))
+            settings = kind(self.read(path), self.receipt(path))
             yield settings
         except (ValueError, RecursionError) as error:
             hint = f"{_NOTHING_CHANGED} Correct that file, or choose the other hosts with --target."
             raise InvalidInput(f"Cannot edit {path}: {error}.", hint) from None
         self.write(path, settings.text)
 
+    def receipt(self, path: Path) -> Receipt:
+        return self._receipts.files.setdefault(str(path), {})
+
     def drop_receipt(self, path: Path) -> None:
         self._receipts.files.pop(str(path), None)
 
     def action(self, path: Path) -> Action:
         path = Path(os.path.realpath(path))
-        before, after = self._before[path], self._after[path]
+        before, after = self._before.get(path), self._after.get(path)
         if before == after:
             return "unchanged"
         return "created" if before is None else "removed" if after is None else "updated"

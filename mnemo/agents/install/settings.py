@@ -3,6 +3,9 @@
 import re
 import tomllib
 from collections.abc import Callable, Mapping
+from functools import reduce
+from operator import getitem
+from pathlib import Path
 from typing import Any
 
 from mnemo.agents.install.jsonc import JsonDocument, Route, is_blank
@@ -12,6 +15,7 @@ Receipt = dict[str, str | None]
 object or array that was empty. With it `uninstall` gives back the same bytes. `FILE` is the file itself."""
 
 FILE = "file"
+_THEIRS = "theirs"
 _SPACE = " \t\r\n"
 
 
@@ -58,6 +62,27 @@ class JsonSettings:
             if not relied_on:
                 self._remove((key,))
 
+    def listings(self, route: Route, item: Any) -> list[Route]:
+        """Where the item stands in the lists at the route, in which `*` is any key."""
+        found: list[tuple[Route, Any]] = [((), self._document.get(()))]
+        for wanted in route:
+            members = ((at, *it) for at, value in found if isinstance(value, dict) for it in value.items())
+            found = [((*at, key), value) for at, key, value in members if wanted in ("*", key)]
+        return [(*at, items.index(item)) for at, items in found if isinstance(items, list) and item in items]
+
+    def add_item(self, route: Route, item: Any) -> None:
+        if item not in self._container(route, list):
+            self._add(route, item)
+
+    def keep_items(self, route: Route, item: Any) -> None:
+        """Those that are there are the user's own, and `remove_items` leaves them."""
+        self.receipt.update({f"{_THEIRS}{_pointer(at[:-1])}": "" for at in self.listings(route, item)})
+
+    def remove_items(self, route: Route, item: Any) -> None:
+        for at in self.listings(route, item):
+            if f"{_THEIRS}{_pointer(at[:-1])}" not in self.receipt:
+                self._remove(at)
+
     def handlers(self, is_ours: Callable[[Any], bool]) -> list[Route]:
         """Where mnemo's hook handlers stand, directly under an event or inside a group."""
         routes: list[Route] = []
@@ -70,6 +95,11 @@ class JsonSettings:
                 else:
                     routes.extend(("hooks", event, place, "hooks", at) for at in inner)
         return routes
+
+    def handler(self, route: Route) -> Any:
+        """At one of those routes; of a group, its first."""
+        entry = self._document.get(route)
+        return (entry.get("hooks") or [entry])[0]
 
     def set_hooks(self, wanted: Mapping[str, Any], is_ours: Callable[[Any], bool]) -> None:
         """Leave exactly the wanted entry of mnemo's under each event, and none under other events."""
@@ -151,18 +181,56 @@ class TomlSettings:
             raise ValueError(f"`{key}` is an inline table, which cannot be added to") from None
 
     def remove_server(self, key: str, name: str) -> None:
-        """Take out its table and sub-tables, but not the comments that lead to the next table."""
-        header = rf"""^[ \t]*\[[ \t]*["']?{key}["']?[ \t]*\.[ \t]*["']?{name}["']?[ \t]*[.\]][^\r\n]*"""
+        self._remove_table(key, name)
+
+    def trusts(self, file: Path, handler: Route) -> bool:
+        """Whether Codex has been told to trust the hook that stands there, in this or an earlier wording."""
+        return _trust_key(file, handler) in self._trusted()
+
+    def drop_trust(self, file: Path, handler: Route) -> None:
+        """For a hook that is taken out. Trust goes by place, so that of the groups after it moves up."""
+        key, group = _trust_key(file, handler), int(handler[2])
+
+        def moved(found: re.Match[str]) -> str:
+            return f"{found[1]}:{int(found[2]) - (int(found[2]) > group)}:"
+
+        if self.trusts(file, handler):
+            self._remove_table("hooks", "state", key)
+            if not self._trusted() and "state" in _parse(self.text).get("hooks", {}):
+                self._remove_table("hooks", "state")
+        if self.text and len(handler) == 3:
+            self.text = re.sub(rf"({_spelled(key.rsplit(':', 2)[0])}):(\d+):", moved, self.text)
+
+    def _trusted(self) -> list[str]:
+        hooks = _parse(self.text).get("hooks")
+        state = hooks.get("state") if isinstance(hooks, dict) else None
+        return list(state) if isinstance(state, dict) else []
+
+    def _remove_table(self, *route: str) -> None:
+        """With its sub-tables, but not the comments that lead to the next table."""
+        keys = r"[ \t]*\.[ \t]*".join(f"""["']?{_spelled(key)}["']?""" for key in route)
+        header = rf"^[ \t]*\[[ \t]*{keys}[ \t]*[.\]][^\r\n]*"
         line = r"(?:\s*+(?:#[^\r\n]*+\s*+)*+[^\s\[#][^\r\n]*)"
         rest, ours = "", re.split(rf"{header}{line}*", self.text or "", flags=re.MULTILINE)
         for piece in ours[:-1]:
             rest = _without_blank_lines(rest + piece)
         rest += ours[-1]
-        expected = _parse(self.text)
-        del expected[key][name]
-        if {key: {}, **_parse(rest)} != expected:
-            raise ValueError(f"`{key}.{name}` is not a table of its own")
+        expected, left = _parse(self.text), _parse(rest)
+        del reduce(getitem, route[:-1], expected)[route[-1]]
+        reduce(lambda table, key: table.setdefault(key, {}), route[:-1], left)
+        if left != expected:
+            raise ValueError(f"`{'.'.join(route)}` is not a table of its own")
         self.text = rest if rest.strip(_SPACE) else self.receipt.get(FILE, rest)
+
+
+def _trust_key(file: Path, handler: Route) -> str:
+    event = re.sub(r"\B(?=[A-Z])", "_", str(handler[1])).lower()
+    return f"{file}:{event}:{handler[2]}:{handler[4] if handler[3:] else 0}"
+
+
+def _spelled(key: str) -> str:
+    """A pattern for a key between either kind of quotes."""
+    return re.escape(key).replace("\\\\", r"\\{1,2}")
 
 
 def _started(blank: str | None) -> str:

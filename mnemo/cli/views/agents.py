@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mnemo.capture.usage import DailyUsage, Spent, Usage
     from mnemo.capture.worker import Drained
 
-_PARTS = {"hooks": "hooks", "mcp": "MCP server", "skill": "skill"}
+_PARTS = {"hooks": "hooks", "mcp": "MCP server", "skill": "skill", "approval": "approval"}
 
 
 @view
