@@ -6,16 +6,19 @@ The labels follow from the commits themselves. docs/benchmarks/history.md descri
 import random
 import re
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 MOST_LINKED = 100
-UNRELATED = 50
+UNRELATED = 30
 """From each repository, so that none decides alone."""
 LEAST_WORDS = 10
 _MOST_FILES = 20
 _LEAST_HISTORY = 100
+_LEAST_TITLE = 4
+_FEW = 30
+_LATER = 300
 
 _REFERENCE = re.compile(
     r"(?:https?://\S+/commits?/)?\b(?P<hash>[0-9a-f]{7,40})\b|(?:https?://\S+/pull/|(?<![\w/])#)(?P<number>\d+)"
@@ -29,12 +32,15 @@ _GIVEAWAYS = re.compile(
 
 @dataclass(frozen=True)
 class Case:
-    clone: str
-    head: str
-    """The history is this commit and its ancestors, less those that are `hidden`."""
-    prompt: str
-    linked: tuple[str, ...] = ()
-    hidden: tuple[str, ...] = ()
+    set: str
+    project: str
+    text: str
+    history: Sequence[str]
+    """The hashes of the commits that mnemo is to see, newest first."""
+    linked: Collection[str] = ()
+    failed: bool = False
+    session: str = ""
+    """Cases with the same one are played as one conversation."""
 
 
 @dataclass(frozen=True)
@@ -50,36 +56,51 @@ class _Commit:
         return re.sub(r"\s*\(#\d+\)\s*$", "", self.message.partition("\n")[0])
 
 
-def cases(clone: Path) -> list[Case]:
-    """Oldest first."""
-    commits = _log(clone)
+def cases(project: str, clone: Path) -> list[Case]:
+    """Each account as it is, as its first line, in a short history, and long afterwards. Oldest first in each."""
+    commits, chance = _log(clone), random.Random(0)
+    order, found = list(commits), []
+    for later, text, named in _accounts(commits):
+        before = _ancestors(commits, later.parents[0])
+        # A change with no precedent is made by leaving out every commit that touched one of its files.
+        history = [it for it in before if named or not commits[it].paths & later.paths]
+        case = Case("account", project, text, history, named)
+        few = {*named, *chance.sample(history, min(_FEW, len(history)))}
+        found += [case, replace(case, set="short history", history=[it for it in history if it in few])]
+        if len((title := text.partition("\n")[0]).split()) >= _LEAST_TITLE:
+            found.append(replace(case, set="first line", text=title))
+        place = order.index(later.hash)
+        since = (it for it in order[max(0, place - _LATER) : place] if not commits[it].paths & later.paths)
+        found.append(replace(case, set="long after", history=[*since, *history]))
+    return sorted(found, key=lambda case: case.set)
+
+
+def _accounts(commits: Mapping[str, _Commit]) -> list[tuple[_Commit, str, list[str]]]:
+    """Fixes and reverts, oldest first, each with its account of the problem and the commits that it names."""
     changes = [it for it in commits.values() if len(it.parents) == 1 and "[bot]" not in it.author]
     names = {it.hash[:7]: it for it in changes}
     names |= {f"#{n[1]}": it for it in changes if (n := re.match(r".*\(#(\d+)\) *$", it.message, re.M))}
     random.Random(0).shuffle(changes)
-    linked: dict[str, Case] = {}
-    unrelated: dict[str, Case] = {}
-    for later in changes:
-        blamed = [it for it in _blamed(later, names) if it is not later and it.paths & later.paths]
-        prompt, head = _account(later, blamed), later.parents[0]
-        if len(re.findall(r"\w+", prompt)) < LEAST_WORDS:
+    linked: dict[str, tuple[_Commit, str, list[str]]] = {}
+    unrelated = linked.copy()
+    for later in (it for it in changes if _REPAIRS.search(it.message)):
+        blamed = [it for it in _named_in(later, names) if it is not later and it.paths & later.paths]
+        if len(re.findall(r"\w+", text := _account(later, blamed))) < LEAST_WORDS:
             continue
         if blamed and len(linked) < MOST_LINKED:
-            history = _ancestors(commits, head)
-            if named := tuple(it.hash for it in blamed if it.hash in history):
-                linked[later.hash] = Case(str(clone), head, prompt, named)
+            before = _ancestors(commits, later.parents[0])
+            if named := [it.hash for it in blamed if it.hash in before]:
+                linked[later.hash] = later, text, named
         elif not blamed and len(unrelated) < UNRELATED and 0 < len(later.paths) <= _MOST_FILES:
-            history = _ancestors(commits, head)
-            hidden = tuple(sorted(hash for hash in history if commits[hash].paths & later.paths))
-            if len(history) - len(hidden) >= _LEAST_HISTORY and _REPAIRS.search(later.message):
-                unrelated[later.hash] = Case(str(clone), head, prompt, hidden=hidden)
+            before = _ancestors(commits, later.parents[0])
+            if sum(not commits[it].paths & later.paths for it in before) >= _LEAST_HISTORY:
+                unrelated[later.hash] = later, text, []
     found = linked | unrelated
     return [found[hash] for hash in reversed(commits) if hash in found]
 
 
-def _blamed(later: _Commit, names: Mapping[str, _Commit]) -> Iterator[_Commit]:
-    """The commits that a fix or a revert names."""
-    for found in _REFERENCE.finditer(later.message) if _REPAIRS.search(later.message) else ():
+def _named_in(later: _Commit, names: Mapping[str, _Commit]) -> Iterator[_Commit]:
+    for found in _REFERENCE.finditer(later.message):
         if named := names.get(found["hash"][:7] if found["hash"] else f"#{found['number']}"):
             yield named
 
@@ -92,12 +113,12 @@ def _account(later: _Commit, blamed: Sequence[_Commit]) -> str:
     return re.sub(r"\s*\n\s*\n\s*", "\n\n", text).strip()
 
 
-def _ancestors(commits: Mapping[str, _Commit], head: str) -> set[str]:
+def _ancestors(commits: Mapping[str, _Commit], head: str) -> list[str]:
     found = {head}
     for it in commits.values():
         if it.hash in found:
             found.update(it.parents)
-    return found
+    return [hash for hash in commits if hash in found]
 
 
 def _log(clone: Path) -> dict[str, _Commit]:

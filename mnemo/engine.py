@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Concatenate, TypeVar
 
 from mnemo import requests
 from mnemo.arguments import Request
-from mnemo.errors import MnemoError
+from mnemo.errors import MnemoError, NotFound
 from mnemo.runner import Arguments, Reply, Runner, Verb
 from mnemo.workspace import Workspace
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from mnemo.capture.review import ToReview
     from mnemo.capture.usage import Usage
     from mnemo.capture.worker import Drained
+    from mnemo.code.history import ShownCommit
     from mnemo.code.learn import Learned
     from mnemo.exchange.exporting import Exported
     from mnemo.exchange.following import ListedSources
@@ -101,7 +102,7 @@ class Mnemo(Runner):
 
     @_takes(requests.Learn)
     def learn(self, asked: requests.Learn) -> Learned:
-        """Index code and text for `remember`. Run it again at any time: only what changed is read."""
+        """Index code, text and commit messages for `remember`. Run it again at any time: only what changed is read."""
         from mnemo.memory.inbox import learn
 
         return self.run(learn, asked)
@@ -117,7 +118,7 @@ class Mnemo(Runner):
 
     @_takes(requests.Remember)
     def remember(self, asked: requests.Remember) -> Remembered:
-        """Search notes, memories, conversations and code. This only reads: `memorize` writes."""
+        """Search notes, memories, conversations, code and commits. This only reads: `memorize` writes."""
         from mnemo.recall.search import remember
 
         return self.run(remember, asked)
@@ -132,11 +133,18 @@ class Mnemo(Runner):
         return self.run(reflect, asked)
 
     @_takes(requests.Show)
-    def show(self, asked: requests.Show) -> Record | Conversation:
-        """Show one memory whole, or the conversation of a session."""
+    def show(self, asked: requests.Show) -> Record | Conversation | ShownCommit:
+        """Show one memory whole, the conversation of a session, or a commit."""
         from mnemo.memory.browse import show
 
-        return self.run(show, asked)
+        try:
+            return self.run(show, asked)
+        except NotFound:
+            from mnemo.code import history
+
+            if commit := self.run(history.show, asked.name):
+                return commit
+            raise
 
     @_takes(requests.ListEpisodes)
     def episodes(self, asked: requests.ListEpisodes) -> Conversations:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from mnemo.records import Level, MemoryType
 
-Kind = Literal["memory", "note", "episode", "code"]
+Kind = Literal["memory", "note", "episode", "code", "commit"]
 RefState = Literal["current", "moved", "changed", "missing", "unchecked"]
 
 
@@ -90,7 +90,17 @@ class EpisodeResult(Result):
     project: str | None = None
 
 
-AnyResult = MemoryResult | CodeResult | EpisodeResult
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CommitResult(Result):
+    commit: str
+    time: str
+    author: str
+    paths: list[str]
+    more_paths: int | None = None
+    """How many other files it changed. `show` lists them."""
+
+
+AnyResult = MemoryResult | CodeResult | EpisodeResult | CommitResult
 
 
 def as_data(reply: Any) -> Any:

@@ -8,11 +8,13 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import accumulate
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from mnemo import __version__
+from mnemo.folders import user_folder
 from mnemo.pending import fill
-from mnemo.storage.code.checkouts import find_index, make_index
+from mnemo.storage.code.checkouts import claim_attempt, find_index, make_index
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -34,10 +36,23 @@ ALWAYS_SWEPT = 500
 NEVER_SWEPT = 20_000
 """With more files than this, a search checks only its hits and leaves the sweep to the background."""
 BACKGROUND_SWEEP_SECONDS = 60
+ATTEMPT_SECONDS = 7 * 86_400
+"""A checkout that was too large to be learned unasked, or where that failed, is left alone for this long."""
 
 
 def is_learned(ws: Workspace) -> bool:
     return find_index(ws.home, ws.checkout) is not None or bool(learned_tops(ws))
+
+
+def learn_unasked(ws: Workspace) -> None:
+    """Have a git checkout that is new to mnemo learned in the background. Its code is sent to no endpoint."""
+    if not (ws.config.agents.learn and ws.checkout.is_git and ws.embeds_here) or is_learned(ws):
+        return
+    # Some people keep their dotfiles in a repository whose work tree is their whole home folder.
+    if not Path(user_folder(ws.env)).resolve().is_relative_to(ws.checkout.root):
+        with suppress(OSError):
+            if claim_attempt(ws.home, ws.checkout, ATTEMPT_SECONDS):
+                ws.ask_for("learn", "--capacity", "0")
 
 
 def learned_tops(ws: Workspace) -> list[str]:

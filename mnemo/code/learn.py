@@ -1,15 +1,18 @@
-"""`learn`: index a checkout, say what was left out, and pick the definitions that are central in it."""
+"""`learn`: index a checkout and its history, say what was left out, and pick the definitions that are central in it."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mnemo.code import history as commits
 from mnemo.code import index as indexing
 from mnemo.code.excerpts import safe_lines
-from mnemo.code.files import is_under, open_source, patterns_from
+from mnemo.code.files import MAX_FILE_BYTES, is_under, open_source, patterns_from, walk
 from mnemo.code.index import learned_tops, record_top
 from mnemo.errors import NotFound
 from mnemo.records import Ref
@@ -23,6 +26,10 @@ if TYPE_CHECKING:
 
 LISTED_PER_REASON = 10
 QUALITY_SAMPLE = 256
+
+ORDINARY_FILES = 10_000
+ORDINARY_BYTES = 100 << 20
+"""A checkout with more than this to read is learned only when someone asks."""
 
 CONSIDERED = 60
 MAX_SENTENCE = 120
@@ -62,6 +69,8 @@ class Learned:
     """Chunks of the checkout that have no vector yet."""
     skipped: list[SkippedPath]
     quality: Quality
+    commits: int = 0
+    """Those of the checked-out branch that are indexed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +81,9 @@ class CentralDefinition:
     ref: Ref
     attended: bool
     centrality: float
+
+
+_NOTHING = Learned(0, 0, 0, 0, 0, 0, [], Quality(0, None, None, None, None))
 
 
 def learn(
@@ -85,6 +97,8 @@ def learn(
     """Index the checkout, or one file or folder of it, and give up to `cues` cues for the inbox."""
     ws.require_local()
     top = "" if path is None else _top(ws, path)
+    if ws.is_background and not _is_ordinary(ws):
+        return _NOTHING, []
     ws.home.create()
     index = indexing.open_index(ws, create=True)
     assert index
@@ -102,7 +116,7 @@ def relearn(ws: Workspace, path: Path | None = None, *, vectors: bool = True) ->
     """Bring what was learned before up to date: all of it, or the part under a path."""
     index = indexing.open_index(ws)
     if index is None:
-        return Learned(0, 0, 0, 0, 0, 0, [], Quality(0, None, None, None, None))
+        return _NOTHING
     tops = learned_tops(ws)
     if path:
         part = ws.checkout.path_from_root(str(path), ws.folder)
@@ -120,7 +134,16 @@ def refresh(ws: Workspace) -> int:
 
 def counts(ws: Workspace) -> Counts:
     index = find_index(ws.home, ws.checkout)
-    return index.counts() if index else Counts()
+    return replace(index.counts(), commits=commits.count(ws)) if index else Counts()
+
+
+def _is_ordinary(ws: Workspace) -> bool:
+    files, total = walk(ws).files, 0
+    for path in files if len(files) <= ORDINARY_FILES else ():
+        with suppress(OSError):
+            size = os.path.getsize(ws.checkout.root / path)
+            total += size * (size <= MAX_FILE_BYTES)
+    return len(files) <= ORDINARY_FILES and total <= ORDINARY_BYTES
 
 
 def _top(ws: Workspace, path: str | Path) -> str:
@@ -134,9 +157,13 @@ def _learn(
     ws: Workspace, index: CodeIndex, difference: indexing.Difference, tops: Sequence[str], *, vectors: bool
 ) -> Learned:
     indexing.apply(ws, index, difference)
+    history = commits.update(ws)
     embedded = indexing.fill_vectors(ws, index) if vectors else 0
     if vectors:
         index.layer.compact(quick=True)
+    if vectors and history:
+        commits.fill_vectors(ws, history)
+        history.index.compact(quick=True)
     within = set(tops)
     files = [file for file in index.files().values() if is_under(file.path, within)]
     unread = {file.path: file.skipped for file in files if file.skipped}
@@ -151,6 +178,7 @@ def _learn(
         pending=index.counts().pending,
         skipped=_listed(difference.walked.skipped | unread),
         quality=_quality(index),
+        commits=commits.count(ws) if history else 0,
     )
 
 

@@ -17,7 +17,7 @@ from mnemo.errors import CacheDamaged
 from mnemo.project import checkouts_of, repository_of, strays
 from mnemo.records import Filter
 from mnemo.storage.backend import Store
-from mnemo.storage.code.checkouts import is_sound
+from mnemo.storage.code.checkouts import find_history, is_sound
 from mnemo.storage.home import Home
 from mnemo.storage.local.repair import disagreements
 from mnemo.storage.local.store import LocalStore
@@ -112,7 +112,8 @@ def vectors(ws: Workspace) -> Check:
 def code(ws: Workspace) -> Check:
     if not (learned := indexing.open_index(ws)):
         return Check("code", "ok", "This checkout has not been learned.")
-    if not is_sound(learned):
+    history = find_history(ws.home, ws.checkout)
+    if not is_sound(learned) or (history and not history.db.is_sound()):
         return Check("code", "failed", "The index's pages are damaged.", REPAIR)
     counts = learned.counts()
     detail = f"Files: {counts.files:,}. Chunks: {counts.chunks:,}."

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from mnemo.code import history
 from mnemo.code import index as indexing
 from mnemo.code.index import learned_tops
 from mnemo.errors import CacheDamaged, ConfigError, MnemoError, StorageError
@@ -120,6 +121,9 @@ def repairs(ws: Workspace) -> Iterator[str]:
             computed = indexing.fill_vectors(ws, fresh)
         code.layer.compact()
         yield "Rebuilt the code index."
+        if rebuilt := history.update(ws, afresh=True):
+            computed += history.fill_vectors(ws, rebuilt)
+            yield "Rebuilt the index of commits."
     indexes = [store.index(collection) for store in ws.stores() for collection in ("memories", "episodes")]
     if computed := computed + embed_pending(ws, indexes):
         yield f"Computed the missing vectors: {computed:,}."

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from mnemo.code import history
 from mnemo.errors import Busy, InvalidInput
 from mnemo.memory.merge import merge_duplicates
 from mnemo.records import EVERYTHING, GLOBAL
@@ -14,6 +15,7 @@ from mnemo.text.english import FILLERS, INTERJECTIONS, STOP_WORDS
 from mnemo.workspace import Workspace
 
 MAX_CHARACTERS = 100_000
+_NAMED = 5
 _COMMON_RECORDS = 20
 _COMMON_SHARE = 0.1
 """Plain words that more records hold than both of these are the project's vocabulary."""
@@ -49,6 +51,9 @@ def erase(ws: Workspace, text: str, *, dry_run: bool = False) -> ErasedFrom:
     erased = Erased([record])
     if re.fullmatch(r"[^\W\d_]+(\s+[^\W\d_]+)*", text):
         _refuse_if_common(ws, erased)
+    if commits := history.holding(ws, erased):
+        named = ", ".join(hash[:10] for hash in commits[:_NAMED]) + " and others" * (len(commits) > _NAMED)
+        ws.warn(f"Git itself keeps it, in the message of {named}. mnemo leaves the repository as it is.")
     if dry_run:
         return ErasedFrom(_holders(ws, erased, dry_run=True), True)
     # Recorded first, so that what is captured meanwhile arrives without it.

@@ -7,13 +7,16 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.records import Memory
 from mnemo.requests import Remember
 from mnemo.results import CodeResult, Kind
 from mnemo.storage.backend import Found, Store
+
+if TYPE_CHECKING:
+    from mnemo.storage.code.history import Commit
 
 FLOOR = 0.35
 """By default, a hit that scores less is not returned."""
@@ -86,7 +89,22 @@ class CodeHit(_Hit):
         return self.code.text
 
 
-Hit: TypeAlias = MemoryHit | TurnHit | CodeHit
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class CommitHit(_Hit):
+    commit: "Commit"
+    path: str | None = None
+    """What the file that was asked about was called in this commit."""
+
+    @property
+    def id(self) -> str:
+        return self.commit.hash
+
+    @property
+    def text(self) -> str:
+        return self.commit.text
+
+
+Hit: TypeAlias = MemoryHit | TurnHit | CodeHit | CommitHit
 SomeHit = TypeVar("SomeHit", bound=_Hit)
 
 

@@ -9,6 +9,7 @@ from mnemo.recall.hits import (
     FIRST_HITS,
     FLOOR,
     CodeHit,
+    CommitHit,
     Hit,
     MemoryHit,
     TurnHit,
@@ -98,6 +99,24 @@ def memories_first(hits: list[Hit], *, few_code: bool) -> list[Hit]:
         if ahead := [memory for memory in protected if number or not _may_precede(hit, memory)]:
             position[hit] = max(position[hit], (position[ahead[-1]][0], number + 1))
     return sorted([*(hit for hit in hits if isinstance(hit, MemoryHit)), *others], key=position.__getitem__)
+
+
+def with_commits(hits: list[Hit], commits: Sequence[CommitHit]) -> list[Hit]:
+    """Commits that were not asked for stand behind the memories and the first few others, unless far better.
+
+    Only the first of them comes before a weaker hit, so that the others push nothing out.
+    """
+    if not commits:
+        return hits
+    best, *others = commits
+    ahead = [
+        place
+        for place, hit in enumerate(hits[:FIRST_HITS], 1)
+        if (isinstance(hit, MemoryHit) and not hit.memory.is_learned)
+        or (place <= _PROTECTED and hit.evidence + HEAD_START > best.evidence)
+    ]
+    place = max(ahead, default=0)
+    return [*hits[:place], best, *hits[place:FIRST_HITS], *others, *hits[FIRST_HITS:]]
 
 
 def with_companions(

@@ -9,6 +9,7 @@ from mnemo import dates
 from mnemo.code.branches import unmerged_branch
 from mnemo.recall.hits import (
     CodeHit,
+    CommitHit,
     Hit,
     MemoryHit,
     TurnHit,
@@ -19,7 +20,7 @@ from mnemo.recall.hits import (
 from mnemo.records import GLOBAL, Episode, Memory, Ref
 from mnemo.redact import redact
 from mnemo.requests import READS_ONLY, Remember
-from mnemo.results import AnyResult, CodeRef, EpisodeResult, MemoryResult, RecordRef
+from mnemo.results import AnyResult, CodeRef, CommitResult, EpisodeResult, MemoryResult, RecordRef
 from mnemo.text.passages import PASSAGE_BYTES, REPORT
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
@@ -30,6 +31,9 @@ DELIBERATE = (None, "named")
 _SHORTEST_EXCERPT = 160
 _SHOWN_WHOLE = 2 * PASSAGE_BYTES
 """Under a budget, a memory longer than this is shown by the passage that matched."""
+_OF_A_COMMIT = 500
+"""Under a budget, the characters of a commit's message that are shown."""
+_LISTED_PATHS = 10
 _CUT = "…"
 
 
@@ -64,6 +68,8 @@ def reply(ws: Workspace, request: Remember, hits: Sequence[Hit]) -> Remembered:
             results.append(replace(hit.code, text=text, excerpt=excerpt, **shared))
         elif isinstance(hit, MemoryHit):
             results.append(_memory(ws, hit, text, shared))
+        elif isinstance(hit, CommitHit):
+            results.append(_commit(ws, hit, text, shared))
         elif episode := episodes.get(hit.passage.owner):
             is_part = hit in split or text != hit.text
             whole = _whole_turn(hit) if is_part and not budget else None
@@ -115,6 +121,8 @@ def _fit(hits: list[Hit], budget: int, cue: str) -> dict[Hit, str]:
                 break
             share = max(share, room // (2 if corrections else 1), 1)
         asked = "" if isinstance(hit, CodeHit) else cue[: 4 * PASSAGE_BYTES]
+        if isinstance(hit, CommitHit):  # It is read from its subject on.
+            share, asked = min(share, _OF_A_COMMIT), ""
         kept[hit] = hit.text if len(hit.text) <= share else _excerpt(hit.text, share, terms(asked))
         room -= len(kept[hit])
     for hit, text in kept.items():
@@ -158,7 +166,7 @@ def _hint(request: Remember) -> str:
     if request.offset:
         return "There are no more results."
     if request.file is not None:
-        return f"No memory refers to that file. {READS_ONLY}"
+        return f"No memory or commit refers to that file. {READS_ONLY}"
     weak = " well enough (--min-score 0 shows weak matches)" if floor_of(request) else ""
     return f"Nothing matches{weak}. {READS_ONLY}"
 
@@ -196,6 +204,23 @@ def _turn(ws: Workspace, hit: TurnHit, episode: Episode, text: str, shared: dict
         speaker=passage.speaker or "",
         time=dates.stamp(passage.time),
         project=None if episode.scope == ws.project.id else _project(ws, episode.scope),
+        **shared,
+    )
+
+
+def _commit(ws: Workspace, hit: CommitHit, text: str, shared: dict[str, Any]) -> CommitResult:
+    commit = hit.commit
+    paths = sorted(commit.changes, key=lambda path: path != hit.path)
+    return CommitResult(
+        id=hit.id,
+        kind="commit",
+        text=text,
+        excerpt=text != hit.text or commit.is_cut or None,
+        commit=commit.hash,
+        time=dates.stamp(commit.time),
+        author=commit.author,
+        paths=[ws.redact(path) for path in paths[:_LISTED_PATHS]],
+        more_paths=len(paths[_LISTED_PATHS:]) or None,
         **shared,
     )
 

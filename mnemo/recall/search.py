@@ -12,6 +12,7 @@ from mnemo.recall.corrections import newer_neighbours
 from mnemo.recall.cue import Cue, read_cue
 from mnemo.recall.hits import (
     CodeHit,
+    CommitHit,
     Hit,
     MemoryHit,
     SomeHit,
@@ -34,6 +35,7 @@ from mnemo.workspace import Workspace
 EMBEDDED_AT_ONCE = 2500
 """A backlog up to this size is embedded before the search. A larger one is left to the background."""
 _EMBEDDED_OF_BACKLOG = 16
+_NOT_LEARNED = "This checkout has not been learned. Run `mnemo learn`."
 
 Rankings = Mapping[str, MemoryRanking]
 """By the scope of their store."""
@@ -63,6 +65,8 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     memories = best_first(hit for ranking in rankings.values() for hit in ranking.best())
     turns = [hit for c in corpora if c.name == "episodes" for hit in rank_turns(ws, c, cue, request)]
     code = _rank_code(ws, cue, request)
+    commits = _rank_commits(ws, cue, request)
+    rivals, extras = (commits, []) if request.kinds and request.file is None else ([], commits)
 
     # Corrections are looked up only for the memories that can reach the page.
     asked = order.asked_for(memories)
@@ -71,12 +75,13 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     memories = _with_later(memories, newer)
     along = _as_hits(order.corrections_to_bring(memories, newer), memories, rankings)
 
-    hits: list[Hit] = best_first([*memories, *turns, *code])
+    hits: list[Hit] = best_first([*memories, *turns, *code, *rivals])
     if request.deep and turns:
         hits = order.turns_as(hits, reread(ws, best_first(turns), cue))
     hits = order.project_first(hits, cue)
     hits = order.corrections_first(hits, along, cue)
     hits = order.memories_first(hits, few_code=has_default_floor(request))
+    hits = order.with_commits(hits, extras) if request.file is None else [*hits, *extras]
 
     settings = ws.config.recall
     hits = order.with_companions(
@@ -147,7 +152,7 @@ def _rank_code(ws: Workspace, cue: Cue, request: Remember) -> list[CodeHit]:
         return []
     if not is_learned(ws):
         if request.wanted == {"code"} or request.languages:
-            ws.warn("This checkout has not been learned. Run `mnemo learn`.")
+            ws.warn(_NOT_LEARNED)
         if not request.languages:  # The search would refuse an unknown one.
             return []
     from mnemo.code.search import search as search_code
@@ -167,6 +172,19 @@ def _rank_code(ws: Workspace, cue: Cue, request: Remember) -> list[CodeHit]:
         for code in found
     )
     return [hit for hit in hits if hit.evidence >= evidence_needed(request)]
+
+
+def _rank_commits(ws: Workspace, cue: Cue, request: Remember) -> list[CommitHit]:
+    if "commit" not in request.wanted or request.level == "global":
+        return []
+    if ws.checkout.is_git and is_learned(ws):
+        from mnemo.recall.commits import rank_commits
+
+        return rank_commits(ws, cue, request)
+    if request.wanted == {"commit"}:
+        ws.require_local()
+        ws.warn(_NOT_LEARNED if ws.checkout.is_git else "This folder is not a git checkout.")
+    return []
 
 
 def _with_later(hits: Sequence[SomeHit], newer: order.Newer) -> list[SomeHit]:

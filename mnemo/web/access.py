@@ -1,18 +1,21 @@
 """From a token to a `Mnemo` that can reach only what that token may."""
 
 import hmac
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mnemo.code import history
 from mnemo.config.keys import Config
 from mnemo.engine import Mnemo
-from mnemo.errors import Forbidden, StorageError, UsageError
+from mnemo.errors import Forbidden, NotFound, StorageError, UsageError
 from mnemo.exchange.tokens import table_of
 from mnemo.project import Project, named
+from mnemo.recall.search import remember
 from mnemo.records import GLOBAL
+from mnemo.requests import Remember, Show
 from mnemo.storage.backend import Backend, Store
 from mnemo.workspace import Workspace
 
@@ -118,7 +121,26 @@ class Visit(Mnemo):
     def remember(self, *arguments: Any, **options: Any) -> Any:
         if self.caller.read_only:
             options["reinforce"] = False
+        if self.sees_checkout and Remember(*arguments, **options).wanted == {"commit"}:
+            return self._in_checkout(remember, Remember(*arguments, **options))
         return super().remember(*arguments, **options)
+
+    def show(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().show(*arguments, **options)
+        except NotFound:
+            if self.sees_checkout and (
+                commit := self._in_checkout(history.show, Show(*arguments, **options).name)
+            ):
+                return commit
+            raise
+
+    def _in_checkout(self, verb: Callable[[Workspace, Any], Any], argument: Any) -> Any:
+        """Only for verbs that read commits, and so open no file that a caller names."""
+        owner = Mnemo(self.home, self.folder, env=self.env, via="http", user=self.caller.user)
+        reply = owner.run(verb, argument)
+        self.warnings = owner.warnings
+        return reply
 
 
 class _TokenBackend:

@@ -14,6 +14,7 @@ from mnemo.agents.account import Injections
 from mnemo.agents.context import Context
 from mnemo.arguments import Argument, arguments_of
 from mnemo.capture.review import ToReview
+from mnemo.code.history import ShownCommit
 from mnemo.engine import Mnemo
 from mnemo.exchange.projects import Projects
 from mnemo.health.status import HomeStatus
@@ -105,7 +106,7 @@ ROUTES = (
     _change(Mnemo.consolidate, Consolidated),
     _verb("POST", Mnemo.remember, Remembered, "paths", "languages"),
     _verb("GET", Mnemo.reflect, Reflected, "stale"),
-    _verb("GET", Mnemo.show, Record | Conversation),
+    _verb("GET", Mnemo.show, Record | Conversation | ShownCommit),
     _verb("GET", Mnemo.episodes, Conversations),
     _verb("GET", Mnemo.review, ToReview),
     _verb("GET", Mnemo.context, Context),

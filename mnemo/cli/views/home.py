@@ -31,9 +31,8 @@ def _status(reply: HomeStatus, screen: Screen) -> None:
     )
     code = reply.code
     pending = code.pending + sum(level.pending_vectors for level in reply.levels.values())
-    screen.line(
-        ("code   ", "dim"), f"{code.files:,} files in {code.chunks:,} chunks" if code.files else "not learned"
-    )
+    learned = f"{code.files:,} files in {code.chunks:,} chunks, and {code.commits:,} commits"
+    screen.line(("code   ", "dim"), learned if code.files else "not learned")
     screen.line(("model  ", "dim"), reply.model or "none", f"; {pending:,} vectors pending" * bool(pending))
     screen.line(("home   ", "dim"), f"{reply.home} ({reply.backend}); cache {decimal(reply.cache_bytes)}")
     for failure in reply.failures:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from mnemo.cli.screen import Part, Screen, view
 from mnemo.records import one_line
-from mnemo.results import CodeRef, CodeResult, EpisodeResult, MemoryResult, Result
+from mnemo.results import CodeRef, CodeResult, CommitResult, EpisodeResult, MemoryResult, Result
 
 if TYPE_CHECKING:
+    from mnemo.code.history import ShownCommit
     from mnemo.code.learn import Learned
     from mnemo.code.refs.staleness import RefChange
     from mnemo.memory.browse import Conversation, Conversations, Record, Reflected
@@ -77,6 +78,8 @@ def _remembered(reply: Remembered, screen: Screen) -> None:
 def _heading(result: Result) -> tuple[str, list[str | None]]:
     if isinstance(result, CodeResult):
         return f"{result.path}:{result.start_line}-{result.end_line}", [result.symbol]
+    if isinstance(result, CommitResult):
+        return f"commit {result.commit[:10]}", [result.time[:10], result.author]
     if isinstance(result, EpisodeResult):
         return result.speaker, [result.time[:10], result.session, result.project]
     assert isinstance(result, MemoryResult)
@@ -100,6 +103,9 @@ def _remarks(result: Result, names: dict[str, str]) -> list[list[Part]]:
                 remarks.append(
                     [(f"→ {place}  ", "dim"), (ref.state, "dim" if ref.state == "current" else "yellow")]
                 )
+    if isinstance(result, CommitResult) and result.paths:
+        more = len(result.paths[3:]) + (result.more_paths or 0)
+        remarks.append([(f"→ {', '.join(result.paths[:3])}" + f" and {more:,} more" * bool(more), "dim")])
     if result.explain:
         remarks.append(
             [("  ".join(f"{name} {share:+.2f}" for name, share in result.explain.items()), "cyan")]
@@ -167,6 +173,14 @@ def _conversation(reply: Conversation, screen: Screen) -> None:
 
 
 @view
+def _commit(reply: ShownCommit, screen: Screen) -> None:
+    screen.line((f"commit {reply.commit}", "bold"), (f"  {reply.time[:10]} · {reply.author}", "dim"))
+    screen.line(f"\n{reply.text.expandtabs(4)}\n")
+    for path in reply.paths:
+        screen.line((f"→ {path}", "dim"))
+
+
+@view
 def _conversations(reply: Conversations, screen: Screen) -> None:
     if not reply.episodes:
         screen.line("No conversations here. `mnemo install` keeps them from now on.")
@@ -229,7 +243,8 @@ def _consolidated(reply: Consolidated, screen: Screen) -> None:
 @view
 def _learned(reply: Learned, screen: Screen) -> None:
     work = f"  {reply.changed:,} read, {reply.removed:,} removed, {reply.embedded:,} vectors computed"
-    screen.line("Learned ", (f"{reply.files:,} files", "bold"), f" in {reply.chunks:,} chunks", (work, "dim"))
+    size = f" in {reply.chunks:,} chunks" + f", and {reply.commits:,} commits" * bool(reply.commits)
+    screen.line("Learned ", (f"{reply.files:,} files", "bold"), size, (work, "dim"))
     for reason, group in groupby(reply.skipped, key=lambda skipped: skipped.reason):
         listed = list(group)
         others = len(listed[3:]) + (listed[-1].more or 0)

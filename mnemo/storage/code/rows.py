@@ -73,3 +73,4 @@ class Counts:
     chunks: int = 0
     pending: int = 0
     """Chunks that have no vector yet."""
+    commits: int = 0

@@ -7,7 +7,7 @@ import hashlib
 import re
 import string
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -121,13 +121,16 @@ class LocalIndex:
                 connection.execute(f"INSERT OR REPLACE INTO {name}_owners VALUES (?, ?)", (number, owner))
             else:
                 connection.execute(f"DELETE FROM {name}_owners WHERE number = ?", (number,))
-            terms = sum(row.length for row in new) - sum(row.length for row in gone)
-            to_embed = sum(row.embedded != "" for row in new) - sum(row.embedded != "" for row in gone)
-            connection.execute(
-                f"UPDATE {name}_size SET owners = owners + ?, passages = passages + ?, terms = terms + ?, "
-                "to_embed = to_embed + ?, revision = random()",
-                (bool(rows) - bool(before), len(new) - len(gone), terms, to_embed),
-            )
+            self._recount(connection, bool(rows) - bool(before), new, gone)
+
+    def add(self, owners: Mapping[int, tuple[str, Passage]]) -> None:
+        """Many new owners of one passage each, by their numbers. It is far faster than `replace` for each."""
+        rows = [_row(number << POSITION_BITS, passage) for number, (_, passage) in owners.items()]
+        with self._db.transaction() as connection:
+            self._insert(connection, rows)
+            named = [(number, owner) for number, (owner, _) in owners.items()]
+            connection.executemany(f"INSERT INTO {self._name}_owners VALUES (?, ?)", named)
+            self._recount(connection, len(owners), rows, [])
 
     def remove(self, number: int) -> None:
         self.replace(number, "", ())
@@ -252,6 +255,15 @@ class LocalIndex:
         connection.execute(f"DELETE FROM {name}_spare")
         connection.execute(
             f"INSERT OR IGNORE INTO {name}_pending SELECT key FROM {name}_passages WHERE embedded IS NOT ''"
+        )
+
+    def _recount(self, connection: Connection, owners: int, new: list[_Row], gone: list[_Row]) -> None:
+        terms = sum(row.length for row in new) - sum(row.length for row in gone)
+        to_embed = sum(row.embedded != "" for row in new) - sum(row.embedded != "" for row in gone)
+        connection.execute(
+            f"UPDATE {self._name}_size SET owners = owners + ?, passages = passages + ?, terms = terms + ?, "
+            "to_embed = to_embed + ?, revision = random()",
+            (owners, len(new) - len(gone), terms, to_embed),
         )
 
     def _delete(self, connection: Connection, rows: list[_Row]) -> None:
