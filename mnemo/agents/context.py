@@ -15,7 +15,7 @@ from mnemo.memory.strength import DELIBERATE, with_uses
 from mnemo.recall import pins
 from mnemo.recall.corrections import later_memories
 from mnemo.recall.relevance import BRIEF_BYTES, RULE_TYPES, is_rule, prior
-from mnemo.records import MEMORY_TYPES, Filter, Memory, Ref
+from mnemo.records import MEMORY_TYPES, Filter, Memory
 from mnemo.storage.backend import Found, Store
 from mnemo.text import frame
 from mnemo.text.frame import clipped, quoted, size
@@ -326,7 +326,7 @@ def entry(
     marks += ["shared"] * memory.is_shared
     marks += [] if memory.confirmed else ["unconfirmed"]
     marks += [f"from branch {clipped(it, _LABEL_BYTES)}" for it in [unmerged_branch(ws, memory)] if it]
-    marks += _stale_code(ws, [ref for ref in memory.refs if ref.kind == "code"])
+    marks += _stale_code(ws, memory)
     marks += [f"see later {id[:_SHORT_ID]}" for id in later]
     label = " ".join(quoted(", ".join(marks)).split())
     text = f"{passage}…" if passage and size(memory.text) > limit else memory.text
@@ -334,12 +334,12 @@ def entry(
     return f"- {date}({label}): {clipped(ws.redact(text[: 4 * limit]), limit)}"
 
 
-def _stale_code(ws: Workspace, refs: Sequence[Ref]) -> list[str]:
-    if not refs:
+def _stale_code(ws: Workspace, memory: Memory) -> list[str]:
+    if not (refs := [ref for ref in memory.refs if ref.kind == "code"]):
         return []
     from mnemo.code.refs.anchors import locate
 
-    places = (place for ref in refs if (place := locate(ws, ref)).state != "current")
+    places = (place for ref in refs if (place := locate(ws, ref, memory.text)).state != "current")
     return [
         f"{clipped('::'.join(filter(None, (place.path, place.symbol))), _LABEL_BYTES)} {place.state}"
         for place in sorted(places, key=lambda place: place.state == "moved")[:_REFS_NAMED]

@@ -14,11 +14,11 @@ MAX_CHARS = 400
 
 def safe_lines(ws: Workspace, source: Source, *, may_hold_secrets: bool = True) -> list[str]:
     """The file's lines. It is redacted whole, since an excerpt may start in the middle of a key."""
-    return _redacted(source, ws.config.redaction.personal) if may_hold_secrets else source.lines
+    return redacted_lines(source, ws.config.redaction.personal) if may_hold_secrets else source.lines
 
 
 @lru_cache(maxsize=32)
-def _redacted(source: Source, personal: bool) -> list[str]:
+def redacted_lines(source: Source, personal: bool) -> list[str]:
     return redact(source.text, personal=personal)[0].removesuffix("\n").split("\n")
 
 

@@ -3,15 +3,16 @@
 import fnmatch
 import hashlib
 import os
+import posixpath
 import re
 import stat
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from mnemo.checkout import Checkout
+from mnemo.checkout import Checkout, is_commit
 from mnemo.code import names, syntax
 from mnemo.code.syntax import NOT_CODE, Definition
 from mnemo.errors import ConfigError, UsageError
@@ -151,11 +152,50 @@ def read_cached(checkout: Checkout, path: str) -> Source | None:
 
 
 def open_source(ws: "Workspace", path: str) -> Source | None:
+    return _open(ws.checkout, path)
+
+
+def _open(checkout: Checkout, path: str) -> Source | None:
     """A file of the checkout, unless it, or what it links to, is one that holds credentials."""
-    real = ws.checkout.resolve(path)
-    if real is None or _is_secret(path) or _is_secret(os.path.relpath(real, ws.checkout.root)):
+    real = checkout.resolve(path)
+    if real is None or _is_secret(path) or _is_secret(os.path.relpath(real, checkout.root)):
         return None
-    return read_cached(ws.checkout, path)
+    return read_cached(checkout, path)
+
+
+class Files:
+    """One state of a checkout: that of a commit, or else the working files. It has none that hold credentials."""
+
+    def __init__(self, checkout: Checkout, commit: str | None = None) -> None:
+        self.checkout, self.commit = checkout, commit
+        self.read = cache(self._read)
+        self.listing = cache(self._listing)
+
+    def git(self, *arguments: str) -> bytes | None:
+        where = self.checkout
+        return ask(where.root, {"PATH": where.search_path}, f"--git-dir={where.git_folder}", *arguments)
+
+    def _read(self, path: str) -> Source | None:
+        if self.commit is None:
+            return _open(self.checkout, path)
+        is_open = is_commit(self.commit) and self.checkout.is_git and not _is_secret(path)
+        content = self.git("cat-file", "blob", f"{self.commit}:{path}") if is_open else None
+        return None if content is None else Source(path, content[: MAX_FILE_BYTES + 1])
+
+    def _listing(self, folder: str) -> list[str]:
+        """The names in a folder, if there is one."""
+        above, name = posixpath.split(folder)
+        if folder and name not in self.listing(above):
+            return []
+        if self.commit is not None:
+            return git_names(self.git("ls-tree", "-z", "--name-only", f"{self.commit}:{folder}"))
+        real = self.checkout.resolve(folder)
+        return sorted(os.listdir(real)) if real and os.path.isdir(real) and os.access(real, os.R_OK) else []
+
+
+def files_at(ws: "Workspace", commit: str | None = None) -> Files:
+    """Ask through `ws.once`, so that a call reads each file once."""
+    return Files(ws.checkout, commit)
 
 
 def _is_secret(path: str) -> bool:

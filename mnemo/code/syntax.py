@@ -84,6 +84,13 @@ def language_of(path: str) -> str:
     return _BY_SUFFIX.get(posixpath.splitext(path)[1][1:].lower(), "text")
 
 
+def same_language(path: str, other: str) -> bool:
+    languages = {language_of(path), language_of(other)}
+    if languages == {"text"}:
+        return posixpath.splitext(path)[1] == posixpath.splitext(other)[1]
+    return len(languages) == 1 or languages in ({"c", "cpp"}, {"javascript", "typescript"})
+
+
 def languages_named(names: Iterable[str]) -> frozenset[str]:
     """The languages meant by names or file suffixes: `Python`, `ts`, `C++`."""
     languages: set[str] = set()

@@ -1,10 +1,11 @@
 """Looking at what is stored: `show`, `reflect` and `episodes`. Nothing here writes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from mnemo import dates
+from mnemo.code.refs.evidence import DOUBTFUL
 from mnemo.code.refs.staleness import RefChange, anchored, changes
 from mnemo.memory import episodes, inbox
 from mnemo.memory.names import resolve
@@ -15,7 +16,6 @@ from mnemo.recall.reply import describe_refs
 from mnemo.records import Episode, Filter, Level, Memory, MemoryType, Source, Status
 from mnemo.requests import ListEpisodes, Reflect, Show
 from mnemo.results import CodeRef, RecordRef
-from mnemo.storage.backend import Store
 from mnemo.storage.formats.memory_file import summary
 from mnemo.workspace import Workspace
 
@@ -139,7 +139,7 @@ def reflect(ws: Workspace, asked: Reflect) -> Reflected:
     end = asked.offset + limit if limit else None
     kept = replace(asked.where, statuses=("archived",) if asked.archived else ("active",))
     if asked.stale:
-        found = _stale(ws, stores, kept)
+        found = stale(ws, anchored(stores), kept, least=0 if asked.all else DOUBTFUL)
         return Reflected([], found[asked.offset : end], len(found))
 
     now = dates.now()
@@ -194,10 +194,12 @@ def record(memory: Memory, now: datetime | None = None) -> Record:
     )
 
 
-def _stale(ws: Workspace, stores: Sequence[Store], where: Filter) -> list[Record]:
-    passing = filter(replace(where, statuses=("inbox", "active")).passes, anchored(stores))
-    found = ((memory, changes(ws, memory)) for memory in passing)
-    return [replace(record(m), refs=describe_refs(ws, m), changes=what) for m, what in found if what]
+def stale(ws: Workspace, memories: Iterable[Memory], where: Filter, least: float = DOUBTFUL) -> list[Record]:
+    """Those whose code has changed with at least this chance of making them false, the likeliest first."""
+    passing = filter(replace(where, statuses=("inbox", "active")).passes, memories)
+    found = [(memory, what) for memory in passing if (what := changes(ws, memory, least))]
+    found.sort(key=lambda pair: -pair[1][0].chance)
+    return [replace(record(memory), refs=describe_refs(ws, memory), changes=what) for memory, what in found]
 
 
 def _conversation(ws: Workspace, episode: Episode) -> Conversation:

@@ -190,7 +190,9 @@ class Plan:
         """Point refs at where their code is now, and link memories to the code that they name."""
         for memory in list(self.after.values()):
             if memory.status == "active" and memory.level == "project":
-                refs = tuple(follow(self._ws, ref) if ref.kind == "code" else ref for ref in memory.refs)
+                refs = tuple(
+                    follow(self._ws, ref, memory.text) if ref.kind == "code" else ref for ref in memory.refs
+                )
                 followed = memory if refs == memory.refs else replace(memory, refs=refs)
                 self.after[memory.id] = with_named_code(self._ws, followed)
 

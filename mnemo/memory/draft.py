@@ -17,6 +17,7 @@ from mnemo.records import (
     MemoryType,
     Ref,
     Source,
+    code_ref,
     default_type,
     episode_id,
     may_be_global,
@@ -29,6 +30,8 @@ from mnemo.workspace import Workspace
 
 MAX_LABEL_CHARACTERS = 200
 MAX_LABELS = 100
+_UNLINKED = "unlinked"
+_SHORT_ID = 8
 _PIN_OVERHEAD = 40
 """The bytes of an entry around its text."""
 
@@ -147,15 +150,53 @@ def _glob_from_root(ws: Workspace, glob: str) -> str:
 
 
 def with_named_code(ws: Workspace, memory: Memory) -> Memory:
-    """Also linked to the paths and symbols that its text names. A global memory has no checkout."""
-    from mnemo.code.refs.anchors import named_in
+    """Also linked to the paths and symbols that its text names, and with the evidence for each code ref.
 
-    if memory.level == "global":
-        return memory
-    linked = {ref.symbol or ref.target for ref in memory.refs if ref.kind == "code"}
-    linked |= {ref.target for ref in memory.refs if ref.kind == "code"}
-    named = [ref for ref in named_in(ws, memory.text) if (ref.symbol or ref.target) not in linked]
-    return replace(memory, refs=distinct([*memory.refs, *named])) if named else memory
+    A global memory has no checkout whose code it could name.
+    """
+    from mnemo.code.refs.anchors import named_in
+    from mnemo.code.refs.staleness import with_evidence
+
+    linked = {name for ref in memory.refs if ref.kind == "code" for name in (ref.symbol, ref.target)}
+    linked |= set(_unlinked(memory))
+    found = named_in(ws, memory.text) if memory.level == "project" else []
+    named = [ref for ref in found if (ref.symbol or ref.target) not in linked]
+    return with_evidence(ws, replace(memory, refs=distinct([*memory.refs, *named])) if named else memory)
+
+
+def without_refs(ws: Workspace, memory: Memory, specs: Iterable[str]) -> Memory:
+    """A path takes every ref into that file. What the text names is noted, so that it is not linked again."""
+    from mnemo.code.refs.tracking import spelled
+
+    for spec in specs:
+        gone = [ref for ref in memory.refs if _is_meant(ws, ref, spec)]
+        if not gone:
+            own = ", ".join(spelled(ref) for ref in memory.refs if ref.kind == "code") or "no code"
+            raise NotFound(f"{memory.name} has no ref to {ws.redact(spec)[:200]}.", f"It refers to {own}.")
+        names = [ref.symbol or ref.target for ref in gone if ref.kind == "code"]
+        unlinked = {_UNLINKED: list(dict.fromkeys([*_unlinked(memory), *names]))} if names else {}
+        kept = tuple(ref for ref in memory.refs if ref not in gone)
+        memory = replace(memory, refs=kept, extra={**memory.extra, **unlinked})
+    return memory
+
+
+def _is_meant(ws: Workspace, ref: Ref, spec: str) -> bool:
+    from mnemo.code.names import dotted, ends_with
+
+    if ref.kind != "code":
+        return ref.target == episode_id(spec) or (len(spec) >= _SHORT_ID and ref.target.startswith(spec))
+    typed = code_ref(spec)
+    if ref.symbol and ends_with(ref.symbol, dotted(spec)):
+        return True
+    if typed.symbol and not ends_with(ref.symbol or "", dotted(typed.symbol)):
+        return False
+    paths = (typed.target, ws.checkout.path_from_root(typed.target, ws.folder))
+    return ref.target in paths and typed.start_line in (None, ref.start_line)
+
+
+def _unlinked(memory: Memory) -> list[str]:
+    written = memory.extra.get(_UNLINKED) or []
+    return list(map(str, written if isinstance(written, list | tuple) else [written]))
 
 
 def _parse_ref(ws: Workspace, spec: str) -> Ref:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from mnemo import dates
-from mnemo.errors import NotFound, UsageError
+from mnemo.errors import InvalidInput, NotFound, UsageError
 from mnemo.memory import draft, episodes, sharing
 from mnemo.memory.merge import merge_duplicates
 from mnemo.memory.names import resolve
@@ -51,7 +51,12 @@ def changed(memory: Memory) -> Changed:
 
 
 def revise(ws: Workspace, asked: Revise) -> Changed:
-    """`tags` replace the memory's, and `refs` are added. The earlier version is kept."""
+    """`tags` replace the memory's, and `refs` are added. The earlier version is kept.
+
+    A new text speaks of the code as it is today, so the memory is no longer stale.
+    """
+    from mnemo.code.refs.anchors import reanchor
+
     added_refs = draft.parse_refs(ws, asked.refs)
     ws.check_model()
 
@@ -70,6 +75,9 @@ def revise(ws: Workspace, asked: Revise) -> Changed:
             source=memory.source if memory.is_deliberate else "memorize",
             confirmed=True,
         )
+        if revised.text != memory.text:
+            # Code that is yet to be written is not gone, nor is that of a global memory's other project.
+            revised = reanchor(ws, revised, keep=lambda ref: not ref.digest or memory.level == "global")
         return draft.with_named_code(ws, draft.with_moments(ws, revised, asked))
 
     memory = change(ws, resolve(ws, asked.name, archived=False), "revise", edit)
@@ -79,9 +87,22 @@ def revise(ws: Workspace, asked: Revise) -> Changed:
 
 def confirm(ws: Workspace, name: str) -> Changed:
     """Declare a memory true of the code as it is today."""
-    from mnemo.code.refs.staleness import reanchor
+    return changed(change(ws, resolve(ws, name, archived=False), "confirm", lambda m: confirmed(ws, m)))
 
-    return changed(change(ws, resolve(ws, name, archived=False), "confirm", lambda m: reanchor(ws, m)))
+
+def confirmed(ws: Workspace, memory: Memory) -> Memory:
+    from mnemo.code.refs.anchors import reanchor
+
+    _require_code(ws, memory)
+    return reanchor(ws, memory)
+
+
+def _require_code(ws: Workspace, memory: Memory) -> None:
+    ws.require_local()
+    if not any(ref.kind == "code" for ref in memory.refs):
+        raise InvalidInput(
+            f"{memory.name} refers to no code.", "Add a ref with `mnemo revise NAME --ref PATH`."
+        )
 
 
 def supersede(ws: Workspace, memory: Memory, outdated: Memory) -> Memory:

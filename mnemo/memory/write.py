@@ -13,7 +13,7 @@ from mnemo.memory.names import resolve
 from mnemo.pending import embed_pending
 from mnemo.records import Memory, Use, text_digest
 from mnemo.requests import Memorize
-from mnemo.results import Brief
+from mnemo.results import Brief, CodeRef
 from mnemo.storage.backend import Collection, Store
 from mnemo.workspace import Workspace
 
@@ -31,6 +31,8 @@ class Memorized:
     created: bool
     similar: list[Brief]
     superseded: list[str] | None = None
+    refs: list[CodeRef] | None = None
+    """The code that it is tied to, whether that was given or its text names it."""
 
 
 def memorize(ws: Workspace, asked: Memorize) -> Memorized:
@@ -75,9 +77,14 @@ def memorize(ws: Workspace, asked: Memorize) -> Memorized:
         near = _similar(ws, store, memory)
     consolidate_if_due(ws, store)
     replaced = [old.id for old in outdated if old.id != memory.id]
-    return Memorized(
-        memory.id, memory.name, sharing.path_of(ws, memory), created, list(map(brief, near)), replaced or None
-    )
+    path, similar = sharing.path_of(ws, memory), list(map(brief, near))
+    return Memorized(memory.id, memory.name, path, created, similar, replaced or None, code_refs(ws, memory))
+
+
+def code_refs(ws: Workspace, memory: Memory) -> list[CodeRef] | None:
+    from mnemo.code.refs.anchors import locate
+
+    return [locate(ws, ref, memory.text) for ref in memory.refs if ref.kind == "code"] or None
 
 
 def keep(ws: Workspace, drafted: Memory, outdated: Sequence[Memory] = ()) -> tuple[Memory, bool]:

@@ -7,14 +7,13 @@ that came over HTTP, as a ref or in a text, therefore opens nothing.
 from dataclasses import dataclass, replace
 
 from mnemo.code.refs import staleness
-from mnemo.code.refs.anchors import as_code_ref
-from mnemo.code.refs.tracking import last_known, track
-from mnemo.memory import edit
-from mnemo.memory.browse import Record, record
+from mnemo.code.refs.tracking import as_code_ref, last_known
+from mnemo.memory import browse, edit
+from mnemo.memory.browse import Record
 from mnemo.memory.names import resolve
 from mnemo.recall.reply import Remembered
 from mnemo.recall.search import remember
-from mnemo.records import Memory, Ref
+from mnemo.records import Filter, Memory, Ref
 from mnemo.requests import Remember
 from mnemo.results import Changed, CodeRef
 from mnemo.workspace import Workspace
@@ -47,16 +46,14 @@ def linked_code(ws: Workspace, name: str) -> LinkedCode:
     """The code that a memory's refs lead to today, and what has happened to it."""
     memory = resolve(ws, name)
     return LinkedCode(
-        [_excerpt(ws, ref) for ref in memory.refs if ref.kind == "code"],
+        [_excerpt(ws, ref, memory.text) for ref in memory.refs if ref.kind == "code"],
         staleness.changes(ws, _with_fingerprints(memory)),
     )
 
 
 def stale(ws: Workspace) -> Stale:
-    """Memories whose code has changed or gone, each with its `changes`."""
-    kept = staleness.anchored(ws.stores())
-    found = ((memory, staleness.changes(ws, _with_fingerprints(memory))) for memory in kept)
-    return Stale([replace(record(memory), changes=changes) for memory, changes in found if changes])
+    """Memories that a change of their code has put in doubt, the likeliest first."""
+    return Stale(browse.stale(ws, map(_with_fingerprints, staleness.anchored(ws.stores())), Filter()))
 
 
 def confirm(ws: Workspace, name: str) -> Changed:
@@ -64,7 +61,7 @@ def confirm(ws: Workspace, name: str) -> Changed:
 
     def reanchored(memory: Memory) -> Memory:
         others = (ref for ref in memory.refs if not ref.digest)
-        return replace(memory, refs=(*staleness.reanchor(ws, _with_fingerprints(memory)).refs, *others))
+        return replace(memory, refs=(*edit.confirmed(ws, _with_fingerprints(memory)).refs, *others))
 
     return edit.changed(edit.change(ws, resolve(ws, name, archived=False), "confirm", reanchored))
 
@@ -78,10 +75,10 @@ def _with_fingerprints(memory: Memory) -> Memory:
     return replace(memory, refs=tuple(ref for ref in memory.refs if ref.digest))
 
 
-def _excerpt(ws: Workspace, ref: Ref) -> Excerpt:
+def _excerpt(ws: Workspace, ref: Ref, text: str) -> Excerpt:
     if not ref.digest:
         return Excerpt(as_code_ref(last_known(ref, "unchecked")), [], 0)
-    place = track(ws, ref)
+    place = staleness.judge(ws, ref, text).place
     lines = staleness.lines_at(ws, place)
     shown = [line[:MAX_LINE] for line in lines[:MAX_LINES]]
     return Excerpt(as_code_ref(place), shown, len(lines) - len(shown))

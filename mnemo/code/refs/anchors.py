@@ -1,6 +1,9 @@
 """Setting refs, and reading them in both directions."""
 
+import re
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mnemo.code import names
@@ -8,8 +11,9 @@ from mnemo.code.excerpts import code_result, safe_lines
 from mnemo.code.files import Source, open_source
 from mnemo.code.names import PathMention, mentions
 from mnemo.code.refs.fingerprint import Fingerprint
-from mnemo.code.refs.tracking import Location, may_hold, same_language, track
-from mnemo.code.syntax import ABOVE_A_DEFINITION, Definition
+from mnemo.code.refs.staleness import judge, with_evidence
+from mnemo.code.refs.tracking import Location, as_code_ref, may_hold, plain, spelled, track
+from mnemo.code.syntax import ABOVE_A_DEFINITION, Definition, same_language
 from mnemo.errors import Ambiguous, InvalidInput, NotFound
 from mnemo.records import Memory, Ref, code_ref
 from mnemo.results import CodeRef, CodeResult
@@ -111,7 +115,7 @@ def named_in(ws: Workspace, text: str) -> list[Ref]:
     sources = [place.source for place in files if place.source]
     file_names = {source.path.rpartition("/")[2] for source in sources}
     places = list(files)
-    for identifier in named.identifiers:
+    for identifier in filter(partial(_is_meant_as_code, text), named.identifiers):
         if len(places) < MAX_NAMED and identifier not in file_names:
             found = _unambiguous(sources, identifier) or _unambiguous(
                 _definers(ws, index, identifier), identifier
@@ -122,6 +126,14 @@ def named_in(ws: Workspace, text: str) -> list[Ref]:
     wanted = (place for place in places if place.symbol or place.path not in located)
     refs = (replace(fingerprinted(ws, place), relation="named") for place in wanted)
     return list({ref.identity: ref for ref in refs}.values())
+
+
+def _is_meant_as_code(text: str, identifier: str) -> bool:
+    """An ordinary word is not, for standing beside `method` or `class`: "every method except GET" names nothing."""
+    if not (identifier.isalpha() and identifier[1:].islower()):
+        return True
+    marked = rf"\b{identifier}[(`]|\b[Tt]he {identifier} function\b"
+    return bool(re.search(marked if identifier.islower() else rf"{marked}|\w,? {identifier}\b", text))
 
 
 def _named_file(ws: Workspace, index: "CodeIndex | None", mention: PathMention) -> Location | None:
@@ -162,25 +174,37 @@ def _unambiguous(sources: list[Source], symbol: str) -> Location | None:
     return Location(holders[0].path, "current", found.start, found.end, found.symbol, holders[0])
 
 
-def locate(ws: Workspace, ref: Ref) -> CodeRef:
-    """Where the ref's code is now and whether it is the same. A missing ref keeps its last known place."""
-    return as_code_ref(track(ws, ref))
+def locate(ws: Workspace, ref: Ref, text: str = "") -> CodeRef:
+    """Where the ref's code is now, and whether it has changed in what this memory says of it.
+
+    Without a text, every change counts. A missing ref keeps its last known place.
+    """
+    return as_code_ref(judge(ws, ref, text).place if text else track(ws, ref))
 
 
-def as_code_ref(place: Location) -> CodeRef:
-    return CodeRef(
-        path=place.path, start_line=place.start, end_line=place.end, symbol=place.symbol, state=place.state
-    )
-
-
-def follow(ws: Workspace, ref: Ref) -> Ref:
-    """The ref at its code's present place. Code that has changed still reads as changed."""
+def follow(ws: Workspace, ref: Ref, text: str = "") -> Ref:
+    """The ref at its code's present place. It goes on remembering code that has changed, however little."""
     place = track(ws, ref)
     if place.source is None:
         return ref
-    if place.state == "moved" or Fingerprint.parse(ref.digest) is None:
+    is_same = place.state == "moved" and not (text and judge(ws, ref, text).chance)
+    if is_same or Fingerprint.parse(ref.digest) is None:
         return replace(fingerprinted(ws, place), relation=ref.relation)
     return replace(ref, target=place.path, symbol=place.symbol, start_line=place.start, end_line=place.end)
+
+
+def reanchor(ws: Workspace, memory: Memory, keep: Callable[[Ref], bool] = lambda _: False) -> Memory:
+    """The memory with its refs set on today's code. Those whose code is gone are dropped, unless kept."""
+    refs = []
+    for ref in memory.refs:
+        place = track(ws, ref) if ref.kind == "code" else None
+        if place and place.state == "missing" and not keep(ref):
+            ws.warn(f"{spelled(ref)} is gone, so the memory no longer refers to it.")
+        else:
+            refs.append(
+                replace(fingerprinted(ws, place), relation=ref.relation) if place and place.source else ref
+            )
+    return with_evidence(ws, replace(memory, refs=tuple({ref.identity: ref for ref in refs}.values())))
 
 
 def excerpt(ws: Workspace, ref: Ref) -> CodeResult | None:
@@ -234,7 +258,7 @@ def _strays(ws: Workspace, store: Store, source: Source) -> list[Memory]:
     """
     gone, symbols = ws.once(_loose_ends, store)
     files = [target for target in gone if same_language(target, source.path)]
-    held = [symbol for symbol in symbols if names.last_name(symbol) in source.text]
+    held = [symbol for symbol in symbols if plain(symbol)[1:] in source.text]
     return [
         *(store.referring_to("code", files) if files else ()),
         *(store.referring_to("symbol", held) if held else ()),

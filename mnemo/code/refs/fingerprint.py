@@ -55,7 +55,7 @@ class Fingerprint:
 
     @classmethod
     def parse(cls, digest: str | None) -> "Fingerprint | None":
-        if not (match := _FORMAT.fullmatch(digest or "")):
+        if not (match := _FORMAT.fullmatch((digest or "").partition("+")[0])):
             return None
         sketch = frozenset(int(value, 16) for value in re.findall("....", match[4]))
         return cls(match[1], match[2], int(match[3]), sketch, match[5])
@@ -122,9 +122,7 @@ def _tokens(source: Source, root: "Node", first: int, last: int) -> Iterator[byt
     The grouping stands in for parentheses and indentation, so those count only where they change it.
     """
     stack: list[Node | bytes] = [root]
-    # Byte offsets, since asking a node for its lines is slow.
-    opens, closes = (len("\n".join(source.lines[:line]).encode()) + bool(line) for line in (first - 1, last))
-    closes = max(closes, len(source.content)) if last >= len(source.lines) else closes
+    opens, closes = byte_range(source, first, last)
     while stack:
         node = stack.pop()
         if isinstance(node, bytes):
@@ -133,18 +131,37 @@ def _tokens(source: Source, root: "Node", first: int, last: int) -> Iterator[byt
         (start, end), type = node.byte_range, node.type
         if end <= opens or start >= closes:
             continue
-        if type.endswith(_STRINGS) and type != "concatenated_string":
-            yield _string(node, source.content[max(start, opens) : min(end, closes)])
-        elif not node.child_count:
-            text = source.content[max(start, opens) : min(end, closes)]
-            yield text if text.isalnum() else b" ".join(text.replace(b"\\\n", b" ").split())
+        if is_leaf(node):
+            yield leaf(source, node, opens, closes)
         else:
-            children = _significant(node, source.language)
+            children = significant(node, source.language)
             is_group = (len(children) != 1 or type in _GROUPS_OF_ONE) and not _is_type_algebra(node, children)
             if is_group and opens <= start and end <= closes:
                 yield b"\1"
                 stack.append(b"\2")
             stack.extend(reversed(children))
+
+
+def byte_range(source: Source, first: int, last: int) -> tuple[int, int]:
+    """Of these lines. Asking a node for its lines is slow."""
+    opens, closes = (len("\n".join(source.lines[:line]).encode()) + bool(line) for line in (first - 1, last))
+    return opens, max(closes, len(source.content)) if last >= len(source.lines) else closes
+
+
+def is_leaf(node: "Node") -> bool:
+    return not node.child_count or _is_string(node.type)
+
+
+def _is_string(type: str) -> bool:
+    return type.endswith(_STRINGS) and type != "concatenated_string"
+
+
+def leaf(source: Source, node: "Node", opens: int, closes: int) -> bytes:
+    """What lies of it within these bytes, spelled the same however it is quoted or wrapped."""
+    text = source.content[max(node.start_byte, opens) : min(node.end_byte, closes)]
+    if _is_string(node.type):
+        return _string(node, text)
+    return text if text.isalnum() else b" ".join(text.replace(b"\\\n", b" ").split())
 
 
 def _is_type_algebra(node: "Node", children: "list[Node]") -> bool:
@@ -158,7 +175,7 @@ def _is_bracketed(node: "Node") -> bool:
     return node.type == "parenthesized_expression"
 
 
-def _significant(node: "Node", language: str) -> "list[Node]":
+def significant(node: "Node", language: str) -> "list[Node]":
     """The children without comments, and without the punctuation that formatters add and take away."""
     keeps_semicolons = language == "rust" or node.type.startswith("for_")
     kept, previous = [], ""

@@ -1,7 +1,6 @@
 """Where the code that a ref was set on is today, and what git holds of how it was."""
 
 import os
-import posixpath
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,12 +10,12 @@ from itertools import accumulate
 
 from mnemo.checkout import is_commit
 from mnemo.code import names
-from mnemo.code.files import MAX_FILE_BYTES, Source, git_names, git_output, open_source, read, walk
+from mnemo.code.files import Files, Source, files_at, git_names, git_output, open_source, read, walk
 from mnemo.code.refs import fingerprint
 from mnemo.code.refs.fingerprint import Fingerprint, code_hash
-from mnemo.code.syntax import Definition, language_of
+from mnemo.code.syntax import Definition, same_language
 from mnemo.records import Ref
-from mnemo.results import RefState
+from mnemo.results import CodeRef, RefState
 from mnemo.storage.code.checkouts import find_index
 from mnemo.workspace import Workspace
 
@@ -25,6 +24,8 @@ ALIKE = 0.5
 ALIKE_RENAMED = 0.7
 MAX_SKETCHED = 200
 """Code without a name is looked for in this many files, the most recently written."""
+LATER_COMMITS = 5
+FORMER_FILES = 20
 MIN_FEATURES = 8
 """Code with fewer word pairs than this is too plain to be known by likeness alone."""
 
@@ -45,6 +46,19 @@ def last_known(ref: Ref, state: RefState) -> Location:
     return Location(ref.target, state, ref.start_line, ref.end_line, ref.symbol)
 
 
+def as_code_ref(place: Location) -> CodeRef:
+    return CodeRef(
+        path=place.path, start_line=place.start, end_line=place.end, symbol=place.symbol, state=place.state
+    )
+
+
+def spelled(ref: Ref) -> str:
+    """As it would be typed."""
+    if ref.symbol:
+        return f"{ref.target}::{ref.symbol}"
+    return f"{ref.target}:{ref.start_line}:{ref.end_line}" if ref.start_line else ref.target
+
+
 def track(ws: Workspace, ref: Ref) -> Location:
     lost = last_known(ref, "missing" if ws.checkout.has_files else "unchecked")
     if ws.checkout.resolve(ref.target) is None:
@@ -56,11 +70,11 @@ def track(ws: Workspace, ref: Ref) -> Location:
     if source and known and known.exact_hash == fingerprint.exact_hash(source, ref.start_line, ref.end_line):
         return Location(ref.target, "current", ref.start_line, ref.end_line, ref.symbol, source)
     if known is None:
-        return (source and _unverified(source, ref)) or lost
+        return (source and unverified(source, ref)) or lost
     here = source and within(source, ref, known)
     if here and here.symbol != ref.symbol and not _is_heir(ws, ref, known, here):
         here = None
-    if here and (here.state != "changed" or is_whole or _is_like(here, known)):
+    if here and (here.state != "changed" or is_whole or is_like(here, known)):
         return here
     # What stands here under the same name may be a namesake or a stub, with the code itself elsewhere.
     there = _elsewhere(ws, ref, known)
@@ -75,10 +89,10 @@ def within(source: Source, ref: Ref, known: Fingerprint) -> Location | None:
         return _definition_in(source, ref, known)
     if ref.start_line:
         return _span_in(source, ref, known)
-    return _place(source, ref, None, None, None, same=code_hash(source) == known.code)
+    return placed(source, ref, None, None, None, same=code_hash(source) == known.code)
 
 
-def _place(
+def placed(
     source: Source, ref: Ref, start: int | None, end: int | None, symbol: str | None, *, same: bool
 ) -> Location:
     stayed = (source.path, start, symbol) == (ref.target, ref.start_line, ref.symbol)
@@ -86,7 +100,7 @@ def _place(
     return Location(source.path, state, start, end, symbol, source)
 
 
-def _unverified(source: Source, ref: Ref) -> Location | None:
+def unverified(source: Source, ref: Ref) -> Location | None:
     """A ref with no fingerprint, written by hand or before its file existed, is taken at its word."""
     if ref.symbol:
         places = (
@@ -104,15 +118,27 @@ def _lines(source: Source, found: Definition) -> list[str]:
     return source.lines[found.start - 1 : found.end]
 
 
-def _is_like(place: Location, known: Fingerprint, least: float = ALIKE) -> bool:
+def is_like(place: Location, known: Fingerprint, least: float = ALIKE) -> bool:
     lines = place.source.lines[(place.start or 1) - 1 : place.end] if place.source else []
     return known.likeness(lines) >= least
+
+
+def plain(symbol: str) -> str:
+    """Its last name, without what makes it private or public: `_parse` and `Parse` are both `parse`."""
+    name = names.last_name(symbol)
+    name = name if name.endswith("__") else name.lstrip("_#") or name
+    return name[:1].lower() + name[1:]
+
+
+def spellings(symbol: str) -> list[str]:
+    name = plain(symbol)
+    return list({names.last_name(symbol), name, f"_{name}", name[:1].upper() + name[1:]})
 
 
 def _definition_in(source: Source, ref: Ref, known: Fingerprint) -> Location | None:
     """Of overloads, the same or the most alike. Failing those, a namesake that now has another owner."""
     symbol = str(ref.symbol)
-    namesakes = [it for it in source.definitions if it.symbol == symbol or it.name == names.last_name(symbol)]
+    namesakes = [it for it in source.definitions if it.symbol == symbol or plain(it.name) == plain(symbol)]
     exact = [found for found in namesakes if found.symbol == symbol]
     ranked = sorted(
         exact or namesakes,
@@ -122,7 +148,7 @@ def _definition_in(source: Source, ref: Ref, known: Fingerprint) -> Location | N
     if not ranked:
         return None
     best = same or ranked[0]
-    return _place(source, ref, best.start, best.end, best.symbol, same=same is not None)
+    return placed(source, ref, best.start, best.end, best.symbol, same=same is not None)
 
 
 def _span_in(source: Source, ref: Ref, known: Fingerprint) -> Location | None:
@@ -153,11 +179,11 @@ def _span_in(source: Source, ref: Ref, known: Fingerprint) -> Location | None:
     for start, end in [*sorted(likeliest, key=distance)[:50], *tried]:
         is_same = end <= len(held) and code_hash(source, start, end) == known.code
         if is_same and (not known.home or fingerprint.home(source, start) == known.home):
-            return _place(source, ref, start, end, None, same=True)
+            return placed(source, ref, start, end, None, same=True)
     if not most or most < len(known.sketch) * ALIKE / 2:
         return None
     start, end = min(likeliest, key=lambda run: (not held[run[0] - 1], distance(run)))
-    return _place(source, ref, start, end, None, same=False)
+    return placed(source, ref, start, end, None, same=False)
 
 
 def _windows(held: list[frozenset[int]], height: int) -> dict[int, int]:
@@ -180,7 +206,7 @@ def _elsewhere(ws: Workspace, ref: Ref, known: Fingerprint) -> Location | None:
         if place:
             found.append(place)
     found.sort(
-        key=lambda it: (it.state == "changed", it.symbol != ref.symbol, not _is_like(it, known, 0.8), it.path)
+        key=lambda it: (it.state == "changed", it.symbol != ref.symbol, not is_like(it, known, 0.8), it.path)
     )
     return next((place for place in found if _is_heir(ws, ref, known, place)), None)
 
@@ -189,11 +215,15 @@ def _is_heir(ws: Workspace, ref: Ref, known: Fingerprint, place: Location) -> bo
     """Whether code in another file, or under another owner, is the ref's own."""
     if place.state != "changed":
         alike = bool(ref.symbol or not ref.start_line) or len(known.sketch) >= MIN_FEATURES / 2
-    elif ref.symbol and place.symbol == ref.symbol:
-        alike = _is_like(place, known, ALIKE / 2)
+    elif ref.symbol and place.symbol and _is_same_symbol(place.symbol, ref.symbol):
+        alike = is_like(place, known, ALIKE / 2)
     else:
-        alike = len(known.sketch) >= MIN_FEATURES and _is_like(place, known)
+        alike = len(known.sketch) >= MIN_FEATURES and is_like(place, known)
     return alike and not _was_there(ws, ref, known, place)
+
+
+def _is_same_symbol(one: str, other: str) -> bool:
+    return plain(one) == plain(other) and one.rpartition(".")[0] == other.rpartition(".")[0]
 
 
 def _was_there(ws: Workspace, ref: Ref, known: Fingerprint, place: Location) -> bool:
@@ -204,7 +234,7 @@ def _was_there(ws: Workspace, ref: Ref, known: Fingerprint, place: Location) -> 
     if place.symbol:
         stood = any(found.symbol == place.symbol for found in then.definitions)
     else:
-        stood = (earlier := within(then, ref, known)) is not None and _is_like(earlier, known)
+        stood = (earlier := within(then, ref, known)) is not None and is_like(earlier, known)
     own = file_at(ws, ref.commit, ref.target) if stood else None
     # Where the ref's own file lacked it, the ref was set on, or has followed, a move from that very place.
     return own is not None and (not ref.symbol or any(it.symbol == ref.symbol for it in own.definitions))
@@ -220,7 +250,7 @@ def _candidates(ws: Workspace, ref: Ref, known: Fingerprint) -> Iterator[Source]
     elif index := find_index(ws.home, ws.checkout):
         indexed, defining = (
             index.files(),
-            {path for path, _ in index.defining([names.last_name(ref.symbol)])},
+            {path for path, _ in index.defining(spellings(ref.symbol))},
         )
         paths = [it for it in paths if it in defining or it not in indexed or indexed[it].stamp != files[it]]
     for path in paths:
@@ -239,7 +269,7 @@ def _written_at(ws: Workspace, path: str) -> float:
 def may_hold(source: Source, ref: Ref, known: Fingerprint) -> bool:
     """A quick test, without parsing, that is passed wherever the ref's code could be found."""
     if ref.symbol:
-        return names.last_name(ref.symbol).encode() in source.raw
+        return any(name.encode() in source.raw for name in spellings(ref.symbol))
     if source.is_binary or not known.sketch:
         return source.is_binary
     if not ref.start_line and not known.size / 4 < len(source.raw) < known.size * 8 + 100:
@@ -250,13 +280,6 @@ def may_hold(source: Source, ref: Ref, known: Fingerprint) -> bool:
 @lru_cache(maxsize=16)
 def _features(source: Source) -> set[int]:
     return fingerprint.features(source.lines)
-
-
-def same_language(path: str, other: str) -> bool:
-    languages = {language_of(path), language_of(other)}
-    if languages == {"text"}:
-        return posixpath.splitext(path)[1] == posixpath.splitext(other)[1]
-    return len(languages) == 1 or languages in ({"c", "cpp"}, {"javascript", "typescript"})
 
 
 def _renamed(ws: Workspace, source: Source, ref: Ref, known: Fingerprint) -> Location | None:
@@ -272,9 +295,41 @@ def _renamed(ws: Workspace, source: Source, ref: Ref, known: Fingerprint) -> Loc
     return Location(source.path, "changed", best.start, best.end, best.symbol, source)
 
 
+def original(ws: Workspace, ref: Ref) -> tuple[Files, Location] | None:
+    """The very code that the ref remembers: at its commit, or soon after if it was uncommitted then."""
+    known = Fingerprint.parse(ref.digest)
+    if known is None or not is_commit(ref.commit):
+        return None
+    for commit, path in _former_places(ws, ref, str(ref.commit)):
+        if source := file_at(ws, commit, path):
+            place = within(source, ref, known)
+            if place and place.state != "changed":
+                return ws.once(files_at, commit), place
+            # The ref may have followed a rename since.
+            for it in source.definitions if ref.symbol else ():
+                if code_hash(source, it.start, it.end) == known.code:
+                    return ws.once(files_at, commit), Location(
+                        path, "moved", it.start, it.end, it.symbol, source
+                    )
+    return None
+
+
+def _former_places(ws: Workspace, ref: Ref, commit: str) -> Iterator[tuple[str, str]]:
+    yield commit, ref.target
+    later = (_git(ws, "rev-list", "--reverse", f"{commit}..HEAD", "--", ref.target) or b"").decode().split()
+    yield from ((it, ref.target) for it in later[:LATER_COMMITS])
+    left = git_names(_git(ws, "diff-index", "-z", "--name-only", "--diff-filter=DM", commit, "--"))
+    alike = [path for path in left if path != ref.target and same_language(path, ref.target)][:500]
+    holders = (
+        alike and ref.symbol and _git(ws, "grep", "-lziF", "-e", plain(ref.symbol), commit, "--", *alike)
+    )
+    naming = [name.partition(":")[2] for name in git_names(holders or None)]
+    likeliest = sorted(alike, key=lambda path: (path not in naming, ws.checkout.exists(path)))
+    yield from ((commit, path) for path in likeliest[:FORMER_FILES])
+
+
 def file_at(ws: Workspace, commit: str | None, path: str) -> Source | None:
-    content = _git(ws, "cat-file", "blob", f"{commit}:{path}") if is_commit(commit) else None
-    return None if content is None else Source(path, content[: MAX_FILE_BYTES + 1])
+    return ws.once(files_at, commit).read(path) if commit else None
 
 
 def untouched_since(ws: Workspace, commit: str) -> set[str]:
@@ -283,34 +338,6 @@ def untouched_since(ws: Workspace, commit: str) -> set[str]:
         return set()
     files = git_names(_git(ws, "ls-tree", "-r", "-z", "--name-only", commit))
     return set(files).difference(git_names(_git(ws, "diff-index", "-z", "--name-only", commit, "--")))
-
-
-def files_naming(ws: Workspace, commit: str, symbol: str | None, path: str) -> Iterator[str]:
-    """A few files of a commit that have since gone or changed, and hold the symbol's name if there is one."""
-    if is_commit(commit):
-        changed = git_names(
-            _git(
-                ws,
-                "diff-index",
-                "-z",
-                "--name-only",
-                f"--diff-filter={'DM' if symbol else 'D'}",
-                commit,
-                "--",
-            )
-        )
-        alike = [name for name in changed if name.rpartition(".")[2] == path.rpartition(".")[2]][:500]
-        if alike and symbol:
-            holders = _git(ws, "grep", "-lzwF", "-e", symbol.rpartition(".")[2], commit, "--", *alike)
-            alike = [name.partition(":")[2] for name in git_names(holders)]
-        yield from alike[:20]
-
-
-def commits_touching(ws: Workspace, path: str, since: str | None) -> list[str]:
-    """Oldest first."""
-    if not is_commit(since):
-        return []
-    return (_git(ws, "rev-list", "--reverse", f"{since}..HEAD", "--", path) or b"").decode().split()
 
 
 def _git(ws: Workspace, *arguments: str) -> bytes | None:
