@@ -242,10 +242,11 @@ def _is_of_this_checkout(ws: Workspace, memory: Memory) -> bool:
 
 
 def _code_ref(ws: Workspace, memory: Memory, ref: Ref) -> CodeRef:
-    from mnemo.code.refs.anchors import as_code_ref, locate
-    from mnemo.code.refs.tracking import last_known
+    from mnemo.code.refs.anchors import locate
+    from mnemo.code.refs.tracking import as_code_ref, last_known
 
-    return locate(ws, ref) if _is_of_this_checkout(ws, memory) else as_code_ref(last_known(ref, "unchecked"))
+    is_here = _is_of_this_checkout(ws, memory)
+    return locate(ws, ref, memory.text) if is_here else as_code_ref(last_known(ref, "unchecked"))
 
 
 def _episodes(turns: list[TurnHit]) -> dict[str, Episode]:

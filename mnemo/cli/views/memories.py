@@ -32,6 +32,8 @@ def _memorized(reply: Memorized, screen: Screen) -> None:
     screen.line(verb, (reply.name, "bold"), (f"  {reply.id}", "dim"))
     if reply.superseded:
         screen.line("It supersedes ", ", ".join(reply.superseded))
+    if reply.refs:
+        screen.line("It refers to ", ", ".join(map(_place, reply.refs)))
     if reply.similar:
         screen.line((f"Similar. If it replaces one, run: mnemo settle {reply.id[:8]} OTHER", "dim"))
         screen.table(["", ""], [[(other.id[:8], "dim"), one_line(other.text)] for other in reply.similar])
@@ -92,6 +94,10 @@ def _heading(result: Result) -> tuple[str, list[str | None]]:
     return result.name, [result.type, result.created_at[:10], result.project, *filter(marks.get, marks)]
 
 
+def _place(ref: CodeRef) -> str:
+    return f"{ref.path}::{ref.symbol}" if ref.symbol else ref.path
+
+
 def _remarks(result: Result, names: dict[str, str]) -> list[list[Part]]:
     remarks: list[list[Part]] = []
     if isinstance(result, MemoryResult):
@@ -99,9 +105,11 @@ def _remarks(result: Result, names: dict[str, str]) -> list[list[Part]]:
             remarks.append([(f"see later: {', '.join(names.get(id, id) for id in result.later)}", "yellow")])
         for ref in result.refs:
             if isinstance(ref, CodeRef):
-                place = f"{ref.path}::{ref.symbol}" if ref.symbol else ref.path
                 remarks.append(
-                    [(f"→ {place}  ", "dim"), (ref.state, "dim" if ref.state == "current" else "yellow")]
+                    [
+                        (f"→ {_place(ref)}  ", "dim"),
+                        (ref.state, "dim" if ref.state == "current" else "yellow"),
+                    ]
                 )
     if isinstance(result, CommitResult) and result.paths:
         more = len(result.paths[3:]) + (result.more_paths or 0)
@@ -203,10 +211,14 @@ def _row(memory: Record, figure: float) -> list[Part]:
 
 def _stale(memories: list[Record], screen: Screen) -> None:
     for memory in memories:
-        screen.line((memory.name, "bold"), "  ", one_line(memory.text))
+        chance = max((change.chance for change in memory.changes or ()), default=0)
+        screen.line((memory.id[:8], "bold"), (f"  {memory.name} · {chance:.0%} likely false", "dim"))
+        screen.line(one_line(memory.text, 300), indent=2)
         for change in memory.changes or ():
             _show_change(change, screen)
-    screen.line(("If one is still true, run: mnemo confirm NAME", "dim"))
+    screen.line(
+        ("Still true: mnemo confirm ID...   No longer: mnemo revise ID TEXT, or mnemo forget ID", "dim")
+    )
 
 
 @view
