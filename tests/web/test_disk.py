@@ -73,3 +73,13 @@ def test_an_exposed_server_shows_no_code_even_to_its_link(linked, serve):
         fields = dict.fromkeys(route.takes.keys() - {"project"}, "limit")
         assert api.send(route.method, route.name, **fields).status_code == 403
     assert api.get("show", name="limit")["refs"][0]["state"] == "unchecked"
+
+
+def test_only_the_owner_on_this_machine_reads_commits(no_model, serve, memory, repo):
+    commit(repo, {"limits.py": LIMITS}, "Raise the limit\n\nThe walrus plan sells a hundred seats.")
+    memory.learn()
+    [found] = serve().post("remember", cue="walrus plan", kinds=["commit"])["results"]
+    assert serve().get("show", name=found["commit"])["paths"] == found["paths"] == ["limits.py"]
+    exposed = serve(names=("memory.test",))
+    assert exposed.send("POST", "remember", cue="walrus plan", kinds=["commit"]).status_code == 403
+    assert exposed.send("GET", "show", name=found["commit"]).status_code == 404
