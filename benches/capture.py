@@ -1,22 +1,24 @@
-"""Rule capture's precision and recall on labelled prompts, and the speed of the transcript reader.
+"""Rule capture's precision and recall on teams' real conversations, and the speed of the transcript reader.
 
-python -m benches.capture [SET.jsonl ...] [--mistakes] [--megabytes N]
+python -m benches.capture [--team LABELS.json CLONE]... [--notes] [--megabytes N]
 
-`support/capture_sets/` has the sets, and describes their lines.
+A team is given as to `benches.relevance`. Its `lessons` are the prompts that say something that should last.
 """
 
 import argparse
 import json
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from benches.relevance_teams import _git
 from mnemo import Mnemo
 from mnemo.capture import queue
+from mnemo.capture.conversation import USER
 from mnemo.capture.off_record import OffRecord
+from mnemo.capture.rules import statements
 from mnemo.capture.transcripts import read
-from support.capture_sets import SETS, score
 
 
 def exchange(number: int) -> bytes:
@@ -81,20 +83,55 @@ def queueing() -> None:
         print(f"| Read, redact and durably queue it (wall time) | {sorted(times)[100] * 1000:.2f} ms |")
 
 
+def saved_transcripts(clone: Path, commit: str) -> Iterator[str]:
+    """Each conversation's longest."""
+    listing = (line.split(None, 4) for line in _git(clone, "ls-tree", "-r", "-l", commit).splitlines())
+    files = {path: (int(size), blob) for _, _, blob, size, path in listing if size.isdigit()}
+    longest: dict[str, tuple[int, str]] = {}
+    for path, file in files.items():
+        if path.endswith("/full.jsonl") and (
+            header := files.get(path.replace("full.jsonl", "metadata.json"))
+        ):
+            session = json.loads(_git(clone, "cat-file", "blob", header[1])).get("session_id", "")[-36:]
+            longest[session] = max(longest.get(session, file), file)
+    return (_git(clone, "cat-file", "blob", blob) for _, blob in longest.values())
+
+
+def rules(labels_file: Path, clone: Path) -> tuple[int, set[str], dict[str, list[str]]]:
+    """The number of the person's turns, the lessons, and the notes by the turn that gave them."""
+    labels, said = json.loads(labels_file.read_text()), {}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "transcript.jsonl"
+        for transcript in saved_transcripts(clone, labels["commit"]):
+            path.write_text(transcript, encoding="utf-8")
+            said |= {it.id: it.text for it in read("claude", path)[0].turns.values() if it.speaker == USER}
+    notes = {id[:8]: [it.text for it in found] for id, text in said.items() if (found := statements(text))}
+    return len(said), set(labels["lessons"]), notes
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", type=Path, default=SETS)
-    parser.add_argument("--mistakes", action="store_true", help="list wrong and missed notes")
+    parser.add_argument(
+        "--team", nargs=2, type=Path, action="append", default=[], metavar=("LABELS", "CLONE")
+    )
+    parser.add_argument("--notes", action="store_true", help="list the notes")
     parser.add_argument("--megabytes", type=int, default=200, help="size of the transcript; 0 for none")
     arguments = parser.parse_args()
-    scores = {path.stem: score(path) for path in arguments.sets}
-    print("| Set | Prompts | Notes | Precision | Recall |\n|---|---|---|---|---|")
-    for name, total in scores.items():
-        print(f"| {name} | {total.prompts} | {total.notes} | {total.precision:.3f} | {total.recall:.3f} |")
-    for total in scores.values() if arguments.mistakes else ():
-        print(
-            *(f"wrong: {text!r}" for text in total.wrong), *(f"missed: {t!r}" for t in total.missed), sep="\n"
-        )
+    teams = {labels.stem: rules(labels, clone) for labels, clone in arguments.team}
+    rows = {
+        name: (turns, len(lessons), len(notes), len(lessons & notes.keys()))
+        for name, (turns, lessons, notes) in teams.items()
+    }
+    if rows:
+        _, lessons, noted, right = rows["All"] = tuple(map(sum, zip(*rows.values(), strict=True)))
+        print("| Team | The person's turns | Lessons | Turns that gave a note | Of those, lessons |")
+        print("|---|---|---|---|---|")
+        for name, counts in rows.items():
+            print(f"| {name} | {' | '.join(f'{count:,}' for count in counts)} |")
+        print(f"\nPrecision {right / max(1, noted):.2f}, recall {right / max(1, lessons):.3f}")
+    for _, labelled, notes in teams.values() if arguments.notes else ():
+        for id, texts in notes.items():
+            print("lesson" if id in labelled else "other ", *map(repr, texts))
     if arguments.megabytes:
         reading(arguments.megabytes)
         queueing()

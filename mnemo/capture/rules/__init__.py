@@ -101,7 +101,7 @@ def _plainly_stated(words: str) -> bool:
         return False
     condition = say.CONDITION.match(words)
     clause = _CLAUSE_END.split(_after(say.CONDITION, words))[0]
-    pointing = say.POINTING.search(clause) or (condition and say.POINTING.search(condition[2]))
+    pointing = say.POINTING.search(clause) or (condition and say.POINTING.search(condition[1]))
     return not pointing and not (say.FOLLOW_UP.search(words) and not say.LASTING.search(words))
 
 
@@ -151,38 +151,23 @@ def _unmarked(words: str, setting: _Setting) -> MemoryType | None:
         return "project"
     if tasked:
         return None
-    if say.STOP_DOING.match(words) or say.BETTER_WAY.match(words) or say.BANNING.match(words):
+    if say.STOP_DOING.match(words) or _absolute_when(words, practice):
         return "feedback"
-    if _conditional(words, practice) or (practice and _obliges(words)):
-        return "feedback"
-    if say.FORBIDDING.match(words) and (say.OUR_TOOL.search(words) or (correcting and "here" not in words)):
-        return "feedback"
-    if correcting and (practice or words.startswith("our ")) and say.SET_RIGHT.match(words):
+    if not correcting:
+        return None
+    if (practice or words.startswith("our ")) and say.SET_RIGHT.match(words):
         return "project"
-    return "feedback" if correcting and practice and say.OUR_WAY.match(words) else None
+    forbids = say.FORBIDDING.match(words) and "here" not in words
+    return (
+        "feedback"
+        if forbids or say.BETTER_WAY.match(words) or (practice and say.OUR_WAY.match(words))
+        else None
+    )
 
 
-def _conditional(words: str, practice: bool) -> bool:
-    """Such as "whenever you add a flag, document it". A condition on the program's behaviour is a spec."""
+def _absolute_when(words: str, practice: bool) -> bool:
+    """Such as "when you add a flag, always document it". A condition on the program's behaviour is a spec."""
     condition = say.CONDITION.match(words)
-    if not condition:
+    if not (condition and say.ABSOLUTE.match(words[condition.end() :])):
         return False
-    then, ours = words[condition.end() :], bool(say.OUR_CONDITION.match(condition[2]))
-    if say.ABSOLUTE.match(then):
-        return ours or practice
-    lasting = condition["each"] and practice and (ours or words.startswith(("before", "after")))
-    return bool(lasting and say.IMPERATIVE.match(then))
-
-
-def _obliges(words: str) -> bool:
-    """Such as "every migration must be reversible": about a kind of thing, not one in hand."""
-    match = say.OBLIGATION.match(words)
-    if not match or say.EMBEDDING.search(match["subject"]):
-        return False
-    subject = match["subject"]
-    if say.PARTICULAR.match(subject):
-        return False
-    if match["firm"]:
-        return True
-    general = say.GENERAL.match(subject) and say.OF_PRACTICE.search(subject)
-    return bool(general or (match["must"] and subject.endswith("s ")))
+    return practice or bool(say.OUR_CONDITION.match(condition[1]))

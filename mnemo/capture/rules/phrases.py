@@ -213,12 +213,6 @@ IMPERATIVE = _pattern(rf"""
     (?:please )?(?:{_DONT} |only |stop |no more )?{_ACT}|no \w+ .*\bin\b|call me |i want[ ]
 """)
 FORBIDDING = _pattern(rf"(?:{_DONT} {VERB}|avoid|no) (?!{DETERMINER}|any(?:thing)?\b)\S")
-BANNING = _pattern(rf"""
-    (?:{_DONT} (?:use|commit|hardcode|mock|log|store|put|force-push)
-    |avoid) (?!{DETERMINER})[^,;]*\b(?:{PRACTICE}|files)\W*$
-    |{_DONT} (?:edit|modify|touch) (?:generated |any )?(?:files|anything) (?:in|under) \S+$
-    |i(?:'ve)? (?:told you|said) (?:not|never) to (?:use|commit|add|write) (?!{DETERMINER})
-""")
 BETTER_WAY = _pattern(rf"""
     prefer (?!{DETERMINER}).* (?:over|to) \S
     |(?:(?:only )?use|prefer) (?!{DETERMINER})\S+(?: \S+){{0,5}}?{_INSTEAD}(?!{DETERMINER})
@@ -232,22 +226,18 @@ STOP_DOING = _pattern(rf"""
     \w+ing (?!{DETERMINER}|(?:and|changes|files|things|now)\b)\w
 """)
 CONDITION = _pattern(r"""
-    (?:(?P<each>whenever|(?:when|before)(?= \w+ing )|before(?= (?:you )?(?:commit|push|merg))
-    |(?:every|each|any) ?time|(?:before|after) (?:every|each|any))|when|if|before|after|for|in
+    (?:whenever|(?:when|before)(?= \w+ing )|before(?= (?:you )?(?:commit|push|merg))
+    |(?:every|each|any) ?time|(?:before|after) (?:every|each|any)|when|if|before|after|for|in
     |on) ([^,]{3,80}), (?:please )?
 """)
 OUR_CONDITION = _pattern(r"(?:you|we|i|\w+ing|a test|tests|in doubt|unsure|possible)\b")
 OBLIGATION = _pattern(r"""
-    (?P<subject>(?:[\w./'-]+ ){1,6}?)(?:
-    (?P<firm>(?:must|should|shall) (?:always|never|only)|(?:always|never) (?:needs?|go|goes|belongs?)
+    (?:(?:[\w./'-]+ ){1,6}?)(?:
+    (?:(?:must|should|shall) (?:always|never|only)|(?:always|never) (?:needs?|go|goes|belongs?)
     |(?:is|are) (?:not allowed|forbidden|banned|mandatory|off[ -]limits))
-    |(?P<must>must(?: not)?|ha(?:ve|s) to)|should(?: not|n't)?|needs?(?= an? | to ))
+    |(?:must(?: not)?|ha(?:ve|s) to)|should(?: not|n't)?|needs?(?= an? | to ))
     (?! (?:be \w+ing|have (?:been|\w+ed)|migrate|be (?:a|an|the|some|wrong|broken|stale|down)|happen))\b
 """)
-PARTICULAR = _pattern(r"""
-    (?:the|this|that|it|there|something|i|they|he|she|which|what|so|now|then|here|my|if|when|make)\b
-""")
-GENERAL = _pattern(r"(?:all|every|each|any|new|no) ")
 STATE = _pattern(r"""
     (?!(?:there|it|that|this|i|is|why|what|how)\b)(?:[\w./'-]+ ){1,5}?
     (?:(?:is|are|will be) (?:always |never |only )?(?:\w+ed|written|kept|run|built|done|in|under)|go(?:es)?
@@ -311,4 +301,3 @@ LASTING = _pattern(rf"""
 """)
 AGREEING = _pattern(r"(?:looks|sounds|that|this|it|good|nice|cool|perfect|lgtm|done|thank|hi|hello)\b")
 FROM_NOW = _pattern(r"from \w+ on|(?:going|moving) forward|henceforth|by convention|as a rule")
-EMBEDDING = _pattern(r" (?:the|an?|that|it|so|sure|why|where|whether|if|saying) ")

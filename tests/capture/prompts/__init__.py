@@ -1,4 +1,4 @@
-"""Labelled prompts, and how rule capture scores on them.
+"""Model-written, model-labelled prompts that guard rule capture against regressions. People's are far less tidy.
 
 A set's line is `{kind, text, keep}`, where `keep` lists the passages that deserve a note.
 """
