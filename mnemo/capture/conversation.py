@@ -124,6 +124,7 @@ class ParsedTranscript:
     recognised: bool = False
     """Whether any row had this host's shape."""
     turns: dict[str, Turn] = field(default_factory=dict)
+    interjections: set[str] = field(default_factory=set)
     order: dict[str, None] = field(default_factory=dict)
     """The id of every message, spoken or not, for a log that can rewind to one."""
     problems: list[tuple[int, str]] = field(default_factory=list)
@@ -179,7 +180,14 @@ class ParsedTranscript:
                     f'Chose "{it}".' if it in labels or {*it.split(", ")} <= {*labels} else it for it in texts
                 ]
         self.say(ASSISTANT, "\n\n".join(questions), time, label(id) and f"{id}-asked")
-        self.say(USER, "\n\n".join(replies), time, id)
+        self.interject("\n\n".join(replies), time, id)
+
+    def interject(self, text: str, time: object, id: object) -> None:
+        """Add what the person said to a tool call. The agent's answer to their last prompt goes on after it."""
+        before = self.last
+        self.say(USER, text, time, id)
+        if self.last and self.last is not before:
+            self.interjections.add(self.last.id)
 
     def titled(self, title: object, *, by_person: bool = False) -> None:
         if (text := " ".join(spoken(string(title)).split())) and (by_person or not self.renamed):

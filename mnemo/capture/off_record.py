@@ -147,7 +147,8 @@ class OffRecord:
         state, turns = self._state, list(read.turns.values())
         prints = list(map(_text_print, turns))
         awaited = _take(state.awaited, prints, range(len(turns)))
-        last = max((n for n, turn in enumerate(turns) if turn.speaker == USER), default=len(turns))
+        prompts = {n for n, it in enumerate(turns) if it.speaker == USER and it.id not in read.interjections}
+        last = max(prompts, default=len(turns))
         restated = last < len(turns) and last not in awaited and _take(state.restated, prints, [last])
         copied = self._copied(turns, prints) if copies else set()
         # A hook vouches for the last exchange by its prompt, or else by its end, unless all of it is a copy.
@@ -163,7 +164,7 @@ class OffRecord:
                 or (n < vouched and (state.off or n in copied or (copies and self._undated(read, turn))))
                 or (not (restated and n >= last) and read.dated and self._while_off(turn.time))
             )
-            hiding = hidden if turn.speaker == USER else hiding
+            hiding = hidden if n in prompts else hiding
             if hidden or hiding:
                 self._remember(turn, prints[n], read.dated)
             else:

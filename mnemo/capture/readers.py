@@ -196,7 +196,7 @@ def _claude_reply_to_tool(row: Row, results: list[Row], into: ParsedTranscript) 
     errors = (text_of(result.get("content")) for result in results if result.get("is_error"))
     reasons = (text[lead.end() :] for text in errors if (lead := _CLAUDE_REFUSAL.match(text)))
     typed = (it.partition(_CLAUDE_AFTER_REFUSAL)[0] for it in reasons if not it.startswith(_CLAUDE_CLARIFY))
-    into.say(USER, "\n\n".join(dict.fromkeys(typed)), time, id)
+    into.interject("\n\n".join(dict.fromkeys(typed)), time, id)
 
 
 def _from_a_person(row: Row) -> bool:
@@ -217,7 +217,9 @@ def _codex(row: Row, into: ParsedTranscript) -> None:
     payload = mapping(row.get("payload"))
     if row.get("type") == "session_meta":
         into.held(payload.get("id"), payload.get("cwd"), mapping(payload.get("git")).get("branch"))
-        into.forked |= bool(payload.get("forked_from_id")) or label(payload.get("id")) != into.session
+        # A fork with a `history_base` points into its parent's file, and copies nothing.
+        copies = payload.get("forked_from_id") and not payload.get("history_base")
+        into.forked |= bool(copies) or label(payload.get("id")) != into.session
         into.provider = into.provider or label(payload.get("model_provider"))
         into.delegated |= "subagent" in mapping(payload.get("source"))
     elif row.get("type") == "event_msg":
@@ -350,7 +352,7 @@ def _copilot(row: Row, into: ParsedTranscript) -> None:
     elif row.get("type") == "tool.execution_complete" and data.get("success") is False:
         into.failed(data.get("toolCallId"))
         if (error := string(mapping(data.get("error")).get("message"))).startswith(_COPILOT_REFUSAL):
-            into.say(USER, error.removeprefix(_COPILOT_REFUSAL), row.get("timestamp"), row.get("id"))
+            into.interject(error.removeprefix(_COPILOT_REFUSAL), row.get("timestamp"), row.get("id"))
     elif row.get("type") == "tool.execution_complete":
         question = into.pending.pop(string(data.get("toolCallId")), None)
         lead, _, answer = string(mapping(data.get("result")).get("content")).partition(": ")

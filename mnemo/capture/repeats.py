@@ -79,18 +79,20 @@ def _inherited(store: Store, turns: Sequence[Turn], forked: bool, session: str =
     """How many of its opening turns other conversations have. A fork of a fork has them from several."""
     done = 0
     while rest := turns[done:]:
-        parents = (it for it in _holders(store, rest) if it.session != session)
+        parents = (it for it in _holders(store, rest, forked) if it.session != session)
         if not (copied := max((_copied(it, rest, forked or bool(done)) for it in parents), default=0)):
             break
         done += copied
     return done
 
 
-def _holders(store: Store, turns: Sequence[Turn]) -> Iterator[Episode]:
+def _holders(store: Store, turns: Sequence[Turn], forked: bool) -> Iterator[Episode]:
     """Those that may hold the opening exchange, which is sought by the longer of its texts."""
     texts = [turn.text for turn in turns[:4] if turn.text != PURGED][:2]
     index, opening = store.index("episodes"), next(iter(split(max(texts, key=len, default=""))), "")
-    ids = {episode.id for episode in store.episodes(Filter(statuses=("archived",)), _MAX_PARENTS)}
+    # An archived conversation has no index. A copy that its host has not marked keeps its times.
+    archived = store.episodes(Filter(statuses=("archived",)))
+    ids = {it.id for it in archived if forked or it.started_at <= turns[0].time <= it.ended_at}
     if words := list(set(terms(opening))):
         count, rarest = min(zip(index.frequencies(words), words, strict=True))
         found = index.passages(index.postings(rarest).keys[-_MAX_PASSAGES:]) if count else []
@@ -101,9 +103,10 @@ def _holders(store: Store, turns: Sequence[Turn]) -> Iterator[Episode]:
 def _copied(parent: Episode, turns: Sequence[Turn], forked: bool) -> int:
     """The length of the run with which the turns open, and which the parent has too."""
     theirs = {(turn.id, turn.time): turn for turn in parent.turns if has_own_id(turn)}
-    same = (_alike(turn, theirs.get((turn.id, turn.time))) for turn in turns)
+    same = [_alike(turn, theirs.get((turn.id, turn.time))) for turn in turns]
     if by_id := sum(takewhile(bool, same)):
-        return by_id
+        # A turn that the parent lacks, or holds with something erased, does not end the run.
+        return by_id if by_id == 1 else len(same) - same[::-1].index(True)
     # Without ids, a request that is made again differs from a copy only by its answer.
     starts = (n for n, turn in enumerate(parent.turns) if _alike(turns[0], turn))
     runs = (sum(takewhile(bool, map(_alike, turns, parent.turns[n:]))) for n in starts)

@@ -175,10 +175,11 @@ def _in_order(episode: Episode, offered: Sequence[Turn], kept: Mapping[str, Turn
     """A new turn goes before the stored one that follows it among those offered, or else at the end."""
     before: dict[str, list[str]] = {turn.id: [] for turn in episode.turns}
     waiting: list[str] = []
-    for id in dict.fromkeys(turn.id for turn in offered if turn.id in kept):
-        if id in before:
-            before[id], waiting = waiting, []
-        else:
+    for id in dict.fromkeys(turn.id for turn in offered if turn.text):
+        if id not in before:
             waiting.append(id)
+        # Two hooks at once may offer an earlier turn again after a later one.
+        elif waiting and kept[waiting[-1]].time <= kept[id].time:
+            before[id], waiting = waiting, []
     ids = [*(id for turn in episode.turns for id in (*before[turn.id], turn.id)), *waiting]
     return tuple(kept[id] for id in dict.fromkeys(ids))

@@ -166,6 +166,22 @@ def test_importing_again_puts_what_was_missed_in_its_place(memory, tmp_path):
     assert [text for _, text in said(memory)] == ["Deploy.", RULE, "Stopped."]
 
 
+def test_refusing_a_tool_does_not_put_an_answer_back_on_the_record(memory, repo, home, tmp_path):
+    path = tmp_path / "s1.jsonl"
+    memory.config.set("agents.capture", False)
+    hook(memory, "UserPromptSubmit", repo, path)
+    save(path, [claude("user", RULE)])
+    memory.config.set("agents.capture", True)
+    save(
+        path,
+        [result(f"{BECAUSE}Not that file."), answered("Later."), claude("assistant", "As for the walrus…")],
+    )
+    hook(memory, "Stop", repo, path)
+    save(path, exchange("claude", "Go on.", "Done."))
+    memory.capture(), memory.import_(path, format="claude")
+    assert said(memory) == [("user", "Go on."), ("assistant", "Done.")]
+
+
 def talk_of(host, session, *topics):
     return [
         it for topic in topics for it in exchange(host, f"Why {topic}?", f"Since {topic}.", session=session)

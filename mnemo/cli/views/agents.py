@@ -100,8 +100,7 @@ def _curated(reply: Curated, screen: Screen) -> None:
         screen.data({**counts, "cost": cost, "sends": estimate.sends, "to": estimate.to})
         screen.line(("Nothing was sent. Add --yes to go ahead.", "yellow"))
     else:
-        left = estimate.conversations - reply.curated
-        screen.data({"curated": reply.curated, "left": left, "new notes": reply.notes})
+        screen.data({"curated": reply.curated, "failed": reply.failed, "new notes": reply.notes})
         screen.line(("Next: mnemo review", "dim"))
 
 
