@@ -14,7 +14,10 @@ def includes_in(text: str) -> tuple[list[str], str]:
 
     def taken(found: re.Match[str]) -> str:
         name = (found[1] or "").rstrip(".").replace("\\ ", " ")
-        if not re.search(r"(?i)\.(?:md|mdc|markdown|\w+rules)$|^(?:\.\.?|~)/", name):
+        is_alone = found[0] in text.splitlines()
+        if not (name and is_alone) and not re.search(
+            r"(?i)\.(?:md|mdc|markdown|\w+rules)$|^(?:\.\.?|~)/", name
+        ):
             return found[0]
         names.append(name)
         return ""

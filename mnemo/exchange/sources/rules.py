@@ -25,6 +25,10 @@ _RULE_FILE = re.compile(
 HIDDEN = (".claude", ".cursor", ".github", ".windsurf", ".clinerules", ".cursorrules", ".windsurfrules")
 """The hidden folders and files in which hosts keep rules."""
 _MAX_INCLUDE_DEPTH = 5
+_TAG = re.compile(
+    r"</?(?!(?:details|div|p|br|hr|img|table|t[rdh]|a|picture)\b)[a-z][\w-]*(?: [^<>]*[^/<>])?>\s*",
+    re.IGNORECASE,
+)
 _INTRODUCES_STEPS = re.compile(r"(?i)\b(step|how to|workflow|proce[sd]|set ?up|install|releas|deploy|order)")
 _DIRECTIVE = re.compile(
     r"(?i)\b(?:never|always|avoid|don['’]?ts?|not|must|forbidden|prohibited|banned|anti-?patterns?)\b|^\W*do\W*$"
@@ -121,6 +125,7 @@ def split(content: bytes) -> Iterator[Rule]:
     _, body = frontmatter.split(frontmatter.without_conflicts(content))
     above = content.count(b"\n") - body.count("\n")
     headings: dict[int, str] = {}
+    outside: list[dict[int, str]] = []
     lead, held, start = "", "", 0
     for kind, line, text in _blocks(body):
         context = _context(headings)
@@ -134,9 +139,16 @@ def split(content: bytes) -> Iterator[Rule]:
         lead, held = lead if kind == "item" else "", ""
         if kind == "item":
             yield Rule(above + line, ": ".join(filter(None, [context, lead])), text)
+        elif kind == "tag":
+            outside.append(headings)
+            condition = re.search(r"""\b(?:if|when)=["'](.*?)["']\s*>""", text)
+            name = re.findall(r"[\w-]+", text)[0].replace("_", " ")
+            headings = {-1: f"If {condition[1][:200]}"} if condition else headings | {-len(outside): name}
+        elif kind == "end tag":
+            headings = outside.pop() if outside else headings
         elif kind.startswith("h"):
             headings = {depth: title for depth, title in headings.items() if depth < int(kind[1])}
-            headings[int(kind[1])] = text.strip("*_: ")[:200]
+            headings[int(kind[1])] = re.sub(r"^\d+(?:\.\d+)*[.)] ", "", text.strip("*_: "))[:200]
         else:
             held, start = text, line
     if held:
@@ -165,7 +177,9 @@ def _blocks(body: str) -> Iterator[tuple[str, int, str]]:
     from markdown_it import MarkdownIt
 
     lines = re.split(r"\r\n?|\n", body)
-    tokens = MarkdownIt("commonmark").enable("table").disable("inline").parse(body)
+    # To Markdown, a tag such as `<important if="...">` would swallow the lines below it.
+    plain = (re.sub("<.*", "***", line) if _TAG.fullmatch(line) else line for line in lines)
+    tokens = MarkdownIt("commonmark").enable("table").disable("inline").parse("\n".join(plain))
     depths = [token.tag for token in tokens if token.type == "heading_open"]
     has_title = depths[:1] == ["h1"] and depths.count("h1") == 1
     introduction, in_steps = "", False
@@ -179,6 +193,14 @@ def _blocks(body: str) -> Iterator[tuple[str, int, str]]:
         if token.type == "heading_open":
             introduction = tokens[at + 1].content
             yield "h0" if has_title and token.tag == "h1" else token.tag, line, introduction
+        elif token.type == "hr" and source.startswith("<"):
+            yield "end tag" if source.startswith("</") else "tag", line, source
+        elif token.type == "table_open":
+            yield (
+                "attachment",
+                line,
+                re.sub(r" {2,}|(?<=---)-+(?=[ :|])", lambda it: it[0][:1].strip("-"), source),
+            )
         elif is_item:
             if text := source.partition(token.markup)[2].strip():
                 yield "item", line, text
