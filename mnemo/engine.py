@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from mnemo.code.history import ShownCommit
     from mnemo.code.learn import Learned
     from mnemo.exchange.exporting import Exported
-    from mnemo.exchange.following import ListedSources
+    from mnemo.exchange.following import Dropped, ListedSources
     from mnemo.exchange.importing import Imported
     from mnemo.exchange.projects import Merged, Projects, ProjectSummary
     from mnemo.exchange.split import Split
@@ -310,6 +310,13 @@ class Mnemo(Runner):
         from mnemo.exchange.following import sources
 
         return self.run(sources)
+
+    @_takes(requests.DropSource)
+    def drop_source(self, asked: requests.DropSource) -> Dropped:
+        """Undo an import: stop following it, and archive all that it brought."""
+        from mnemo.exchange.following import drop
+
+        return self.run(drop, str(asked.path), keep=asked.keep)
 
     @_takes(requests.Named)
     def share(self, asked: requests.Named) -> Shared:

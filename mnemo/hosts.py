@@ -1,11 +1,14 @@
 """How the coding agents differ, as data. `docs/hosts.md` has the same facts as a table."""
 
+import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from mnemo.folders import user_folder
+from mnemo.folders import expanded, user_folder
 from mnemo.records import derived_id
 
 Stage = Literal["start", "subagent", "prompt", "command", "tool", "reply", "compact", "end"]
@@ -86,6 +89,13 @@ class Host:
     """If not, only a command's output can tell that it failed."""
     instructions: tuple[str, ...]
     """The files that it puts into every conversation by itself. Relative ones start at the checkout's root."""
+    rules: tuple[str, ...] = ()
+    """The folders of rule files that it applies by itself, always or to the paths that they name."""
+    reads_further: bool = False
+    """Whether it also loads what its instruction files include, and those that it meets in subfolders."""
+    memories: str | None = None
+    """What it writes by itself, under its folder. `*` is its name for a project."""
+    memory_format: str = "claude-memory"
     transcripts: tuple[str, ...]
     """Where they lie under `transcripts_folder`."""
     transcripts_folder: str = "{folder}"
@@ -130,6 +140,20 @@ class Host:
         data = cwd / (env.get("XDG_DATA_HOME") or Path(user, ".local", "share"))
         return Path(template.format(user=user, base=base, folder=folder, data=data))
 
+    def memory_of(self, place: str, env: Mapping[str, str]) -> Path | None:
+        """Where it keeps what it has learned in the repository whose main work tree is `place`."""
+        if not self.memories:
+            return None
+        folder = self.path("{folder}", env, Path(place))
+        name = re.sub("[^a-zA-Z0-9]", "-", place)
+        if self.name == "claude" and (moved := _setting(folder / "settings.json", "autoMemoryDirectory")):
+            return Path(expanded(moved, env))
+        if self.name == "gemini":
+            name = _setting(folder / "projects.json", place) or name
+        elif len(name) > _LONGEST_NAME:  # The rest is replaced by a hash.
+            name = next((it.name for it in folder.glob(f"projects/{name[:_LONGEST_NAME]}-*")), name)
+        return folder / self.memories.replace("*", name)
+
     def call_name(self, shared: str, root: Path) -> str:
         """Under which the home records that the user's hooks, a plugin's or one checkout's have been called."""
         return "-".join(filter(None, (self.name, shared, shared == "project" and derived_id(str(root)))))
@@ -146,6 +170,18 @@ class Host:
         )
 
 
+def _setting(file: Path, key: str) -> str | None:
+    """The string under a key at any depth of a JSON file, which may have comments."""
+    with suppress(OSError, ValueError):
+        pattern = (
+            rf'(?m)^(?:(?!//).)*{re.escape(json.dumps(key, ensure_ascii=False))}\s*:\s*("(?:[^"\\]|\\.)*")'
+        )
+        if found := re.search(pattern, file.read_text("utf-8")):
+            return str(json.loads(found[1]))
+    return None
+
+
+_LONGEST_NAME = 200
 SERVER_NAME = "mnemo"
 _NESTED: Output = "hookSpecificOutput"
 _POWERSHELL = {"shell": "powershell"}
@@ -180,6 +216,9 @@ _CLAUDE = Host(
     shells=("Bash",),
     starts_after_compaction=True,
     instructions=("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md", "{folder}/CLAUDE.md"),
+    rules=(".claude/rules", "{folder}/rules"),
+    reads_further=True,
+    memories="projects/*/memory",
     transcripts=("projects/*/*.jsonl",),
     gateway_variables=(
         "ANTHROPIC_BASE_URL",
@@ -218,6 +257,8 @@ _CODEX = Host(
     tells_exit_status=False,
     starts_after_compaction=True,
     instructions=("AGENTS.md", "{folder}/AGENTS.md"),
+    memories="memories/MEMORY.md",
+    memory_format="codex-memory",
     transcripts=("sessions/**/rollout-*.jsonl*", "archived_sessions/**/rollout-*.jsonl*"),
     gateway_variables=("OPENAI_BASE_URL", "CODEX_HOME"),
     servers_file="{folder}/config.toml",
@@ -254,6 +295,8 @@ _GEMINI = Host(
     edits=("replace", "write_file"),
     shells=("run_shell_command",),
     instructions=("GEMINI.md", "{folder}/GEMINI.md"),
+    reads_further=True,
+    memories="tmp/*/memory",
     transcripts=("tmp/*/chats/session-*.json*", "../.cache/.gemini/tmp/*/chats/session-*.json*"),
     servers_file="{folder}/settings.json",
     variable_reference="${NAME}",
@@ -289,6 +332,7 @@ _CURSOR = Host(
     edits=("Write", "Edit", "StrReplace"),
     shells=("Shell",),
     instructions=("AGENTS.md", ".cursorrules"),
+    rules=(".cursor/rules",),
     transcripts=("projects/*/agent-transcripts/*.jsonl", "projects/*/agent-transcripts/*/*.jsonl"),
     reliable_transcripts=False,
     servers_file="{folder}/mcp.json",
@@ -327,6 +371,7 @@ _COPILOT = Host(
     edits=("create", "edit", "apply_patch"),
     shells=("bash",),
     instructions=("AGENTS.md", ".github/copilot-instructions.md", "{folder}/copilot-instructions.md"),
+    rules=(".github/instructions",),
     transcripts=("session-state/*/events.jsonl",),
     reliable_transcripts=False,
     keeps_start=False,
@@ -404,6 +449,8 @@ _QWEN = Host(
     shells=("run_shell_command",),
     starts_after_compaction=True,
     instructions=("QWEN.md", "AGENTS.md", "{folder}/QWEN.md"),
+    reads_further=True,
+    memories="projects/*/memory",
     transcripts=("projects/*/chats/*.jsonl",),
     servers_file="{folder}/settings.json",
     server_extras={"alwaysLoadTools": True},
@@ -432,6 +479,7 @@ _CLINE = Host(
     edits=("editor", "apply_patch"),
     shells=("run_commands",),
     instructions=("AGENTS.md", ".clinerules", "{user}/.agents/AGENTS.md"),
+    rules=(".clinerules", ".cline/rules"),
     transcripts=("data/sessions/*/*.messages.json",),
     servers_file="{folder}/data/settings/cline_mcp_settings.json",
     project_files=_in_project(".cline/plugins/mnemo.js", None),

@@ -122,6 +122,14 @@ class Memorize(Request):
         Sequence[str],
         _FOR_COMMAND("Show it before this shell command, such as 'git push'. Repeat it for more."),
     ] = ()
+    shared: Annotated[bool, Argument(bool, "Write it to the checkout's .mnemo/, to be committed.")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shared and self.level == "global":
+            raise UsageError(
+                "A shared memory belongs to its checkout, so it cannot be global.", "Choose one."
+            )
 
 
 @request
@@ -402,6 +410,9 @@ class Install(Request):
         bool | None,
         Argument(bool, "Whether to switch on the curator, which sends conversations through your own login."),
     ] = None
+    follow: Annotated[
+        bool | None, Argument(bool, "Whether to follow the memory folders that hosts write by themselves.")
+    ] = None
     dry_run: DryRun = False
 
 
@@ -426,7 +437,7 @@ class Import(Request):
         str,
         Argument(
             str,
-            "memories or turns (JSON Lines), archive, markdown, rules, claude-memory; "
+            "memories or turns (JSON Lines), archive, markdown, rules, claude-memory, codex-memory; "
             f"another tool's: {', '.join(_PEERS)}; an agent's transcripts: {', '.join(TRANSCRIPTS)}.",
             choices=(
                 "memories",
@@ -435,6 +446,7 @@ class Import(Request):
                 "markdown",
                 "rules",
                 "claude-memory",
+                "codex-memory",
                 *_PEERS,
                 *TRANSCRIPTS,
             ),
@@ -445,13 +457,33 @@ class Import(Request):
     level: OneLevel = "project"
     dry_run: DryRun = False
     of: Annotated[str | None, Argument(str, "Which of the source's projects.", metavar="PROJECT")] = None
+    follow: Annotated[bool, Argument(bool, "Keep it current: take in every later change by itself.")] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.follow and self.format in TRANSCRIPTS:
+            raise UsageError(
+                "Transcripts are not followed by `import`.", "`mnemo install` has hooks capture them."
+            )
         if self.level == "global" and self.format in ("turns", *TRANSCRIPTS):
             raise UsageError(
                 "Conversations cannot be imported at the global level.", "Import into the project."
             )
+
+
+@request
+class Check(Request):
+    base: Annotated[
+        str | None,
+        Argument(str, "The branch or commit that the change is to be merged into; else the default branch."),
+    ] = None
+
+
+@request
+class DropSource(Request):
+    path: Annotated[PathLike, Argument(os.PathLike, "The file or folder that was imported, or its id.")]
+    _: KW_ONLY
+    keep: Annotated[bool, Argument(bool, "Only stop following it, and keep what it brought.")] = False
 
 
 @request

@@ -139,7 +139,34 @@ def _curator_on(ws: Workspace, hosts: Hosts, dry_run: bool) -> list[str]:
     return [f"The curator {'would be' if dry_run else 'is'} on. {_terms(login)}", off, earlier]
 
 
+def _with_memory(ws: Workspace) -> list[str]:
+    """The hosts that have written memories of their own here, whether or not they are being connected."""
+    found = (it for it in HOSTS.values() if it.memories)
+    return [it.title for it in found if any(it.path("{folder}", ws.env, ws.folder).glob(it.memories or ""))]
+
+
+def _ask_follow(ws: Workspace, _hosts: Hosts) -> str | None:
+    if ws.config.sources.hosts or not capturing(ws) or not (titles := _with_memory(ws)):
+        return None
+    return (
+        f"There are memories that {' and '.join(titles)} wrote without mnemo. Each project's can be followed, so "
+        "that your other agents get them too. The files are only read.\nFollow them?"
+    )
+
+
+def _follow(ws: Workspace, _hosts: Hosts, dry_run: bool) -> list[str]:
+    if not dry_run:
+        settings = Settings(ws.home.path, ws.folder, ws.env)
+        settings.set("sources.hosts", "true")
+        ws.warn(*settings.warnings)
+    return [
+        f"The hosts' own memory folders {'would be' if dry_run else 'are'} followed; `mnemo sources` lists a "
+        "project's. To stop: mnemo config set sources.hosts false"
+    ]
+
+
 OFFERS = (
     Offer("history", _ask_history, _import_history),
+    Offer("follow", _ask_follow, _follow),
     Offer("curator", _ask_curator, _curator_on, suggested=False),
 )

@@ -22,6 +22,7 @@ _CONTEXT = inspect.Parameter("ctx", inspect.Parameter.POSITIONAL_OR_KEYWORD, ann
 _GROUPS: dict[str, dict[str, Any]] = {
     "review": {"": Mnemo.review, "approve": Mnemo.approve, "edit": Mnemo.approve, "discard": Mnemo.discard},
     "sync": {"": Mnemo.sync, "init": Mnemo.sync_init, "status": Mnemo.sync_status},
+    "sources": {"": Mnemo.sources, "drop": Mnemo.drop_source},
     "projects": {
         "": Mnemo.projects,
         "list": Mnemo.projects,

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from mnemo import dates
 from mnemo.errors import InvalidInput
+from mnemo.exchange.sources import entries
 from mnemo.exchange.sources.entries import Fields, read_time
 from mnemo.memory.draft import checked_labels, checked_text, draft
 from mnemo.records import (
@@ -41,7 +42,7 @@ def to_memory(ws: Workspace, fields: Fields, level: Level) -> Memory:
     if status not in get_args(Status):
         extra["original_status"], status = status, "active"
     written = {key: _as_written(key, value) for key, value in fields.items() if key in READERS}
-    is_export = fields.keys() >= {"level", "status", "source", "strength"}
+    is_export = entries.is_export(fields)
     if not is_export:
         if "id" in written and not re.fullmatch("[0-9a-f]{16}", str(written["id"])):
             extra["original_id"] = written.pop("id")

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from mnemo import dates
 from mnemo.errors import CacheDamaged, InvalidInput, MnemoError, NotFound, UsageError
+from mnemo.hosts import HOSTS
 from mnemo.project import find_checkout, identify
 from mnemo.records import GLOBAL, SHARED_FOLDER, Level
-from mnemo.storage.sources import SHARED, Item, Source, Sources, stamp
+from mnemo.storage.sources import SHARED, Item, Source, Sources, source_id, stamp
 from mnemo.workspace import Workspace
 
 PATIENCE_SECONDS = 3600
@@ -148,6 +149,11 @@ def _followed(ws: Workspace) -> Iterator[tuple[str, Source]]:
         yield from (
             (scope, it) for it in known_there.values() if it.followed and (follows_hosts or not it.host)
         )
+    for host in HOSTS.values() if follows_hosts else ():
+        if (found := host.memory_of(ws.checkout.place, ws.env)) and os.path.exists(found):
+            path = (found.parent.resolve() / found.name).as_posix()
+            if (id := source_id(path)) not in known_here:
+                yield ws.project.id, Source(id, path, root, host.memory_format, host=host.name, followed=True)
 
 
 def _is_in_place(ws: Workspace, source: Source) -> bool:

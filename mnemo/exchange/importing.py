@@ -37,13 +37,14 @@ from mnemo.requests import Import
 from mnemo.storage import intake
 from mnemo.storage.deletions import Deletions
 from mnemo.storage.formats import shared_file
-from mnemo.storage.sources import SHARED, Item, Source, Sources, stamp
+from mnemo.storage.sources import SHARED, Item, Source, Sources, source_id, stamp
 from mnemo.workspace import Workspace
 
 _DOCUMENTS: dict[str, Callable[[Path, Path], Read]] = {
     "markdown": markdown.files,
     "rules": rules.rules,
     "claude-memory": markdown.files,
+    "codex-memory": markdown.codex,
 }
 """What people and hosts edit in place. These readers are also given the checkout's root."""
 READERS: dict[str, Callable[..., Read]] = {
@@ -84,7 +85,7 @@ def import_(ws: Workspace, asked: Import) -> Imported:
         format = "markdown"
     ws.check_model()
     if format == "archive":
-        if getattr(asked, "follow", False):
+        if asked.follow:
             raise UsageError("An archive cannot be followed.", "Use `mnemo sync` to keep two homes alike.")
         imported = Imported(*archive.restore(ws, path, dry_run=dry_run), format, dry_run)
         warn_of_excess(ws)
@@ -92,12 +93,12 @@ def import_(ws: Workspace, asked: Import) -> Imported:
 
     ws.follows = False  # Or a change to this very source would be taken in unreported.
     scope, where = GLOBAL if asked.level == "global" else ws.project.id, known_as(ws, path)
-    source = Source(derived_id(where, asked.level, asked.of or ""), where, str(ws.checkout.root), format)
+    source = Source(source_id(where, asked.level, asked.of), where, str(ws.checkout.root), format)
     source = Sources(ws.home, scope).all().get(source.id, source)
     source = replace(source, root=str(ws.checkout.root), level=asked.level, of=asked.of)
     if asked.format != "memories" or not source.followed:
         source.format = format
-    source.followed |= getattr(asked, "follow", False)
+    source.followed |= asked.follow
     run = Reading(ws, source, scope, asked=True, dry_run=dry_run)
     found = run.read()
     run.take_in(found)
@@ -166,7 +167,7 @@ class Reading:
                 f"Nothing in {self.source.location} can be read as {self.source.format}.",
                 f"{faults[0].file}, line {faults[0].line}: {faults[0].reason}",
             )
-        if self.scope == self.ws.project.id and not self.dry_run:
+        if self.scope == self.ws.project.id and (read or self.asked) and not self.dry_run:
             self.ws.register_project()
         sources = Sources(self.ws.home, self.scope)
         with nullcontext() if self.dry_run else self.ws.home.lock(f"{self.scope}.sources"):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from mnemo.records import Level
+from mnemo.records import Level, derived_id
 from mnemo.storage.durable import Documents
 from mnemo.storage.home import Home
 
@@ -107,6 +107,10 @@ class Sources:
                 target.set_brought(id, items, self.episodes(id))
                 target.save(source)
         self._documents.remove(self._documents.names())
+
+
+def source_id(path: str, level: Level = "project", of: str | None = None) -> str:
+    return derived_id(path, level, of or "")
 
 
 def stamp(path: str | Path) -> str:
