@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from mnemo.health.status import HomeStatus
     from mnemo.memory.browse import Conversation, Conversations, Record, Reflected
     from mnemo.memory.consolidate import Consolidated
-    from mnemo.memory.edit import ForgottenMany
+    from mnemo.memory.edit import Confirmed, ForgottenMany
     from mnemo.memory.episodes import Reported
     from mnemo.memory.erase import ErasedFrom
     from mnemo.memory.inbox import Noted
@@ -173,14 +173,14 @@ class Mnemo(Runner):
 
     @_takes(requests.Revise)
     def revise(self, asked: requests.Revise) -> Changed:
-        """Change a memory's text, type or tags, or add refs. The earlier version is kept."""
+        """Change a memory's text, type, tags or refs. The earlier version is kept."""
         from mnemo.memory.edit import revise
 
         return self.run(revise, asked)
 
-    @_takes(requests.Named)
-    def confirm(self, asked: requests.Named) -> Changed:
-        """Declare a stale memory true of the code as it is today. `reflect --stale` lists them."""
+    @_takes(requests.Confirm)
+    def confirm(self, asked: requests.Confirm) -> Confirmed:
+        """Declare stale memories true of the code as it is today. `reflect --stale` lists them."""
         from mnemo.memory.edit import confirm
 
         return self.run(confirm, asked.name)

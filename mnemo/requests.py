@@ -247,10 +247,12 @@ class Remember(Filtered):
 @request
 class Reflect(Filtered):
     _: KW_ONLY
-    all: Annotated[bool, Argument(bool, "Every memory of both levels, unpaged.")] = False
+    all: Annotated[bool, Argument(bool, "Both levels, unpaged. With --stale, the unlikely ones too.")] = False
     level: OrGlobal = "project"
     archived: Archived = False
-    stale: Annotated[bool, Argument(bool, "Only those whose code changed or is gone.")] = False
+    stale: Annotated[
+        bool, Argument(bool, "Only those that a change of code put in doubt, the likeliest first.")
+    ] = False
     topics: Annotated[bool, Argument(bool, "Group them into named themes.")] = False
     limit: Page = None
     offset: Offset = 0
@@ -325,6 +327,16 @@ class Revise(Named):
     type: Type = None
     tags: Annotated[Sequence[str] | None, _TAGS("Its tags from now on; '' for none.", read=tags_in)] = None
     refs: Refs = ()
+    remove_refs: Annotated[
+        Sequence[str],
+        Argument(
+            str,
+            "Drop this ref for good; a path drops all into that file.",
+            many=True,
+            flags=("--remove-ref",),
+            metavar="REF",
+        ),
+    ] = ()
     pin: Annotated[bool | None, Argument(bool, "Whether every conversation opens with it.")] = None
     for_paths: Annotated[Sequence[str] | None, _FOR_PATH("Its globs from now on; '' for none.")] = None
     for_commands: Annotated[Sequence[str] | None, _FOR_COMMAND("Its commands from now on; '' for none.")] = (
@@ -333,12 +345,24 @@ class Revise(Named):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.refs and all(
-            value is None for key, value in vars(self).items() if key not in ("name", "refs")
+        if not (self.refs or self.remove_refs) and all(
+            value is None for key, value in vars(self).items() if key not in ("name", "refs", "remove_refs")
         ):
             raise UsageError(
                 "There is nothing to revise.", "Give new text, or a flag such as --append, --tag or --pin."
             )
+
+
+@request
+class Confirm(Request):
+    name: Annotated[
+        Sequence[str], Argument(str, "One or more memories, by name or id.", many=True, sought=True)
+    ]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.name:
+            raise UsageError("No memory was named.", "`mnemo reflect --stale` lists those to look at.")
 
 
 @request

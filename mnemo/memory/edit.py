@@ -1,6 +1,6 @@
 """Changing a memory that exists: `revise`, `confirm`, `settle`, `forget` and `restore`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from mnemo import dates
@@ -61,6 +61,7 @@ def revise(ws: Workspace, asked: Revise) -> Changed:
     ws.check_model()
 
     def edit(memory: Memory) -> Memory:
+        memory = draft.without_refs(ws, memory, asked.remove_refs)
         new_text = memory.text if asked.text is None else asked.text
         if asked.append is not None:
             new_text = f"{new_text}\n\n{draft.checked_text(ws, asked.append)}"
@@ -85,9 +86,20 @@ def revise(ws: Workspace, asked: Revise) -> Changed:
     return changed(memory)
 
 
-def confirm(ws: Workspace, name: str) -> Changed:
-    """Declare a memory true of the code as it is today."""
-    return changed(change(ws, resolve(ws, name, archived=False), "confirm", lambda m: confirmed(ws, m)))
+@dataclass(frozen=True, slots=True)
+class Confirmed(Changed):
+    """`id`, `name` and `status` are those of the first."""
+
+    confirmed: list[Brief]
+
+
+def confirm(ws: Workspace, names: Sequence[str]) -> Confirmed:
+    """Declare memories true of the code as it is today. If one of the names is wrong, none is changed."""
+    named = {memory.id: memory for memory in (resolve(ws, name, archived=False) for name in names)}
+    for memory in named.values():
+        _require_code(ws, memory)
+    done = [change(ws, memory, "confirm", lambda it: confirmed(ws, it)) for memory in named.values()]
+    return Confirmed(done[0].id, done[0].name, done[0].status, list(map(brief, done)))
 
 
 def confirmed(ws: Workspace, memory: Memory) -> Memory:

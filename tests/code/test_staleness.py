@@ -264,3 +264,27 @@ def test_two_states_of_a_checkout_are_compared_without_a_home(memory, repo):
     assert made_doubtful(ws.checkout, store.get(ids), base, head) == []
     with pytest.raises(InvalidInput):
         made_doubtful(ws.checkout, [], "0" * 40)
+
+
+def test_a_ref_that_was_drawn_from_the_text_is_reported_and_can_be_removed_for_good(cli, repo):
+    commit(repo, {"CHANGELOG.md": "# Changelog\n", "pay.py": PAY})
+    saved = cli("memorize", "A change to `charge` in pay.py needs a CHANGELOG.md entry")
+    assert [(ref["path"], ref["symbol"]) for ref in saved["refs"]] == [
+        ("CHANGELOG.md", None),
+        ("pay.py", "charge"),
+    ]
+    refused = cli.reply("revise", saved["id"], "--remove-ref", "README.md")["error"]
+    assert "CHANGELOG.md, pay.py::charge" in refused["hint"]
+    cli("revise", saved["id"], "--remove-ref", "CHANGELOG.md")
+    cli("consolidate")
+    assert [ref["path"] for ref in cli("show", saved["id"])["refs"]] == ["pay.py"]
+
+
+def test_several_memories_are_confirmed_at_once_or_none(cli, memory, repo):
+    commit(repo, {"pay.py": PAY})
+    ids = [memory.memorize(text, refs=["pay.py::charge"]).id for text in (TIMEOUT, "Charges are retried")]
+    write(repo, {"pay.py": PAY.replace("RETRIES = 3", "RETRIES = 4")})
+    assert cli.reply("confirm", ids[0], "no-such-memory")["error"]["code"] == "not_found"
+    assert len(stale(memory)) == 2
+    assert [it["id"] for it in cli("confirm", ids[0][:8], ids[1])["confirmed"]] == ids
+    assert stale(memory) == []
