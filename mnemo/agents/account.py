@@ -19,11 +19,13 @@ LATEST = 5
 class InjectedMemory:
     id: str
     name: str | None
-    """As it is today. A memory that has been purged has none."""
+    """As it is today. Only a memory has one, until it is purged."""
     reason: str
     probability: float
     bytes: int
     whole: bool
+    kind: str
+    """`memory`, `conversation` or `commit`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +95,7 @@ def _account(ws: Workspace, log: Log) -> Account:
     for injection in log.injections:
         sizes[injection.moment] += injection.bytes
         memories = [
-            InjectedMemory(it.id, names.get(it.id), it.reason, it.probability, it.bytes, it.whole)
+            InjectedMemory(it.id, names.get(it.id), it.reason, it.probability, it.bytes, it.whole, it.kind)
             for it in injection.entries
         ]
         listed.append(Injection(injection.at, injection.moment, injection.bytes, memories))

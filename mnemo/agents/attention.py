@@ -12,6 +12,7 @@ from mnemo.agents.context import BUDGET, entry, opening, standing_rules
 from mnemo.agents.loaded import is_needless
 from mnemo.capture.conversation import spoken
 from mnemo.recall.corrections import later_memories
+from mnemo.recall.precedents import Precedent
 from mnemo.recall.relevance import Activity, Trail, Weighed, is_rule, weigh
 from mnemo.records import Memory, Use
 from mnemo.text import frame
@@ -84,6 +85,7 @@ class Moment:
     files: tuple[FileUse, ...] = ()
     transcript: str | None = None
     host: str = ""
+    session: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +105,7 @@ class SoFar:
 @dataclass(frozen=True, slots=True)
 class Choice:
     memory: Memory | None
-    """None for a heading or a notice, which is printed only at an opening or beside a memory."""
+    """None for a precedent, and for a heading or a notice, which is printed only at an opening or beside an entry."""
     line: str
     reason: str = ""
     """In plain words. It is logged, so it quotes no prompt, command, error or memory."""
@@ -112,6 +114,13 @@ class Choice:
     """A cut entry or a pointer does not count as shown, though the same line is never printed twice."""
     promised: bool = False
     """A pin or an explicit scope, which arrives even when the budget is spent."""
+    precedent: Precedent | None = None
+
+    @property
+    def id(self) -> str:
+        """Empty for a heading or a notice."""
+        shown = self.memory or self.precedent
+        return shown.id if shown else ""
 
 
 @dataclass(frozen=True, slots=True)

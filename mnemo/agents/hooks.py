@@ -122,6 +122,10 @@ def _handle(ws: Workspace, event: _Event, check_caller: Callable[[], None]) -> s
         ws.ask_for("sync")
     if event.hook.stage == "start" and not off_by_variable(ws) and queue.backlog(ws).count:
         _store_queued(ws)
+    if event.hook.stage == "start":
+        from mnemo.code.index import learn_unasked
+
+        learn_unasked(ws)
     if event.hook.stage in ("reply", "end"):  # Nothing is injected there, so nothing more is imported.
         return ""
     return _inject(ws, event).deliver(check_caller)
@@ -165,7 +169,8 @@ def _inject(ws: Workspace, event: _Event) -> "Injector":
 
     # A subagent's context is its own, and without a session nothing says that two events belong together.
     session = event.session or dates.stamp(dates.now())
-    stage, about = event.hook.stage, Moment("start", transcript=event.transcript, host=event.host.name)
+    stage = event.hook.stage
+    about = Moment("start", transcript=event.transcript, host=event.host.name, session=session)
     injector = Injector(ws, about, session, event.subagent or ("unnamed" if stage == "subagent" else ""))
     if stage in ("start", "subagent"):
         # A subagent that is sent more work starts again, with the context that it had.

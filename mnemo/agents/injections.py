@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mnemo import dates
+from mnemo.agents import precedents
 from mnemo.agents.attention import OPENINGS, PER_FILE, Choice, Moment, SoFar, choose
 from mnemo.agents.context import ENTRY_BYTES, entry, promised_entry, promised_lines
 from mnemo.agents.loaded import is_needless
@@ -69,6 +70,8 @@ class Injector:
             self._add_opening()
         for injection in self._log.held:
             for held in injection.entries:
+                if held.kind != "memory" and held.id not in self._so_far().shown:
+                    self._chosen += [(injection.moment, it) for it in precedents.again(self._ws, held)]
                 for memory in filter(WRITTEN.passes, self._ws.store(held.scope).get([held.id])):
                     if memory.id not in self._so_far().shown:
                         promised = held.reason in _PROMISES.values()
@@ -79,13 +82,13 @@ class Injector:
 
     def add(self, ws: Workspace, moment: Moment) -> None:
         """`ws` is that of the project which the moment concerns."""
-        known = {choice.memory.id for _, choice in self._chosen if choice.memory}
+        known = {choice.id for _, choice in self._chosen if choice.id}
         chosen = _choices(ws, moment, self._so_far())
-        self._chosen += [(moment.kind, it) for it in chosen if not (it.memory and it.memory.id in known)]
+        self._chosen += [(moment.kind, it) for it in chosen if it.id not in known]
 
     def hold(self, ws: Workspace, moment: Moment) -> None:
         """Choose now, for `catch_up` to add later. A new prompt drops what is still held."""
-        chosen = [choice for choice in _choices(ws, moment, self._so_far()) if choice.memory]
+        chosen = [choice for choice in _choices(ws, moment, self._so_far()) if choice.id]
         if chosen or self._log.held:
             with self._logs.editing(*self._conversation) as log:
                 earlier = [] if moment.kind == "prompt" else log.held
@@ -143,23 +146,24 @@ class Injector:
     def _logged(self, kind: str, choices: Sequence[Choice], more_bytes: int = 0) -> LoggedInjection:
         entries = [
             LoggedEntry(
-                it.memory.id,
-                it.memory.scope,
+                it.id,
+                it.memory.scope if it.memory else self._ws.project.id,
                 it.reason,
                 round(float(it.probability), 3),
                 _bytes([it]),
                 it.whole,
                 _digest(it),
+                it.precedent.kind if it.precedent else "memory",
             )
             for it in choices
-            if it.memory
+            if it.id
         ]
         at = dates.stamp(dates.now())
         return LoggedInjection(at, kind, self._ws.project.id, _bytes(choices) + more_bytes, entries)
 
     def _so_far(self) -> SoFar:
         shown = _shown(self._log.remembered)
-        shown |= {it.memory.id: kind for kind, it in self._chosen if it.memory and it.whole}
+        shown |= {it.id: kind for kind, it in self._chosen if it.id and it.whole}
         room = self._room(self._log.spent) - _bytes(choice for _, choice in self._chosen)
         cut = {it.id for injection in self._log.remembered for it in injection.entries if not it.whole}
         return SoFar(shown, max(0, room), self._state, frozenset(cut - shown.keys()))
@@ -177,7 +181,7 @@ class Injector:
             (kind, choice)
             for kind, choice in self._chosen
             if (log.waiting or kind not in OPENINGS)
-            and not (choice.memory and (choice.memory.id in taken or _digest(choice) in digests))
+            and not (choice.id and (choice.id in taken or _digest(choice) in digests))
         ]
         most = CAP - frame.BYTES
         kept: set[int] = set()
@@ -192,12 +196,12 @@ class Injector:
                     break
                 kept.add(place)
         fitting = [new[place] for place in sorted(kept)]
-        speaking = {kind for kind, choice in fitting if choice.memory or kind in OPENINGS}
+        speaking = {kind for kind, choice in fitting if choice.id or kind in OPENINGS}
         return [(kind, choice) for kind, choice in fitting if kind in speaking]
 
 
 def _choices(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
-    """What a writer tied to this moment, and then what attention chooses for the room that is left."""
+    """What a writer tied to this moment, then what attention chooses, and precedents in the room that is left."""
     if moment.kind in OPENINGS:
         tied = pins.pinned(ws)
     elif moment.kind == "command":
@@ -214,7 +218,8 @@ def _choices(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     ids = {choice.memory.id: moment.kind for choice in promised if choice.memory}
     left = replace(so_far, shown={**so_far.shown, **ids}, room=max(0, so_far.room - _bytes(promised)))
     chosen = [*promised, *(it for it in choose(ws, moment, left) if not (it.memory and it.memory.id in ids))]
-    return _with_shared(ws, chosen, [memory for memory in tied if memory.is_shared], so_far)
+    chosen = _with_shared(ws, chosen, [memory for memory in tied if memory.is_shared], so_far)
+    return [*chosen, *precedents.choose(ws, moment, replace(so_far, room=so_far.room - _bytes(chosen)))]
 
 
 def _with_shared(ws: Workspace, chosen: list[Choice], tied: list[Memory], so_far: SoFar) -> list[Choice]:

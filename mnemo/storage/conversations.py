@@ -31,6 +31,8 @@ class LoggedEntry:
     whole: bool
     digest: str
     """Tells whether the same line has been printed before."""
+    kind: str = "memory"
+    """Or that of a precedent."""
 
 
 @dataclass(frozen=True, slots=True)

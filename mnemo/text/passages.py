@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import accumulate
 
 from mnemo.records import Episode, Memory
-from mnemo.text.outcomes import KEPT_CHARACTERS, KEPT_FILES, ROLES, USER, Outcome, spans
+from mnemo.text.outcomes import ASSISTANT, KEPT_CHARACTERS, KEPT_FILES, ROLES, USER, Outcome, spans
 from mnemo.text.terms import terms
 
 VERSION = 4
@@ -22,9 +22,9 @@ REPORT = "report"
 FRAMES = {"user": "User preference: ", "feedback": "When writing code: ", "reference": "Where to find it: "}
 """What the model reads before a memory: its type says which questions it answers, and its text rarely does."""
 
-EMBEDDED_OF_REQUEST = 2
-EMBEDDED_OF_CONCLUSION = 3
-"""Passages. The rest of a conversation with a coding agent is mostly narration, logs and lists."""
+EMBEDDED = 2
+"""The passages of each request and conclusion that get a vector. The rest of an agent's transcript is mostly
+narration, logs and lists."""
 
 # Where to cut, best first: paragraphs, lines, sentences, words.
 _BREAKS = [re.compile(p) for p in (r"\n[ \t\r]*\n", r"\n", r"[.!?]\s|[。！？]", r"\s")]
@@ -68,9 +68,7 @@ def of_episode(episode: Episode) -> list[Passage]:
     passages = []
     for place, turn in enumerate(episode.turns):
         pieces, marks = split(turn.text), speaker_terms(turn.speaker)
-        most = (
-            EMBEDDED_OF_REQUEST if turn.speaker == USER else EMBEDDED_OF_CONCLUSION * (place in conclusions)
-        )
+        most = EMBEDDED if turn.speaker == USER or place in conclusions else 0
         for number, piece in enumerate(pieces):
             embedded = piece if number < most or not episode.host else ""
             passages.append(
@@ -104,7 +102,8 @@ def of_outcomes(episode: Episode) -> list[Passage]:
 
 def _of_outcome(outcome: Outcome, time: datetime, turn: str, position: int) -> Passage:
     words = terms("\n".join([outcome.request, outcome.conclusion, *outcome.files]))
-    return Passage(outcome.encode(), "", tuple(words), time, turn, position=position)
+    speaker = REPORT if turn == REPORT else ASSISTANT
+    return Passage(outcome.encode(), "", tuple(words), time, turn, speaker, position)
 
 
 def positioned(passages: Sequence[Passage]) -> Iterator[tuple[int, Passage]]:
