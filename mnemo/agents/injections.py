@@ -10,6 +10,7 @@ from mnemo import dates
 from mnemo.agents import precedents
 from mnemo.agents.attention import OPENINGS, PER_FILE, Choice, Moment, SoFar, choose
 from mnemo.agents.context import ENTRY_BYTES, entry, promised_entry, promised_lines
+from mnemo.agents.doubts import doubts
 from mnemo.agents.loaded import is_needless
 from mnemo.capture.transcripts import frames
 from mnemo.hosts import HOSTS
@@ -201,7 +202,7 @@ class Injector:
 
 
 def _choices(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
-    """What a writer tied to this moment, then what attention chooses, and precedents in the room that is left."""
+    """What a writer tied to this moment and what an edit put in doubt, then attention's choice and precedents."""
     if moment.kind in OPENINGS:
         tied = pins.pinned(ws)
     elif moment.kind == "command":
@@ -215,9 +216,10 @@ def _choices(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
         Choice(memory, line, _PROMISES[moment.kind], whole=not line.endswith("…"), promised=True)
         for memory, line in promised_lines(ws, new, so_far.shown)
     ]
-    ids = {choice.memory.id: moment.kind for choice in promised if choice.memory}
-    left = replace(so_far, shown={**so_far.shown, **ids}, room=max(0, so_far.room - _bytes(promised)))
-    chosen = [*promised, *(it for it in choose(ws, moment, left) if not (it.memory and it.memory.id in ids))]
+    first = [*promised, *doubts(ws, moment, so_far)]
+    ids = {choice.memory.id: moment.kind for choice in first if choice.memory}
+    left = replace(so_far, shown={**so_far.shown, **ids}, room=max(0, so_far.room - _bytes(first)))
+    chosen = [*first, *(it for it in choose(ws, moment, left) if not (it.memory and it.memory.id in ids))]
     chosen = _with_shared(ws, chosen, [memory for memory in tied if memory.is_shared], so_far)
     return [*chosen, *precedents.choose(ws, moment, replace(so_far, room=so_far.room - _bytes(chosen)))]
 
