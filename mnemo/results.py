@@ -66,6 +66,8 @@ class MemoryResult(Result):
     refs: list[CodeRef | RecordRef]
     later: list[str]
     unconfirmed: bool | None = None
+    shared: bool | None = None
+    """It is a file in the checkout's `.mnemo/`, which anyone who can commit may have written."""
     unmerged_branch: str | None = None
     """The git branch that it was written on, if that work has not reached this checkout."""
     author: str | None = None

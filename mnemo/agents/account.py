@@ -85,9 +85,10 @@ def _projects(injection: LoggedInjection) -> set[str]:
 def _account(ws: Workspace, log: Log) -> Account:
     entries = [entry for injection in log.injections for entry in injection.entries]
     others = () if ws.remote else (project.id for project in ws.backend.projects())
+    checkouts = ws.home.checkouts() if ws.is_on_this_machine else []
     names = {
         memory.id: memory.name
-        for scope in {entry.scope for entry in entries} & {ws.project.id, GLOBAL, *others}
+        for scope in {entry.scope for entry in entries} & {ws.project.id, GLOBAL, *others, *checkouts}
         for memory in ws.store(scope).get({entry.id for entry in entries if entry.scope == scope})
     }
     sizes: Counter[str] = Counter()

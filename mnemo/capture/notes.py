@@ -57,7 +57,7 @@ class NoteFilter:
     def __init__(self, ws: Workspace, episode: Episode) -> None:
         self._ws = ws
         self._episode = episode
-        self._stores = ws.stores()
+        self._stores = ws.stores(shared=False)
 
     def admit(self, drafted: Memory, turn: Turn) -> Memory | None:
         """Keep it as an unconfirmed note that points to its turn, unless its text is known or unwanted."""

@@ -37,7 +37,16 @@ SECRET = "secret file"
 SECRET_FOLDERS = frozenset({".ssh", ".aws", ".gnupg"})
 DEPENDENCY_FOLDERS = frozenset(
     {"node_modules", "bower_components", "site-packages", "__pycache__", ".venv", ".tox", ".nox", ".yarn"}
-    | {".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis", ".gradle", ".terraform", ".next"}
+    | {
+        ".mypy_cache",
+        ".pytest_cache",
+        ".ruff_cache",
+        ".hypothesis",
+        ".gradle",
+        ".terraform",
+        ".next",
+        ".mnemo",
+    }
 )
 _SKIPPED_NAMES = {
     SECRET: ".env .env.* *.env .envrc *.pem *.key *.p12 *.pfx *.jks *.keystore *.kdbx *.ppk *.gpg "

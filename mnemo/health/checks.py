@@ -76,7 +76,7 @@ def projects(ws: Workspace) -> Check:
 def files(ws: Workspace) -> Check:
     if unreadable := [problem for store in ws.stores() for problem in store.refresh(thorough=True)]:
         return Check("files", "failed", " ".join(unreadable), "Correct those files, or move them away.")
-    project, everywhere = map(_contents, ws.stores())
+    project, everywhere = map(_contents, ws.stores(shared=False))
     return Check("files", "ok", f"Project: {project}. Global: {everywhere}.")
 
 

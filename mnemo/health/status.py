@@ -40,7 +40,7 @@ class HomeStatus:
 
 
 def status(ws: Workspace) -> HomeStatus:
-    project, everywhere = ws.stores()
+    project, everywhere = ws.stores(shared=False)
     levels = {"project": _level(ws, project), "global": _level(ws, everywhere)}
     return HomeStatus(
         version=__version__,

@@ -97,6 +97,7 @@ _ALL = (
             refs="Code it is about: path or path::Symbol",
             supersedes="Ids of memories it replaces",
             pin="Open every conversation with it",
+            shared="Commit with the code, if asked to",
             for_paths="Globs of the files it governs",
             for_commands="Commands it governs, like git push",
             tags="",

@@ -7,7 +7,7 @@ from datetime import datetime
 from mnemo import dates
 from mnemo.code.refs.evidence import DOUBTFUL
 from mnemo.code.refs.staleness import RefChange, anchored, changes
-from mnemo.memory import episodes, inbox
+from mnemo.memory import episodes, inbox, sharing
 from mnemo.memory.names import resolve
 from mnemo.memory.strength import with_uses
 from mnemo.memory.topics import Topic
@@ -55,6 +55,8 @@ class Record:
     path: str | None
     attention: float | None = None
     unconfirmed: bool | None = None
+    shared: bool | None = None
+    imported_from: str | None = None
     pinned: bool | None = None
     for_paths: list[str] | None = None
     for_commands: list[str] | None = None
@@ -120,6 +122,7 @@ def show(ws: Workspace, asked: Show) -> Record | Conversation:
     shown = replace(
         record(memory), description=memory.description or summary(memory.text), refs=describe_refs(ws, memory)
     )
+    shown = replace(shown, path=sharing.path_of(ws, memory))
     if not asked.history:
         return shown
     versions = [
@@ -180,9 +183,11 @@ def record(memory: Memory, now: datetime | None = None) -> Record:
         strength=memory.strength,
         access_count=memory.access_count,
         last_accessed=dates.stamp(memory.last_accessed) if memory.last_accessed else None,
-        path=memory.path,
+        path=memory.imported_from if memory.is_shared else memory.path,
         attention=inbox.attention(memory, now or dates.now()) if memory.status == "inbox" else None,
         unconfirmed=not memory.confirmed or None,
+        shared=memory.is_shared or None,
+        imported_from=None if memory.is_shared else memory.imported_from or None,
         pinned=memory.pinned or None,
         for_paths=list(memory.for_paths) or None,
         for_commands=list(memory.for_commands) or None,

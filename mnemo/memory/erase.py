@@ -66,6 +66,10 @@ def erase(ws: Workspace, text: str, *, dry_run: bool = False) -> ErasedFrom:
     for store in _stores(ws):
         merge_duplicates(store, store.get(it.id for it in holders if it.kind == "memory"), "erase", ws.actor)
     drop_sync_history(ws)
+    for file in sorted(
+        {it.imported_from for store in _stores(ws) for it in store.get(one.id for one in holders)} - {""}
+    ):
+        ws.warn(f"{file} is a file of yours, and may still hold it. Edit or delete it by hand.")
     for path in home_files.files_holding(ws.home, erased):
         ws.warn(f"{path} still holds it, as a setting or an identifier. Edit or delete that by hand.")
     return ErasedFrom(holders, False)
@@ -124,5 +128,5 @@ def _holders(ws: Workspace, erased: Erased, *, dry_run: bool) -> list[Holder]:
 
 
 def _stores(ws: Workspace) -> list[Store]:
-    scopes = [GLOBAL, ws.project.id, *(project.id for project in ws.backend.projects())]
+    scopes = [GLOBAL, ws.project.id, *(project.id for project in ws.backend.projects()), *ws.home.checkouts()]
     return [ws.store(scope) for scope in dict.fromkeys(scopes)]

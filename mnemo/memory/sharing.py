@@ -3,6 +3,7 @@
 They are kept in a store of the checkout's own, which follows those files. Nothing else writes to them.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -93,7 +94,8 @@ def for_checkout(ws: Workspace, memory: Memory) -> Memory:
 
 def path_of(ws: Workspace, memory: Memory) -> str | None:
     """The file that a person edits to change it."""
-    return str(ws.checkout.root / memory.imported_from) if memory.is_shared else memory.path
+    root = ws.checkout.root
+    return str(root / _file_of(memory, root, shared_file.listing(root))) if memory.is_shared else memory.path
 
 
 def written_out(ws: Workspace, before: Memory | None, after: Memory) -> Memory:
@@ -103,8 +105,7 @@ def written_out(ws: Workspace, before: Memory | None, after: Memory) -> Memory:
     root = ws.checkout.root
     after = intake.redacted_memory(after, ws.config.redaction.personal)
     found = shared_file.listing(root)
-    path = (before or after).imported_from
-    # After a change of branch, another memory may have the file that this one had.
+    path = _file_of(before, root, found) if before else ""
     exists = bool(before and before.status != "archived") and path in found.files
     Sources(ws.home, after.scope).forget_reading(SHARED)
     if after.status == "archived":
@@ -114,6 +115,10 @@ def written_out(ws: Workspace, before: Memory | None, after: Memory) -> Memory:
         content = shared_file.edited((root / path).read_bytes(), before, after)
     elif before and before.status != "archived" and path in found.refused:
         raise InvalidInput(f"{path} cannot be changed. {found.refused[path]}", "Mend or delete that file.")
+    elif before and path in found.files and shared_file.read(root, path, after.scope).id == before.id:
+        raise InvalidInput(
+            f"Another file in {SHARED_FOLDER}/ supersedes or repeats {path}.", "Edit or delete that one."
+        )
     else:
         path, content = shared_file.path_for(after), shared_file.render(after)
         _make_room(ws, root / path, found, len(content))
@@ -127,6 +132,15 @@ def written_out(ws: Workspace, before: Memory | None, after: Memory) -> Memory:
 
 def remove_file(ws: Workspace, memory: Memory) -> None:
     written_out(ws, memory, memory.archived("forgotten", dates.now()))
+
+
+def _file_of(memory: Memory, root: Path, found: shared_file.Listing) -> str:
+    """The name that is on record has been through redaction, so the file may have to be found by its id."""
+    for path in () if memory.imported_from in found.files else found.files:
+        with suppress(InvalidInput):
+            if shared_file.read(root, path, memory.scope).id == memory.id:
+                return path
+    return memory.imported_from
 
 
 def _make_room(ws: Workspace, file: Path, found: shared_file.Listing, size: int) -> None:

@@ -33,6 +33,7 @@ class Memorized:
     superseded: list[str] | None = None
     refs: list[CodeRef] | None = None
     """The code that it is tied to, whether that was given or its text names it."""
+    shared: bool | None = None
 
 
 def memorize(ws: Workspace, asked: Memorize) -> Memorized:
@@ -56,13 +57,13 @@ def memorize(ws: Workspace, asked: Memorize) -> Memorized:
             name=drafted.name if asked.name else known.name,
         )
     drafted = with_moments(ws, with_named_code(ws, drafted), asked)
-    if not getattr(asked, "shared", False):
+    if not asked.shared:
         check_pins(ws, succeeding(drafted, outdated))
     elif not known:
         drafted = sharing.for_checkout(ws, drafted)
     ws.check_model()
     memory, created = keep(ws, drafted, outdated)
-    if getattr(asked, "shared", False):
+    if asked.shared:
         memory = sharing.shared_from(ws, memory)
     elif any(old.is_shared for old in outdated):
         ws.warn(f"What it replaces has left .mnemo/. To put this in its place: mnemo share {memory.id}")
@@ -78,7 +79,8 @@ def memorize(ws: Workspace, asked: Memorize) -> Memorized:
     consolidate_if_due(ws, store)
     replaced = [old.id for old in outdated if old.id != memory.id]
     path, similar = sharing.path_of(ws, memory), list(map(brief, near))
-    return Memorized(memory.id, memory.name, path, created, similar, replaced or None, code_refs(ws, memory))
+    refs, shared = code_refs(ws, memory), memory.is_shared or None
+    return Memorized(memory.id, memory.name, path, created, similar, replaced or None, refs, shared)
 
 
 def code_refs(ws: Workspace, memory: Memory) -> list[CodeRef] | None:

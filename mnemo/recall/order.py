@@ -66,6 +66,20 @@ def project_first(hits: list[Hit], cue: Cue) -> list[Hit]:
     return hits
 
 
+def own_first(hits: list[Hit]) -> list[Hit]:
+    """A shared memory stands before a person's own only if it fits far better, and is on another subject."""
+    memories = [hit for hit in hits if isinstance(hit, MemoryHit)]
+    for hit in reversed([hit for hit in memories if hit.memory.is_shared]):
+        behind = (it for it in memories[memories.index(hit) :] if not it.memory.is_shared)
+        if rivals := [
+            it
+            for it in behind
+            if hit.evidence - it.evidence < HEAD_START or _closeness(it, hit) >= _SAME_SUBJECT_AND_WORDS
+        ]:
+            hits = _moved_after(hits, hit, rivals[-1])
+    return hits
+
+
 def corrections_first(hits: list[Hit], along: Along, cue: Cue) -> list[Hit]:
     """A plain correction stands before what it corrects, even if it was not found by itself.
 
@@ -189,9 +203,12 @@ def _overrides(own: MemoryHit, shared: MemoryHit, asked: set[str]) -> bool:
     holds_as_much = asked <= set(terms(own.text))
     if shared.evidence - own.evidence >= (HEAD_START if holds_as_much else HEAD_START / 2):
         return False
-    cosine = None if own.vector is None or shared.vector is None else float(own.vector @ shared.vector)
-    closeness = closeness_of(own.memory, shared.memory, cosine)
-    return closeness >= (_SAME_SUBJECT_AND_WORDS if holds_as_much else _SAME_SUBJECT)
+    return _closeness(own, shared) >= (_SAME_SUBJECT_AND_WORDS if holds_as_much else _SAME_SUBJECT)
+
+
+def _closeness(one: MemoryHit, other: MemoryHit) -> float:
+    cosine = None if one.vector is None or other.vector is None else float(one.vector @ other.vector)
+    return closeness_of(one.memory, other.memory, cosine)
 
 
 def _leads(later: MemoryHit, earlier: MemoryHit, cue: Cue) -> bool:

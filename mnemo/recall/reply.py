@@ -91,7 +91,7 @@ def describe_refs(ws: Workspace, memory: Memory, *, briefly: bool = False) -> li
         r.target for r in memory.refs if r.kind == "memory" and (not briefly or r.relation in DELIBERATE)
     ]
     names: dict[str, str] = {}
-    for scope in dict.fromkeys((memory.scope, ws.project.id, GLOBAL)):
+    for scope in dict.fromkeys((memory.scope, *(store.scope for store in ws.stores()))):
         if missing := [id for id in wanted if id not in names]:
             names |= {found.id: found.name for found in ws.store(scope).get(missing)}
     return [
@@ -185,6 +185,7 @@ def _memory(ws: Workspace, hit: MemoryHit, text: str, shared: dict[str, Any]) ->
         refs=describe_refs(ws, memory, briefly=True),
         later=list(hit.later),
         unconfirmed=not memory.confirmed or None,
+        shared=memory.is_shared or None,
         unmerged_branch=unmerged_branch(ws, memory),
         author=memory.author,
         project=None if _is_of_this_checkout(ws, memory) else _project(ws, memory.scope),
@@ -238,7 +239,7 @@ def _project(ws: Workspace, scope: str) -> str:
 
 
 def _is_of_this_checkout(ws: Workspace, memory: Memory) -> bool:
-    return memory.scope in (ws.project.id, GLOBAL)
+    return memory.scope in (ws.project.id, ws.shared_scope, GLOBAL)
 
 
 def _code_ref(ws: Workspace, memory: Memory, ref: Ref) -> CodeRef:

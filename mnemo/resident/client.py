@@ -14,7 +14,20 @@ if TYPE_CHECKING:
 READS = frozenset({"remember", "recall", "show", "reflect", "episodes", "status", "context"})
 """Safe to run again if the resident process is lost halfway."""
 WRITES = frozenset(
-    {"memorize", "note", "report", "revise", "settle", "confirm", "forget", "restore", "review", "config"}
+    {
+        "memorize",
+        "note",
+        "report",
+        "revise",
+        "settle",
+        "confirm",
+        "forget",
+        "restore",
+        "share",
+        "unshare",
+        "review",
+        "config",
+    }
 )
 SERVED = READS | WRITES
 """The short commands. Long and interactive ones run in the caller's process, where they hold up nobody."""

@@ -114,6 +114,7 @@ class Visit(Mnemo):
 
     def workspace(self) -> Workspace:
         ws = super().workspace()
+        ws.is_on_this_machine = self.sees_checkout
         if self.caller.projects is not None:
             ws.backend = _TokenBackend(ws.backend, self.caller.projects)
         return ws

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, dataclass
+from dataclasses import MISSING, dataclass, replace
 from typing import Annotated, Any, Literal
 
 from fastapi import Body, Depends, FastAPI, Query, Request, Response
@@ -16,6 +16,7 @@ from mnemo.arguments import Argument, arguments_of
 from mnemo.capture.review import ToReview
 from mnemo.code.history import ShownCommit
 from mnemo.engine import Mnemo
+from mnemo.exchange.following import Dropped, ListedSources
 from mnemo.exchange.projects import Projects
 from mnemo.health.status import HomeStatus
 from mnemo.memory.browse import Conversation, Conversations, Record, Reflected
@@ -23,6 +24,7 @@ from mnemo.memory.consolidate import Consolidated
 from mnemo.memory.edit import ForgottenMany
 from mnemo.memory.episodes import Reported
 from mnemo.memory.inbox import Noted
+from mnemo.memory.sharing import Shared
 from mnemo.memory.write import Memorized
 from mnemo.recall.reply import Remembered
 from mnemo.results import Changed
@@ -112,6 +114,10 @@ ROUTES = (
     _verb("GET", Mnemo.context, Context),
     _verb("GET", Mnemo.injections, Injections),
     _verb("GET", Mnemo.projects, Projects),
+    replace(_change(Mnemo.share, Shared), checkout=True),
+    replace(_change(Mnemo.unshare, Shared), checkout=True),
+    replace(_verb("GET", Mnemo.sources, ListedSources), checkout=True),
+    replace(_change(Mnemo.drop_source, Dropped), checkout=True),
     Route("GET", "status", {}, HomeStatus, views.status, str(views.status.__doc__)),
     Route("GET", "overview", {}, views.Overview, views.overview, str(views.overview.__doc__)),
     _view("curve", views.curve, _NAME),

@@ -10,6 +10,7 @@ from mnemo.cli.screen import Part, Screen, view
 
 if TYPE_CHECKING:
     from mnemo.exchange.exporting import Exported
+    from mnemo.exchange.following import Dropped, ListedSources
     from mnemo.exchange.importing import Imported
     from mnemo.exchange.projects import Merged, Projects, ProjectSummary
     from mnemo.exchange.split import Split
@@ -61,11 +62,43 @@ def _diagnosis(reply: Diagnosis, screen: Screen) -> None:
 @view
 def _imported(reply: Imported, screen: Screen) -> None:
     verb = "Would import" if reply.dry_run else "Imported"
-    screen.line((f"{verb} {reply.imported:,}", "bold"), f", skipped {len(reply.skipped):,}.")
-    for skipped in reply.skipped[:_SKIPS_SHOWN]:
+    counts = {"revised": reply.revised, "archived": reply.archived}
+    changes = "".join(f", {what} {count:,}" for what, count in counts.items() if count)
+    screen.line((f"{verb} {reply.imported:,}", "bold"), changes, f", skipped {len(reply.skipped):,}.")
+    if reply.followed and not reply.dry_run:
+        screen.line(("It is followed. To stop: mnemo sources drop PATH --keep", "dim"))
+    # What was stored before is the usual case, and would hide the rest.
+    for skipped in sorted(reply.skipped, key=lambda it: "already" in it.reason)[:_SKIPS_SHOWN]:
         screen.line((f"{skipped.file}:{skipped.line} ", "dim"), skipped.reason, indent=2)
     if len(reply.skipped) > _SKIPS_SHOWN:
         screen.line(("--json lists them all.", "dim"), indent=2)
+
+
+@view
+def _sources(reply: ListedSources, screen: Screen) -> None:
+    if not reply.sources:
+        screen.line("Nothing has been imported here. Try: mnemo import AGENTS.md --follow")
+        return
+    rows = (
+        [
+            it.path,
+            it.host or it.format,
+            it.level,
+            "followed" * it.followed,
+            f"{it.memories:,}",
+            f"{it.conversations:,}",
+            it.read_at[:10],
+        ]
+        for it in reply.sources
+    )
+    screen.table(["source", "from", "level", "", "memories", "episodes", "read"], rows)
+
+
+@view
+def _dropped(reply: Dropped, screen: Screen) -> None:
+    screen.line((f"Archived {reply.archived:,}", "bold"), f" from {reply.path}, and kept {reply.kept:,}.")
+    if reply.archived:
+        screen.line(("Importing it again brings them back.", "dim"))
 
 
 @view

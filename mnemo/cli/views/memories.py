@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from mnemo.code.history import ShownCommit
     from mnemo.code.learn import Learned
     from mnemo.code.refs.staleness import RefChange
+    from mnemo.exchange.checking import CheckedChange
     from mnemo.memory.browse import Conversation, Conversations, Record, Reflected
     from mnemo.memory.consolidate import Consolidated
     from mnemo.memory.edit import ForgottenMany
     from mnemo.memory.episodes import Reported
     from mnemo.memory.erase import ErasedFrom
     from mnemo.memory.inbox import Noted
+    from mnemo.memory.sharing import Shared
     from mnemo.memory.write import Memorized
     from mnemo.recall.reply import Remembered
     from mnemo.results import Changed
@@ -30,6 +32,8 @@ _LISTED = 10
 def _memorized(reply: Memorized, screen: Screen) -> None:
     verb = "Memorized " if reply.created else "Already known, and now stronger: "
     screen.line(verb, (reply.name, "bold"), (f"  {reply.id}", "dim"))
+    if reply.shared:
+        screen.line("Commit ", reply.path or "", " to share it.")
     if reply.superseded:
         screen.line("It supersedes ", ", ".join(reply.superseded))
     if reply.refs:
@@ -37,6 +41,30 @@ def _memorized(reply: Memorized, screen: Screen) -> None:
     if reply.similar:
         screen.line((f"Similar. If it replaces one, run: mnemo settle {reply.id[:8]} OTHER", "dim"))
         screen.table(["", ""], [[(other.id[:8], "dim"), one_line(other.text)] for other in reply.similar])
+
+
+@view
+def _shared(reply: Shared, screen: Screen) -> None:
+    if reply.shared:
+        screen.line("Shared ", (reply.name, "bold"), f". Commit {reply.path}")
+    else:
+        screen.line((reply.name, "bold"), " is now your own. Commit the removal of its file from .mnemo/.")
+
+
+@view
+def _checked(reply: CheckedChange, screen: Screen) -> None:
+    for memory in reply.doubtful:
+        screen.line((memory.path, "bold"), (f"  {memory.changes[0].chance:.0%} likely false", "dim"))
+        screen.line(one_line(memory.text, 300), indent=2)
+        for change in memory.changes:
+            _show_change(change, screen)
+    for problem in reply.problems:
+        screen.line((problem.path, "bold"), "  ", (problem.reason, "red"))
+    screen.line(
+        f"{len(reply.doubtful):,} of {reply.checked:,} shared memories are in doubt since {reply.base[:10]}."
+    )
+    if reply.doubtful:
+        screen.line(("Still true: mnemo confirm ID...   No longer: edit or delete its file", "dim"))
 
 
 @view
@@ -89,6 +117,7 @@ def _heading(result: Result) -> tuple[str, list[str | None]]:
         "note": result.kind == "note",
         "global": result.level == "global",
         "unconfirmed": result.unconfirmed,
+        "shared": result.shared,
         f"from branch {result.unmerged_branch}": result.unmerged_branch,
     }
     return result.name, [result.type, result.created_at[:10], result.project, *filter(marks.get, marks)]
@@ -143,6 +172,7 @@ def _record(reply: Record, screen: Screen) -> None:
     screen.line((reply.name, "bold"), (f"  {reply.id}", "dim"))
     facts = [reply.type, f"{reply.level} level", reply.archived_for or reply.status, reply.created_at[:10]]
     facts += [f"strength {reply.strength:.2f}", f"recalled {reply.access_count}×"]
+    facts += ["shared"] * bool(reply.shared) + [f"from {it}" for it in [reply.imported_from] if it]
     facts += ["unconfirmed"] * bool(reply.unconfirmed) + [f"#{tag}" for tag in reply.tags]
     facts += ["pinned"] * bool(reply.pinned) + [
         f"for {it}" for it in [*(reply.for_paths or ()), *(reply.for_commands or ())]
@@ -204,6 +234,7 @@ def _row(memory: Record, figure: float) -> list[Part]:
         memory.type,
         *["global"] * (memory.level == "global"),
         *["unconfirmed"] * bool(memory.unconfirmed),
+        *["shared"] * bool(memory.shared),
         *["pinned"] * bool(memory.pinned),
     ]
     return [(memory.id[:8], "dim"), f"{figure:.2f}", f"{one_line(memory.text)}  ({', '.join(marks)})"]

@@ -80,6 +80,7 @@ def sync(ws: Workspace) -> Synced:
     ws.check_model()
     if any(project.id == ws.project.id for project in ws.backend.projects()):
         ws.register_project()
+    ws.stores()  # What the followed sources have gained goes along.
     with ws.home.lock("sync", timeout=600), clone.prepared():
         rounds = list(_rounds(ws, clone, url))
         clone.set_state(url=url, synced_at=dates.stamp(dates.now()))

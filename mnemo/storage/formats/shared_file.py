@@ -137,7 +137,8 @@ def edited(content: bytes, before: Memory, after: Memory) -> bytes:
 
 
 def _keys(memory: Memory) -> dict[str, Any]:
-    memory = replace(memory, refs=tuple(filter(_may_travel, memory.refs)))
+    """What mnemo supersedes loses its file, so only a person writes `supersedes`."""
+    memory = replace(memory, refs=tuple(filter(_may_travel, memory.refs)), supersedes=())
     return {key: memory_file.plain(value) for key in _KEYS if (value := getattr(memory, key))}
 
 
