@@ -238,3 +238,8 @@ def test_a_closed_pipe_is_quiet(cli, no_model):
         f"'{sys.executable}' -m mnemo reflect | head -c 1", shell=True, cwd=cli.folder, capture_output=True
     )
     assert (done.stdout, done.stderr) == (b"{", b"")
+
+
+def test_a_long_branch_does_not_push_a_conversations_title_off_the_terminal(no_model, cli):
+    cli("report", "5e55" * 9, "Done.", "--title", "The slow export", "--branch", "feature/" + "long-" * 20)
+    assert "The slow export" in on_a_terminal(cli, "episodes")

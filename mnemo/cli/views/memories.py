@@ -222,11 +222,10 @@ def _commit(reply: ShownCommit, screen: Screen) -> None:
 def _conversations(reply: Conversations, screen: Screen) -> None:
     if not reply.episodes:
         screen.line("No conversations here. `mnemo install` keeps them from now on.")
-        return
-    rows = [
-        [e.ended_at[:10], str(e.turn_count), e.branch or "", e.session, e.title or ""] for e in reply.episodes
-    ]
-    screen.table(["date", "turns", "branch", "session", "title"], rows)
+    for it in reply.episodes:
+        screen.line((f"{it.ended_at[:10]}  ", "dim"), (it.title or it.session, "bold"))
+        about = (it.session, f"{it.turn_count} turn{'s' * (it.turn_count != 1)}", it.branch)
+        screen.line((" · ".join(filter(None, about)), "dim"), indent=12)
 
 
 def _row(memory: Record, figure: float) -> list[Part]:
