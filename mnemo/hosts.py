@@ -156,7 +156,9 @@ class Host:
 
     def call_name(self, shared: str, root: Path) -> str:
         """Under which the home records that the user's hooks, a plugin's or one checkout's have been called."""
-        return "-".join(filter(None, (self.name, shared, shared == "project" and derived_id(str(root)))))
+        return "-".join(
+            filter(None, (self.name, shared, derived_id(str(root)) if shared == "project" else ""))
+        )
 
     def is_covered(self, shared: str, env: Mapping[str, str], root: Path) -> bool:
         """Whether a project's or a plugin's hook is to keep quiet, because another one answers.

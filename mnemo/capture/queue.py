@@ -156,7 +156,7 @@ def add_job(
         with suppress(*((OSError, InvalidInput) if hurried else ())):
             before = version_of(path)
             conversation, position = read(origin.host, path, position, budget, ws)
-            version = None if hurried and position.offset < before[0] else before
+            version = None if hurried and before and position.offset < before[0] else before
 
     if not on:
         record.pause()

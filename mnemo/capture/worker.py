@@ -13,6 +13,7 @@ from mnemo.capture.conversation import Reading
 from mnemo.capture.notes import capture
 from mnemo.capture.off_record import OffRecord, capturing, off_periods
 from mnemo.capture.queue import Backlog, Origin
+from mnemo.capture.transcripts import version_of
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import CacheDamaged, MnemoError, NotFound
 from mnemo.memory.write import consolidate_if_due
@@ -137,7 +138,7 @@ class _Worker:
             with self._attempt("read", key):
                 bookmark = self.files.bookmarks.get(key)
                 path = queue.locate(Origin.of(bookmark)) if bookmark else None
-                if path and queue.version_of(path) != bookmark["version"]:
+                if path and version_of(path) != bookmark["version"]:
                     self._read(Origin.of(bookmark))
                 elif time.time() - self.files.bookmarks.written_at(key) > WATCHED.total_seconds():
                     self.files.bookmarks.remove([key])

@@ -230,7 +230,7 @@ class Reading:
             memory = self.ws.erased.memory(self._shared[entry.identity or ""])
             refs = tuple(it for it in memory.refs if it.kind == "code" or it.target in self._shared)
             memory = intake.redacted_memory(replace(memory, refs=refs), self.ws.config.redaction.personal)
-            identity = memory.id
+            identity: str | None = memory.id
         else:
             stated = str(entry.fields.get("level", "project")).lower()
             memory = fields.to_memory(
@@ -302,7 +302,7 @@ class Reading:
         for it in store.memories(replace(EVERYTHING, types=("feedback", "project"))):
             # The first release kept only the file's name, and gave all of its rules one date.
             is_old = "position" not in it.extra
-            file = files.get(it.imported_from) if is_old else it.imported_from
+            file = files.get(it.imported_from, "") if is_old else it.imported_from
             if (
                 file in files.values()
                 and it.author in (None, self.ws.user)

@@ -106,7 +106,8 @@ def parse(content: bytes, path: str, scope: str, modified: datetime) -> Memory:
     if reason := _beyond_limits(values):
         raise InvalidInput(reason, "Shorten the list, or split the memory.")
     text = body.strip("\n").rstrip()
-    return Memory(**{"type": "project"} | values, text=text, scope=scope, extra={"imported_from": path})
+    values.setdefault("type", "project")
+    return Memory(**values, text=text, scope=scope, extra={"imported_from": path})
 
 
 def id_by_place(path: str) -> str:
