@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from mnemo.storage.code.index import SharedVectors
 
 EMBED_BATCH = 2048
+EMBEDDED_AT_ONCE = 2500
+"""A backlog up to this size is embedded before the search. A larger one is left to the background."""
+_EMBEDDED_OF_BACKLOG = 16
 _HURRIED_LIMIT = 256
 """Embedding that is limited to so few passages is part of a cue or a write, and someone is waiting for it."""
 
@@ -43,6 +46,24 @@ def embed_pending(
             if compact and filled.passages:
                 index.compact(quick=True)
     return done
+
+
+def embed_backlog(ws: Workspace, indexes: Sequence[SearchIndex], *, hurried: bool) -> None:
+    """Give vectors to the passages that lack them, or say that some still do."""
+    assert ws.embedder
+    for index in indexes:
+        index.use_model(ws.embedder.model)
+    pending = sum(index.size().pending for index in indexes if ws.may_embed_for(index))
+    if pending > (2 * _EMBEDDED_OF_BACKLOG if hurried else EMBEDDED_AT_ONCE):
+        pending -= embed_pending(ws, indexes, _EMBEDDED_OF_BACKLOG)
+        if ws.embedder:
+            ws.ask_for("consolidate", "--index-only")
+            ws.warn(
+                f"{pending:,} passages have vectors pending and are found by keyword only. "
+                "`mnemo consolidate --index-only` computes them."
+            )
+    elif pending:
+        embed_pending(ws, indexes, pending)
 
 
 def fill(

@@ -16,10 +16,10 @@ from typing import Literal
 import numpy as np
 
 from mnemo.embedding.protocol import Vectors
+from mnemo.pending import embed_backlog
 from mnemo.recall.calibration import can_read, standing_out
 from mnemo.recall.cue import READ_CHARACTERS
 from mnemo.recall.scoring import IMAGINED_PASSAGES, Keywords
-from mnemo.recall.search import embed_backlog
 from mnemo.records import WRITTEN, Memory, MemoryType
 from mnemo.storage.backend import Store
 from mnemo.text import bm25

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mnemo import dates
 from mnemo.code.index import is_learned
-from mnemo.pending import embed_pending
+from mnemo.pending import embed_backlog
 from mnemo.recall import order
 from mnemo.recall.calibration import crowding_of
 from mnemo.recall.corrections import newer_neighbours
@@ -29,12 +29,9 @@ from mnemo.recall.scoring import SMALL_TALK, Corpus, meaning_by_words
 from mnemo.recall.turns import rank_turns, reread
 from mnemo.records import GLOBAL, Memory, Use
 from mnemo.requests import Remember
-from mnemo.storage.backend import Collection, SearchIndex, Store
+from mnemo.storage.backend import Collection, Store
 from mnemo.workspace import Workspace
 
-EMBEDDED_AT_ONCE = 2500
-"""A backlog up to this size is embedded before the search. A larger one is left to the background."""
-_EMBEDDED_OF_BACKLOG = 16
 _NOT_LEARNED = "This checkout has not been learned. Run `mnemo learn`."
 
 Rankings = Mapping[str, MemoryRanking]
@@ -117,24 +114,6 @@ def _corpora(ws: Workspace, request: Remember, *, hurried: bool) -> list[Corpus]
         Corpus.of(store, name, size, request, crowding_of(ws, store, name, size, total) if by_meaning else 0)
         for (store, name), size in zip(places, sizes, strict=True)
     ]
-
-
-def embed_backlog(ws: Workspace, indexes: Sequence[SearchIndex], *, hurried: bool) -> None:
-    """Give vectors to the passages that lack them, or say that some still do."""
-    assert ws.embedder
-    for index in indexes:
-        index.use_model(ws.embedder.model)
-    pending = sum(index.size().pending for index in indexes if ws.may_embed_for(index))
-    if pending > (2 * _EMBEDDED_OF_BACKLOG if hurried else EMBEDDED_AT_ONCE):
-        pending -= embed_pending(ws, indexes, _EMBEDDED_OF_BACKLOG)
-        if ws.embedder:
-            ws.ask_for("consolidate", "--index-only")
-            ws.warn(
-                f"{pending:,} passages have vectors pending and are found by keyword only. "
-                "`mnemo consolidate --index-only` computes them."
-            )
-    elif pending:
-        embed_pending(ws, indexes, pending)
 
 
 def _wants_code(ws: Workspace, request: Remember) -> bool:
