@@ -2,14 +2,13 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from keyword import iskeyword
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from benches import corpus
 from mnemo import Mnemo
 
 
@@ -30,12 +29,12 @@ class Sample:
         return path
 
 
-def samples(count: int, size: int, scratch: Path, file: Path) -> list[Sample]:
-    """Different on every call, so that nothing is answered from an earlier one."""
-    names = [f"timed-{os.urandom(4).hex()}" for _ in range(count)]
+def samples(cues: Sequence[str], scratch: Path, file: Path) -> list[Sample]:
+    """Their texts differ on every call, so that nothing is answered from an earlier one."""
+    names = [f"timed-{os.urandom(4).hex()}" for _ in cues]
     return [
-        Sample(cue, f"We settled this in review {name[-8:]}: {cue}.", name, scratch, file)
-        for cue, name in zip(corpus.cues(count, size), names, strict=True)
+        Sample(cue, f"We settled this in review {name[-8:]}: {cue[:300]}.", name, scratch, file)
+        for cue, name in zip(cues, names, strict=True)
     ]
 
 
@@ -48,15 +47,25 @@ class Verb:
     bulk: bool = False
     """Its job grows with the store or the repository, so it is run only a few times."""
 
+    @property
+    def call_name(self) -> str:
+        """Its name less any flags."""
+        return self.name.partition(" --")[0]
+
+    @property
+    def searches(self) -> bool:
+        return self.call_name == "remember"
+
     def arguments(self, sample: Sample) -> dict[str, Any]:
-        return self.positional(sample) | self.flags(sample)
+        kinds = {"kinds": self.name.split()[-1:]} if " --in " in self.name else {}
+        return self.positional(sample) | self.flags(sample) | kinds
 
     def command(self, sample: Sample) -> list[object]:
         flags = (f"--{name}={value}" for name, value in self.flags(sample).items())
-        return [*self.name.split(), *self.positional(sample).values(), *flags]
+        return [*self.name.split(), *flags, "--", *self.positional(sample).values()]
 
     def call(self, memory: Mnemo, sample: Sample) -> object:
-        method = attrgetter(self.name.replace(" ", ".") + "_" * iskeyword(self.name))
+        method = attrgetter(self.call_name.replace(" ", ".") + "_" * iskeyword(self.name))
         return method(memory)(**self.arguments(sample))
 
 
@@ -65,15 +74,22 @@ def _named(sample: Sample) -> dict[str, Any]:
 
 
 VERBS = (
-    Verb("remember", lambda s: {"cue": s.cue}),
+    *(
+        Verb(f"remember{kind}", lambda s: {"cue": s.cue})
+        for kind in ("", " --in memory", " --in episode", " --in code", " --in commit")
+    ),
     Verb("memorize", lambda s: {"text": s.text}, _named),
     Verb("show", _named),
-    Verb("revise", _named, lambda s: {"append": s.cue}),
+    Verb("revise", _named, lambda s: {"append": s.cue[:300]}),
+    Verb("confirm", _named),
     Verb("forget", _named),
     Verb("restore", _named),
     Verb("note", lambda s: {"text": f"Check: {s.text}"}),
     Verb("report", lambda s: {"session": f"talk-{s.name}", "text": s.text}),
-    *map(Verb, ("context", "reflect", "episodes", "review", "usage", "projects", "config show", "status")),
+    *map(Verb, ("context", "reflect", "episodes", "injections", "review", "sources", "usage", "projects")),
+    *map(Verb, ("config show", "status")),
+    Verb("share", _named),
+    Verb("unshare", _named),
     Verb("import", lambda s: {"path": s.lines()}, bulk=True),
     Verb("consolidate", bulk=True),
     Verb("learn", bulk=True),
