@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mnemo.checkout import Checkout
 from mnemo.code.refs.staleness import RefChange, made_doubtful
-from mnemo.errors import InvalidInput, NotFound
+from mnemo.errors import InvalidInput, UsageError
 from mnemo.project import find_checkout
 from mnemo.records import CHECKOUT, Memory, text_digest
 from mnemo.redact import redact
@@ -74,13 +74,13 @@ def check(folder: Path, env: Mapping[str, str], base: str | None) -> CheckedChan
 def _start(checkout: Checkout, env: Mapping[str, str], base: str | None) -> str:
     """Where the change left its base, so that what the base has gained since is not blamed on it."""
     if not checkout.is_git:
-        raise NotFound(f"{checkout.root} is not a git checkout.", "Run it in the repository.")
+        raise UsageError(f"{checkout.root} is not a git checkout.", "Run it in the repository.")
     targets = [f"origin/{env[name]}" for name in _TARGET_VARIABLES if env.get(name)]
     names = [base, f"origin/{base}"] if base else targets or _USUAL_BASES
     for name in names:
         if start := checkout.git("merge-base", "--end-of-options", "HEAD", name):
             return start
-    raise NotFound(
+    raise UsageError(
         f"Git finds no commit that this checkout shares with {redact(names[0])[0][:80]}.",
         "Name the base, as in `mnemo check origin/main`. In CI, fetch the whole history.",
     )
