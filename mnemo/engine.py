@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from mnemo.health.doctor import Diagnosis
     from mnemo.health.status import HomeStatus
     from mnemo.memory.browse import Conversation, Conversations, Record, Reflected
+    from mnemo.memory.conflicts import OpenConflicts
     from mnemo.memory.consolidate import Consolidated
     from mnemo.memory.edit import Confirmed, ForgottenMany
     from mnemo.memory.episodes import Reported
@@ -112,7 +113,17 @@ class Mnemo(Runner):
         """Promote the inbox, merge and link what is alike, weaken what is unused, and re-embed."""
         from mnemo.memory.consolidate import consolidate
 
-        return self.run(consolidate, asked)
+        def judged_first(ws: Workspace) -> Consolidated:
+            # A background command may have the variables of another project's agent, and so its gateway.
+            if ws.config.curator.provider != "none" and not (
+                asked.dry_run or asked.index_only or ws.is_background
+            ):
+                from mnemo.capture.curator import judge_pairs
+
+                judge_pairs(ws)
+            return consolidate(ws, asked)
+
+        return self.run(judged_first)
 
     # Reading
 
@@ -185,10 +196,17 @@ class Mnemo(Runner):
 
         return self.run(confirm, asked.name)
 
+    @_takes(requests.ListConflicts)
+    def conflicts(self, asked: requests.ListConflicts) -> OpenConflicts:
+        """List the memories that a newer one probably replaces, until they are settled."""
+        from mnemo.memory.conflicts import conflicts
+
+        return self.run(conflicts, asked)
+
     @_takes(requests.Settle)
     def settle(self, asked: requests.Settle) -> Changed:
-        """End a conflict between two memories."""
-        from mnemo.memory.edit import settle
+        """End a conflict: keep one memory and retire the others, or let all stand."""
+        from mnemo.memory.conflicts import settle
 
         return self.run(settle, asked)
 

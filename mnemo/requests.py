@@ -371,11 +371,27 @@ class Approve(Named):
 
 
 @request
+class ListConflicts(Request):
+    _: KW_ONLY
+    level: Levels = "both"
+    limit: Annotated[int, Argument(int, "At most this many; 0 for all.")] = 20
+    offset: Offset = 0
+
+
+@request
 class Settle(Request):
     keep: Annotated[str, Argument(str, "The memory that is true.", sought=True)]
-    other: Annotated[str, Argument(str, "The memory that it supersedes.", sought=True)]
+    other: Annotated[
+        str | Sequence[str], Argument(str, "The memories that it supersedes.", many=True, sought=True)
+    ]
     _: KW_ONLY
-    both: Annotated[bool, Argument(bool, "Both are true; stop flagging them.")] = False
+    both: Annotated[bool, Argument(bool, "All are true; stop flagging them.")] = False
+    undo: Annotated[bool, Argument(bool, "Take back an earlier settle of these.")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.other:
+            raise UsageError("There is nothing to settle it with.", "Name the memories that conflict.")
 
 
 @request

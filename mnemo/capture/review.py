@@ -1,12 +1,14 @@
-"""`review`: the person's word on what was captured automatically."""
+"""`review`: the person's word on what was captured automatically, and on what the curator proposes."""
 
 from dataclasses import dataclass, replace
 
 from mnemo import dates
 from mnemo.errors import NotFound
 from mnemo.memory import edit, strength
+from mnemo.memory.conflicts import let_both_stand
 from mnemo.memory.names import resolve
 from mnemo.memory.write import brief, index_text
+from mnemo.recall.corrections import VERDICTS, Correction, all_corrections
 from mnemo.records import Filter, Memory
 from mnemo.requests import Revise
 from mnemo.results import Brief, Changed
@@ -14,6 +16,8 @@ from mnemo.workspace import Workspace
 
 PROPOSED = "proposed_supersedes"
 """The frontmatter key for the ids of memories that the curator holds to be outdated by this one."""
+
+_REPLACES = "The curator holds that it replaces an older memory. Discarding it keeps both."
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,21 +41,24 @@ class ToReview:
 
 
 def pending(ws: Workspace) -> ToReview:
-    """Every unconfirmed note and memory of this project and of the global level, newest first."""
+    """What is unconfirmed, or held by the curator to replace another, at both levels and newest first."""
     found = [memory for store in ws.stores() for memory in store.memories(Filter(confirmed=False))]
+    found += {it.later.id: it.later for it in ws.once(_upheld) if it.later.confirmed}.values()
     found.sort(key=lambda memory: memory.created_at, reverse=True)
     return ToReview([_listed(ws, memory) for memory in found])
 
 
 def approve(ws: Workspace, name: str, text: str | None = None) -> Changed:
     """Keep it, in new words if given, as though it had been memorized, and retire what it supersedes."""
-    memory = _unconfirmed(ws, name)
-    proposed = memory.extra
+    memory = _awaiting(ws, name)
+    was_confirmed, proposed = memory.confirmed, _proposed(ws, memory)
     if text is not None:
         # The new words may be another memory's, which then stands for both.
         memory = resolve(ws, edit.revise(ws, Revise(memory.id, text)).id)
-    for outdated in _proposed(ws, replace(memory, extra=proposed)):
+    for outdated in (it for it in proposed if it.id != memory.id):
         edit.supersede(ws, memory, outdated)
+    if was_confirmed:
+        return edit.changed(memory)
 
     def approved(current: Memory) -> Memory:
         return replace(
@@ -70,22 +77,36 @@ def approve(ws: Workspace, name: str, text: str | None = None) -> Changed:
 
 
 def discard(ws: Workspace, name: str) -> Changed:
-    """Archive it, which also keeps its text from being captured again."""
-    return edit.forget(ws, _unconfirmed(ws, name).id)
+    """Archive it, which also keeps its text from being captured again.
+
+    Of a memory that is confirmed, only the proposal is discarded: it and the older ones all stand.
+    """
+    memory = _awaiting(ws, name)
+    if not memory.confirmed:
+        return edit.forget(ws, memory.id)
+    for older in _proposed(ws, memory):
+        let_both_stand(ws, older, memory)
+    return edit.changed(memory)
 
 
-def _unconfirmed(ws: Workspace, name: str) -> Memory:
+def _awaiting(ws: Workspace, name: str) -> Memory:
     memory = resolve(ws, name, archived=False)
-    if memory.confirmed:
+    if memory.confirmed and not _proposed(ws, memory):
         raise NotFound(
             f"{memory.name!r} is already confirmed.", "Change it with `mnemo revise` or `mnemo forget`."
         )
     return memory
 
 
+def _upheld(ws: Workspace) -> list[Correction]:
+    stores = (store for store in ws.stores(shared=False) if store.state(VERDICTS))
+    return [it for store in stores for it in all_corrections(ws, store) if it.verdict]
+
+
 def _proposed(ws: Workspace, memory: Memory) -> list[Memory]:
-    listed = memory.extra.get(PROPOSED)
+    listed = None if memory.confirmed else memory.extra.get(PROPOSED)
     ids = [str(id) for id in listed if id != memory.id] if isinstance(listed, list) else []
+    ids += [it.earlier.id for it in ws.once(_upheld) if it.later.id == memory.id and it.earlier.id not in ids]
     return [old for store in ws.stores() if ids for old in store.get(ids) if old.status != "archived"]
 
 
@@ -99,7 +120,7 @@ def _listed(ws: Workspace, memory: Memory) -> Unconfirmed:
         memory.source,
         dates.stamp(memory.created_at),
         list(map(brief, _proposed(ws, memory))),
-        reason=memory.description or None,
+        reason=_REPLACES if memory.confirmed else memory.description or None,
         episode=origin.target if origin else None,
         turn=origin.turn if origin else None,
     )

@@ -18,7 +18,7 @@ from mnemo.errors import MnemoError, UsageError
 PANELS = {
     "Write": "memorize note report",
     "Read": "remember recall reflect show episodes",
-    "Change": "revise settle forget erase restore consolidate",
+    "Change": "revise conflicts settle forget erase restore consolidate",
     "Code": "learn confirm",
     "Agents": "install uninstall context injections mcp hook review capture curate usage",
     "Move and share": "share unshare import sources export sync projects serve token",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from mnemo.records import LIST_FIELDS, Episode, Memory, Ref, Turn, derived_id, text_digest
+from mnemo.records import LIST_FIELDS, Episode, Memory, Ref, Turn, derived_id, pair_digest, text_digest
 from mnemo.storage.deletions import Deletions
 
 T = TypeVar("T")
@@ -77,13 +77,14 @@ def merged_memory(
     if text or text_digest(ours.text) == text_digest(theirs.text):
         return merged, None
     rival = set_apart(ours)
-    rival = replace(rival, refs=(*rival.refs, Ref("memory", merged.id, "conflicts")))
+    texts = pair_digest(rival, merged)
+    rival = replace(rival, refs=(*rival.refs, Ref("memory", merged.id, "conflicts", digest=texts)))
     merged = replace(
         merged, status=theirs.status, archived_for=theirs.archived_for, superseded_by=theirs.superseded_by
     )
     if "archived" in (ours.status, theirs.status):
         return merged, replace(rival, refs=ours.refs)
-    return replace(merged, refs=(*merged.refs, Ref("memory", rival.id, "conflicts"))), rival
+    return replace(merged, refs=(*merged.refs, Ref("memory", rival.id, "conflicts", digest=texts))), rival
 
 
 def set_apart(memory: Memory) -> Memory:

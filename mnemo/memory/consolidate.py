@@ -9,9 +9,11 @@ from mnemo import dates
 from mnemo.code.refs.anchors import follow
 from mnemo.embedding.protocol import Vectors
 from mnemo.memory import inbox, strength
+from mnemo.memory.conflicts import Conflict, listed
 from mnemo.memory.draft import with_named_code
 from mnemo.memory.merge import duplicates, merged
 from mnemo.pending import EMBED_BATCH, embed_pending
+from mnemo.recall.corrections import Correction, all_corrections, are_marked, judge_changes
 from mnemo.records import Filter, Memory, Ref, Use, derived_id, text_digest
 from mnemo.requests import Consolidate
 from mnemo.storage.backend import POSITION_BITS, Keys, SearchIndex, Store
@@ -19,6 +21,8 @@ from mnemo.text.passages import PASSAGE_BYTES
 from mnemo.workspace import Workspace
 
 NEIGHBOURS = 5
+NEAR = 0.35
+"""Stored vectors that are less close are not of two texts that could merge."""
 
 # Only closing punctuation ends a sentence. A line break may be a wrap, and "e.g." goes on.
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b\w\.\w\.)\s+|(?<=[。！？])\s*")
@@ -64,11 +68,6 @@ class Neighbourhood:
                     found[first, second] = max(cosine, found.get((first, second), 0))
         return found
 
-    @property
-    def unsaved(self) -> dict[int, Vectors]:
-        """The vectors that are held aside, by key."""
-        return {} if self._vectors is None else dict(zip(self._pending_rows, self._vectors, strict=True))
-
     def save(self) -> None:
         if self._vectors is not None and self._ws.embedder:
             self._index.set_vectors(self._ws.embedder.model, self._pending, self._vectors)
@@ -111,7 +110,7 @@ class Affected:
     name: str
     strength: float | None = None
     other: str | None = None
-    """The id of the memory that it was merged into, linked to, or seems to contradict."""
+    """The id of the memory that it was merged into, or linked to."""
     other_name: str | None = None
 
 
@@ -174,17 +173,22 @@ class Plan:
             if (both := self._active((shorter.id, longer.id))) and _may_merge(*both):
                 self._merge(both[1], [both[0]])
 
-    def link(self, pairs: Mapping[tuple[str, str], float], unsaved: Mapping[int, Vectors]) -> None:
-        """Record conflicts, and link memories that are close. `unsaved` has vectors that the index lacks."""
-        from mnemo.recall.corrections import conflicting
-
-        ordered = []
+    def link(self, pairs: Mapping[tuple[str, str], float]) -> None:
         for pair, cosine in sorted(pairs.items(), key=lambda item: -item[1]):
-            if both := sorted(self._active(pair), key=lambda memory: memory.created_at):
-                ordered.append((both[0], both[1], cosine))
-        conflicts = conflicting(self._ws, self._store, ordered, unsaved)
-        for (earlier, later, cosine), conflict in zip(ordered, conflicts, strict=True):
-            self._link(self.after[earlier.id], self.after[later.id], cosine, conflict=conflict)
+            both = sorted(self._active(pair), key=lambda memory: memory.created_at)
+            if both and cosine >= self._settings.merge_threshold:
+                self._link(both[0], both[1], cosine)
+
+    def drop_lapsed_conflicts(self) -> None:
+        """Only sync writes a conflict into files, on both sides. One on a single side says nothing."""
+        for id in [memory.id for memory in self._store.referring_to("conflicts")]:
+            self._read([id])
+            if memory := self.after.get(id):
+                marks = [ref for ref in memory.refs if ref.relation == "conflicts"]
+                rivals = self._store.get(ref.target for ref in marks)
+                held = {it.id for it in rivals if are_marked(memory, it, "conflicts")}
+                refs = tuple(ref for ref in memory.refs if ref not in marks or ref.target in held)
+                self.after[id] = replace(memory, refs=refs)
 
     def anchor(self) -> None:
         """Point refs at where their code is now, and link memories to the code that they name."""
@@ -237,22 +241,12 @@ class Plan:
             Affected(it.id, it.name, other=keeper.id, other_name=keeper.name) for it in others
         )
 
-    def _link(self, earlier: Memory, later: Memory, cosine: float, *, conflict: bool) -> None:
-        known = {
-            ref.relation
-            for a, b in ((earlier, later), (later, earlier))
-            for ref in a.refs
-            if ref.target == b.id
-        }
-        if known & {"conflicts", "siblings"}:
-            return
-        close = cosine >= self._settings.merge_threshold
-        if conflict:
-            self._add(later, Ref("memory", earlier.id, "conflicts"))
-        if close and not known & {None, "similar"} and max(map(_links, (earlier, later))) < MAX_LINKS:
-            self._add(earlier, Ref("memory", later.id, "similar", round(cosine, 3)))
-            if not conflict:
-                self._add(later, Ref("memory", earlier.id, "similar", round(cosine, 3)))
+    def _link(self, earlier: Memory, later: Memory, cosine: float) -> None:
+        both = (earlier, later), (later, earlier)
+        known = {ref.relation for a, b in both for ref in a.refs if ref.target == b.id}
+        if known <= {"associated"} and max(map(_links, (earlier, later))) < MAX_LINKS:
+            for memory, other in both:
+                self._add(memory, Ref("memory", other.id, "similar", round(cosine, 3)))
             self.outcome.linked.append(
                 Affected(later.id, later.name, other=earlier.id, other_name=earlier.name)
             )
@@ -279,7 +273,7 @@ def _may_merge(shorter: Memory, longer: Memory) -> bool:
     vouched = longer.confirmed or not shorter.confirmed
     if shorter.imported_from or longer.imported_from:  # Either may leave with its file.
         return False
-    return vouched and not restored and Ref("memory", longer.id, "siblings") not in shorter.refs
+    return vouched and not restored and not are_marked(shorter, longer, "siblings")
 
 
 def _links(memory: Memory) -> int:
@@ -291,8 +285,8 @@ BATCH = 500
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Consolidated(Outcome):
-    conflicts: list[Affected]
-    """Pairs that seem to contradict each other, the later first, until `settle` is run on them."""
+    conflicts: list[Conflict]
+    """Those that are open, the likeliest first."""
     embedded: int
 
 
@@ -306,7 +300,7 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
     moment = dates.now() if asked.at is None else dates.parse_date(asked.at)
     embedded = 0 if asked.dry_run else learn.refresh(ws)
     lists = Outcome().lists()
-    conflicts: list[Affected] = []
+    conflicts: list[Correction] = []
     for store in ws.stores():
         if asked.index_only or store.sweep_is_due():
             ws.warn(*store.refresh(thorough=True))
@@ -320,7 +314,11 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
                 _plan(ws, store, moment, store.uses())[:2] if asked.dry_run else _run(ws, store, moment)
             )
             embedded += count
-            conflicts += open_conflicts(store, list(plan.after.values()))
+            gone = {memory.id for memory in plan.after.values() if memory.status == "archived"}
+            pairs = all_corrections(ws, store, dry_run=asked.dry_run)
+            conflicts += [
+                it for it in pairs if it.is_likely and gone.isdisjoint((it.earlier.id, it.later.id))
+            ]
             for step, entries in plan.outcome.lists().items():
                 lists[step] += entries
         if not asked.dry_run:
@@ -328,19 +326,9 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
             embedded += embed_pending(ws, indexes)
             for index in indexes:
                 index.compact()
-    return Consolidated(**lists, conflicts=conflicts, embedded=embedded)
-
-
-def open_conflicts(store: Store, planned: Sequence[Memory] = ()) -> list[Affected]:
-    """Conflicts of which both sides still stand."""
-    memories = {memory.id: memory for memory in [*store.referring_to("conflicts"), *planned]}
-    pairs = [(m, ref.target) for m in memories.values() for ref in m.refs if ref.relation == "conflicts"]
-    memories |= {memory.id: memory for memory in store.get({id for _, id in pairs} - memories.keys())}
-    return [
-        Affected(later.id, later.name, other=id, other_name=memories[id].name)
-        for later, id in sorted(pairs, key=lambda pair: (pair[0].created_at, pair[1]), reverse=True)
-        if id in memories and "archived" not in (later.status, memories[id].status)
-    ]
+            judge_changes(ws, store)
+    conflicts.sort(key=lambda it: -it.likelihood)
+    return Consolidated(**lists, conflicts=listed(conflicts), embedded=embedded)
 
 
 def _run(ws: Workspace, store: Store, at: datetime) -> tuple[Plan, int]:
@@ -365,13 +353,10 @@ def _plan(
 ) -> tuple[Plan, int, dict[str, str]]:
     """The plan, the number of vectors computed, and how far the store will have been dealt with."""
     from mnemo.code import learn
-    from mnemo.recall.corrections import LIKELY, NEAR, WEIGHTS
 
     settings, last = ws.settings(store.scope).consolidation, store.state("consolidation")
     near = Neighbourhood(ws, store.index("memories"))
-    linking = derived_id(
-        ws.embedder.model if ws.embedder else "", f"{settings.merge_threshold} {WEIGHTS} {LIKELY}"
-    )
+    linking = derived_id(ws.embedder.model if ws.embedder else "", str(settings.merge_threshold))
     changed, mark = store.changed_since(last.get("mark") if last.get("linking") == linking else None)
     # Every memory is looked at only when the day, the settings or the code have changed since the last time.
     code = f"{ws.checkout.commit} {learn.counts(ws)}"
@@ -389,7 +374,8 @@ def _plan(
     plan.promote()
     pairs = near.pairs(changed, min(NEAR, settings.merge_threshold))
     plan.merge(pairs)
-    plan.link(pairs, near.unsaved)
+    plan.drop_lapsed_conflicts()
+    plan.link(pairs)
     plan.anchor()
     plan.decay()
     if everything:

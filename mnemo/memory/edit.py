@@ -1,4 +1,4 @@
-"""Changing a memory that exists: `revise`, `confirm`, `settle`, `forget` and `restore`."""
+"""Changing a memory that exists: `revise`, `confirm`, `forget` and `restore`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ from mnemo.memory import draft, episodes, sharing
 from mnemo.memory.merge import merge_duplicates
 from mnemo.memory.names import resolve
 from mnemo.memory.write import brief, index_text, retired, succeeding
-from mnemo.records import Filter, Memory, Ref
-from mnemo.requests import ForgetMany, Revise, Settle
+from mnemo.records import Filter, Memory
+from mnemo.requests import ForgetMany, Revise
 from mnemo.results import Brief, Changed
 from mnemo.workspace import Workspace
 
@@ -127,25 +127,6 @@ def supersede(ws: Workspace, memory: Memory, outdated: Memory) -> Memory:
     memory = change(ws, memory, "supersede", record)
     change(ws, outdated, "supersede", lambda current: retired(current, memory))
     return memory
-
-
-def settle(ws: Workspace, asked: Settle) -> Changed:
-    """End a conflict: `keep` supersedes `other`, or `both` stand and are never flagged again."""
-    first, second = resolve(ws, asked.keep, archived=False), resolve(ws, asked.other, archived=False)
-    if first.id == second.id:
-        raise UsageError("Both names are of the same memory.", "Name the two memories that conflict.")
-    if not asked.both:
-        return changed(supersede(ws, first, second))
-
-    def pair(memory: Memory, sibling: Memory) -> Memory:
-        def edit(current: Memory) -> Memory:
-            refs = (ref for ref in current.refs if ref.target != sibling.id)
-            return replace(current, refs=(*refs, Ref("memory", sibling.id, "siblings")))
-
-        return change(ws, memory, "settle", edit)
-
-    pair(second, first)
-    return changed(pair(first, second))
 
 
 BATCH = 500

@@ -11,6 +11,7 @@ from mnemo.memory.draft import check_pins, draft, parse_refs, with_moments, with
 from mnemo.memory.merge import absorb, duplicate_of, inherit
 from mnemo.memory.names import resolve
 from mnemo.pending import embed_pending
+from mnemo.recall.corrections import PROBABLE, WORTH_A_LOOK, corrected_by, judge_if_few
 from mnemo.records import Memory, Use, text_digest
 from mnemo.requests import Memorize
 from mnemo.results import Brief, CodeRef
@@ -21,6 +22,13 @@ AUTO_CONSOLIDATE_DAYS = 7
 EMBEDDED_PER_WRITE = 64
 """Beyond a write's own passages, so that notes get vectors and a backlog never holds up a write."""
 BRIEF_CHARACTERS = 500
+MAX_SIMILAR = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Similar(Brief):
+    likelihood: float
+    """That the new memory makes this one false."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +37,7 @@ class Memorized:
     name: str
     path: str | None
     created: bool
-    similar: list[Brief]
+    similar: list[Similar]
     superseded: list[str] | None = None
     refs: list[CodeRef] | None = None
     """The code that it is tied to, whether that was given or its text names it."""
@@ -73,12 +81,12 @@ def memorize(ws: Workspace, asked: Memorize) -> Memorized:
     if memory.type != drafted.type:
         ws.warn(f"It was stored before, with the type {memory.type}. `mnemo revise --type` changes that.")
     store = ws.store(memory.scope)
-    near = []
+    similar = []
     with afterwards(ws):
-        near = _similar(ws, store, memory)
+        similar = _similar(ws, store, memory)
     consolidate_if_due(ws, store)
     replaced = [old.id for old in outdated if old.id != memory.id]
-    path, similar = sharing.path_of(ws, memory), list(map(brief, near))
+    path = sharing.path_of(ws, memory)
     refs, shared = code_refs(ws, memory), memory.is_shared or None
     return Memorized(memory.id, memory.name, path, created, similar, replaced or None, refs, shared)
 
@@ -131,9 +139,11 @@ def brief(memory: Memory) -> Brief:
 
 
 def index_text(ws: Workspace, store: Store, text: str, collection: Collection = "memories") -> None:
-    """Give a text that was just written its vectors."""
+    """Give a text that was just written its vectors, and a memory its relations."""
     with afterwards(ws):
         embed_pending(ws, [store.index(collection)], EMBEDDED_PER_WRITE + len(text) // 100)
+        if collection == "memories":
+            judge_if_few(ws, store)
 
 
 @contextmanager
@@ -168,18 +178,13 @@ def _given(memory: Memory) -> tuple[object, ...]:
     return memory.tags, memory.pinned, memory.for_paths, memory.for_commands
 
 
-def _similar(ws: Workspace, store: Store, memory: Memory) -> list[Memory]:
-    """Its nearest neighbours, led by whatever once superseded this very text."""
-    from mnemo.recall.corrections import similar
-
+def _similar(ws: Workspace, store: Store, memory: Memory) -> list[Similar]:
+    """What it may replace. Saying again a text that was superseded probably takes back its successor."""
     index_text(ws, store, memory.text)
-    vector = None
-    if ws.embedder:
-        index = store.index("memories")
-        vectors = index.vectors(index.keys_of([memory.id])[:1])
-        vector = vectors[0] if vectors.any() else None
-    earlier = store.with_text(text_digest(memory.text))
-    successors = store.get(old.superseded_by for old in earlier if old.superseded_by)
-    near = [other for other, _ in similar(ws, store, memory.text, vector, exclude=[memory.id])]
-    standing = {m.id: m for m in [*successors, *near] if m.status != "archived" and m.id != memory.id}
-    return list(standing.values())[:3]
+    successors = store.get(
+        it.superseded_by for it in store.with_text(text_digest(memory.text)) if it.superseded_by
+    )
+    found = [(it, PROBABLE) for it in successors if it.status != "archived" and it.id != memory.id]
+    pairs = (it for it in corrected_by(ws, memory) if it.likelihood >= WORTH_A_LOOK)
+    found += [(it.earlier, it.likelihood) for it in pairs if it.earlier not in successors]
+    return [Similar(it.id, it.name, brief(it).text, likelihood) for it, likelihood in found[:MAX_SIMILAR]]

@@ -1,9 +1,10 @@
 """Which hit stands where. Each function takes a list and returns another, and none changes a score."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from mnemo.recall.corrections import Neighbour, announces_change, closeness_of, restates
+from mnemo.recall.corrections import Correction
 from mnemo.recall.cue import Cue
 from mnemo.recall.hits import (
     FIRST_HITS,
@@ -15,6 +16,7 @@ from mnemo.recall.hits import (
     TurnHit,
     later_of,
 )
+from mnemo.text.passages import FRAMES
 from mnemo.text.terms import terms
 
 HEAD_START = 0.3
@@ -27,12 +29,17 @@ _SOLID = 0.5
 _SAME_SUBJECT = 0.6
 _SAME_SUBJECT_AND_WORDS = 0.38
 """The closeness of two memories on one subject; and if the second holds as much of the cue as the first."""
+_FRAME_CLOSENESS = 0.25
+"""What the same frame before two memories adds to their cosine."""
+_SURE = 0.9
+_ALIKE = 0.3
+"""Of two texts that share so much of their words, a cue can pick one by a word that the other lacks."""
 _ASKED_FOR = 0.65
 _AHEAD = 0.15
 """The best memory is what the cue is about if it has that much evidence, and this much more than the next."""
 
-Newer = Mapping[str, Sequence[Neighbour]]
-"""By a memory's id, the newer memories near it."""
+Newer = Mapping[str, Sequence[Correction]]
+"""By a memory's id, the newer memories that may correct it."""
 Along = Mapping[str, Sequence[MemoryHit]]
 """By a memory's id, what it is never returned without."""
 
@@ -43,7 +50,7 @@ def corrections_to_bring(memories: Sequence[MemoryHit], newer: Newer) -> Newer:
     A correction may share no word with the old fact. So a memory that the cue plainly asks for also brings
     the likeliest of its newer neighbours that do not seem to correct it, unless one does.
     """
-    along = {id: [it for it in own if it.corrects] for id, own in newer.items()}
+    along = {id: [it for it in own if it.is_likely] for id, own in newer.items()}
     if asked := asked_for(memories):
         along[asked.id] = along[asked.id] or list(newer[asked.id][:1])
     return along
@@ -80,10 +87,10 @@ def own_first(hits: list[Hit]) -> list[Hit]:
     return hits
 
 
-def corrections_first(hits: list[Hit], along: Along, cue: Cue) -> list[Hit]:
-    """A plain correction stands before what it corrects, even if it was not found by itself.
+def corrections_first(hits: list[Hit], newer: Newer, along: Along, cue: Cue) -> list[Hit]:
+    """A correction stands before what it corrects, even if it was not found by itself.
 
-    Any other comes straight after a memory that the cue plainly asks for. Only the first memories are
+    A doubtful one comes straight after a memory that the cue plainly asks for. Only the first memories are
     looked at, so that a later page is cut from the same list.
     """
     memories = [hit for hit in hits if isinstance(hit, MemoryHit)][:FIRST_HITS]
@@ -93,7 +100,8 @@ def corrections_first(hits: list[Hit], along: Along, cue: Cue) -> list[Hit]:
     pairs = [(hit, later) for hit in memories for later in along.get(hit.id, ()) if later.id in hit.later]
     # Oldest first, so that the last of a chain of corrections ends up in front.
     for earlier, later in sorted(pairs, key=lambda pair: pair[1].memory.created_at):
-        if later not in hits[: (place := hits.index(earlier))] and _leads(later, earlier, cue):
+        likelihood = max(it.likelihood for it in newer[earlier.id] if it.later.id == later.id)
+        if later not in hits[: (place := hits.index(earlier))] and _leads(later, earlier, likelihood, cue):
             hits = [*hits[:place], later, *(hit for hit in hits[place:] if hit is not later)]
     return hits
 
@@ -208,19 +216,26 @@ def _overrides(own: MemoryHit, shared: MemoryHit, asked: set[str]) -> bool:
 
 def _closeness(one: MemoryHit, other: MemoryHit) -> float:
     cosine = None if one.vector is None or other.vector is None else float(one.vector @ other.vector)
-    return closeness_of(one.memory, other.memory, cosine)
+    return _closeness(one, other)
 
 
-def _leads(later: MemoryHit, earlier: MemoryHit, cue: Cue) -> bool:
-    """Not when the cue asks for the earlier one: by its time, an identifier, or the very word that differs."""
+def _closeness(one: MemoryHit, other: MemoryHit) -> float:
+    """Their cosine, or that of their sets of terms where either has no vector, bent to the same scale."""
+    if one.vector is None or other.vector is None:
+        first, second = set(terms(one.text)), set(terms(other.text))
+        return float((len(first & second) / math.sqrt(len(first) * len(second) or 1)) ** 0.65)
+    frame = _FRAME_CLOSENESS * (one.memory.type == other.memory.type and one.memory.type in FRAMES)
+    return (float(one.vector @ other.vector) - frame) / (1 - frame)
+
+
+def _leads(later: MemoryHit, earlier: MemoryHit, likelihood: float, cue: Cue) -> bool:
+    """Not when the cue asks for the earlier one: by its time or, while there is doubt, by what sets it apart."""
     if cue.period and not cue.period.holds(later.memory.created_at):
         return False
-    if earlier.signals.get("identifiers", 0) > later.signals.get("identifiers", 0):
-        return False
-    if announces_change(earlier.memory, later.memory):
-        return True
-    only_earlier = set(cue.terms).intersection(terms(earlier.text)).difference(terms(later.text))
-    return not only_earlier and restates(earlier.memory, later.memory)
+    old, new = set(terms(earlier.text)), set(terms(later.text))
+    is_picked = len(old & new) >= _ALIKE * len(old | new) and not (old - new).isdisjoint(cue.terms)
+    is_named = earlier.signals.get("identifiers", 0) > later.signals.get("identifiers", 0)
+    return likelihood >= _SURE or not (is_picked or is_named)
 
 
 def _protected(hits: Sequence[Hit]) -> list[MemoryHit]:

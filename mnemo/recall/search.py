@@ -8,7 +8,7 @@ from mnemo.code.index import is_learned
 from mnemo.pending import embed_backlog
 from mnemo.recall import order
 from mnemo.recall.calibration import crowding_of
-from mnemo.recall.corrections import newer_neighbours
+from mnemo.recall.corrections import corrections_of
 from mnemo.recall.cue import Cue, read_cue
 from mnemo.recall.hits import (
     CodeHit,
@@ -66,9 +66,8 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     rivals, extras = (commits, []) if request.kinds and request.file is None else ([], commits)
 
     # Corrections are looked up only for the memories that can reach the page.
-    asked = order.asked_for(memories)
     first = [hit.memory for hit in memories[: end_of(request)]]
-    newer = newer_neighbours(ws, first, request.memory_filter, thorough=asked.id if asked else None)
+    newer = corrections_of(ws, first, request.memory_filter, hurried=hurried)
     memories = _with_later(memories, newer)
     along = _as_hits(order.corrections_to_bring(memories, newer), memories, rankings)
 
@@ -76,7 +75,7 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     if request.deep and turns:
         hits = order.turns_as(hits, reread(ws, best_first(turns), cue))
     hits = order.project_first(hits, cue)
-    hits = order.corrections_first(hits, along, cue)
+    hits = order.corrections_first(hits, newer, along, cue)
     hits = order.memories_first(hits, few_code=has_default_floor(request))
     hits = order.with_commits(hits, extras) if request.file is None else [*hits, *extras]
 
@@ -91,7 +90,7 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     hits = order.page(hits, request.offset, end_of(request))
 
     brought = [hit.memory for hit in hits if isinstance(hit, MemoryHit) and hit.id not in newer]
-    return _with_later(hits, newer_neighbours(ws, brought, request.memory_filter))
+    return _with_later(hits, corrections_of(ws, brought, request.memory_filter, hurried=hurried))
 
 
 def _corpora(ws: Workspace, request: Remember, *, hurried: bool) -> list[Corpus]:
@@ -168,7 +167,7 @@ def _rank_commits(ws: Workspace, cue: Cue, request: Remember) -> list[CommitHit]
 
 def _with_later(hits: Sequence[SomeHit], newer: order.Newer) -> list[SomeHit]:
     return [
-        replace(hit, later=tuple(it.memory.id for it in newer[hit.id] if it.corrects))
+        replace(hit, later=tuple(it.later.id for it in newer[hit.id] if it.is_likely))
         if isinstance(hit, MemoryHit) and newer.get(hit.id)
         else hit
         for hit in hits
@@ -177,9 +176,9 @@ def _with_later(hits: Sequence[SomeHit], newer: order.Newer) -> list[SomeHit]:
 
 def _as_hits(wanted: order.Newer, found: Sequence[MemoryHit], rankings: Rankings) -> order.Along:
     hits = {hit.id: hit for hit in found}
-    others = {it.memory.id: it.memory for own in wanted.values() for it in own if it.memory.id not in hits}
+    others = {it.later.id: it.later for own in wanted.values() for it in own if it.later.id not in hits}
     hits |= {hit.id: hit for hit in _scored(rankings, list(others.values()))}
-    return {id: [hits[it.memory.id] for it in own if it.memory.id in hits] for id, own in wanted.items()}
+    return {id: [hits[it.later.id] for it in own if it.later.id in hits] for id, own in wanted.items()}
 
 
 def _scored(rankings: Rankings, memories: Sequence[Memory]) -> list[MemoryHit]:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any
 
-READS = frozenset({"remember", "recall", "show", "reflect", "episodes", "status", "context"})
+READS = frozenset({"remember", "recall", "show", "reflect", "conflicts", "episodes", "status", "context"})
 """Safe to run again if the resident process is lost halfway."""
 WRITES = frozenset(
     {

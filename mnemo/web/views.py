@@ -7,7 +7,7 @@ from mnemo import __version__, dates
 from mnemo.health.status import HomeStatus
 from mnemo.memory import strength
 from mnemo.memory.browse import Record, record
-from mnemo.memory.consolidate import open_conflicts
+from mnemo.memory.conflicts import open_pairs
 from mnemo.memory.names import resolve
 from mnemo.records import Filter, Memory, Status
 from mnemo.web.access import Visit
@@ -60,6 +60,7 @@ class Curve:
 class Conflict:
     later: Record
     earlier: Record
+    likelihood: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +91,7 @@ def overview(visit: Visit) -> Overview:
             archived=count("archived"),
             episodes=stores[0].index("episodes").size().owners,
             unconfirmed=sum(store.count(Filter(confirmed=False)) for store in stores),
-            conflicts=sum(len(open_conflicts(store)) for store in stores),
+            conflicts=len(open_pairs(ws)),
             last_consolidation=stores[0].state("consolidation").get("ran_at"),
         )
 
@@ -120,13 +121,8 @@ def curve(ws: Workspace, name: str) -> Curve:
 
 
 def conflicts(ws: Workspace) -> Conflicts:
-    """Pairs of memories that seem to contradict each other, until they are settled."""
-    found = []
-    for store in ws.stores():
-        pairs = [(entry.id, str(entry.other)) for entry in open_conflicts(store)]
-        records = {memory.id: record(memory) for memory in store.get({id for pair in pairs for id in pair})}
-        found += [Conflict(records[a], records[b]) for a, b in pairs if a in records and b in records]
-    return Conflicts(found)
+    """Pairs of which the later probably replaces the earlier, the likeliest first, until they are settled."""
+    return Conflicts([Conflict(record(it.later), record(it.earlier), it.likelihood) for it in open_pairs(ws)])
 
 
 def _samples(memory: Memory, start: datetime, end: datetime) -> list[Sample]:

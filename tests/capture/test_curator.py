@@ -437,3 +437,26 @@ def test_a_turn_that_an_import_puts_in_does_not_have_the_end_read_again(
 def test_without_a_curator_there_is_nothing_to_estimate(memory):
     with pytest.raises(MnemoError, match="No curator"):
         memory.curate()
+
+
+@pytest.mark.parametrize("word", ["approve", "discard"])
+def test_the_curator_judges_doubtful_pairs_and_a_person_decides(endpoint, no_model, memory, word):
+    texts = ["The upload limit is 10 MB", "The upload limit is 25 MB", "Always sign tags", "Always push tags"]
+    old, new, *_ = (memory.memorize(text).id for text in texts)
+    pairs = memory.conflicts().conflicts
+    assert len(pairs) == 2
+
+    endpoint.answer = "I cannot say."
+    assert len(memory.consolidate().conflicts) == 2 and "did not judge" in memory.warnings[0]
+    verdicts = [{"n": n, "replaces": it.id == new} for n, it in enumerate(pairs, 1)]
+    endpoint.answer = json.dumps({"verdicts": verdicts})
+    for _ in range(2):
+        assert [it.id for it in memory.consolidate().conflicts] == [new]
+    assert len(endpoint.requests) == 2 and len(endpoint.shown()["pairs"]) == 2
+    assert [(it.id, it.supersedes[0].id) for it in memory.review().pending] == [(new, old)]
+    assert memory.show(old).status == "active"
+
+    getattr(memory, word)(new)
+    assert memory.show(new).status == "active"
+    assert memory.show(old).status == ("archived" if word == "approve" else "active")
+    assert memory.review().pending == memory.conflicts().conflicts == []

@@ -1,118 +1,171 @@
 import re
-from datetime import UTC, datetime, timedelta
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
-from mnemo.recall import corrections
-from mnemo.recall.corrections import LIKELY, announces_change, relation
-from mnemo.records import Memory, Ref
-
-NOW = datetime(2026, 3, 14, tzinfo=UTC)
-
-
-def pair(earlier, later, refs=()):
-    old = Memory("a", "a", earlier, "project", "p", NOW - timedelta(days=1))
-    return old, Memory("b", "b", later, "project", "p", NOW, refs=refs)
-
-
-@pytest.mark.parametrize(
-    ("earlier", "later"),
-    [
-        ("Images are built with Docker.", "We switched from Docker to Podman for building images."),
-        ("The standup is at nine.", "The standup is now at ten."),
-        ("Errors go to Rollbar.", "Errors no longer go to Rollbar; use Honeybadger."),
-        ("Passwords are hashed with bcrypt.", "Hash passwords with argon2 instead of bcrypt."),
-        ("数据库连接池上限是二十", "数据库连接池上限改为五十"),
-    ],
-)
-def test_announced_changes(earlier, later):
-    assert announces_change(*pair(earlier, later))
-    assert not announces_change(*pair(later, earlier))
-
-
-@pytest.mark.parametrize(
-    ("earlier", "later", "conflict"),
-    [
-        ("The rate limit is 100", "The rate limit is 500", True),
-        ("Deploy on Fridays", "Never deploy on Fridays", True),
-        ("Tokens expire after 2 hours.", "Lifetime of tokens: 20 minutes.", True),
-        ("The staging pool size is 15", "The production pool size is 60", False),
-        ("The staging pool size is 15", "The production pool size is now 60", False),
-        ("The mail queue has 4 workers", "The report queue has 2 workers", False),
-        ("Shard 1 listens on 5001", "Shard 2 listens on 5002", False),
-    ],
-)
-def test_conflicts_and_siblings(earlier, later, conflict):
-    assert (relation(*pair(earlier, later), 0.85) >= LIKELY) is conflict
-
-
-def test_a_person_may_say_that_both_stand():
-    both = pair("The rate limit is 100", "The rate limit is 500", (Ref("memory", "a", "siblings"),))
-    assert relation(*both, 0.95) == 0
-
-
-def test_an_older_memory_corrects_nothing():
-    assert relation(*pair("The rate limit is 100", "The rate limit is 500")[::-1], 0.95) == 0
-
+from mnemo.errors import NotFound
+from mnemo.recall import comparing, corrections
+from mnemo.records import Ref
 
 CHANGES = [
-    ("Deploys go out on Tuesdays", "Deploys go out on Fridays"),
-    ("Indent Python code with tabs", "Indent Python code with spaces"),
-    ("Install packages with npm", "Install packages with pnpm"),
-    ("The standup is at 9:30 every day", "The standup is at 10:15 every day"),
-    ("Frontend unit tests run on Jest", "Jest has been removed; frontend unit tests now run under Vitest"),
+    ("Deploys go out on Tuesdays", "Deploys go out on Fridays", "which day do deploys go out"),
+    ("Indent Python code with tabs", "Indent Python code with spaces", "how is Python code indented"),
+    ("Install packages with npm", "Install packages with pnpm", "how do I install packages"),
+    ("The default branch is main", "The default branch is master", "what is the default branch"),
+    ("The standup is at 9:30 every day", "The standup is at 10:15 every day", "when is the standup"),
+    ("The live environment is called prod", "The live environment is called production", "live environment"),
+    (
+        "Frontend tests run on Jest",
+        "Jest has been removed; frontend tests now run under Vitest",
+        "frontend tests",
+    ),
 ]
 BOTH_TRUE = [
     ("Max line length is 120", "iter_lines keeps the trailing newline"),
-    ("The mail queue has 4 workers", "The report queue has 2 workers"),
+    ("The ingest queue has 3 consumers", "The export queue has 9 consumers"),
 ]
+OLD, NEW, UNRELATED = (
+    "The upload limit is 10 MB",
+    "The upload limit is 25 MB",
+    "Invoices are numbered by year",
+)
 
 
-@pytest.mark.parametrize("searched_whole", [2000, 0], ids=["small store", "large store"])
-def test_recall_the_context_and_consolidate_name_the_same_pairs(memory, monkeypatch, searched_whole):
-    monkeypatch.setattr(corrections, "SEARCHED_WHOLE", searched_whole)
-    saved = [[memory.memorize(text).id for text in both] for both in CHANGES + BOTH_TRUE]
-    true = {(old, new) for old, new in saved[: len(CHANGES)]}
+def conflicts(memory):
+    return [(it.other, it.id) for it in memory.conflicts().conflicts]
 
-    def named_later():
-        found = memory.remember("anything", min_score=0, limit=50, budget=0, reinforce=False).results
-        return {(result.id, later) for result in found for later in result.later}
 
-    assert named_later() == true
-    marked = re.findall(r"\((\w{8}), see later (\w{8})\)", memory.context(0).text)
-    assert set(marked) == {(old[:8], new[:8]) for old, new in true}
+def later(memory):
+    found = memory.remember(since="2020-01-01", limit=50, budget=0, reinforce=False).results
+    return [(result.id, id) for result in found for id in result.later]
+
+
+def edit_by_hand(memory, id, text):
+    record = memory.show(id)
+    Path(record.path).write_text(Path(record.path).read_text().replace(record.text, text))
+
+
+@pytest.mark.parametrize("provider", ["onnx", "none"])
+def test_plain_changes_are_listed_everywhere_and_the_newer_leads(memory, monkeypatch, provider):
+    monkeypatch.setenv("MNEMO_EMBEDDING_PROVIDER", provider)
+    saved = [[memory.memorize(text) for text in texts[:2]] for texts in CHANGES + BOTH_TRUE]
+    true = {(old.id, new.id) for old, new in saved[: len(CHANGES)]}
+
+    assert set(later(memory)) == set(conflicts(memory)) == true
     for dry_run in (True, False):
         assert {(it.other, it.id) for it in memory.consolidate(dry_run=dry_run).conflicts} == true
-    assert named_later() == true
+    start = memory.context(0).text
+    assert set(re.findall(r"\((\w{8}), see later (\w{8})\)", start)) == {(a[:8], b[:8]) for a, b in true}
+    for (old, new), (*_, cue) in zip(saved, CHANGES, strict=False):
+        assert (new.similar[0].id, new.similar[0].likelihood >= corrections.LIKELY) == (old.id, True)
+        assert [it.id for it in memory.remember(cue, reinforce=False).results[:2]] == [new.id, old.id]
+        assert start.index(f"({new.id[:8]})") < start.index(f"({old.id[:8]},")
+    assert saved[len(CHANGES)][1].similar == []
+
+
+def test_a_look_up_compares_nothing(backend, no_model, memory, load, monkeypatch):
+    old = memory.memorize(OLD, at="2026-01-01").id
+    load([{"text": NEW}])
+    monkeypatch.setattr(comparing, "compared", None)
+    [pair] = conflicts(memory)
+    assert pair[0] == old and later(memory) == [pair] and "see later" in memory.context().text
+
+
+def test_the_date_decides_and_not_the_order_of_arrival(no_model, memory, load):
+    new = memory.memorize(NEW, at="2026-02-01").id
+    load([{"text": OLD, "created_at": "2026-01-01"}])
+    assert [(it.other_text, it.id) for it in memory.conflicts().conflicts] == [(OLD, new)]
 
 
 def test_a_note_that_has_no_vector_yet_corrects_a_memory(memory):
-    old = memory.memorize("The upload limit is 10 MB").id
-    new = memory.note("The upload limit is 25 MB").id
-    assert f"see later {new[:8]}" in memory.context().text
+    old, new = memory.memorize(OLD).id, memory.note(NEW).id
     assert [(it.other, it.id) for it in memory.consolidate(dry_run=True).conflicts] == [(old, new)]
+    assert f"see later {new[:8]}" in memory.context().text
 
 
-def test_in_a_large_store_an_old_correction_is_found_by_asking_or_once_it_is_recorded(
-    memory, load, monkeypatch
+def test_what_was_judged_by_words_is_judged_again_with_the_model(memory, monkeypatch):
+    monkeypatch.setenv("MNEMO_EMBEDDING_PROVIDER", "none")
+    memory.memorize("Sessions expire after 8 hours"), memory.memorize("Sessions expire after 45 minutes")
+    [by_words] = memory.conflicts().conflicts
+    monkeypatch.delenv("MNEMO_EMBEDDING_PROVIDER")
+    [by_meaning] = memory.conflicts().conflicts
+    assert by_meaning.id == by_words.id and by_meaning.likelihood != by_words.likelihood
+
+
+def test_the_rules_of_one_file_stand_together(no_model, memory, repo):
+    (repo / "AGENTS.md").write_text("- Never reply to an issue.\n- Never create an issue.\n")
+    memory.import_(repo / "AGENTS.md")
+    assert len(memory.reflect().memories) == 2 and conflicts(memory) == []
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("edit", [edit_by_hand, lambda memory, id, text: memory.revise(id, text)])
+def test_an_edit_to_either_side_is_judged_afresh(no_model, memory, side, edit):
+    pair = memory.memorize(OLD).id, memory.memorize(NEW).id
+    edit(memory, pair[side], UNRELATED)
+    assert later(memory) == conflicts(memory) == []
+    edit(memory, pair[side], "The upload limit is 50 MB")
+    assert later(memory) == conflicts(memory) == [pair]
+
+    memory.settle(*pair, both=True)
+    assert later(memory) == conflicts(memory) == []
+    edit(memory, pair[side], "The upload limit is 75 MB")
+    assert later(memory) == conflicts(memory) == [pair]
+
+
+def test_a_settle_can_be_undone(backend, no_model, memory):
+    old, new = memory.memorize(OLD).id, memory.memorize(NEW).id
+    for both, undo in ((False, lambda: memory.restore(old)), *((it, None) for it in (False, True))):
+        memory.settle(new, old, both=both)
+        assert conflicts(memory) == []
+        undo() if undo else memory.settle(new, old, undo=True)
+        assert later(memory) == conflicts(memory) == [(old, new)]
+    with pytest.raises(NotFound, match="was not settled"):
+        memory.settle(new, old, undo=True)
+
+
+def test_a_memory_stays_corrected_when_its_correction_is_superseded(no_model, memory):
+    old, new = memory.memorize(OLD).id, memory.memorize(NEW).id
+    newest = memory.memorize("Files of any size go straight to S3", supersedes=new).id
+    assert later(memory) == conflicts(memory) == [(old, newest)]
+
+
+def test_the_commands_list_and_settle_several(no_model, cli, memory):
+    *older, new = (memory.memorize(f"The upload limit is {size} MB").id for size in (10, 25, 50))
+    listed = cli("conflicts", "--limit", "1", "--offset", "1", "--level", "project")
+    assert listed["total"] >= 2 and {"text", "other_text", "likelihood"} < listed["conflicts"][0].keys()
+    with pytest.raises(NotFound):
+        memory.settle(new, [older[0], "no such memory"])
+    cli("settle", new, *older, "--both")
+    assert conflicts(memory) == []
+    cli("settle", new, *older, "--undo")
+    cli("settle", new, *older)
+    assert [it.id for it in memory.reflect().memories] == [new]
+
+
+def test_long_texts_are_listed_from_where_they_part(no_model, memory):
+    opening = "The importer reads each file twice, and then checks every row against the schema. " * 4
+    memory.memorize(opening + OLD), memory.memorize(opening + NEW)
+    [it] = memory.conflicts().conflicts
+    assert it.text.endswith(NEW) and it.other_text.endswith(OLD) and len(it.text) < 150
+
+
+@pytest.mark.parametrize("at_once", [100, 0], ids=["small", "large"])
+def test_a_store_of_the_last_release_gets_its_pairs_and_loses_its_false_ones(
+    no_model, memory, monkeypatch, at_once
 ):
-    monkeypatch.setattr(corrections, "SEARCHED_WHOLE", 0)
-    old = memory.memorize("Receipts are mailed through Mailgun (OPS-771).", at="2026-01-01").id
-    new = memory.memorize("Customers get their receipts by e-mail from Amazon SES.", at="2026-02-01").id
-    load({"text": f"Runbook {n} is in the wiki"} for n in range(60))
-    assert memory.remember("OPS-771").results[0].later == [new]
-    memory.consolidate()
-    found = memory.run(corrections.later_memories, memory.workspace().stores()[0].get([old]))
-    assert [later.id for later in found[old]] == [new]
+    asked = []
+    monkeypatch.setattr("mnemo.background.start", lambda _ws, *command: asked.append(command))
+    old, new, other = (memory.memorize(text).id for text in (OLD, NEW, UNRELATED))
+    store = memory.workspace().stores()[0]
+    store.put([replace(store.get([other])[0], refs=(Ref("memory", old, "conflicts"),))], "consolidate", "")
+    store.set_state(corrections.JUDGED, {})
+    monkeypatch.setattr(corrections, "AT_ONCE", at_once)
+    monkeypatch.setattr(corrections, "IN_A_HURRY", at_once)
 
-
-def test_the_parts_of_one_import_correct_each_other_only_in_so_many_words(memory, load):
-    lines = [
-        "Pull requests need a description of the change.",
-        "Keep pull requests small, with one change each and a test for it.",
-        "The upload limit is 10 MB",
-        "The upload limit is 25 MB",
-    ]
-    assert relation(*pair(*lines[:2]), 0.7) >= LIKELY
-    load({"text": text} for text in lines)
-    assert [memory.show(it.id).text for it in memory.consolidate().conflicts] == lines[-1:]
+    assert re.findall(r"see later (\w+)", memory.context().text) == [new[:8]]
+    assert later(memory) == [(old, new)]
+    assert (("consolidate", "--index-only") in asked) == (not at_once)
+    assert [(it.other, it.id) for it in memory.consolidate().conflicts] == [(old, new)]
+    assert store.get([other])[0].refs == ()

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mnemo.code.refs.staleness import RefChange
     from mnemo.exchange.checking import CheckedChange
     from mnemo.memory.browse import Conversation, Conversations, Record, Reflected
+    from mnemo.memory.conflicts import Conflict, OpenConflicts
     from mnemo.memory.consolidate import Consolidated
     from mnemo.memory.edit import ForgottenMany
     from mnemo.memory.episodes import Reported
@@ -39,8 +40,11 @@ def _memorized(reply: Memorized, screen: Screen) -> None:
     if reply.refs:
         screen.line("It refers to ", ", ".join(map(_place, reply.refs)))
     if reply.similar:
-        screen.line((f"Similar. If it replaces one, run: mnemo settle {reply.id[:8]} OTHER", "dim"))
-        screen.table(["", ""], [[(other.id[:8], "dim"), one_line(other.text)] for other in reply.similar])
+        rows: list[list[Part]] = [
+            [(it.id[:8], "dim"), f"{it.likelihood:.0%}", one_line(it.text, 200)] for it in reply.similar
+        ]
+        screen.table(["It may replace", "Chance", ""], rows)
+        screen.line((f"If it does, run: mnemo settle {reply.id[:8]} OTHER...", "dim"))
 
 
 @view
@@ -272,14 +276,31 @@ def _erased(reply: ErasedFrom, screen: Screen) -> None:
 @view
 def _consolidated(reply: Consolidated, screen: Screen) -> None:
     steps = {step: entries for step, entries in reply.lists().items() if entries}
-    for step, entries in (steps | ({"conflicts": reply.conflicts} if reply.conflicts else {})).items():
+    for step, entries in steps.items():
         screen.line((f"{step.capitalize()}: {len(entries)}", "bold"))
         for entry in entries[:_LISTED]:
             screen.line(entry.name, (f"  ↔ {entry.other_name}" if entry.other_name else "", "dim"), indent=2)
-    if reply.conflicts:
-        screen.line(("End a conflict with: mnemo settle KEEP OTHER [--both]", "dim"))
-    if reply.embedded or not steps:
+    if reply.embedded or not (steps or reply.conflicts):
         screen.line((f"Embedded: {reply.embedded}", "bold") if reply.embedded else "Nothing to do.")
+    if reply.conflicts:
+        _pairs(reply.conflicts[:_LISTED], len(reply.conflicts), screen)
+
+
+@view
+def _conflicts(reply: OpenConflicts, screen: Screen) -> None:
+    _pairs(reply.conflicts, reply.total, screen)
+
+
+def _pairs(conflicts: list[Conflict], total: int, screen: Screen) -> None:
+    screen.line((f"Conflicts: {total}", "bold"))
+    for it in conflicts:
+        screen.line()
+        newer: list[Part] = [f"{it.likelihood:4.0%}", ("newer", "dim"), (it.id[:8], "bold"), it.text]
+        screen.table([""] * 4, [newer, ["", ("older", "dim"), (it.other[:8], "bold"), it.other_text]])
+    if total > len(conflicts):
+        screen.line(("List them all with: mnemo conflicts --limit 0", "dim"))
+    if conflicts:
+        screen.line(("End a conflict with: mnemo settle KEEP OTHER... [--both]", "dim"))
 
 
 @view
