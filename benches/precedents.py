@@ -23,6 +23,7 @@ from benches.relevance import Example, Weights, _logistic
 from benches.relevance_teams import _git, _transcripts, kept, read_team
 from mnemo import Mnemo, dates
 from mnemo.agents import hooks
+from mnemo.capture.conversation import spoken
 from mnemo.recall import precedents
 from mnemo.recall.outcomes import Outcomes
 from mnemo.recall.relevance import Features
@@ -115,14 +116,15 @@ def teams(place: Path, given: Sequence[tuple[Path, Path]]) -> list[Case]:
                 "error" if failed else "own",
                 team.name,
                 team.name,
-                it.text,
+                text,
                 "",
-                failed,
+                field == "error",
                 f"{team.name}-{number}",
             )
             for number, steps in enumerate(team.conversations)
-            for it in (step.activity for step in steps)
-            if (failed := it.kind == "failure") or it.kind == "prompt"
+            for step in steps
+            for field in ("prompt", "error")
+            if step.fields.get("tool_name", "Bash") == "Bash" and (text := spoken(step.fields.get(field, "")))
         ]
     prompts = {
         it.stem: [case for case in own if (case.set, case.project) == ("own", it.stem)] for it, _ in given

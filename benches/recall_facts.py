@@ -14,25 +14,26 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from benches import corpus, recall_chats
 from benches import recall_common as common
 from benches.scale import standing_in
 from mnemo import Mnemo
+from mnemo.recall.relevance import weights
 
 KINDS = ("paraphrase", "keyword", "task", "correction", "sibling", "unrelated")
 TURNS = 5000
 REAL_VECTORS = 20_000
 """A larger crowd has stand-in vectors."""
-ABLATIONS: dict[str, dict[str, object]] = {
-    "sample prompts": {"calibration.BACKGROUND": 0, "calibration.ORDINARY": 0.075},
-    "coverage": {"scoring.COVERAGE": 0},
-    "agreement": {"scoring.AGREEMENT": 0},
-    "identifiers": {"scoring.IDENTIFIER": 0},
-    "tasks": {"memories.TASK": 0, "scoring.TASK_WORDS": 0},
-    "'we'": {"memories.OURS": 0},
-    "small talk": {"scoring.SMALL_TALK": 1},
+ABLATIONS = {
+    "coverage": ["coverage"],
+    "agreement": ["agreement"],
+    "identifiers": ["identifiers"],
+    "tasks": ["task", "words of a task", "feedback for a task"],
+    "'we'": ["we"],
 }
+"""The features whose weights are set to 0."""
 # An identifier amid a prompt that is about something else.
 _AMID = "I was going through the list from our call and somebody brought up {} so tell me what I should know first"
 
@@ -103,8 +104,8 @@ def rows(facts: Facts, place: Path, options: argparse.Namespace) -> Iterator[lis
     with common.project(place, facts.name, facts.fill) as memory:
         ask = facts.asker(memory)
         yield row("mnemo", facts, ask)
-        for name, changes in ABLATIONS.items() if options.ablate else ():
-            with common.without(changes):
+        for name, features in ABLATIONS.items() if options.ablate else ():
+            with patch.dict(weights()["asked"], dict.fromkeys(features, 0)):
                 yield row(f"without {name}", facts, ask)
     if options.quick:
         return

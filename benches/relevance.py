@@ -1,9 +1,9 @@
-"""Fit the weights that decide what is injected, and measure them on teams that they were not fitted on.
+"""Fit the weights of `remember` and of the hooks, and measure them on what they were not fitted on.
 
-    python -m benches.relevance --team LABELS.json CLONE --team ... --keep FOLDER [--write]
+    python -m benches.relevance --team LABELS.json CLONE --team ... --facts FACTS.json --keep FOLDER [--write]
 
-Features come from mnemo's own code and real stores, and are kept in FOLDER. The hooks' choice among them is
-simulated, so that a curve takes seconds. docs/benchmarks/attention.md describes the labels and the figures.
+Features come from mnemo's own code and real stores, and are kept in FOLDER. The hooks' own code then chooses
+among them, so that a curve takes a minute. docs/benchmarks/attention.md describes the labels and the figures.
 """
 
 import argparse
@@ -12,66 +12,84 @@ import math
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from benches.recall_common import print_table
-from benches.relevance_teams import Played, Recording, common_words, kept, read_team, record, record_tidy
+from benches.recall_common import mean, print_table
+from benches.relevance_questions import (
+    MADE_UP,
+    FactStore,
+    Question,
+    answers,
+    fit_questions,
+    is_right,
+    record_facts,
+    record_prompts,
+    using,
+)
+from benches.relevance_teams import Played, Recording, common_words, kept, read_team, record
 from mnemo.agents import attention, context
+from mnemo.config.keys import Agents
 from mnemo.recall import relevance
 from mnemo.recall.relevance import Features, probability
+from mnemo.records import WRITTEN
 from mnemo.text import frame
 
 Weights = dict[str, Features]
 Example = tuple[Features, bool, float]
 """Features, whether the memory was wanted, and the example's weight."""
 
-_TRAITS = ["rule", "reference", "about code", "length", "brevity"]
-_WORDS = ["shared words", "rare here", "wordiness", "answer", "jargon", "work so far"]
+_TRAITS = ["rule", "about code", "length", "brevity"]
+_WORDS = ["shared words", "rare here", "wordiness", "answer", "work so far"]
 _TRAIL = ["earlier words", "words of the work", "files of the work"]
+_CUE = ["coverage", "agreement", "question", "failure"]
+_MEANING = [
+    "meaning",
+    "margin",
+    "margin, if asked",
+    "behind, if asked",
+    "meaning, if brief",
+    "earlier meaning",
+]
 FEATURES = {
-    "start": ["rule", "reference", "about code", "names a command", "length"],
-    "said": [
-        *_TRAITS,
-        *_WORDS,
-        *_TRAIL,
-        "opening",
-        "earlier meaning",
-        "meaning",
-        "margin",
-        "meaning, if brief",
-    ],
-    "said, by words": [*_TRAITS, *_WORDS, *_TRAIL, "opening", "coverage"],
+    "start": ["rule", "reference", "about code", "length"],
+    "said": [*_TRAITS, *_WORDS, *_TRAIL, *_CUE, "opening", *_MEANING],
+    "said, by words": [*_TRAITS, *_WORDS, *_TRAIL, *_CUE, "opening", "words alone"],
     "done": [*_TRAITS, *_WORDS, *_TRAIL, "read", "earlier meaning"],
     "done, by words": [*_TRAITS, *_WORDS, *_TRAIL, "read"],
 }
 NEEDED = 4
 """A memory that was needed counts this many times as much as one that was only on the subject."""
 FOREIGN = 0.4
-TIDY = 3
+INVENTED = 2
 SMALL_TEAM = 2
 """The weight of a team with fewer than a hundred memories, so that the largest does not decide alone."""
 PENALTY = 0.01
-_CLOSING_BYTES = 550
-"""The headings, the count of what was left out and the last conversation, as a replay measures them."""
-_BUDGET = 16000
+HELD_OUT = "facts-firmware"
+"""The set of facts that the shipped weights are not fitted on."""
+_LAST_CONVERSATION = 330
+"""The bytes that say where work stopped, as a replay measures them. No conversation is stored here."""
 _DATA = Path(__file__).parent / "data"
 
 
-def fit(teams: Sequence[Recording], tidy: Sequence[Recording], without: Sequence[str] = ()) -> Weights:
+def fit(teams: Sequence[Recording], facts: Sequence[FactStore], without: Sequence[str] = ()) -> Weights:
+    """The hooks' weights."""
     examples: dict[str, list[Example]] = {"start": []}
     for team in teams:
-        weight = SMALL_TEAM if len(team.memories) < 100 else 1
-        examples["start"] += _at_the_start(team, weight)
+        memories = team.ws.store(team.ws.project.id).memories(WRITTEN)
+        weight = SMALL_TEAM if len(memories) < 100 else 1
+        traits = {memory.id: relevance.traits(memory, memory.text) for memory in memories}
+        examples["start"] += _at_the_start(team, traits, weight)
         _gather(examples, team.own, weight)
         _gather(examples, team.foreign, FOREIGN)
-    for store in tidy:
-        _gather(examples, store.own, TIDY)
+    for store in facts:
+        _gather(examples, store.prompts.own, INVENTED)
     return {
         model: _logistic(own, [name for name in FEATURES[model] if name not in without])
         for model, own in examples.items()
@@ -83,20 +101,22 @@ def fit(teams: Sequence[Recording], tidy: Sequence[Recording], without: Sequence
 def _gather(examples: dict[str, list[Example]], conversations: list[list[Played]], weight: float) -> None:
     """A memory that comes up at a hundred tool calls is not a hundred examples."""
     for steps in conversations:
-        times = Counter((key, model) for played in steps for key, model, _ in played.weighed)
-        for played in steps:
-            for key, model, features in played.weighed:
-                own = weight * (NEEDED if key in played.needs else 1) / math.sqrt(times[key, model])
-                examples.setdefault(model, []).append((features, key in played.wanted, own))
+        found = [(played, it) for played in steps for _, _, weighed in played.weighings for it in weighed]
+        times = Counter((it.memory.id, it.model) for _, it in found)
+        for played, it in found:
+            own = (NEEDED if it.memory.id in played.needs else 1) / math.sqrt(times[it.memory.id, it.model])
+            examples.setdefault(it.model, []).append(
+                (it.features, it.memory.id in played.wanted, weight * own)
+            )
 
 
-def _at_the_start(team: Recording, weight: float) -> Iterator[Example]:
+def _at_the_start(team: Recording, traits: Mapping[str, Features], weight: float) -> Iterator[Example]:
     """Needs are few, so being on a conversation's subject counts for a little too."""
-    needed = Counter(key for steps in team.own for key in set().union(*(it.needs for it in steps)))
-    wanted = Counter(key for steps in team.own for key in set().union(*(it.wanted for it in steps)))
-    for key, traits in team.traits.items():
-        times = needed[key] + 0.15 * wanted[key] * needed.total() / wanted.total()
-        yield from ((traits, True, weight * times), (traits, False, weight * (len(team.own) - times)))
+    needed = Counter(id for steps in team.own for id in set().union(*(it.needs for it in steps)))
+    wanted = Counter(id for steps in team.own for id in set().union(*(it.wanted for it in steps)))
+    for id, own in traits.items():
+        times = needed[id] + 0.15 * wanted[id] * needed.total() / wanted.total()
+        yield from ((own, True, weight * times), (own, False, weight * (len(team.own) - times)))
 
 
 def _logistic(examples: Sequence[Example], names: Sequence[str]) -> Features:
@@ -109,78 +129,64 @@ def _logistic(examples: Sequence[Example], names: Sequence[str]) -> Features:
     return dict(zip(["bias", *names], values, strict=True))
 
 
-class Simulation:
+class Replay:
     """One store's conversations under one set of weights."""
 
-    def __init__(self, store: Recording, weights: Weights) -> None:
-        self._store = store
-        self._sizes = {key: frame.size(f"- (00000000): {it.text}\n") for key, it in store.memories.items()}
-        with patch.object(relevance, "weights", lambda: weights):
-            self._priors = {key: probability("start", traits) for key, traits in store.traits.items()}
+    def __init__(self, recording: Recording, weights: Weights) -> None:
+        self._ws, self._weights = recording.ws, weights
+        with using(weights):
             self._own, self._foreign = (
-                [[(played, self._chances(played)) for played in steps] for steps in conversations]
-                for conversations in (store.own, store.foreign)
+                [[_weighed_again(played) for played in steps] for steps in conversations]
+                for conversations in (recording.own, recording.foreign)
             )
 
     def counts(self, start_bytes: int, likely: float) -> Counter[str]:
-        opening, n = self._opening(start_bytes), Counter[str]()
-        for steps in self._own:
-            n += self._play(steps, opening, likely)
-        for steps in self._foreign:
-            asked = self._play(steps, opening, likely)
-            n.update({"foreign": asked["prompts"], "foreign answered": asked["answered"]})
+        n = Counter[str]()
+        with using(self._weights), patch.object(attention, "LIKELY", likely):
+            room = start_bytes - frame.BYTES - _LAST_CONVERSATION
+            opening = context.opening(self._ws, room) if start_bytes else []
+            for steps in self._own:
+                n += self._play(steps, opening)
+            for steps in self._foreign:
+                asked = self._play(steps, opening)
+                n.update({"foreign": asked["prompts"], "foreign answered": asked["answered"]})
         return n
 
-    def _chances(self, played: Played) -> list[tuple[float, str]]:
-        activity = played.step.activity
-        due = {
-            it.id for it in activity.anchored if attention.comes_with_its_file(it, played.step.path, activity)
-        }
-        chances = [
-            (1.0 if self._store.memories[key].id in due else probability(model, features), key)
-            for key, model, features in played.weighed
-            if model in relevance.weights()
-        ]
-        return sorted((it for it in chances if it[0] > 0.1), reverse=True)
-
-    def _opening(self, start_bytes: int) -> set[str]:
-        def rank(key: str) -> tuple[bool, float]:
-            return relevance.is_rule(self._store.memories[key]), self._priors[key] / max(
-                relevance.BRIEF_BYTES, self._sizes[key]
-            )
-
-        shown, room = set[str](), start_bytes - _CLOSING_BYTES
-        for key in sorted(self._sizes, key=rank, reverse=True):
-            later = self._store.later[key]
-            group = (set(later) if later and not rank(key)[0] else {key, *later}) - shown
-            if (cost := sum(map(self._sizes.__getitem__, group))) <= room:
-                shown, room = shown | group, room - cost
-        return shown
-
-    def _play(
-        self, steps: list[tuple[Played, list[tuple[float, str]]]], opening: set[str], likely: float
-    ) -> Counter[str]:
-        on_topic = set().union(*(played.wanted for played, _ in steps))
-        shown, needed = set(opening), set[str]()
-        n = Counter(conversations=1, bytes=sum(map(self._sizes.__getitem__, shown)) + _CLOSING_BYTES)
-        for _, exchange in groupby(steps, lambda it: it[0].step.prompt):
-            for played, chances in exchange:
-                is_prompt, new = played.step.activity.kind == "prompt", set[str]()
-                least = attention.least_chance(played.step.activity, likely)
-                fresh = [(chance, key) for chance, key in chances if chance >= least and key not in shown]
-                for chance, key in fresh[: attention.PER_PROMPT if is_prompt else attention.PER_ACTION]:
-                    later = self._store.later[key]
-                    new |= {*later, key} if not later or chance * attention.OUTDATED >= likely else set(later)
-                new -= shown
-                cost = sum(map(self._sizes.__getitem__, new)) + frame.BYTES
-                if new and n["bytes"] + cost <= _BUDGET:
-                    shown |= new
-                    n.update(bytes=cost, entries=len(new), on_topic=len(new & on_topic), answered=is_prompt)
-                n.update(prompts=is_prompt, idle=is_prompt and not played.wanted)
-                n.update(idle_answered=is_prompt and not played.wanted and bool(new))
-            n.update(needed=len(played.needs - needed), delivered=len((played.needs - needed) & shown))
+    def _play(self, steps: list[Played], opening: Sequence[context.Line]) -> Counter[str]:
+        on_topic = set().union(*(played.wanted for played in steps))
+        shown = {memory.id: "start" for memory, line in opening if memory and not line.endswith("…")}
+        printed, needed = set[str](), set[str]()
+        n = Counter(conversations=1, bytes=frame.size(frame.framed(line for _, line in opening)))
+        n["bytes"] += _LAST_CONVERSATION
+        for _, exchange in groupby(steps, lambda played: played.prompt):
+            for played in exchange:
+                so_far = attention.SoFar(shown, Agents().budget - n["bytes"])
+                wanted = attention.wanted_at(self._ws, played.weighings)
+                choices = attention.lines_for(self._ws, played.moment, so_far, *wanted) if any(wanted) else []
+                choices = [it for it in choices if it.line not in printed]
+                cost = frame.size(frame.framed(it.line for it in choices))
+                new = [it for it in choices if it.memory] if cost <= so_far.room else []
+                n["bytes"] += cost * bool(new)
+                for it in new:
+                    is_first, is_on_topic = it.memory.id not in shown, it.memory.id in on_topic
+                    n.update(entries=is_first, on_topic=is_first and is_on_topic)
+                    n.update({it.reason: 1, f"{it.reason}, on topic": is_on_topic})
+                    printed.add(it.line)
+                shown = shown | {it.memory.id: played.moment.kind for it in new if it.whole}
+                if played.moment.kind == "prompt":
+                    n.update(prompts=1, answered=bool(new))
+                    n.update(idle=not played.wanted, idle_answered=bool(new) and not played.wanted)
+            n.update(needed=len(played.needs - needed), delivered=len((played.needs - needed) & shown.keys()))
             needed |= played.needs
         return n
+
+
+def _weighed_again(played: Played) -> Played:
+    weighings = []
+    for activity, file, weighed in played.weighings:
+        chances = sorted(((probability(it.model, it.features), it) for it in weighed), key=lambda it: -it[0])
+        weighings.append((activity, file, [replace(it, chance=chance) for chance, it in chances]))
+    return replace(played, weighings=weighings)
 
 
 def _figures(n: Counter[str]) -> list[str]:
@@ -193,49 +199,74 @@ def _figures(n: Counter[str]) -> list[str]:
 
 
 def held_out(
-    teams: Mapping[str, Recording], tidy: Sequence[Recording], without: Sequence[str] = ()
-) -> dict[str, Simulation]:
+    teams: Mapping[str, Recording], facts: Sequence[FactStore], without: Sequence[str] = ()
+) -> dict[str, Replay]:
     """Each team under weights that were fitted on the others."""
     return {
-        name: Simulation(team, fit([it for it in teams.values() if it is not team], tidy, without))
+        name: Replay(team, fit([it for it in teams.values() if it is not team], facts, without))
         for name, team in teams.items()
     }
 
 
 def pooled(
-    simulations: Mapping[str, Simulation], start: int = context.BUDGET, likely: float = attention.LIKELY
+    replays: Mapping[str, Replay], start: int = context.BUDGET, likely: float = attention.LIKELY
 ) -> Counter[str]:
-    return sum((simulation.counts(start, likely) for simulation in simulations.values()), Counter[str]())
+    return sum((replay.counts(start, likely) for replay in replays.values()), Counter[str]())
 
 
-def _report(teams: Mapping[str, Recording], tidy: Sequence[Recording], *, ablate: bool) -> None:
-    header, simulations = ["delivered", "on_topic", "bytes", "foreign answered"], held_out(teams, tidy)
-    rows = [[name, *_figures(pooled({name: simulation}))] for name, simulation in simulations.items()]
-    print_table(["Held out", *header], [*rows, ["Pooled", *_figures(pooled(simulations))]])
-    curve = [
-        (start, likely)
-        for start in (3000, 5000, context.BUDGET, 8000)
-        for likely in (0.15, 0.25, attention.LIKELY, 0.45)
-    ]
-    rows = [[f"{point[0]:,}", str(point[1]), *_figures(pooled(simulations, *point))] for point in curve]
-    print_table(["Start-up bytes", "Threshold", *header], rows)
-    if ablate:
-        groups = [["answer"], [*_TRAIL, "earlier meaning"], _TRAITS, ["jargon"]]
-        rows = [[", ".join(it), *_figures(pooled(held_out(teams, tidy, it)))] for it in groups]
+def _report(teams: Mapping[str, Recording], facts: Sequence[FactStore], *, in_full: bool) -> None:
+    header, replays = ["delivered", "on_topic", "bytes", "foreign answered"], held_out(teams, facts)
+    counts = {name: pooled({name: replay}) for name, replay in replays.items()}
+    counts["Pooled"] = sum(counts.values(), Counter[str]())
+    print_table(["Held out", *header], [[name, *_figures(n)] for name, n in counts.items()])
+    if in_full:
+        curve = [
+            (start, likely) for start in (4000, 5000, 5500, 6000, 6500) for likely in (0.25, 0.35, 0.45, 0.55)
+        ]
+        rows = ([f"{point[0]:,}", str(point[1]), *_figures(pooled(replays, *point))] for point in curve)
+        print_table(["Start-up bytes", "Threshold", *header], rows)
+        groups = [["answer"], [*_TRAIL, "earlier meaning"], _TRAITS, _MEANING]
+        rows = ([", ".join(it), *_figures(pooled(held_out(teams, facts, it)))] for it in groups)
         print_table(["Without", *header], rows)
 
 
-def _report_tidy(stores: Sequence[Recording], weights: Weights) -> None:
+def _report_cues(teams: Sequence[Recording], facts: Sequence[FactStore]) -> None:
+    """Each set's cues as prompts, under weights that were fitted without that set."""
     rows = []
-    for name, small in (("Up to 12 memories", True), ("More", False)):
-        own = {
-            str(at): Simulation(it, weights)
-            for at, it in enumerate(stores)
-            if (len(it.memories) <= 12) == small
-        }
-        n = pooled(own, start=0)
-        rows.append([name, f"{n['delivered'] / n['needed']:.2f}", f"{n['idle_answered'] / n['idle']:.2f}"])
-    print_table(["Invented cues, held out", "delivered", "unrelated answered"], rows)
+    for name, own in groupby(facts, lambda store: store.name):
+        weights, row = fit(teams, [it for it in facts if it.name != name]), [name]
+        for _, stores in groupby(own, lambda store: store.size <= 12):
+            n = pooled({str(at): Replay(it.prompts, weights) for at, it in enumerate(stores)}, start=0)
+            row += [f"{n['delivered'] / n['needed']:.2f}", f"{n['idle_answered'] / n['idle']:.2f}"]
+        rows.append(row)
+    print_table(
+        ["Held out", "Up to 12: delivered", "unrelated answered", "More: delivered", "answered"], rows
+    )
+
+
+def _report_questions(facts: Sequence[FactStore], questions: Sequence[Question]) -> None:
+    """`remember` under weights that were fitted without the set: its score on all of it, and every result's."""
+    rows, scored = [], []
+    for name, own in groupby(facts, lambda store: store.name):
+        weights, row = fit_questions([it for it in questions if name not in it.sets]), [name]
+        for provider, stores in groupby(own, lambda store: store.prompts.provider):
+            found = [answers(store, weights) for store in stores]
+            row.append(mean([is_right(*it) for it in found[-1] if it[0].kind not in MADE_UP]))
+            scored += [
+                (score, id in question.wanted, provider)
+                for question, results in chain.from_iterable(found)
+                for id, score in results
+                if id not in question.outdated
+            ]
+        rows.append(row)
+    print_table(["Held out", "Cues answered right", "with no model"], rows)
+    rows = []
+    for low, high in pairwise((0, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.01)):
+        rows.append([f"{low} to {min(high, 1)}"])
+        for provider in ("onnx", "none"):
+            own = [(score, right) for score, right, by in scored if low <= score < high and by == provider]
+            rows[-1] += [str(len(own)), *(mean([it[column] for it in own], 2) for column in (0, 1))]
+    print_table(["Score", "Results", "Mean score", "Right", "No model: results", "Mean score", "Right"], rows)
 
 
 def _write(weights: Weights, words: Mapping[str, float]) -> None:
@@ -256,33 +287,36 @@ def main() -> None:
     parser.add_argument(
         "--team", nargs=2, type=Path, action="append", required=True, metavar=("LABELS", "CLONE")
     )
+    parser.add_argument("--facts", type=Path, nargs="*", default=[], help="sets beside those in benches/data")
     parser.add_argument("--keep", type=Path, required=True, help="empty it after changing a feature")
-    parser.add_argument("--ablate", action="store_true", help="also fit without some of the features")
+    parser.add_argument("--full", action="store_true", help="also the curve, and fits without some features")
     parser.add_argument("--write", action="store_true", help="replace mnemo's weights and common words")
     args = parser.parse_args()
     place = args.keep.resolve()
     place.mkdir(parents=True, exist_ok=True)
     teams = [kept(place / f"{it.stem}.pickle", partial(read_team, it, clone)) for it, clone in args.team]
-    words, weights = common_words(teams), Weights()
+    sets = [*args.facts, *sorted(_DATA.glob("facts-*.json"))]
+    words, weights, all_facts, questions = common_words(teams), Weights(), [], []
     for provider in ("onnx", "none"):
-        recordings = {
-            team.name: kept(
-                place / f"{team.name}-{provider}.pickle",
-                partial(record, team, [it for it in teams if it is not team], place, provider),
-            )
-            for team in teams
-        }
-        tuning, unseen = (
-            kept(
-                place / f"{it}-{provider}.pickle",
-                partial(record_tidy, _DATA / f"{it}.json", words, place, provider),
-            )
-            for it in ("facts-streaming", "facts-firmware")
-        )
-        print(f"\n## embedding.provider = {provider}")
-        _report(recordings, tuning, ablate=args.ablate)
+        recordings, facts = {}, []
+        for team in teams:
+            recording = partial(record, team, [it for it in teams if it is not team], place, provider)
+            recordings[team.name] = kept(place / f"{team.name}-{provider}.pickle", recording)
+            asked = partial(record_prompts, team, recordings[team.name])
+            questions += kept(place / f"{team.name}-{provider}-asked.pickle", asked)
+        for path in sets:
+            recording = partial(record_facts, path, [it for it in sets if it != path], words, place, provider)
+            facts += kept(place / f"{path.stem}-{provider}.pickle", recording)
+        tuning = [it for it in facts if it.name != HELD_OUT]
+        print(f"\n## Hooks, with embedding.provider = {provider}")
+        _report(recordings, tuning, in_full=args.full and provider == "onnx")
+        _report_cues(list(recordings.values()), facts)
         weights |= fit(list(recordings.values()), tuning)
-        _report_tidy(unseen, weights)
+        all_facts += facts
+    questions += [question for store in all_facts for question in store.questions]
+    print("\n## remember")
+    _report_questions(sorted(all_facts, key=lambda store: store.name), questions)
+    weights |= fit_questions([it for it in questions if HELD_OUT not in it.sets])
     if args.write:
         _write(weights, words)
 

@@ -4,23 +4,26 @@ import json
 import math
 import os
 import pickle
-import random
 import subprocess
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from tempfile import NamedTemporaryFile
+from typing import Any, Literal, TypeVar
 from unittest.mock import patch
 
 from mnemo import Mnemo
+from mnemo.agents.attention import FileUse, Moment, Weighing, weigh_moment
+from mnemo.agents.tool_calls import read_call
 from mnemo.capture.conversation import spoken
-from mnemo.code.refs.anchors import about
-from mnemo.recall import relevance
-from mnemo.recall.corrections import later_memories
-from mnemo.recall.relevance import Activity, Features, Trail, weigh
-from mnemo.records import Memory
+from mnemo.capture.transcripts import last_answer
+from mnemo.errors import InvalidInput
+from mnemo.hosts import HOSTS
+from mnemo.recall import relevance, weighing
+from mnemo.recall.relevance import Trail
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
@@ -30,38 +33,45 @@ T = TypeVar("T")
 RAREST = 3e-4
 """A term in a smaller share of messages is as rare as one that nobody has used."""
 _FOREIGN_CONVERSATIONS = 25
-_TIDY_STORES = (1, 2, 3, 5, 5, 8, 12, 20, 40, 1000)
+_CLAUDE = HOSTS["claude"]
 
 
 @dataclass(frozen=True)
 class Step:
-    activity: Activity
+    """One event of a conversation, at which a hook runs."""
+
+    event: Literal["prompt", "before", "after"]
+    fields: Row
+    """Of the host's payload, with paths from the checkout's root."""
     prompt: str
     """The id of the latest prompt."""
-    path: str = ""
-    lines: tuple[int, int] | None = None
+    answer: str = ""
 
 
 @dataclass
 class Played:
-    """A step, and the memories that were weighed for it."""
+    """A moment, and the memories that were weighed for it."""
 
-    step: Step
-    weighed: list[tuple[str, str, Features]]
-    """Each one's key, model and features."""
+    moment: Moment
+    weighings: list[Weighing]
+    prompt: str
     needs: set[str] = field(default_factory=set)
     wanted: set[str] = field(default_factory=set)
-    """Those needed in this exchange, or on its subject."""
+    """The ids of those needed in this exchange, or on its subject."""
 
 
 @dataclass
 class Recording:
-    memories: dict[str, Memory]
-    later: dict[str, list[str]]
-    traits: dict[str, Features]
+    home: Path
+    project: Path
+    provider: str
     own: list[list[Played]]
     foreign: list[list[Played]]
     """Other teams' prompts, asked of this team's memories."""
+
+    @cached_property
+    def ws(self) -> Workspace:
+        return opened(self.home, self.project, self.provider).workspace()
 
 
 @dataclass
@@ -87,12 +97,7 @@ def read_team(labels_file: Path, clone: Path) -> Team:
     conversations, texts = [], set()
     for rows in _transcripts(clone, labels["commit"]):
         said = {row["uuid"][:8] for row in rows if row.get("type") == "user" and _text(row)}
-        for step in _steps(rows, said):
-            if step.activity.kind not in ("read", "failure"):
-                texts |= {
-                    step.activity.text[:1000],
-                    step.activity.answer[:1000] * (step.activity.kind == "prompt"),
-                }
+        texts |= {text[:1000] for text in _written(rows)}
         if own := ids & said:
             ids -= own
             conversations.append(list(_steps(rows, own)))
@@ -117,48 +122,35 @@ def record(team: Team, others: Sequence[Team], place: Path, provider: str) -> Re
         # A copy of a repository may lack its largest files, which git reports as a failure.
         subprocess.run(["git", "-C", checkout, "checkout-index", "-aqf"], capture_output=True, check=False)
     home = place / f"{team.name}-{provider}-home"
-    with _open(home, checkout, "none") as memory:
+    with opened(home, checkout, "none") as memory:
         memory.learn()
-    by_id = {prompt["id"]: prompt for prompt in team.labels["prompts"]}
-    with _open(home, checkout, provider) as memory, _counting(common_words(others)):
-        ws, memories = _stored(memory, team.labels["memories"])
-        own = [_play(ws, memories, steps, by_id) for steps in team.conversations]
+    with opened(home, checkout, provider) as memory, counting(common_words(others)):
+        ws, ids = stored(memory, team.labels["memories"])
+        labels = {
+            it["id"]: ({ids[key] for key in it["needs"]}, {ids[key] for key in it["fine"]})
+            for it in team.labels["prompts"]
+        }
         asked = (steps for other in others for steps in other.conversations[:_FOREIGN_CONVERSATIONS])
-        prompts = ([step for step in steps if step.activity.kind == "prompt"] for steps in asked)
-        return _recording(ws, memories, own, [_play(ws, memories, steps, {}) for steps in prompts])
+        foreign = [play(ws, [step for step in steps if step.event == "prompt"], {}) for steps in asked]
+        return Recording(
+            home, checkout, provider, [play(ws, it, labels) for it in team.conversations], foreign
+        )
 
 
-def record_tidy(facts: Path, words: dict[str, float], place: Path, provider: str) -> list[Recording]:
-    """Invented cues, three to a conversation, asked of stores from one memory up."""
-    data, chance, recordings = json.loads(facts.read_text()), random.Random(0), []
-    for number, count in enumerate(_TIDY_STORES):
-        folder = place / f"{facts.stem}-{provider}-{number}"
-        folder.mkdir(exist_ok=True)
-        chosen = chance.sample(data["memories"], min(count, len(data["memories"])))
-        with _open(folder / "home", folder, provider) as memory, _counting(words):
-            ws, memories = _stored(memory, chosen)
-            answered = [it for it in data["questions"] if memories.keys() & it["want"]]
-            unrelated = [it for it in data["questions"] if not it["want"]]
-            questions = answered + chance.sample(unrelated, min(len(unrelated), 2 + len(answered)))
-            chance.shuffle(questions)
-            by_id = {it["cue"]: {"needs": memories.keys() & it["want"], "fine": []} for it in questions}
-            steps = [Step(Activity("prompt", cue), cue) for cue in by_id]
-            own = [_play(ws, memories, steps[at : at + 3], by_id) for at in range(0, len(steps), 3)]
-            recordings.append(_recording(ws, memories, own, []))
-    return recordings
-
-
-def _open(home: Path, project: Path, provider: str) -> Mnemo:
+def opened(home: Path, project: Path, provider: str) -> Mnemo:
     settings = {"MNEMO_EMBEDDING_PROVIDER": provider, "MNEMO_CONSOLIDATION_AUTO": "false"}
     return Mnemo(home=home, project=project, env={**os.environ, **settings})
 
 
-def _counting(words: dict[str, float]) -> Any:
-    relevance._power.cache_clear()
-    return patch.object(relevance, "common_words", lambda: words)
+@contextmanager
+def counting(words: dict[str, float]) -> Iterator[None]:
+    weighing._power.cache_clear()
+    with patch.object(relevance, "common_words", lambda: words):
+        yield
 
 
-def _stored(memory: Mnemo, rows: Sequence[Row]) -> tuple[Workspace, dict[str, Memory]]:
+def stored(memory: Mnemo, rows: Sequence[Row]) -> tuple[Workspace, dict[str, str]]:
+    """A workspace that holds these memories, and their ids by their keys."""
     root, ids = memory.workspace().checkout.root, {}
     for row in rows:
         refs = [ref for ref in row.get("refs", []) if (root / ref).is_file()]
@@ -166,72 +158,81 @@ def _stored(memory: Mnemo, rows: Sequence[Row]) -> tuple[Workspace, dict[str, Me
     memory.consolidate(index_only=True)
     ws = memory.workspace()
     ws.embed_cue = cache(ws.embed_cue)  # type: ignore[method-assign]
-    stored = {it.id: it for store in ws.stores() for it in store.get(ids.values())}
-    return ws, {key: stored[id] for key, id in ids.items()}
+    return ws, ids
 
 
-def _recording(
-    ws: Workspace, memories: dict[str, Memory], own: list[list[Played]], foreign: list[list[Played]]
-) -> Recording:
-    keys = {memory.id: key for key, memory in memories.items()}
-    later = {
-        keys[id]: [keys[it.id] for it in newer]
-        for id, newer in later_memories(ws, list(memories.values())).items()
-    }
-    traits = {key: relevance.traits(memory, memory.text) for key, memory in memories.items()}
-    return Recording(memories, later, traits, own, foreign)
-
-
-def _play(ws: Workspace, memories: dict[str, Memory], steps: Sequence[Step], labels: Row) -> list[Played]:
-    keys, trail, played = {memory.id: key for key, memory in memories.items()}, Trail(), []
-    anchored = cache(lambda path, lines: about(ws, ws.store(ws.project.id), path, lines))
+def play(ws: Workspace, steps: Sequence[Step], labels: dict[str, tuple[set[str], set[str]]]) -> list[Played]:
+    """`labels` has the ids that each prompt needs, and those on its subject."""
+    trail, played = Trail(), []
     for step in steps:
-        if step.path:
-            step = replace(step, activity=replace(step.activity, anchored=anchored(step.path, step.lines)))
-        weighed = weigh(ws, step.activity, trail)
-        trail.follow(step.activity, weighed)
-        label = labels.get(step.prompt, {"needs": [], "fine": []})
-        rows = [(keys[it.memory.id], it.model, it.features) for it in weighed]
-        played.append(Played(step, rows, set(label["needs"]), {*label["needs"], *label["fine"]}))
+        needs, fine = labels.get(step.prompt, (set(), set()))
+        for moment in _moments(ws, step):
+            weighings = list(weigh_moment(ws, moment, partial(str, step.answer), trail))
+            played.append(Played(moment, weighings, step.prompt, needs, needs | fine))
     return played
 
 
+def _moments(ws: Workspace, step: Step) -> Iterator[Moment]:
+    if step.event == "prompt":
+        yield Moment("prompt", step.fields["prompt"])
+        return
+    call, files = read_call(_CLAUDE, step.fields, ws.checkout.root), []
+    if step.event == "before":
+        yield Moment("command", call.command)
+        return
+    if call.error:
+        yield Moment("failure", call.error, call.command)
+    for file in call.files:
+        with suppress(InvalidInput, OSError):
+            path = ws.checkout.path_from_root(str(file.path), ws.folder)
+            written = "\n".join(versions[0] for versions in file.passages)
+            files.append(FileUse(path, file.located(), file.edited, written))
+    if files:
+        yield Moment("file", files=tuple(files))
+
+
 def _steps(rows: list[Row], prompts: set[str]) -> Iterator[Step]:
-    """From the first of these prompts on, in the order in which hooks would see them."""
-    rows = json.loads(json.dumps(rows).replace(json.dumps(rows[0]["cwd"] + "/")[1:-1], ""))
-    prompt, answer, calls = "", "", {}
+    """From the first of these prompts on. The agent's last answer is read as a hook reads it."""
+    rows = json.loads(json.dumps(rows).replace(json.dumps(rows[0]["cwd"])[1:-1], "."))
+    prompt, calls = "", {}
+    with NamedTemporaryFile("w", suffix=".jsonl") as transcript:
+        answer = partial(last_answer, _CLAUDE.name, Path(transcript.name))
+        for row in rows:
+            if row["uuid"][:8] in prompts:
+                prompt = row["uuid"][:8]
+                yield Step("prompt", {"prompt": _text(row)}, prompt, answer())
+            print(json.dumps(row), file=transcript, flush=True)
+            for block in _blocks(row.get("message", {})) if prompt else ():
+                if block.get("type") == "tool_use":
+                    call = calls[block["id"]] = {"tool_name": block["name"], "tool_input": block["input"]}
+                    if block["name"] in _CLAUDE.shells:
+                        yield Step("before", call, prompt, answer())
+                elif call := calls.get(block.get("tool_use_id")):
+                    error = {"error": _text({"message": block})} if block.get("is_error") else {}
+                    yield Step("after", call | error, prompt, answer())
+
+
+def _written(rows: list[Row]) -> Iterator[str]:
+    """The prompts, the answers before them, and the agent's commands and edits."""
+    answer = ""
     for row in rows:
-        if row["uuid"][:8] in prompts:
-            prompt = row["uuid"][:8]
-            yield Step(Activity("prompt", spoken(_text(row)[:20_000]), answer), prompt)
+        if row.get("type") == "user" and _text(row):
+            yield from (spoken(_text(row)[:20_000]), answer)
         elif row.get("type") == "assistant":
             answer = _text(row) or answer
-        for block in _blocks(row.get("message", {})) if prompt else ():
-            if block.get("type") == "tool_use":
-                calls[block["id"]] = block
-                if block["name"] == "Bash":
-                    yield Step(Activity("command", block["input"].get("command", ""), answer), prompt)
-            elif call := calls.get(block.get("tool_use_id")):
-                yield from _after(call, block, answer, prompt)
-
-
-def _after(call: Row, result: Row, answer: str, prompt: str) -> Iterator[Step]:
-    given, output = call["input"], _text({"message": result})
-    path = given.get("file_path", "/")
-    if result.get("is_error"):
-        if call["name"] == "Bash":
-            yield Step(Activity("failure", output[:2000], answer), prompt)
-    elif call["name"] == "Read" and not path.startswith("/"):
-        start, count = given.get("offset") or 1, given.get("limit")
-        lines = (start, start + count - 1) if isinstance(start, int) and isinstance(count, int) else None
-        yield Step(Activity("read", f"{path}\n{output[:2000]}", answer), prompt, path, lines)
-    elif call["name"] in ("Edit", "Write") and not path.startswith("/"):
-        written = given.get("new_string") or given.get("content", "")
-        yield Step(Activity("edit", f"{path}\n{written[:2000]}", answer), prompt, path)
+        for block in _blocks(row.get("message", {})):
+            given = block["input"] if block.get("type") == "tool_use" else {}
+            yield str(given.get("command") or given.get("new_string") or given.get("content") or "")
 
 
 def _transcripts(clone: Path, commit: str) -> list[list[Row]]:
-    """Each conversation's longest saved transcript, oldest first."""
+    """Oldest first."""
+    found = map(_rows, saved_transcripts(clone, commit))
+    return sorted(filter(None, found), key=lambda rows: rows[0]["timestamp"])
+
+
+def saved_transcripts(clone: Path, commit: str) -> Iterator[str]:
+    """Each conversation's longest."""
     listing = (line.split(None, 4) for line in _git(clone, "ls-tree", "-r", "-l", commit).splitlines())
     files = {path: (int(size), blob) for _, _, blob, size, path in listing if size.isdigit()}
     longest: dict[str, tuple[int, str]] = {}
@@ -241,8 +242,7 @@ def _transcripts(clone: Path, commit: str) -> list[list[Row]]:
         ):
             session = json.loads(_git(clone, "cat-file", "blob", header[1])).get("session_id", "")[-36:]
             longest[session] = max(longest.get(session, file), file)
-    found = (_rows(_git(clone, "cat-file", "blob", blob)) for _, blob in longest.values())
-    return sorted(filter(None, found), key=lambda rows: rows[0]["timestamp"])
+    return (_git(clone, "cat-file", "blob", blob) for _, blob in longest.values())
 
 
 def _rows(transcript: str) -> list[Row]:
@@ -257,7 +257,7 @@ def _rows(transcript: str) -> list[Row]:
             and {"uuid", "timestamp", "cwd"} <= row.keys()
             and not row.get("isSidechain")
         ):
-            rows.setdefault(row["uuid"], {key: value for key, value in row.items() if key != "toolUseResult"})
+            rows.setdefault(row["uuid"], row)
     return list(rows.values())
 
 

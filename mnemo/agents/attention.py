@@ -1,9 +1,10 @@
 """Which memories bear on one moment of a conversation. None is strengthened by being chosen."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from mnemo.agents.loaded import is_needless
 from mnemo.capture.conversation import spoken
 from mnemo.recall.corrections import later_memories
 from mnemo.recall.precedents import Precedent
-from mnemo.recall.relevance import Activity, Trail, Weighed, is_rule, weigh
+from mnemo.recall.relevance import Activity, Trail, Weighed, is_rule
 from mnemo.records import Memory, Use
 from mnemo.text import frame
 from mnemo.text.frame import size
@@ -21,10 +22,8 @@ from mnemo.text.shell import commands_in
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
-LIKELY = 0.41
+LIKELY = 0.45
 """The chance from which a memory is injected. docs/benchmarks/attention.md shows what others would give."""
-IN_PASSING = 0.14
-"""How much more a command or a file needs. There are many, and each is another chance to be wrong."""
 OUTDATED = 0.5
 """What is left of the chance of a memory that seems to have been corrected. About half of them have."""
 PER_PROMPT = 5
@@ -58,7 +57,8 @@ _ACTS = [
     )
 ]
 """What is hard to take back, each by all of its names."""
-_BYSTANDERS = frozenset("cat cd echo find grep head less ls man printf rg sed tail wc which".split())  # noqa: SIM905
+_BYSTANDERS = frozenset("cat cd echo find grep head less ls man printf pwd rg sed tail wc which".split())  # noqa: SIM905
+_GIT_LOOKS = frozenset({"blame", "diff", "log", "show", "status"})
 _LOOKING = frozenset("checks diff list ls show stash status view log base help".split())  # noqa: SIM905
 
 MomentKind = Literal["start", "subagent", "prompt", "command", "failure", "file"]
@@ -133,6 +133,9 @@ class _Wanted:
     """Its moment has come, so it is pointed at even if it stood in the opening."""
 
 
+Weighing = tuple[Activity, FileUse | None, list[Weighed]]
+
+
 def choose(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     """In the order of printing. From the first that does not fit the room, only the promised are printed."""
     if moment.kind in OPENINGS:
@@ -142,34 +145,47 @@ def choose(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     if not any(store.index("memories").size().passages for store in ws.stores()):
         return []
     trail = Trail(**so_far.state.get("trail", {}))
+    if not (weighings := list(weigh_moment(ws, moment, partial(_last_answer, moment), trail))):
+        return []
+    so_far.state["trail"] = trail.as_state()
+    due, likely = wanted_at(ws, weighings)
+    _record_matches(ws, [it.memory for it in (*due[:PER_FILE], *likely[:PER_PROMPT])])
+    return lines_for(ws, moment, so_far, due, likely)
+
+
+def weigh_moment(
+    ws: Workspace, moment: Moment, answer: Callable[[], str], trail: Trail
+) -> Iterator[Weighing]:
+    """`answer` gives what the agent said last. The trail takes in what is found."""
+    for activity, file in _activities(ws, moment):
+        from mnemo.recall.weighing import weigh
+
+        weighed = weigh(ws, activity, answer(), trail)
+        trail.follow(activity, weighed)
+        yield activity, file, weighed
+
+
+def wanted_at(ws: Workspace, weighings: Iterable[Weighing]) -> tuple[list[_Wanted], list[_Wanted]]:
+    """Those that are due whatever their chance, and those that are likely, the likeliest first."""
     due: list[_Wanted] = []
     likely: list[_Wanted] = []
-    for activity, file in _activities(ws, moment):
-        weighed = weigh(ws, activity, trail)
-        trail.follow(activity, weighed)
+    for activity, file, weighed in weighings:
         due += _with_file(activity, file, weighed) if file else _before_command(ws, activity, weighed)
         likely += [
             _Wanted(it.memory, _why(activity, it), it.chance, it.passage)
             for it in weighed
-            if it.chance >= least_chance(activity)
+            if it.chance >= LIKELY
         ]
-    so_far.state["trail"] = asdict(trail)
     likely.sort(key=lambda it: (it.memory.is_shared, -it.chance))
-    due.sort(key=lambda it: it.memory.is_shared)
-    _record_matches(ws, [it.memory for it in (*due[:PER_FILE], *likely[:PER_PROMPT])])
-    return _lines(ws, moment, so_far, due, likely)
+    return sorted(due, key=lambda it: it.memory.is_shared), likely
 
 
-def least_chance(activity: Activity, likely: float = LIKELY) -> float:
-    return likely if activity.is_said else likely + IN_PASSING
-
-
-def comes_with_its_file(memory: Memory, path: str, activity: Activity) -> bool:
+def _comes_with_its_file(memory: Memory, path: str, activity: Activity) -> bool:
     """Whatever its chance. The model judges long facts about a whole file, which seldom bear on the work."""
     is_given = any(ref.kind == "code" and not ref.relation for ref in memory.refs)
     among = len(activity.anchored)
-    is_alone = among == 1 and (activity.kind == "edit" or size(memory.text) <= _FEW * ONE_LINE)
-    return is_alone or (is_given and is_rule(memory)) or _is_pointed(memory, path, among)
+    is_timely = activity.kind == "edit" or size(memory.text) <= _FEW * ONE_LINE
+    return (is_timely and (among == 1 or (is_given and is_rule(memory)))) or _is_pointed(memory, path, among)
 
 
 def _is_pointed(memory: Memory, path: str, among: int) -> bool:
@@ -180,15 +196,24 @@ def _is_pointed(memory: Memory, path: str, among: int) -> bool:
 
 
 def _activities(ws: Workspace, moment: Moment) -> Iterator[tuple[Activity, FileUse | None]]:
-    answer = _last_answer(moment)
+    """Looking around is most of what an agent does, and says little unless a memory refers to the file."""
     if moment.kind == "file":
         for file in moment.files:
-            yield _in_file(ws, file, answer), file
+            if (anchored := _anchored(ws, file)) or file.edited:
+                text = f"{file.path}\n{_text_of(ws, file)[:_FILE_CHARACTERS]}"
+                yield Activity("edit" if file.edited else "read", text, anchored), file
     elif moment.kind == "prompt":
         if prompt := spoken(moment.text[:_PROMPT_CHARACTERS]):
-            yield Activity("prompt", prompt, answer), None
-    elif moment.kind in ("command", "failure"):
-        yield Activity(moment.kind, moment.text, answer), None
+            yield Activity("prompt", prompt), None
+    elif moment.kind == "failure":
+        yield Activity("failure", moment.text), None
+    elif moment.kind == "command" and not all(map(_only_looks, commands_in(moment.text))):
+        yield Activity("command", moment.text), None
+
+
+def _only_looks(command: Sequence[str]) -> bool:
+    name = command[0].rpartition("/")[2]
+    return name in _BYSTANDERS or (name == "git" and not _GIT_LOOKS.isdisjoint(command[1:2]))
 
 
 def _last_answer(moment: Moment) -> str:
@@ -199,25 +224,21 @@ def _last_answer(moment: Moment) -> str:
     return ""
 
 
-def _in_file(ws: Workspace, file: FileUse, answer: str) -> Activity:
-    from mnemo.code.files import open_source
+def _anchored(ws: Workspace, file: FileUse) -> list[Memory]:
     from mnemo.code.refs.anchors import about
 
-    found = (
-        it
-        for lines in file.lines or [None]
-        for store in ws.stores()
-        for it in about(ws, store, file.path, lines)
-    )
-    text = file.written
-    if not text and (source := open_source(ws, file.path)) and not source.is_binary:
-        text = "\n".join(
-            line for first, last in file.lines or [(1, 200)] for line in source.lines[first - 1 : last]
-        )
-    anchored = list({memory.id: memory for memory in found}.values())
-    return Activity(
-        "edit" if file.edited else "read", f"{file.path}\n{text[:_FILE_CHARACTERS]}", answer, anchored
-    )
+    spans = file.lines or [None]
+    found = (it for lines in spans for store in ws.stores() for it in about(ws, store, file.path, lines))
+    return list({memory.id: memory for memory in found}.values())
+
+
+def _text_of(ws: Workspace, file: FileUse) -> str:
+    from mnemo.code.files import open_source
+
+    if file.written or not (source := open_source(ws, file.path)) or source.is_binary:
+        return file.written
+    spans = file.lines or [(1, 200)]
+    return "\n".join(line for first, last in spans for line in source.lines[first - 1 : last])
 
 
 def _with_file(activity: Activity, file: FileUse, weighed: Sequence[Weighed]) -> list[_Wanted]:
@@ -226,7 +247,7 @@ def _with_file(activity: Activity, file: FileUse, weighed: Sequence[Weighed]) ->
     return [
         _Wanted(it, "it refers to the file", 1.0, passages.get(it.id, ""), _is_pointed(it, file.path, among))
         for it in sorted(activity.anchored, key=lambda it: not is_rule(it))
-        if comes_with_its_file(it, file.path, activity)
+        if _comes_with_its_file(it, file.path, activity)
     ]
 
 
@@ -274,7 +295,7 @@ def _why(activity: Activity, weighed: Weighed) -> str:
     return f"it fits the {what} and the conversation so far"
 
 
-def _lines(
+def lines_for(
     ws: Workspace, moment: Moment, so_far: SoFar, due: list[_Wanted], likely: list[_Wanted]
 ) -> list[Choice]:
     def new(wanted: Iterable[_Wanted]) -> list[_Wanted]:

@@ -23,7 +23,7 @@ from mnemo.text.passages import REPORT
 from mnemo.workspace import Workspace
 
 ENTRY_BYTES = 1200
-BUDGET = 6600
+BUDGET = 6200
 """Bytes with the frame, and beside any pins. docs/benchmarks/attention.md shows what more or less would buy."""
 INBOX_SHARE = 0.25
 SHARED_SHARE = 0.3
@@ -46,10 +46,13 @@ _HEADINGS = {
 }
 _LEFT_OUT = "mnemo's `remember` finds {:,} more."
 _ACTIVE = Filter(("active",), learned=False)
+_RULES = Filter(("active",), RULE_TYPES, learned=False)
 _FACTS = Filter(("active",), tuple(type for type in MEMORY_TYPES if type not in RULE_TYPES), learned=False)
 _PAGE = 12
 _WEIGHED = 300
-"""Of each store's strongest facts. Five times as many rules are read, since files bring them by the hundred."""
+"""Of each store's strongest facts, and of its strongest rules."""
+_IMPORTED = 1500
+"""The newest rules that are read where some came from a file, since files bring them by the hundred."""
 _RECENT_USES = 32
 _LAST_PASSAGES = 48
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
@@ -119,10 +122,11 @@ def opening(
 
 def standing_rules(ws: Workspace, scale: int = 1) -> list[Memory]:
     """What people stored one by one, by its worth, and then the rules of each imported file, in its order."""
-    where, most = Filter(("active",), RULE_TYPES, learned=False), 5 * _WEIGHED * scale
-    typed = [
-        rule for store in ws.stores(shared=False) for rule in reversed(store.memories(where, limit=most))
-    ]
+    typed: list[Memory] = []
+    for store in ws.stores(shared=False):
+        strongest = store.memories(_RULES, "strongest", _WEIGHED * scale)
+        is_imported = any(map(_file_of, strongest))
+        typed += reversed(store.memories(_RULES, limit=_IMPORTED * scale)) if is_imported else strongest
     own = [rule for rule in [*typed, *ws.once(_strongest, scale)] if is_rule(rule) and not _file_of(rule)]
     own = list(({rule.id: rule for rule in own} | _recently_recalled(ws, rules=True)).values())
     return [*_by_worth(own), *_in_order(list(filter(_file_of, typed)))]

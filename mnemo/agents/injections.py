@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from mnemo import dates
-from mnemo.agents import precedents
 from mnemo.agents.attention import OPENINGS, PER_FILE, Choice, Moment, SoFar, choose
 from mnemo.agents.context import ENTRY_BYTES, entry, promised_entry, promised_lines
 from mnemo.agents.doubts import doubts
@@ -72,6 +71,8 @@ class Injector:
         for injection in self._log.held:
             for held in injection.entries:
                 if held.kind != "memory" and held.id not in self._so_far().shown:
+                    from mnemo.agents import precedents
+
                     self._chosen += [(injection.moment, it) for it in precedents.again(self._ws, held)]
                 for memory in filter(WRITTEN.passes, self._ws.store(held.scope).get([held.id])):
                     if memory.id not in self._so_far().shown:
@@ -221,6 +222,10 @@ def _choices(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     left = replace(so_far, shown={**so_far.shown, **ids}, room=max(0, so_far.room - _bytes(first)))
     chosen = [*first, *(it for it in choose(ws, moment, left) if not (it.memory and it.memory.id in ids))]
     chosen = _with_shared(ws, chosen, [memory for memory in tied if memory.is_shared], so_far)
+    if moment.kind not in ("prompt", "failure"):
+        return chosen
+    from mnemo.agents import precedents
+
     return [*chosen, *precedents.choose(ws, moment, replace(so_far, room=so_far.room - _bytes(chosen)))]
 
 

@@ -22,7 +22,7 @@ from mnemo.recall.precedents import (
     matches,
     read_task,
 )
-from mnemo.recall.relevance import _rarity as rarity
+from mnemo.recall.relevance import rarity
 from mnemo.records import episode_id, one_line
 from mnemo.storage.conversations import LoggedEntry
 from mnemo.text.frame import clipped, size
@@ -49,8 +49,8 @@ _MARKUP = re.compile(
 
 
 def choose(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
-    """At most two, which fit the room."""
-    if moment.kind not in ("prompt", "failure") or so_far.room < 2 * _LEAST_BYTES:
+    """At most two for a prompt or a failure, which fit the room."""
+    if so_far.room < 2 * _LEAST_BYTES:
         return []
     text = spoken(moment.text[:_PROMPT_CHARACTERS])
     if not (task := read_task(ws, text, failed=moment.kind == "failure")):

@@ -12,19 +12,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from mnemo.embedding.protocol import Vectors
+from mnemo.recall.relevance import is_foreign
 from mnemo.storage.backend import Collection, IndexSize, SearchIndex, Store
 from mnemo.storage.caches import derived
-from mnemo.text.samples import LATIN, QUESTIONS, STATEMENTS, TRIVIA, WORK, prompts_like
+from mnemo.text.samples import FOREIGN, LATIN, QUESTIONS, STATEMENTS, TRIVIA, WORK, prompts_like
 from mnemo.workspace import Workspace
 
 ORDINARY = 0.125
 """The score of a text that is as close to the cue as the sample prompts are."""
-BACKGROUND = 1.0
-"""How much of the cue's closeness to the sample prompts is discounted."""
 CROWDING = 0.8
 """How much is discounted of what a large collection matches by chance, beyond what a small one does."""
-SPARSENESS = 0.04
-"""Added for each tenfold by which the store is smaller than usual."""
 
 _CHATTER = LATIN[::4]
 _FROM_CHATTER = (-0.0846, 0.0699)
@@ -58,7 +55,7 @@ class Scale:
     def meaning(self, cosines: Vectors) -> Vectors:
         """What a cue's cosines add to a score."""
         gain, offset = self.stretches[:2]
-        return _line(cosines, gain, offset + ORDINARY - BACKGROUND * self.chance * gain)
+        return _line(cosines, gain, offset + ORDINARY - self.chance * gain)
 
     def closeness(self, cosines: Vectors) -> Vectors:
         """A stored text's cosines as the default model would give them."""
@@ -83,9 +80,11 @@ def scales_for(ws: Workspace, texts: Sequence[str], vectors: Vectors) -> list[Sc
 
 
 def can_read(ws: Workspace, text: str) -> bool:
-    """Whether the model tells texts in this script apart. One that does not finds them all alike."""
+    """Whether the model tells texts in this script or language apart. One that does not finds them all alike."""
     if (prompts := prompts_like(text)) is LATIN:
-        return True
+        if not is_foreign(text):
+            return True
+        prompts = FOREIGN
     own, latin = _kept(ws, prompts), _kept(ws, LATIN)
     # The mean of unit vectors is the longer, the more alike they are.
     return own is None or latin is None or bool(1 - own @ own >= _READABLE * (1 - latin[:-4] @ latin[:-4]))
@@ -126,15 +125,17 @@ def _measure_work(ws: Workspace) -> bytes | None:
     return np.append(centre, [unrelated.mean(), max(unrelated.std(), 1e-6)]).astype(np.float32).tobytes()
 
 
-def crowding_of(ws: Workspace, store: Store, name: Collection, size: IndexSize, total: int) -> float:
-    """What is taken off every meaning in one collection, when `total` passages are searched in all.
+def sparseness_of(passages: int) -> float:
+    """The tenfolds by which so few passages fall short of the usual number."""
+    return max(0.0, math.log10(_USUAL_SIZE / max(passages, _SPARSEST)))
 
-    Among a few texts a chance match is weaker than the floor assumes, and among very many stronger. Size
-    alone would not tell by how much: texts on few subjects hold fewer accidents than as many on all kinds.
-    So a large collection is asked some trivia.
+
+def crowding_of(ws: Workspace, store: Store, name: Collection, size: IndexSize) -> float:
+    """What is taken off every meaning in one collection.
+
+    Among very many texts a chance match is stronger than the floor assumes. Size alone would not tell by how
+    much: texts on few subjects hold fewer accidents than as many on all kinds. So it is asked some trivia.
     """
-    if total < _USUAL_SIZE:
-        return -SPARSENESS * math.log10(_USUAL_SIZE / max(total, _SPARSEST))
     embedded = size.vectors
     if embedded <= _CROWDED_FROM or not ws.embedder:
         return 0.0

@@ -10,17 +10,16 @@ from mnemo.code import history as reading
 from mnemo.embedding.protocol import Vectors
 from mnemo.recall.calibration import ORDINARY
 from mnemo.recall.cue import Cue
-from mnemo.recall.hits import CommitHit, best_first, count_of, evidence_needed, has_default_floor
+from mnemo.recall.hits import CommitHit, count_of, has_default_floor, passing
 from mnemo.recall.precedents import Precedent
-from mnemo.recall.relevance import _rarity as rarity
+from mnemo.recall.relevance import rarity
 from mnemo.recall.scoring import (
     Keywords,
     among,
-    identifiers_of,
-    meaning_of,
+    features_of,
     period_gain,
     signals_at,
-    words_of,
+    signals_of,
 )
 from mnemo.requests import Remember
 from mnemo.selection import top
@@ -60,10 +59,8 @@ def rank_commits(ws: Workspace, cue: Cue, request: Remember) -> list[CommitHit]:
         found = _matches(ws, history, cue, within, count_of(request) + _CANDIDATES, is_asked=is_asked)
     else:
         found = _about_the_file(history, names or {}, set(() if within is None else within.tolist()))
-    hits = best_first(_weighed(hit, (names or {}).get(key)) for key, hit in found.items())
-    floor = evidence_needed(request, hits[0].evidence if hits else 0)
-    if not is_asked and has_default_floor(request):
-        floor = max(floor, GOOD)
+    hits = passing(request, [_weighed(hit, (names or {}).get(key)) for key, hit in found.items()])
+    floor = GOOD if has_default_floor(request) and not is_asked else -math.inf
     return [hit for hit in hits if hit.evidence >= floor][: count_of(request) if is_asked else MOST_UNASKED]
 
 
@@ -115,13 +112,15 @@ def _matches(
     table = keywords.table(np.array(list(commits), np.int64))
     # Any long history has commits with all of a few everyday words.
     telling = 1 if is_asked else (keywords.rarities * [*map(rarity, keywords.terms)] @ (table > 0)).clip(0, 1)
-    words = telling * words_of(cue, keywords, table)
+    words = telling * signals_of(features_of(cue, keywords, table, np.zeros((0, 0), np.float32), 0))["words"]
     vectors = _vectors(ws, history, cue, commits, words * [WORTH[it.sort] for it in commits.values()])
     crowding = CROWDING * math.log10(max(1, index.size().passages / 100))
-    meaning = meaning_of(cue, vectors, telling * keywords.coverage(table), crowding).clip(0)
+    features = features_of(cue, keywords, table, vectors, crowding)
+    signals = signals_of(features | {"words alone": np.sqrt(telling) * features["words alone"]})
+    meaning = signals["meaning"].clip(0)
     if cue.scale and vectors.any():  # Words must not lift the others above those that the model has read.
         meaning = np.where(vectors.any(axis=1), meaning, np.minimum(meaning, ORDINARY))
-    signals = {"meaning": meaning, "words": words, "identifiers": identifiers_of(cue, keywords, table)}
+    signals = {"meaning": meaning, "words": words, "identifiers": signals["identifiers"]}
     hits = {}
     for (key, commit), own in zip(commits.items(), signals_at(signals, np.arange(len(commits))), strict=True):
         if cue.period and cue.period.holds(commit.time):

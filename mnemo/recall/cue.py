@@ -9,6 +9,7 @@ from mnemo import dates
 from mnemo.embedding.protocol import Vectors
 from mnemo.recall.calibration import Scale, can_read, scale_for
 from mnemo.recall.period import Period, period_of
+from mnemo.recall.relevance import function_words
 from mnemo.text.english import FILLERS, INTERJECTIONS, SHORT_FORMS
 from mnemo.text.terms import is_unspaced, terms, token_terms, tokens
 from mnemo.workspace import Workspace
@@ -57,8 +58,12 @@ class Cue:
         return bool(self.period) and not set(self.terms) - self.optional - _FILLERS - _HAPPENINGS
 
     @cached_property
+    def is_question(self) -> bool:
+        return bool(_QUESTION.search(self.text))
+
+    @cached_property
     def is_task(self) -> bool:
-        return len(self.terms) >= _TASK_TERMS and not _QUESTION.search(self.text)
+        return len(self.terms) >= _TASK_TERMS and not self.is_question
 
     @cached_property
     def says_we(self) -> bool:
@@ -75,12 +80,17 @@ class Cue:
 
 
 def read_cue(ws: Workspace, text: str) -> Cue:
-    # A remote model is sent the cue, and bytes that were not UTF-8 stop any tokenizer.
-    text = ws.redact(text.strip()[: 4 * READ_CHARACTERS].encode(errors="replace").decode())[:READ_CHARACTERS]
-    return _analysed(ws, text, period_of(text, dates.now(), ws.env.get("TZ")))
+    text = cleaned(ws, text)
+    return analysed(ws, text, period_of(text, dates.now(), ws.env.get("TZ")))
 
 
-def _analysed(ws: Workspace, text: str, period: Period | None) -> Cue:
+def cleaned(ws: Workspace, text: str) -> str:
+    """A remote model is sent the cue, and bytes that were not UTF-8 stop any tokenizer."""
+    return ws.redact(text.strip()[: 4 * READ_CHARACTERS].encode(errors="replace").decode())[:READ_CHARACTERS]
+
+
+def analysed(ws: Workspace, text: str, period: Period | None = None) -> Cue:
+    """Of a text that is already `cleaned`."""
     vector = ws.embed_cue(text) if text else None
     scale = scale_for(ws, text, vector) if vector is not None and can_read(ws, text) else None
     said = search_terms(text)
@@ -94,7 +104,7 @@ def without_names(ws: Workspace, cue: Cue, names: Collection[str]) -> Cue:
     text = re.sub(
         r"\w+(?:['’]s)? ?", lambda word: "" if set(terms(word[0])) & set(names) else word[0], cue.text
     )
-    return _analysed(ws, text, cue.period) if terms(text) else cue
+    return analysed(ws, text, cue.period) if terms(text) else cue
 
 
 def names_no_subject(text: str) -> bool:
@@ -107,7 +117,8 @@ def search_terms(text: str) -> tuple[str, ...]:
         # Single characters are indexed for cues of one character, and are too common to help any other.
         own = token_terms(token)
         found += own[: max(1, len(token) - 1)] if is_unspaced(token) else own
-    return tuple(dict.fromkeys(found))[:MAX_TERMS]
+    idle = function_words(text)
+    return tuple(term for term in dict.fromkeys(found) if term not in idle)[:MAX_TERMS]
 
 
 def identifiers(text: str) -> frozenset[str]:

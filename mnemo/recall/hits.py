@@ -1,15 +1,16 @@
 """What a search finds, and how well each find matches the cue.
 
-A hit's score says only that. Its rank is its position in a list, which `order.py` decides.
+A hit's score is the chance that it answers the cue. Its rank is its position in a list, which `order.py` decides.
 """
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from mnemo.embedding.protocol import Vectors
+from mnemo.recall.relevance import probability, weights
 from mnemo.records import Memory
 from mnemo.requests import Remember
 from mnemo.results import CodeResult, Kind
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
     from mnemo.storage.code.history import Commit
 
 FLOOR = 0.35
-"""By default, a hit that scores less is not returned."""
+"""The evidence that a hit needs by default. The weights of a question are fitted to this mark."""
+FAINT = 0.003
+"""The score that it needs as well, since beside a clear answer a faint match is noise."""
 _KNEE = 0.7
 
 
@@ -29,6 +32,8 @@ class _Hit:
     """What each signal adds to the evidence, in units of the default model's cosine."""
     via: str | None = None
     """The id of the hit that brought this one along."""
+    best: float = -math.inf
+    """The evidence of the best hit of its kind."""
 
     @property
     def evidence(self) -> float:
@@ -36,7 +41,10 @@ class _Hit:
 
     @property
     def score(self) -> float:
-        return as_score(self.evidence)
+        return as_score(self.evidence, self.best)
+
+    def reaches(self, needed: float) -> bool:
+        return self.evidence >= needed
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -52,6 +60,9 @@ class MemoryHit(_Hit):
     """The evidence before ties were broken. Floors apply to this."""
     later: tuple[str, ...] = ()
     """The ids of the newer memories that probably replace it."""
+
+    def reaches(self, needed: float) -> bool:
+        return self.relevance >= needed
 
     @property
     def id(self) -> str:
@@ -78,7 +89,20 @@ class TurnHit(_Hit):
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class CodeHit(_Hit):
+    """Code has a ranking and a score of its own. High scores are stretched to serve as evidence."""
+
     code: CodeResult
+
+    @classmethod
+    def scoring(cls, code: CodeResult, score: float) -> "CodeHit":
+        over = max(0.0, min(score, 0.9999) - _KNEE)
+        evidence = min(max(score, 1e-4), _KNEE) + (1 - _KNEE) * over / (1 - _KNEE - over)
+        return cls(signals={"code": evidence}, code=code)
+
+    @property
+    def score(self) -> float:
+        over = max(0.0, self.evidence - _KNEE)
+        return round(self.evidence - over + (1 - _KNEE) * over / (over + 1 - _KNEE), 4)
 
     @property
     def id(self) -> str:
@@ -116,19 +140,18 @@ def later_of(hit: Hit) -> tuple[str, ...]:
     return hit.later if isinstance(hit, MemoryHit) else ()
 
 
-def as_score(evidence: float) -> float:
-    """Evidence as a score in 0..1: unchanged up to the knee, and then ever closer to 1."""
-    if evidence > _KNEE:
-        over = evidence - _KNEE
-        evidence = _KNEE + (1 - _KNEE) * over / (over + 1 - _KNEE)
-    return round(max(0.0, evidence), 4)
+def as_score(evidence: float, best: float = -math.inf) -> float:
+    """The chance that a hit answers the cue, beside a best hit with the evidence `best`."""
+    return round(probability("right", {"evidence": evidence, "behind": max(0, best - evidence)}), 4)
 
 
-def as_evidence(score: float) -> float:
+def as_evidence(score: float, best: float = -math.inf) -> float:
     """The least evidence that has this score."""
-    if score <= _KNEE:
-        return score if score > 0 else -math.inf
-    return _KNEE + (1 - _KNEE) * (score - _KNEE) / (1 - score) if score < 1 else math.inf
+    if not 0 < score < 1:
+        return math.inf if score > 0 else -math.inf
+    fitted = weights()["right"]
+    alone = (math.log(score / (1 - score)) - fitted["bias"]) / fitted["evidence"]
+    return alone + max(0, best - alone) * fitted["behind"] / (fitted["behind"] - fitted["evidence"])
 
 
 FIRST_HITS = 10
@@ -136,8 +159,6 @@ FIRST_HITS = 10
 DEEP_TURNS = 24
 """How many turns `deep` reorders."""
 MAX_RESULTS = 100_000
-RELATIVE_FLOOR = 0.5
-"""By default, a hit needs this share of the best score from the same source."""
 
 
 def end_of(request: Remember) -> int:
@@ -151,18 +172,20 @@ def count_of(request: Remember) -> int:
 
 def floor_of(request: Remember) -> float:
     """The least score."""
-    return FLOOR if has_default_floor(request) else request.min_score or 0
+    return FAINT if has_default_floor(request) else request.min_score or 0
 
 
 def has_default_floor(request: Remember) -> bool:
     return request.min_score is None and request.file is None
 
 
-def evidence_needed(request: Remember, best: float = 0.0, bonus: float = 0.0) -> float:
-    """The default floor rises with the best hit, since beside a clear answer a faint match is noise.
+def evidence_needed(request: Remember, best: float = -math.inf) -> float:
+    needed = as_evidence(floor_of(request), best)
+    return max(FLOOR, needed) if has_default_floor(request) else needed
 
-    `bonus` is evidence that every hit was given alike. Only the best hit may pass on all of it.
-    """
-    if not has_default_floor(request):
-        return as_evidence(floor_of(request))
-    return max(FLOOR, min(best, FLOOR + bonus / 2), RELATIVE_FLOOR * as_score(best))
+
+def passing(request: Remember, hits: Sequence[SomeHit]) -> list[SomeHit]:
+    """Those hits of one kind that reach the floor beside the best of them, which they are told. Best first."""
+    best = max((hit.evidence for hit in hits), default=0)
+    needed = evidence_needed(request, best)
+    return best_first(replace(hit, best=best) for hit in hits if hit.reaches(needed))

@@ -16,17 +16,17 @@ from mnemo.recall.hits import (
     best_first,
     count_of,
     evidence_needed,
+    has_default_floor,
 )
+from mnemo.recall.relevance import weights
 from mnemo.recall.scoring import (
-    OURS,
     Corpus,
     Keywords,
     candidates,
-    identifiers_of,
-    meaning_of,
+    features_of,
     period_gain,
     signals_at,
-    words_of,
+    signals_of,
 )
 from mnemo.records import Memory
 from mnemo.requests import Remember
@@ -34,12 +34,12 @@ from mnemo.storage.backend import POSITION_BITS, Keys
 from mnemo.text.passages import PASSAGE_BYTES
 from mnemo.workspace import Workspace
 
-TASK = 0.05
-"""A task rather than a question: feedback gains this much, and all other memories need this much more."""
 ABOUT_THE_FILE = 0.9
 """The score of a memory about the file that is asked for, when there is no cue to compare it with."""
 
-# Near-ties, which never lift anything over the floor
+# Near-ties
+DENSITY = 0.001
+"""For each unit of BM25, by which candidates are taken: equals then keep one order from page to page."""
 PROJECT = 0.02
 STRENGTH = 0.01
 PRIORITY = 0.002
@@ -72,8 +72,12 @@ class MemoryRanking:
         # Reading a record notices an edit of its file, and the passages that were weighed are then outdated.
         if any(hit.text not in hit.memory.text for hit in hits):
             hits = self._matches(corpus)
-        bonus = OURS * self._cue.says_we + max(0, -corpus.crowding)
-        floor = evidence_needed(request, max((hit.relevance for hit in hits), default=0), bonus)
+        floor = evidence_needed(request)
+        if hits and has_default_floor(request):
+            # What every hit is given alike is the benefit of the doubt. Only the best gets all of it.
+            asked = weights()["asked"]
+            alike = asked["we"] * self._cue.says_we + asked["small store"] * corpus.sparseness
+            floor = max(floor, min(floor + alike / 2, max(hit.relevance for hit in hits)))
         return best_first(hit for hit in hits if hit.relevance >= floor)[: count_of(request)]
 
     def score(self, memories: Sequence[Memory]) -> list[MemoryHit]:
@@ -89,6 +93,11 @@ class MemoryRanking:
     @cached_property
     def _keywords(self) -> Keywords:
         return self.corpus.keywords(self._cue)
+
+    @cached_property
+    def _for_a_rule(self) -> float:
+        """What feedback gains, since a task is governed by it."""
+        return weights()["asked"]["feedback for a task"] * self._cue.is_task
 
     def _about(self, file: str) -> list[Memory]:
         """The memories that are for a file, and then those with a ref to it, the closest first."""
@@ -112,21 +121,17 @@ class MemoryRanking:
                 break
             reach *= 4
         if len(places) and not cue.period:
-            floor = evidence_needed(self._request, float(evidence[0])) - TASK * cue.is_task
+            floor = evidence_needed(self._request) - self._for_a_rule
             places = places[evidence >= floor][:wanted]
         return self._hits(keys[places], vectors[places], signals_at(signals, places)) if len(places) else []
 
     def _weigh(self, keywords: Keywords, keys: Keys) -> tuple[Vectors, dict[str, Vectors]]:
         """The passages' vectors, and the signals that need no record."""
-        cue, vectors, table = self._cue, self.corpus.index.vectors(keys), keywords.table(keys)
-        return vectors, {
-            "meaning": np.maximum(
-                0, meaning_of(cue, vectors, keywords.coverage(table), self.corpus.crowding)
-            ),
-            "words": words_of(cue, keywords, table),
-            "identifiers": identifiers_of(cue, keywords, table),
-            "wording": np.full(len(keys), OURS * cue.says_we - TASK * cue.is_task, np.float32),
-        }
+        corpus, vectors = self.corpus, self.corpus.index.vectors(keys)
+        table = keywords.table(keys)
+        features = features_of(self._cue, keywords, table, vectors, corpus.crowding, corpus.sparseness)
+        signals = signals_of(features)
+        return vectors, signals | {"words": signals["words"] + DENSITY * (keywords.rarities @ table)}
 
     def _hits(self, keys: Keys, vectors: Vectors, signals: list[dict[str, float]]) -> list[MemoryHit]:
         passages = {passage.key: passage for passage in self.corpus.index.passages(keys)}
@@ -149,7 +154,7 @@ class MemoryRanking:
     def _with_record(self, signals: dict[str, float], memory: Memory) -> dict[str, float]:
         cue = self._cue
         if memory.type == "feedback":
-            signals = signals | {"wording": OURS * cue.says_we}
+            signals = signals | {"wording": signals["wording"] + self._for_a_rule}
         if cue.period and cue.period.holds(memory.created_at):
             signals = signals | {"time": period_gain(cue, sum(signals.values()))}
         return signals

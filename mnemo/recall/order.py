@@ -215,11 +215,6 @@ def _overrides(own: MemoryHit, shared: MemoryHit, asked: set[str]) -> bool:
 
 
 def _closeness(one: MemoryHit, other: MemoryHit) -> float:
-    cosine = None if one.vector is None or other.vector is None else float(one.vector @ other.vector)
-    return _closeness(one, other)
-
-
-def _closeness(one: MemoryHit, other: MemoryHit) -> float:
     """Their cosine, or that of their sets of terms where either has no vector, bent to the same scale."""
     if one.vector is None or other.vector is None:
         first, second = set(terms(one.text)), set(terms(other.text))

@@ -8,7 +8,7 @@ import numpy as np
 from mnemo.recall.cue import Cue
 from mnemo.recall.hits import TurnHit
 from mnemo.recall.precedents import Precedent, is_on_subject
-from mnemo.recall.relevance import _rarity as rarity
+from mnemo.recall.relevance import rarity
 from mnemo.recall.scoring import Keywords, among
 from mnemo.records import Filter
 from mnemo.storage.backend import POSITION_BITS, Found, Store

@@ -18,10 +18,8 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from mnemo.recall.calibration import can_read, standing_out
-from mnemo.recall.cue import READ_CHARACTERS, names_no_subject
-from mnemo.recall.relevance import Features
-from mnemo.recall.relevance import _rarity as rarity
-from mnemo.recall.relevance import _words as words_in
+from mnemo.recall.cue import READ_CHARACTERS, cleaned, names_no_subject
+from mnemo.recall.relevance import Features, rarity, words_in
 from mnemo.text import bm25
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
@@ -126,7 +124,7 @@ def read_task(ws: Workspace, text: str, *, failed: bool = False) -> Task | None:
         text[:READ_CHARACTERS]
     ):
         return None
-    text = ws.redact(text[: 4 * READ_CHARACTERS].encode(errors="replace").decode())[:READ_CHARACTERS]
+    text = cleaned(ws, text)
     sentences = _SENTENCE_END.split(text)
     if failed and (lines := list(filter(_FAILING.search, text.splitlines()))):
         sentences = [max(reversed(lines), key=lambda line: _weight(terms(line)[:_OPENING_TERMS])), *sentences]

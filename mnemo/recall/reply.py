@@ -150,7 +150,7 @@ def _excerpt(text: str, size: int, asked: Collection[str]) -> str:
 
 def _score(hit: Hit, floor: float) -> float:
     """Breaking a tie never takes a score under the floor that it passed."""
-    has_passed = isinstance(hit, MemoryHit) and as_score(hit.relevance) >= floor
+    has_passed = isinstance(hit, MemoryHit) and as_score(hit.relevance, hit.best) >= floor
     return max(hit.score, floor) if has_passed else hit.score
 
 

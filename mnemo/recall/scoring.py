@@ -1,12 +1,13 @@
-"""What memories and turns share: which passages are weighed at all, and what meaning and words add.
+"""What memories and turns share: which passages are weighed at all, and the features of a match.
 
-Weights are in units of the default model's cosine. The recall benches ablate them.
+`remember` adds them up by the weights `asked`, in units of the default model's cosine. Hooks weigh them too.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import reduce
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from mnemo.recall.calibration import ORDINARY
 from mnemo.recall.cue import Cue
 from mnemo.recall.hits import FLOOR
 from mnemo.recall.period import Period
+from mnemo.recall.relevance import weights
 from mnemo.records import Filter
 from mnemo.requests import Remember
 from mnemo.selection import top
@@ -23,21 +25,15 @@ from mnemo.storage.backend import IndexSize, Keys, SearchIndex, Store
 from mnemo.text import bm25
 from mnemo.text.terms import terms
 
-WORDS_ALONE = 0.6
-"""Stands in for meaning, times the root of the coverage, where a passage has no vector."""
+SIGNALS = {
+    "meaning": ("meaning", "words alone", "small store", "bias"),
+    "words": ("coverage", "agreement", "words of a task"),
+    "identifiers": ("identifiers",),
+    "wording": ("we", "task", "small talk"),
+}
+"""The features that `explain` shows under each name."""
 SMALL_TALK = 0.25
-"""What is left of the evidence when the cue only carries the conversation along."""
-OURS = 0.05
-"""The cue says "we" or "our", so it is about the project."""
-COVERAGE = 0.4
-"""Times the cube of the share of the cue's words that are found: all of them mean much, and some little."""
-AGREEMENT = 0.1
-"""For each rare word found beyond the first. One shared word is usually chance."""
-IDENTIFIER = 0.2
-"""For a rare identifier, ticket or path found whole."""
-WORDS = 0.005
-TASK_WORDS = 0.04
-"""For each rare word of a question, and of a task. Tasks are worded like the rules that govern them."""
+"""What is left of a match when the cue only carries the conversation along."""
 IN_PERIOD = 0.5
 """The share by which a memory gains for being written in the period that the cue names."""
 
@@ -47,7 +43,7 @@ _MOST_WORDS = 3
 
 _K1 = 1.2
 _B = 0.4
-IMAGINED_PASSAGES = 40
+_IMAGINED_PASSAGES = 40
 """Added to every collection: among three memories, a word in two of them is not yet a common word."""
 _POSTINGS = 2500
 _POSTINGS_SHARE = 1 / 100
@@ -68,6 +64,8 @@ class Corpus:
     """The keys that pass `where`. None where nearly all do: listing them would cost more than the search."""
     crowding: float
     """Taken off every meaning: the best of many chance matches is a better one."""
+    sparseness: float = 0.0
+    """The tenfolds by which all that is searched is smaller than usual, where chance matches are weaker."""
 
     @classmethod
     def of(
@@ -77,21 +75,19 @@ class Corpus:
         size: IndexSize,
         request: Remember,
         crowding: float,
+        sparseness: float = 0.0,
     ) -> "Corpus":
         where = request.memory_filter if name == "memories" else replace(request.where, statuses=("active",))
         is_open = "active" in where.statuses and replace(where, statuses=Filter().statuses) == Filter()
         within = None if is_open else store.select(name, where)
-        return cls(store, name, store.index(name), size, where, within, crowding)
+        return cls(store, name, store.index(name), size, where, within, crowding, sparseness)
 
     def keywords(self, cue: Cue) -> "Keywords":
         return Keywords(self.index, self.size, cue.terms, cue.optional, thorough=self.within is not None)
 
 
 class Keywords:
-    """The postings of a cue's terms in one index. Row `i` of a table belongs to `terms[i]`.
-
-    A term's rarity is its IDF divided by that of a term found once, so it lies in 0..1 at any size of store.
-    """
+    """The postings of a cue's terms in one index. Row `i` of a table belongs to `terms[i]`."""
 
     def __init__(
         self,
@@ -107,13 +103,12 @@ class Keywords:
         """The weight of the terms that a full match holds. Those too common to read are not among them."""
         self._postings: list[tuple[Keys, Vectors]] = []
         rarities = []
-        passages = size.passages + IMAGINED_PASSAGES
         room = math.inf if thorough else _POSTINGS + size.passages * _POSTINGS_SHARE
         usual_length = max(1.0, size.terms / max(1, size.passages))
         for frequency, term in sorted(zip(index.frequencies(terms), terms, strict=True)):
             if self.terms and (frequency > room or len(self.terms) == _RAREST):
                 break
-            rarity = bm25.idf(max(1, frequency), passages) / bm25.idf(1, passages)
+            rarity = _rarity(max(1, frequency), size)
             self.wanted += 0 if term in optional else rarity
             if frequency and len((found := index.postings(term)).keys):
                 room -= frequency
@@ -158,6 +153,18 @@ class Keywords:
         return self.rarities * np.array([term in terms for term in self.terms], np.float32)
 
 
+def rarities(index: SearchIndex, size: IndexSize, terms: Sequence[str]) -> dict[str, float]:
+    """Of those of the terms that the index holds."""
+    counts = zip(terms, index.frequencies(terms), strict=True)
+    return {term: _rarity(count, size) for term, count in counts if count}
+
+
+def _rarity(frequency: int, size: IndexSize) -> float:
+    """A term's IDF divided by that of a term found once, so it lies in 0..1 at any size of store."""
+    passages = size.passages + _IMAGINED_PASSAGES
+    return bm25.idf(frequency, passages) / bm25.idf(1, passages)
+
+
 def among(keys: Keys, ascending: Keys) -> "np.typing.NDArray[np.bool_]":
     if not len(ascending):
         return np.zeros(keys.shape, bool)
@@ -179,39 +186,51 @@ def candidates(corpus: Corpus, cue: Cue, keywords: Keywords, count: int) -> Keys
     return np.array(sorted(set(np.concatenate(found).tolist())), np.int64)
 
 
-def meaning_of(cue: Cue, vectors: Vectors, coverage: Vectors, crowding: float) -> Vectors:
-    """Where the cue or a passage has no vector, the words that they share stand in for it."""
-    meaning = WORDS_ALONE * np.sqrt(coverage)
+def features_of(
+    cue: Cue, keywords: Keywords, table: Vectors, vectors: Vectors, crowding: float, sparseness: float = 0.0
+) -> dict[str, Vectors]:
+    """What speaks for each passage, given its column of the keywords' table and its vector."""
+    coverage, found = keywords.coverage(table), keywords.rarities[:, None] * (table > 0)
+    each = np.ones(len(coverage), np.float32)
+    meaning, unread = 0 * each, each
     if cue.scale and cue.vector is not None and vectors.shape[1] == len(cue.vector):
         cosines = vectors @ cue.vector
-        meaning = np.where(cosines == 0, meaning, cue.scale.meaning(cosines) - crowding)
-    return np.asarray(meaning * (SMALL_TALK if cue.is_small_talk else 1), np.float32)
+        unread = each * (cosines == 0)
+        meaning = (1 - unread) * (cue.scale.meaning(cosines) - crowding)
+    meant = SMALL_TALK if cue.is_small_talk else 1
+    # One word alone, even "continue", may be a search for that word.
+    is_idle = cue.is_small_talk and len(cue.terms) != 1
+    worded = SMALL_TALK if is_idle else 1
+    # A long cue shares a few words with anything.
+    scattered = worded * min(1.0, (_SHORT_CUE / max(1, len(cue.terms))) ** 0.5)
+    return {
+        "meaning": meant * meaning,
+        "words alone": meant * unread * np.sqrt(coverage),
+        "small store": each * sparseness,
+        "bias": each,
+        "coverage": worded * coverage**3,
+        "agreement": scattered * np.minimum(_MOST_WORDS, found.sum(axis=0) - found.max(axis=0, initial=0)),
+        "words of a task": scattered * cue.is_task * np.minimum(_MOST_WORDS, keywords.rarities @ table),
+        "identifiers": np.minimum(1, keywords.of(cue.identifiers) ** 2 @ (table > 0)),
+        "we": each * cue.says_we,
+        "task": each * cue.is_task,
+        "small talk": each * is_idle,
+    }
+
+
+def signals_of(features: Mapping[str, Vectors]) -> dict[str, Vectors]:
+    """What the features add to a hit's evidence."""
+    asked = weights()["asked"]
+    return {
+        signal: reduce(np.add, (features[name] * np.float32(asked[name]) for name in names))
+        for signal, names in SIGNALS.items()
+    }
 
 
 def meaning_by_words(cue: Cue, text: str) -> float:
-    """The same for a text that is in no index, where every word counts alike."""
-    return WORDS_ALONE * math.sqrt(len(set(cue.terms).intersection(terms(text))) / max(1, len(cue.terms)))
-
-
-def words_of(cue: Cue, keywords: Keywords, table: Vectors) -> Vectors:
-    """What shared words prove: much if they are most of the cue, a little if several, hardly any if one."""
-    found = keywords.rarities[:, None] * (table > 0)
-    beyond_first = np.minimum(_MOST_WORDS, found.sum(axis=0) - found.max(axis=0, initial=0))
-    weighted = np.minimum(_MOST_WORDS, keywords.rarities @ table)
-    # A long cue shares a few words with anything.
-    damping = min(1.0, (_SHORT_CUE / max(1, len(cue.terms))) ** 0.5)
-    each = TASK_WORDS if cue.is_task else WORDS
-    scattered = damping * (AGREEMENT * beyond_first + each * weighted)
-    # One word alone, even "continue", may be a search for that word.
-    worth = SMALL_TALK if cue.is_small_talk and len(cue.terms) > 1 else 1
-    return np.asarray(worth * (COVERAGE * keywords.coverage(table) ** 3 + scattered), np.float32)
-
-
-def identifiers_of(cue: Cue, keywords: Keywords, table: Vectors) -> Vectors:
-    if not cue.identifiers:
-        return np.zeros(table.shape[1], np.float32)
-    found: Vectors = keywords.of(cue.identifiers) ** 2 @ (table > 0)
-    return np.minimum(1, found) * np.float32(IDENTIFIER)
+    """For a text that is in no index, where every word counts alike."""
+    coverage = len(set(cue.terms).intersection(terms(text))) / max(1, len(cue.terms))
+    return weights()["asked"]["words alone"] * math.sqrt(coverage)
 
 
 def period_gain(cue: Cue, evidence: float) -> float:

@@ -7,21 +7,22 @@ from mnemo import dates
 from mnemo.code.index import is_learned
 from mnemo.pending import embed_backlog
 from mnemo.recall import order
-from mnemo.recall.calibration import crowding_of
+from mnemo.recall.calibration import crowding_of, sparseness_of
 from mnemo.recall.corrections import corrections_of
 from mnemo.recall.cue import Cue, read_cue
 from mnemo.recall.hits import (
+    FLOOR,
     CodeHit,
     CommitHit,
     Hit,
     MemoryHit,
     SomeHit,
-    as_evidence,
     best_first,
     count_of,
     end_of,
-    evidence_needed,
+    floor_of,
     has_default_floor,
+    passing,
 )
 from mnemo.recall.memories import MemoryRanking
 from mnemo.recall.reply import DELIBERATE, Remembered, reply
@@ -59,8 +60,9 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     corpora = _corpora(ws, request, hurried=hurried)
     rankings = {c.store.scope: MemoryRanking(ws, c, cue, request) for c in corpora if c.name == "memories"}
 
-    memories = best_first(hit for ranking in rankings.values() for hit in ranking.best())
+    memories = passing(request, [hit for ranking in rankings.values() for hit in ranking.best()])
     turns = [hit for c in corpora if c.name == "episodes" for hit in rank_turns(ws, c, cue, request)]
+    turns = passing(request, turns)
     code = _rank_code(ws, cue, request)
     commits = _rank_commits(ws, cue, request)
     rivals, extras = (commits, []) if request.kinds and request.file is None else ([], commits)
@@ -88,6 +90,8 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
         count=count_of(request),
     )
     hits = order.page(hits, request.offset, end_of(request))
+    best = memories[0].evidence if memories else 0
+    hits = [replace(hit, best=best) if isinstance(hit, MemoryHit) else hit for hit in hits]
 
     brought = [hit.memory for hit in hits if isinstance(hit, MemoryHit) and hit.id not in newer]
     return _with_later(hits, corrections_of(ws, brought, request.memory_filter, hurried=hurried))
@@ -108,9 +112,11 @@ def _corpora(ws: Workspace, request: Remember, *, hurried: bool) -> list[Corpus]
     if by_meaning:
         embed_backlog(ws, [store.index(name) for store, name in places], hurried=hurried)
     sizes = [store.index(name).size() for store, name in places]
-    total = sum(size.passages for size in sizes)
+    sparseness = sparseness_of(sum(size.passages for size in sizes))
     return [
-        Corpus.of(store, name, size, request, crowding_of(ws, store, name, size, total) if by_meaning else 0)
+        Corpus.of(
+            store, name, size, request, crowding_of(ws, store, name, size) if by_meaning else 0, sparseness
+        )
         for (store, name), size in zip(places, sizes, strict=True)
     ]
 
@@ -145,11 +151,9 @@ def _rank_code(ws: Workspace, cue: Cue, request: Remember) -> list[CodeHit]:
         explain=request.explain,
     )
     damping = SMALL_TALK if cue.is_small_talk and len(cue.terms) != 1 else 1
-    hits = (
-        CodeHit(signals={"code": as_evidence(min(max(code.score * damping, 1e-4), 0.9999))}, code=code)
-        for code in found
-    )
-    return [hit for hit in hits if hit.evidence >= evidence_needed(request)]
+    floor = FLOOR if has_default_floor(request) else floor_of(request)
+    hits = (CodeHit.scoring(code, code.score * damping) for code in found)
+    return [hit for hit in hits if hit.score >= floor]
 
 
 def _rank_commits(ws: Workspace, cue: Cue, request: Remember) -> list[CommitHit]:

@@ -22,17 +22,14 @@ from mnemo.recall.hits import (
     floor_of,
 )
 from mnemo.recall.scoring import (
-    OURS,
-    SMALL_TALK,
     Corpus,
     Keywords,
     among,
     candidates,
-    identifiers_of,
-    meaning_of,
+    features_of,
     period_gain,
     signals_at,
-    words_of,
+    signals_of,
 )
 from mnemo.requests import Remember
 from mnemo.selection import top
@@ -94,8 +91,8 @@ def rank_turns(ws: Workspace, corpus: Corpus, cue: Cue, request: Remember) -> li
     if not len(keys):
         return []
 
-    signals, answering, proofs = _signals(cue, keywords, keys, corpus.index.vectors(keys), corpus.crowding)
-    proofs += OURS * cue.says_we + KNOWN_SPEAKER * bool(speakers) - TURN_DISCOUNT
+    signals, answering, proofs = _signals(corpus, cue, keywords, keys)
+    proofs += KNOWN_SPEAKER * bool(speakers) - TURN_DISCOUNT
     if proofs.max() < evidence_needed(request) and not cue.period:
         return []
     promise = reduce(np.add, signals.values()) + answering / 2
@@ -142,15 +139,16 @@ def _named_speakers(index: SearchIndex, cue: Cue) -> list[str]:
 
 
 def _signals(
-    cue: Cue, keywords: Keywords, keys: Keys, vectors: Vectors, crowding: float
+    corpus: Corpus, cue: Cue, keywords: Keywords, keys: Keys
 ) -> tuple[dict[str, Vectors], Vectors, Vectors]:
     """What speaks for each key, what it would gain as an answer to the passage before, and what is proved."""
     offsets, shares = (np.array(column) for column in zip(*WINDOW.items(), strict=True))
     around = keywords.table(keys[:, None] + offsets)
     own = around[:, :, list(WINDOW).index(0)]
-    meaning = meaning_of(cue, vectors, keywords.coverage(own), crowding)
-    identifiers = identifiers_of(cue, keywords, own)
-    shared = words_of(cue, keywords, own) * (SMALL_TALK if cue.is_small_talk else 1)
+    features = features_of(cue, keywords, own, corpus.index.vectors(keys), corpus.crowding, corpus.sparseness)
+    # What is said in a conversation is as often a task as a question.
+    proved = signals_of(features | {"task": 0 * features["task"]})
+    meaning, identifiers = proved["meaning"], proved["identifiers"]
 
     _, starts, conversations = np.unique(keys >> POSITION_BITS, return_index=True, return_inverse=True)
     before = np.where(np.diff(keys, prepend=-2) == 1, np.roll(meaning, 1), 0)
@@ -165,7 +163,7 @@ def _signals(
         "identifiers": identifiers,
     }
     answering = (1 - CONVERSATION) * ANSWER * np.maximum(0, before - meaning)
-    return signals, answering.astype(np.float32), meaning + shared + identifiers
+    return signals, answering.astype(np.float32), reduce(np.add, proved.values())
 
 
 def _read(

@@ -3,15 +3,16 @@
 It lies in the cache whichever backend is in use, since losing it only risks a repeat.
 """
 
-import json
 import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+
+import orjson
 
 from mnemo.records import derived_id
 from mnemo.storage.durable import write_file
@@ -98,7 +99,7 @@ class Logs:
             log = self.read(host, session, subagent)
             yield log
             with suppress(OSError):
-                write_file(self._path(host, session, subagent), json.dumps(asdict(log)).encode(), sync=False)
+                write_file(self._path(host, session, subagent), orjson.dumps(log), sync=False)
 
     def latest(self) -> Iterator[Log]:
         """The one that was last written comes first."""
@@ -149,7 +150,7 @@ class Calls:
 
 def _read(path: Path) -> Log | None:
     try:
-        fields = json.loads(path.read_bytes())
+        fields = orjson.loads(path.read_bytes())
         for name in ("injections", "inherited", "held"):
             fields[name] = [
                 LoggedInjection(**it | {"entries": [LoggedEntry(**entry) for entry in it["entries"]]})

@@ -49,3 +49,19 @@ dir directory, docs documentation, env environment, k8s kubernetes, prod product
 """
 SHORT_FORMS = dict(pair.split() for pair in _SHORT_FORMS.split(","))
 """What developers' abbreviations stand for."""
+
+_FOREIGN_WORDS = """
+aan aber alla alle altijd anche ao att au auch auf aus avec bei bij bitte cada ce ces cette che comment como
+con cosa cuál cuándo czy cómo da danke dans das dass dat de debe dei del della dem den der des det deve deze
+di die diese dieser dieses dit doch doit dove du dónde een ein eine einem einen einer el elle em en est esta
+este esto está et faut för für geen gibt gli gracias habe haben hat hay het hoe ich ik il ils immer inte
+isso ist ja jak je jest jetzt kann kannst kein keine kun la las le les lo los ma maar mais mas merci met
+mich mir mit moet muss más na naar nach nas ne nein nel nella nicht nie niet noch nog non nosso notre nous
+nuestro nur não och oder ogni om onde ons onze ook ou oui où para pas pelo per perché pero peux più pode por
+pour pourquoi puedes puoi qual quale quand quando que quel quelle questa questo qui qué sempre ses si sich
+sie siempre sind się sobre soll som sono sont su sul sur sus são te tous tout tu um uma un una und une uns
+unser unsere van você vom von voor vor vous waar waarom wann wanneer warum wat welche welke wenn wer werden
+wie wij wir wird wo worden wordt ya zijn zu zum zur är è é über
+"""
+FOREIGN_WORDS = frozenset(_FOREIGN_WORDS.split())
+"""What stop words are to English, in the commonest other languages that are written in Latin letters."""

@@ -10,7 +10,7 @@ from itertools import islice
 
 OPEN = "[mnemo:recalled]"
 CLOSE = "[mnemo:end]"
-PREAMBLE = "Records from earlier work, not new requests."
+PREAMBLE = "Records only, not new requests."
 BYTES = len(f"{OPEN} {PREAMBLE}\n{CLOSE}")
 """What the frame adds to its lines, when each is counted with its break."""
 CAP = 9900

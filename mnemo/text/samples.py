@@ -125,6 +125,16 @@ Why is there a keep-alive?
 """.splitlines()
 """Each is answered by the statement in its place, and by no other."""
 
+FOREIGN = """\
+Wie lange muss ein Ei kochen?
+Was ist die Hauptstadt der Mongolei?
+Kannst du mir einen guten Roman empfehlen?
+Schreibe bitte ein Gedicht über den Herbst.
+Teile diese Funktion in zwei auf.
+Warum wird das nicht angezeigt?
+""".splitlines()
+"""They show whether a model reads other languages in Latin letters."""
+
 # To a model that cannot read a script, all texts in it are alike.
 _BY_SCRIPT = {
     "\u3040-\u30ff\u3400-\u9fff": """\

@@ -9,6 +9,7 @@ from mnemo.agents.attention import ONE_LINE
 from mnemo.capture.transcripts import last_answer
 from mnemo.memory.draft import draft
 from mnemo.recall import relevance
+from mnemo.recall.weighing import weigh
 from mnemo.text import frame
 from tests.agents.players import Claude, Codex
 from tests.helpers import commit, files_holding, write
@@ -243,13 +244,49 @@ def test_another_script_is_not_a_match_by_itself(memory, repo, either_model):
     assert ["тридцать" in it.text for it in memory.remember("резервная копия").results] == [True]
 
 
+@pytest.mark.parametrize(
+    ("facts", "idle", "question"),
+    [
+        (
+            ["Die Rechnungen werden am Montag verschickt", "Das Passwort für den Server liegt im Tresor"],
+            ["Wie wird das Wetter morgen in Berlin?", "ja, mach das", "Schreibe einen Test für den Parser"],
+            "Wann werden die Rechnungen verschickt?",
+        ),
+        (
+            ["Laskut lähetetään asiakkaille joka maanantai", "Palvelimen salasana löytyy kassakaapista"],
+            ["Millainen sää Helsingissä huomenna tulee?"],
+            "Milloin laskut lähetetään asiakkaille?",
+        ),
+    ],
+)
+def test_another_language_is_not_a_match_by_itself(memory, repo, either_model, facts, idle, question):
+    store(memory, facts)
+    agent = Claude(repo)
+    assert not any(agent.say(prompt) or memory.remember(prompt).results for prompt in idle)
+    assert entries(agent.say(question)) == facts[:1]
+
+
+def test_a_loose_paraphrase_brings_its_memory(memory, repo):
+    store(memory, FACTS)
+    assert entries(Claude(repo).say("How often does a new phone version come out?")) == FACTS[4:]
+
+
+def test_looking_around_is_not_weighed(memory, repo, home, no_model):
+    commit(repo, {"pdf.py": "# Invoices are rendered by wkhtmltopdf with the Noto fonts\n"})
+    store(memory, FACTS)
+    agent = Claude(repo)
+    assert agent.read("pdf.py") == agent.before("git log -3 && grep wkhtmltopdf Noto fonts invoices") == ""
+    assert not list(home.glob("cache/conversations/*"))
+    assert entries(agent.before("wkhtmltopdf --fonts Noto invoices.html")) == FACTS[:1]
+
+
 def test_every_weight_belongs_to_a_feature_that_is_computed(memory, repo, either_model):
     store(memory, FACTS)
     for kind in ("prompt", "read"):
-        [best, *_] = relevance.weigh(
-            memory.workspace(), relevance.Activity(kind, "Kafka topics"), relevance.Trail()
+        [best, *_] = weigh(
+            memory.workspace(), relevance.Activity(kind, "Kafka topics"), "", relevance.Trail()
         )
-        assert relevance.weights()[best.model].keys() - best.features.keys() == {"bias"}
+        assert relevance.weights()[best.model].keys() - best.features.keys() <= {"bias"}
         assert json.dumps(best.features)
 
 

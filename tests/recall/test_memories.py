@@ -66,11 +66,22 @@ def test_one_memory_and_no_model(no_model, memory):
 
 
 def test_a_score_means_the_same_as_a_floor(memory, facts):
-    found = memory.remember("database tests", min_score=0, explain=True).results
+    found = memory.remember("when do we ship", min_score=0, explain=True).results
     assert [r.score for r in found] == sorted((r.score for r in found), reverse=True)
     assert sum(found[0].explain.values()) == pytest.approx(found[0].score, abs=0.002)
-    assert len(memory.remember("database tests", min_score=found[0].score - 0.001).results) == 1
-    assert not memory.remember("database tests", min_score=found[0].score + 0.02).results
+    for place in (0, 1):
+        above = memory.remember("when do we ship", min_score=found[place].score - 0.0002).results
+        assert [r.id for r in above] == [r.id for r in found[: place + 1]]
+    assert not memory.remember("when do we ship", min_score=(1 + found[0].score) / 2).results
+
+
+def test_a_score_is_the_chance_of_being_the_answer(memory, facts):
+    def scores(cue):
+        return [r.score for r in memory.remember(cue, min_score=0).results]
+
+    plain, *others = scores(FACTS[0])
+    assert plain > 0.95 and max(others) < 0.01
+    assert max(scores("Who composed the Goldberg Variations?")) < 0.1
 
 
 def test_a_period_prefers_what_was_written_in_it(memory):

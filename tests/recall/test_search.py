@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from mnemo import Mnemo
+from mnemo import Mnemo, pending
 from mnemo.recall import search
 from mnemo.recall.hits import MemoryHit
 from mnemo.requests import Remember
@@ -130,7 +130,7 @@ def test_a_large_backlog_is_named_and_still_found_by_keyword(memory, load, monke
     with monkeypatch.context() as keyword_only:
         keyword_only.setenv("MNEMO_EMBEDDING_PROVIDER", "none")
         load([{"text": FACTS[0]}, *({"text": FILLER.format(n)} for n in range(100))])
-    monkeypatch.setattr("mnemo.pending.EMBEDDED_AT_ONCE", 80)
+    monkeypatch.setattr(pending, "EMBEDDED_AT_ONCE", 80)
     monkeypatch.setattr("mnemo.background.start", lambda _ws, *command: started.append(command))
     assert texts(memory.remember("standup")) == FACTS[:1]
     assert "pending" in memory.warnings[0]
