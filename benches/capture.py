@@ -9,10 +9,10 @@ import argparse
 import json
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
-from benches.relevance_teams import _git
+from benches.teams import saved_transcripts
 from mnemo import Mnemo
 from mnemo.capture import queue
 from mnemo.capture.conversation import USER
@@ -81,20 +81,6 @@ def queueing() -> None:
             queue.add_job(ws, origin, OffRecord(ws, origin.session), budget=queue.HOOK_BYTES)
             times.append(time.perf_counter() - start)
         print(f"| Read, redact and durably queue it (wall time) | {sorted(times)[100] * 1000:.2f} ms |")
-
-
-def saved_transcripts(clone: Path, commit: str) -> Iterator[str]:
-    """Each conversation's longest."""
-    listing = (line.split(None, 4) for line in _git(clone, "ls-tree", "-r", "-l", commit).splitlines())
-    files = {path: (int(size), blob) for _, _, blob, size, path in listing if size.isdigit()}
-    longest: dict[str, tuple[int, str]] = {}
-    for path, file in files.items():
-        if path.endswith("/full.jsonl") and (
-            header := files.get(path.replace("full.jsonl", "metadata.json"))
-        ):
-            session = json.loads(_git(clone, "cat-file", "blob", header[1])).get("session_id", "")[-36:]
-            longest[session] = max(longest.get(session, file), file)
-    return (_git(clone, "cat-file", "blob", blob) for _, blob in longest.values())
 
 
 def rules(labels_file: Path, clone: Path) -> tuple[int, set[str], dict[str, list[str]]]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 MOST_LINKED = 100
-UNRELATED = 30
+UNRELATED = 20
 """From each repository, so that none decides alone."""
 LEAST_WORDS = 10
 _MOST_FILES = 20
@@ -33,7 +33,6 @@ _GIVEAWAYS = re.compile(
 @dataclass(frozen=True)
 class Case:
     set: str
-    project: str
     text: str
     history: Sequence[str]
     """The hashes of the commits that mnemo is to see, newest first."""
@@ -56,7 +55,7 @@ class _Commit:
         return re.sub(r"\s*\(#\d+\)\s*$", "", self.message.partition("\n")[0])
 
 
-def cases(project: str, clone: Path) -> list[Case]:
+def cases(clone: Path) -> list[Case]:
     """Each account as it is, as its first line, in a short history, and long afterwards. Oldest first in each."""
     commits, chance = _log(clone), random.Random(0)
     order, found = list(commits), []
@@ -64,7 +63,7 @@ def cases(project: str, clone: Path) -> list[Case]:
         before = _ancestors(commits, later.parents[0])
         # A change with no precedent is made by leaving out every commit that touched one of its files.
         history = [it for it in before if named or not commits[it].paths & later.paths]
-        case = Case("account", project, text, history, named)
+        case = Case("account", text, history, named)
         few = {*named, *chance.sample(history, min(_FEW, len(history)))}
         found += [case, replace(case, set="short history", history=[it for it in history if it in few])]
         if len((title := text.partition("\n")[0]).split()) >= _LEAST_TITLE:
@@ -72,7 +71,7 @@ def cases(project: str, clone: Path) -> list[Case]:
         place = order.index(later.hash)
         since = (it for it in order[max(0, place - _LATER) : place] if not commits[it].paths & later.paths)
         found.append(replace(case, set="long after", history=[*since, *history]))
-    return sorted(found, key=lambda case: case.set)
+    return sorted(found, key=lambda case: case.set.replace("first line", "account"))
 
 
 def _accounts(commits: Mapping[str, _Commit]) -> list[tuple[_Commit, str, list[str]]]:

@@ -19,8 +19,9 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from benches.recall_common import print_table
-from benches.relevance import Example, Weights, _logistic
-from benches.relevance_teams import _git, _transcripts, kept, read_team
+from benches.relevance import Example, Weights, logistic
+from benches.relevance_teams import kept, read_team
+from benches.teams import conversations, git
 from mnemo import Mnemo, dates
 from mnemo.agents import hooks
 from mnemo.capture.conversation import spoken
@@ -81,16 +82,16 @@ def stored(place: Path, store: str, episodes: Sequence[Episode]) -> str:
 def related(place: Path, labels_file: Path, clone: Path) -> list[Case]:
     """Each report, then its title alone, and the title in a store of three conversations."""
     labels, chance = json.loads(labels_file.read_text()), random.Random(0)
-    listed = _git(clone, "ls-tree", "-r", "--name-only", labels["commit"], "cases").splitlines()
+    listed = git(clone, "ls-tree", "-r", "--name-only", labels["commit"], "cases").splitlines()
     paths = {Path(path).name: f"{labels['commit']}:{path}" for path in listed}
     cases = []
     for project in sorted({task.partition("__")[0] for task in labels["conversations"].values()}):
         files = [file for file, task in labels["conversations"].items() if task.startswith(f"{project}__")]
-        lines = {Path(file).stem: _git(clone, "show", paths[file]).split("\n") for file in files}
+        lines = {Path(file).stem: git(clone, "show", paths[file]).split("\n") for file in files}
         rows = {session: [json.loads(it) for it in own if it[:1] == "{"] for session, own in lines.items()}
         episodes = imported(place, project, rows)
         for name in (it for it in [*labels["linked"], *labels["unrelated"]] if it.startswith(f"{project}__")):
-            report = json.loads(_git(clone, "show", paths[f"{name}.json"]))["problem_statement"]
+            report = json.loads(git(clone, "show", paths[f"{name}.json"]))["problem_statement"]
             wanted = episode_id(Path(labels["linked"][name]).stem) if name in labels["linked"] else ""
             few = sorted(episodes, key=lambda it: (it.id != wanted, chance.random()))[:3]
             case, title = Case("report", project, project, report, wanted), report.strip().split("\n")[0]
@@ -107,13 +108,13 @@ def teams(place: Path, given: Sequence[tuple[Path, Path]]) -> list[Case]:
         later = {prompt["id"] for prompt in team.labels["prompts"]}
         earlier = (
             [row for row in rows if row["timestamp"] < team.labels["cut"]]
-            for rows in _transcripts(clone, team.labels["commit"])
+            for rows in conversations(clone, team.labels["commit"])
             if not any(row["uuid"][:8] in later for row in rows)
         )
         imported(place, team.name, {rows[0]["uuid"]: rows for rows in earlier if rows})
         own += [
             Case(
-                "error" if failed else "own",
+                "error" if field == "error" else "own",
                 team.name,
                 team.name,
                 text,
@@ -187,7 +188,7 @@ def fit(cases: Sequence[Case], found: Sequence[list[tuple[Features, bool]]], wit
         for features, wanted in own
         if case.project != without
     ]
-    return {model: _logistic(examples, names) for model, names in FEATURES.items()}
+    return {model: logistic(examples, names) for model, names in FEATURES.items()}
 
 
 def through_the_hook(place: Path, case: Case, session: str, provider: str) -> str:
@@ -217,13 +218,13 @@ def report(
         n["bytes"] += len(text.encode())
         if show and text and not case.wanted:
             print(f"--- {case.set}: {case.text[:300]!r}\n{text}")
-    conversations = len({case.session for case in cases if case.set == "own"})
+    played = len({case.session for case in cases if case.set == "own"})
     rows = [
         [
             name,
             f"{n['arrived'] / n['linked']:.2f} of {n['linked']}" if n["linked"] else "",
             f"{n['silent'] / n['others']:.3f} of {n['others']}",
-            f"{n['bytes'] / conversations:.0f}" if name in ("own", "error") else "",
+            f"{n['bytes'] / played:.0f}" if name in ("own", "error") else "",
         ]
         for name, n in counts.items()
         if n

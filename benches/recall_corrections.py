@@ -33,7 +33,7 @@ Weights = dict[str, relation.Features]
 FEATURES = {
     "brief": "bias, same frame, overlap, same opening, other opening, other subject, numbered subject, "
     "other verb, one value differs, same slot, one name extends another, several places differ, "
-    "one pattern, one has an amount, only adds, announces a change, rules it out",
+    "one pattern, other setting, one has an amount, only adds, announces a change, rules it out",
     "long": "bias, rank, same type, same file, lost words, earlier is passing, later is a special case",
 }
 CLOSENESS = {
@@ -172,12 +172,11 @@ def through_the_product(labelled: Labelled, weights: Weights) -> Named:
             keys, similar = {}, []
             for line in lines:
                 for file in (place / "project/project" / ref for ref in line.get("refs", ())):
-                    if not file.exists():
-                        file.parent.mkdir(parents=True, exist_ok=True)
+                    file.parent.mkdir(parents=True, exist_ok=True)
+                    if file.suffix and not file.exists():
                         file.write_text(f"{file.name}\n")
-                saved = memory.memorize(
-                    line["text"], type=line["type"], at=line["created_at"], refs=line.get("refs")
-                )
+                refs = [ref for ref in line.get("refs", ()) if Path(ref).suffix]
+                saved = memory.memorize(line["text"], type=line["type"], at=line["created_at"], refs=refs)
                 keys[saved.id] = line["key"]
                 similar += [(it.id, saved.id) for it in saved.similar]
             asked = (memory.remember(it["text"], budget=0, reinforce=False, kinds="memory") for it in lines)

@@ -91,7 +91,7 @@ def fit(teams: Sequence[Recording], facts: Sequence[FactStore], without: Sequenc
     for store in facts:
         _gather(examples, store.prompts.own, INVENTED)
     return {
-        model: _logistic(own, [name for name in FEATURES[model] if name not in without])
+        model: logistic(own, [name for name in FEATURES[model] if name not in without])
         for model, own in examples.items()
         # Where there is a model, only the odd prompt in a script that it cannot read is judged by words.
         if not (model == "said, by words" and "said" in examples)
@@ -119,7 +119,7 @@ def _at_the_start(team: Recording, traits: Mapping[str, Features], weight: float
         yield from ((own, True, weight * times), (own, False, weight * (len(team.own) - times)))
 
 
-def _logistic(examples: Sequence[Example], names: Sequence[str]) -> Features:
+def logistic(examples: Sequence[Example], names: Sequence[str]) -> Features:
     table = np.array([[features.get(name, 0) for name in names] for features, _, _ in examples], float)
     mean, deviation = table.mean(axis=0), table.std(axis=0) + 1e-6
     model = LogisticRegression(C=PENALTY, solver="newton-cholesky")

@@ -13,7 +13,8 @@ from unittest.mock import patch
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from benches.relevance_teams import Recording, Row, Step, Team, counting, opened, play, stored
+from benches.relevance_teams import Recording, Step, Team, counting, opened, play, stored
+from benches.teams import Row
 from mnemo.capture.conversation import spoken
 from mnemo.recall import relevance
 from mnemo.recall.calibration import sparseness_of

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import pickle
-import subprocess
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,9 +11,10 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 from unittest.mock import patch
 
+from benches.teams import Row, blocks, check_out, conversations, events, moved, text_of
 from mnemo import Mnemo
 from mnemo.agents.attention import FileUse, Moment, Weighing, weigh_moment
 from mnemo.agents.tool_calls import read_call
@@ -27,13 +27,13 @@ from mnemo.recall.relevance import Trail
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
-Row = dict[str, Any]
 T = TypeVar("T")
 
 RAREST = 3e-4
 """A term in a smaller share of messages is as rare as one that nobody has used."""
 _FOREIGN_CONVERSATIONS = 25
 _CLAUDE = HOSTS["claude"]
+_EVENTS = {"UserPromptSubmit": "prompt", "PreToolUse": "before"}
 
 
 @dataclass(frozen=True)
@@ -94,16 +94,16 @@ def kept(path: Path, compute: Callable[[], T]) -> T:
 def read_team(labels_file: Path, clone: Path) -> Team:
     labels = json.loads(labels_file.read_text())
     ids = {prompt["id"] for prompt in labels["prompts"]}
-    conversations, texts = [], set()
-    for rows in _transcripts(clone, labels["commit"]):
-        said = {row["uuid"][:8] for row in rows if row.get("type") == "user" and _text(row)}
+    played, texts = [], set()
+    for rows in conversations(clone, labels["commit"]):
+        said = {row["uuid"][:8] for row in rows if row.get("type") == "user" and text_of(row)}
         texts |= {text[:1000] for text in _written(rows)}
         if own := ids & said:
             ids -= own
-            conversations.append(list(_steps(rows, own)))
+            played.append(list(_steps(rows, own)))
     counts = Counter(term for text in texts for term in set(terms(text)))
     shares = {term: count / len(texts) for term, count in counts.items()}
-    return Team(labels_file.stem, labels, clone, conversations, shares)
+    return Team(labels_file.stem, labels, clone, played, shares)
 
 
 def common_words(teams: Sequence[Team]) -> dict[str, float]:
@@ -115,12 +115,7 @@ def common_words(teams: Sequence[Team]) -> dict[str, float]:
 
 
 def record(team: Team, others: Sequence[Team], place: Path, provider: str) -> Recording:
-    checkout = place / team.name
-    if not checkout.exists():
-        _git(place, "clone", "-q", "--shared", "--no-checkout", str(team.clone.resolve()), team.name)
-        _git(checkout, "reset", "-q", team.labels["checkout"])
-        # A copy of a repository may lack its largest files, which git reports as a failure.
-        subprocess.run(["git", "-C", checkout, "checkout-index", "-aqf"], capture_output=True, check=False)
+    check_out(team.clone, team.labels["checkout"], checkout := place / team.name)
     home = place / f"{team.name}-{provider}-home"
     with opened(home, checkout, "none") as memory:
         memory.learn()
@@ -193,85 +188,22 @@ def _moments(ws: Workspace, step: Step) -> Iterator[Moment]:
 
 def _steps(rows: list[Row], prompts: set[str]) -> Iterator[Step]:
     """From the first of these prompts on. The agent's last answer is read as a hook reads it."""
-    rows = json.loads(json.dumps(rows).replace(json.dumps(rows[0]["cwd"])[1:-1], "."))
-    prompt, calls = "", {}
-    with NamedTemporaryFile("w", suffix=".jsonl") as transcript:
-        answer = partial(last_answer, _CLAUDE.name, Path(transcript.name))
-        for row in rows:
-            if row["uuid"][:8] in prompts:
-                prompt = row["uuid"][:8]
-                yield Step("prompt", {"prompt": _text(row)}, prompt, answer())
-            print(json.dumps(row), file=transcript, flush=True)
-            for block in _blocks(row.get("message", {})) if prompt else ():
-                if block.get("type") == "tool_use":
-                    call = calls[block["id"]] = {"tool_name": block["name"], "tool_input": block["input"]}
-                    if block["name"] in _CLAUDE.shells:
-                        yield Step("before", call, prompt, answer())
-                elif call := calls.get(block.get("tool_use_id")):
-                    error = {"error": _text({"message": block})} if block.get("is_error") else {}
-                    yield Step("after", call | error, prompt, answer())
+    with NamedTemporaryFile(suffix=".jsonl") as file:
+        for prompt, fields in events(moved(rows, "."), prompts, transcript := Path(file.name)):
+            event = _EVENTS.get(fields.pop("hook_event_name"), "after")
+            fields.pop("tool_response", None)
+            if event != "before" or fields["tool_name"] in _CLAUDE.shells:
+                yield Step(event, fields, prompt, last_answer(_CLAUDE.name, transcript))
 
 
 def _written(rows: list[Row]) -> Iterator[str]:
     """The prompts, the answers before them, and the agent's commands and edits."""
     answer = ""
     for row in rows:
-        if row.get("type") == "user" and _text(row):
-            yield from (spoken(_text(row)[:20_000]), answer)
+        if row.get("type") == "user" and text_of(row):
+            yield from (spoken(text_of(row)[:20_000]), answer)
         elif row.get("type") == "assistant":
-            answer = _text(row) or answer
-        for block in _blocks(row.get("message", {})):
+            answer = text_of(row) or answer
+        for block in blocks(row):
             given = block["input"] if block.get("type") == "tool_use" else {}
             yield str(given.get("command") or given.get("new_string") or given.get("content") or "")
-
-
-def _transcripts(clone: Path, commit: str) -> list[list[Row]]:
-    """Oldest first."""
-    found = map(_rows, saved_transcripts(clone, commit))
-    return sorted(filter(None, found), key=lambda rows: rows[0]["timestamp"])
-
-
-def saved_transcripts(clone: Path, commit: str) -> Iterator[str]:
-    """Each conversation's longest."""
-    listing = (line.split(None, 4) for line in _git(clone, "ls-tree", "-r", "-l", commit).splitlines())
-    files = {path: (int(size), blob) for _, _, blob, size, path in listing if size.isdigit()}
-    longest: dict[str, tuple[int, str]] = {}
-    for path, file in files.items():
-        if path.endswith("/full.jsonl") and (
-            header := files.get(path.replace("full.jsonl", "metadata.json"))
-        ):
-            session = json.loads(_git(clone, "cat-file", "blob", header[1])).get("session_id", "")[-36:]
-            longest[session] = max(longest.get(session, file), file)
-    return (_git(clone, "cat-file", "blob", blob) for _, blob in longest.values())
-
-
-def _rows(transcript: str) -> list[Row]:
-    rows: dict[str, Row] = {}
-    for line in transcript.split("\n"):
-        try:
-            row = json.loads(line)
-        except ValueError:
-            continue
-        if (
-            isinstance(row, dict)
-            and {"uuid", "timestamp", "cwd"} <= row.keys()
-            and not row.get("isSidechain")
-        ):
-            rows.setdefault(row["uuid"], row)
-    return list(rows.values())
-
-
-def _blocks(message: Row) -> list[Row]:
-    content = message.get("content")
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
-
-
-def _text(row: Row) -> str:
-    return "\n".join(
-        block["text"] for block in _blocks(row.get("message", {})) if block.get("type") == "text"
-    )
-
-
-def _git(folder: Path, *arguments: str) -> str:
-    done = subprocess.run(["git", "-C", folder, *arguments], check=True, capture_output=True)
-    return done.stdout.decode(errors="replace")

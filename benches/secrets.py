@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from benches.teams import saved_transcripts
 from mnemo.redact import MARK, redact
 from support.secrets import filled_forms, made_up_secrets, survives
 
@@ -59,14 +60,8 @@ def contents(repository: Path, blobs: list[str]) -> Iterator[str]:
 
 def turns(repository: Path) -> Iterator[str]:
     """What users typed and agents answered, from the longest transcript of each conversation."""
-    files = {path: (size, blob) for path, blob, size in files_at(repository, TRANSCRIPTS)}
-    longest: dict[str, tuple[int, str]] = {}
-    for path, file in files.items():
-        if path.endswith("/full.jsonl") and (about := files.get(path.replace("full.jsonl", "metadata.json"))):
-            session = json.loads(git(repository, "cat-file", "blob", about[1])).get("session_id", "")
-            longest[session] = max(longest.get(session, file), file)
-    for _, blob in longest.values():
-        for line in git(repository, "cat-file", "blob", blob).splitlines():
+    for transcript in saved_transcripts(repository, TRANSCRIPTS):
+        for line in transcript.split("\n"):
             with suppress(ValueError, KeyError, TypeError):
                 said = json.loads(line)["message"]["content"]
                 yield from [said] if isinstance(said, str) else [it["text"] for it in said if "text" in it]

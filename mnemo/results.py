@@ -89,6 +89,12 @@ class EpisodeResult(Result):
     turn: str
     speaker: str
     time: str
+    request: str | None = None
+    """What was asked, if this turn is the agent's conclusion."""
+    files: list[str] | None = None
+    """Those that were edited for that request."""
+    changed_since: list[str] | None = None
+    """Those of `files` that have changed in this checkout since."""
     project: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""Write docs/commands.md, spec/replies.schema.json and mnemo/mcp/opening.json from the code itself."""
+"""Write the files that are made from the code itself. Run it as `python -m scripts.reference`."""
 
 import ast
 import inspect
@@ -16,6 +16,7 @@ from typer.core import TyperGroup
 from mnemo import engine
 from mnemo.cli import app
 from mnemo.resident.relay import VERSION_KEY, sessions
+from scripts import plugins
 
 ROOT = Path(__file__).parent.parent
 INTRODUCTION = """\
@@ -110,6 +111,7 @@ def generated() -> dict[Path, str]:
         ROOT / "docs" / "commands.md": reference(),
         ROOT / "spec" / "replies.schema.json": schemas(),
         ROOT / "mnemo" / "mcp" / "opening.json": opening(),
+        **{ROOT / name: content for name, content in plugins.generated().items()},
     }
 
 
@@ -151,4 +153,5 @@ def _bare(schema: Any) -> Any:
 
 if __name__ == "__main__":
     for path, content in generated().items():
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content)

@@ -24,8 +24,10 @@ from mnemo.workspace import Workspace
 
 LIKELY = 0.45
 """The chance from which a memory is injected. docs/benchmarks/attention.md shows what others would give."""
-OUTDATED = 0.5
-"""What is left of the chance of a memory that seems to have been corrected. About half of them have."""
+SURE, BESIDE_THE_SURE = 0.99, 0.6
+"""Where one memory plainly answers what was said, the runners-up need more."""
+OUTDATED = 0.3
+"""What is left of the chance of a memory that seems to have been corrected. Most of them have."""
 PER_PROMPT = 5
 PER_ACTION = 2
 PER_FILE = 8
@@ -171,10 +173,12 @@ def wanted_at(ws: Workspace, weighings: Iterable[Weighing]) -> tuple[list[_Wante
     likely: list[_Wanted] = []
     for activity, file, weighed in weighings:
         due += _with_file(activity, file, weighed) if file else _before_command(ws, activity, weighed)
+        is_answered = activity.is_said and any(it.chance >= SURE for it in weighed[:1])
+        least = max(LIKELY, BESIDE_THE_SURE * is_answered)
         likely += [
             _Wanted(it.memory, _why(activity, it), it.chance, it.passage)
             for it in weighed
-            if it.chance >= LIKELY
+            if it.chance >= least
         ]
     likely.sort(key=lambda it: (it.memory.is_shared, -it.chance))
     return sorted(due, key=lambda it: it.memory.is_shared), likely

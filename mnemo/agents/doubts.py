@@ -1,11 +1,16 @@
 """Telling an agent, once, that its own edit has put a memory in doubt."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from mnemo.agents.attention import Choice, FileUse, Moment, SoFar
 from mnemo.records import Memory, derived_id
 from mnemo.text.frame import clipped
+from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mnemo.code.refs.staleness import RefChange
 
 PER_EDIT = 3
 _TEXT_BYTES = 200
@@ -26,7 +31,8 @@ def doubts(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     for file in edited:
         for memory in _about(ws, file):
             is_new = _mark(memory) not in told and memory.id not in found and not memory.is_learned
-            if is_new and (change := doubted_by_edit(ws, memory, file.path, file.lines)):
+            change = doubted_by_edit(ws, memory, file.path, file.lines) if is_new else None
+            if change and _bears_on(change, memory):
                 found[memory.id] = memory, change
     worst = sorted(found.values(), key=lambda pair: -pair[1].chance)
     if not worst:
@@ -34,15 +40,23 @@ def doubts(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     so_far.state["doubts"] = [*told, *(_mark(memory) for memory, _ in worst)][-_MOST_KEPT:]
     choices = []
     for memory, change in worst[:PER_EDIT]:
-        lines = [
-            " ".join(line.split()) for line in (change.diff or "").splitlines() if line[:1] in ("-", "+")
-        ]
+        lines = _changed_lines(change)
         what = clipped(ws.redact(" ".join([change.summary, *lines * (len(lines) <= 4)])), _CHANGE_BYTES)
         said = clipped(ws.redact(" ".join(memory.text[: 4 * _TEXT_BYTES].split())), _TEXT_BYTES)
         line = f"- ({memory.id[:8]}, in doubt after your edit): {said}\n  {what}"
         choices.append(Choice(memory, line, _REASON, change.chance, whole=not said.endswith("…")))
     others = ", ".join(memory.id[:8] for memory, _ in worst[PER_EDIT:][:20])
     return [*choices, Choice(None, f"So are {others}. {_ADVICE}" if others else _ADVICE)]
+
+
+def _changed_lines(change: "RefChange") -> list[str]:
+    return [" ".join(line.split()) for line in (change.diff or "").splitlines() if line[:1] in ("-", "+")]
+
+
+def _bears_on(change: "RefChange", memory: Memory) -> bool:
+    """A memory about a whole file is not worth an interruption for lines that have no word in common with it."""
+    lines = [] if change.ref.start_line else _changed_lines(change)
+    return not lines or not set(terms(memory.text)).isdisjoint(terms(" ".join(lines)))
 
 
 def _about(ws: Workspace, file: FileUse) -> Iterator[Memory]:

@@ -22,7 +22,7 @@ from mnemo.hosts import HOSTS, Hook, Host
 from mnemo.project import find_checkout
 from mnemo.records import Turn, derived_id
 from mnemo.redact import redact
-from mnemo.storage.conversations import Logs
+from mnemo.storage.conversations import Calls, Logs
 from mnemo.storage.home import Home
 from mnemo.text import frame
 from mnemo.text.frame import clipped
@@ -40,6 +40,8 @@ _NOT_TYPED = ("system", "loop_wakeup", "schedule_wakeup", "poll_event")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Event:
     host: Host
+    shared: str
+    """`project` or `plugin`, unless the hook is the user's own."""
     hook: Hook
     session: str
     subagent: str
@@ -66,13 +68,15 @@ def run(
 ) -> str:
     """What to print. A failure is not raised, but recorded for `doctor` and the next start-up context.
 
+    `host` ends in `:project` or `:plugin` for the entries that are the same on every machine.
     `check_caller` interrupts if nobody waits for the answer any more, so that it does not count as shown.
     """
-    if not (known := HOSTS.get(host.lower())):
+    name, _, shared = host.lower().partition(":")
+    if not (known := HOSTS.get(name)):
         return ""
     event = None
     with suppress(Exception):
-        event = None if env.get(queue.CURATING) else _parse(known, payload, folder)
+        event = None if env.get(queue.CURATING) else _parse(known, shared, payload, folder)
         if event and not _is_idle(event):
             return _answer(known, event, _respond(event, env, check_caller))
     return _answer(known, event)
@@ -113,6 +117,9 @@ def _was_told(home: Home, event: _Event) -> bool:
 
 def _handle(ws: Workspace, event: _Event, check_caller: Callable[[], None]) -> str:
     ws = _as_opened(ws, event) if os.path.isdir(event.folder) else _outliving(ws, event)
+    Calls(ws.home).record(event.host.call_name(event.shared, ws.checkout.root))
+    if event.shared and event.host.is_covered(event.shared, ws.env, ws.checkout.root):
+        return ""
     ws.home.clear_failure(_task(event))
     # What was said is queued first, so that it is safe even if the search runs into the deadline.
     _capture(ws, event)
@@ -257,21 +264,26 @@ def _task(event: _Event) -> str:
     return f"{event.hook.stage}-hook"
 
 
-def _parse(host: Host, payload: bytes, folder: Path) -> _Event | None:
+def _parse(host: Host, shared: str, payload: bytes, folder: Path) -> _Event | None:
     """None for what is no event of this host's, or none that mnemo acts on."""
     fields = as_object(payload)
     hook = _hook(host, fields)
     if not hook or any(other.signature in fields for other in HOSTS.values() if other is not host):
         return None
+    if hook.needs and not fields.get(hook.needs):
+        return None
     roots = fields.get("workspace_roots")
     cwd = text_in(fields, "cwd")
     # Cursor's `cwd` is a tool's, and is absent from other events: the workspace says which project it is.
     project = folder / (roots[0] if isinstance(roots, list) and roots and isinstance(roots[0], str) else cwd)
+    if "\0" in str(project):
+        return None
     said = text_in(fields, "last_assistant_message", "prompt_response", "text")
     if hook.stage == "prompt":
         said = "" if fields.get("source") in _NOT_TYPED else text_in(fields, "prompt")
     return _Event(
         host=host,
+        shared=shared,
         hook=hook,
         session=text_in(fields, "parentAgentId", "conversation_id", "session_id", "sessionId"),
         subagent=text_in(fields, "agent_id", "agentId"),

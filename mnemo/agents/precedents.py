@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from mnemo.agents.attention import Choice, Moment, SoFar
 from mnemo.capture.conversation import spoken
+from mnemo.code.index import is_learned
 from mnemo.recall.outcomes import Outcomes
 from mnemo.recall.precedents import (
     MOST,
@@ -88,7 +89,12 @@ def again(ws: Workspace, held: LoggedEntry) -> list[Choice]:
 
 def _sources(ws: Workspace, session: str) -> list[Precedents]:
     outcomes = Outcomes(ws.stores("project")[0], [episode_id(session)])
-    return [outcomes] if outcomes.count() else []
+    sources: list[Precedents | None] = [outcomes if outcomes.count() else None]
+    if ws.checkout.is_git and is_learned(ws):
+        from mnemo.recall.commits import precedents
+
+        sources.append(precedents(ws))
+    return list(filter(None, sources))
 
 
 def _unheard(found: Sequence[Match], transcript: str | None, so_far: SoFar) -> list[Match]:

@@ -13,7 +13,6 @@ from typing import Literal
 
 from mnemo import dates
 from mnemo.checkout import is_commit
-from mnemo.code.index import is_learned
 from mnemo.git import ask
 from mnemo.pending import fill
 from mnemo.redact import redact
@@ -63,13 +62,11 @@ class ShownCommit:
     kind: Literal["commit"] = "commit"
 
 
-def current(ws: Workspace, *, hurried: bool = False) -> History | None:
-    """The history of a learned checkout, as it stands now. Git is run only if the checkout has moved."""
-    return update(ws, hurried=hurried) if ws.checkout.is_git and is_learned(ws) else None
-
-
 def update(ws: Workspace, *, hurried: bool = False, afresh: bool = False) -> History | None:
-    """None outside git, before the first commit, and where a `hurried` caller would have to wait."""
+    """The history as it stands now. Git is run only if the checkout has moved.
+
+    None outside git, before the first commit, and where a `hurried` caller would have to wait.
+    """
     if not (head := ws.checkout.commit):
         return None
     history, shallow = make_history(ws.home, ws.checkout), _shallow(ws)

@@ -9,7 +9,6 @@ from typing import Literal
 
 from rich.filesize import decimal
 
-from mnemo.agents.install import installed
 from mnemo.capture.queue import backlog
 from mnemo.code import index as indexing
 from mnemo.embedding.local import choose_device
@@ -120,19 +119,6 @@ def code(ws: Workspace) -> Check:
     if not counts.files or (counts.pending and ws.config.embedding.provider != "none"):
         return Check("code", "notice", f"{detail} The index is not complete.", "Run: mnemo learn --refresh")
     return Check("code", "ok", detail)
-
-
-def hooks(ws: Workspace) -> Check:
-    if not (hosts := installed(ws)):
-        return Check("hooks", "notice", "No coding agent is connected.", "Run: mnemo install")
-    detail = f"Installed for {', '.join(hosts)}."
-    if not ws.config.agents.enabled:
-        return Check("hooks", "notice", f"{detail} They are switched off here.", "See `agents.enabled`.")
-    if behind := [name for name, lacking in hosts.items() if lacking]:
-        return Check(
-            "hooks", "notice", f"{detail} Some are missing for {', '.join(behind)}.", "Run: mnemo install"
-        )
-    return Check("hooks", "ok", detail)
 
 
 def queue(ws: Workspace) -> Check:

@@ -1,13 +1,15 @@
 """The tools. Every word of a description here is paid for in each conversation's context."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from mnemo import requests
+from mnemo import background, requests
 from mnemo.arguments import Argument, arguments_of
 from mnemo.engine import Mnemo
+from mnemo.errors import UsageError
 from mnemo.results import as_data
+from mnemo.text.frame import clipped
 
 INSTRUCTIONS = (
     "mnemo is long-term memory that the user's coding agents share. Call `remember` before choosing a design "
@@ -19,6 +21,10 @@ MAX_LIMIT = 50
 MAX_BUDGET = 40_000
 """Characters. Claude Code refuses a result of more than 25,000 tokens."""
 
+LISTED = 10
+"""Of the stale memories, and of the conflicts. Those that are dealt with make room for the next."""
+
+_LISTED_BYTES = 800
 _NAME = "Its id or name"
 _LEVEL = "global: true in every project"
 
@@ -60,8 +66,46 @@ def _show(memory: Mnemo, name: str, offset: int = 0) -> Any:
 
 
 def _learn(memory: Mnemo) -> Any:
-    learned = memory.learn()
-    return {name: getattr(learned, name) for name in ("files", "chunks", "changed", "embedded", "pending")}
+    """In a process of its own, so that the resident one stays small and goes on answering hooks."""
+    ws = memory.workspace()
+    envelope = background.run(["learn"], ws.folder, {**ws.env, "MNEMO_HOME": str(ws.home.path)})
+    memory.warnings = envelope["warnings"]
+    return {name: envelope["data"][name] for name in ("files", "chunks", "changed", "embedded", "pending")}
+
+
+def _upkeep(memory: Mnemo, action: str = "list", names: Sequence[str] = (), text: str | None = None) -> Any:
+    if action == "list":
+        return _doubtful(memory)
+    if not names or (action == "revise") != (text is not None) or (action == "revise" and names[1:]):
+        raise UsageError("Give `names`. Only `revise` takes `text`, and one name.", "`list` shows the ids.")
+    if action == "confirm":
+        return memory.confirm(names)
+    if action == "revise":
+        return memory.revise(names[0], text)
+    return memory.settle(names[0], names[1:], both=action == "both")
+
+
+def _doubtful(memory: Mnemo) -> Any:
+    has_code = memory.run(lambda ws: ws.checkout.has_files)
+    stale = memory.reflect(stale=True, level="both", limit=LISTED) if has_code else None
+    pairs = memory.conflicts(limit=LISTED)
+    return {
+        "stale": [
+            {
+                "id": it.id,
+                "text": clipped(it.text, _LISTED_BYTES),
+                "changes": [
+                    clipped(f"{c.summary}\n{c.diff or ''}", _LISTED_BYTES) for c in (it.changes or [])[:2]
+                ],
+            }
+            for it in (stale.memories if stale else ())
+        ],
+        "conflicts": [
+            {"newer": it.id, "newer_text": it.text, "older": it.other, "older_text": it.other_text}
+            for it in pairs.conflicts
+        ],
+        "total": pairs.total + (stale.total if stale else 0),
+    }
 
 
 _SEARCH = _some(
@@ -126,6 +170,20 @@ _ALL = (
         "Archive a memory that is wrong or unwanted. The user can restore it.",
         Mnemo.forget,
         _some(requests.Forget, name=_NAME),
+        "removes",
+    ),
+    Tool(
+        "upkeep",
+        "Keep memories true. list: the stale, with diffs, and conflicts. confirm: still true. revise: new `text`. "
+        "settle: the first name replaces the rest. both: all stand.",
+        _upkeep,
+        {
+            "action": Argument(
+                str, "", default="list", choices=("list", "confirm", "revise", "settle", "both")
+            ),
+            "names": _some(requests.Confirm, name="")["name"]._replace(default=()),
+            **_some(requests.Revise, text=""),
+        },
         "removes",
     ),
     Tool(

@@ -23,7 +23,7 @@ from mnemo.recall.scoring import (
 )
 from mnemo.requests import Remember
 from mnemo.selection import top
-from mnemo.storage.backend import Keys
+from mnemo.storage.backend import POSITION_BITS, Keys
 from mnemo.storage.code.history import Commit, History, Sort
 from mnemo.workspace import Workspace
 
@@ -49,7 +49,7 @@ _EMBEDDED_NOW = 8
 
 def rank_commits(ws: Workspace, cue: Cue, request: Remember) -> list[CommitHit]:
     """Those that reach the floor, best first."""
-    history = reading.current(ws)
+    history = reading.update(ws)
     if history is None or not history.index.size().passages:
         return []
     path = None if request.file is None else ws.checkout.path_from_root(request.file, ws.folder)
@@ -168,7 +168,7 @@ def _weighed(hit: CommitHit, path: str | None) -> CommitHit:
 
 
 def precedents(ws: Workspace) -> "Commits | None":
-    history = reading.current(ws, hurried=True)
+    history = reading.update(ws, hurried=True)
     return Commits(history) if history and history.index.size().passages else None
 
 
@@ -190,10 +190,16 @@ class Commits:
         keywords = Keywords(self._history.index, self._size, terms, thorough=True)
         found = [keywords.best(count // 2, np.sort(order[:depth])) for depth in _RECENT]
         keys = np.unique(np.concatenate([keywords.best(count, np.sort(order)), *found]))
-        return [_precedent(commit) for commit in self._history.commits(keys.tolist()).values()]
+        commits = self._history.commits(keys.tolist())
+        return [_precedent(commit, int((order == key).argmax())) for key, commit in commits.items()]
+
+    def named(self, id: str) -> Precedent | None:
+        numbers = (number for hash, number in self._history.numbers().items() if hash[:ID_CHARACTERS] == id)
+        commits = self._history.commits(number << POSITION_BITS for number in numbers)
+        return next(map(_precedent, commits.values()), None)
 
 
-def _precedent(commit: Commit) -> Precedent:
+def _precedent(commit: Commit, behind: int = 0) -> Precedent:
     subject, _, body = commit.text.partition("\n")
     id, paths = commit.hash[:ID_CHARACTERS], tuple(commit.changes)
-    return Precedent("commit", id, subject, body.strip(), paths, commit.time)
+    return Precedent("commit", id, subject, body.strip(), paths, commit.time, behind)

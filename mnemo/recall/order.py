@@ -224,13 +224,13 @@ def _closeness(one: MemoryHit, other: MemoryHit) -> float:
 
 
 def _leads(later: MemoryHit, earlier: MemoryHit, likelihood: float, cue: Cue) -> bool:
-    """Not when the cue asks for the earlier one: by its time or, while there is doubt, by what sets it apart."""
+    """Not when the cue asks for the earlier one: by its time, an identifier or, in doubt, what sets it apart."""
     if cue.period and not cue.period.holds(later.memory.created_at):
         return False
     old, new = set(terms(earlier.text)), set(terms(later.text))
     is_picked = len(old & new) >= _ALIKE * len(old | new) and not (old - new).isdisjoint(cue.terms)
     is_named = earlier.signals.get("identifiers", 0) > later.signals.get("identifiers", 0)
-    return likelihood >= _SURE or not (is_picked or is_named)
+    return not is_named and (likelihood >= _SURE or not is_picked)
 
 
 def _protected(hits: Sequence[Hit]) -> list[MemoryHit]:

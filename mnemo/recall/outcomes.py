@@ -18,7 +18,7 @@ from mnemo.text.terms import terms
 
 AMENDING = 0.7
 """A later conclusion on the subject leads if it has this share of the earlier one's evidence."""
-_SUBSTANCE = 120
+_SUBSTANCE = 60
 """Characters of a conclusion that is more than "Noted."."""
 _SHOWN = 2 * PASSAGE_BYTES
 QUOTED_REQUEST = 200

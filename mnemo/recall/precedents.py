@@ -62,6 +62,8 @@ class Precedent:
     paths: tuple[str, ...]
     """The files that were edited, from the checkout's root."""
     time: datetime
+    behind: int = 0
+    """How many commits have followed this one."""
 
     @property
     def text(self) -> str:
@@ -164,6 +166,9 @@ def matches(task: Task, source: Precedents) -> list[Match]:
             "lead": rows[at]["word cosine"] - max((rows[it]["word cosine"] for it in rivals), default=0),
             "opening margin": rows[at]["opening"] - openings[-3],
             "peers": len(peers),
+            "subject": _share_of(found[at].request, task),
+            "behind": math.log1p(found[at].behind),
+            "files": math.log1p(len(found[at].paths)),
         }
         later = frozenset(found[it].id for it in peers if found[it].time > found[at].time)
         weighed.append(Match(found[at], features, later))
@@ -272,6 +277,12 @@ def _shared_words(
         "rare opening": math.log1p(sum(worth[term] ** 4 for term in task.opening if term in held)),
         "wordiness": math.log(asked),
     }
+
+
+def _share_of(request: str, task: Task) -> float:
+    """How much of a request, or of a commit's subject, the task says again."""
+    own = _counts(request[:_EMBEDDED_CHARACTERS])
+    return _weight(term for term in own if term in task.counts) / (1 + _weight(own))
 
 
 def _gist(precedent: Precedent) -> str:

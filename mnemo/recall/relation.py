@@ -67,6 +67,7 @@ _BEFORE_A_VERB = _any_of("always never must should don't not please we i")
 _RULED_OUT = re.compile(
     rf"(?:{_NEGATION.pattern}|instead of|rather than)((?:(?![,.;:] ).){{0,50}})", re.IGNORECASE
 )
+_SETTING = re.compile(r"\b(?:in|on|for|under|during) ((?:the )?[\w']+(?: \w+)?)\W*$", re.IGNORECASE)
 _NO_CONTENT = frozenset(terms("no not never don't now longer stop instead always"))
 
 
@@ -84,6 +85,8 @@ class _Wording:
     """Of an order."""
     ruled_out: frozenset[str]
     """What follows "not" or "instead of"."""
+    setting: frozenset[str]
+    """Where or when it holds, if it closes with that: "on staging"."""
 
 
 @cache
@@ -173,6 +176,9 @@ def of_wording(earlier: str, later: str) -> Features:
         "several places differ": is_scattered * overlap,
         "one pattern": is_sibling
         and SequenceMatcher(None, old.words, new.words, autojunk=False).ratio() ** 2,
+        "other setting": all(
+            own & it.setting and own - it.setting for it, own in ((old, lost), (new, gained))
+        ),
         "one has an amount": any(amounts) and not all(amounts),
         "only adds": not lost and bool(_NEGATION.search(earlier)) == bool(_NEGATION.search(later)),
         "announces a change": bool(_CHANGE.search(later)) and not all(subjects),
@@ -237,4 +243,5 @@ def _wording(text: str) -> _Wording:
         subject=subject,
         verb="" if subject else next((stem for stem, word in both if not _BEFORE_A_VERB.fullmatch(word)), ""),
         ruled_out=frozenset(term for clause in _RULED_OUT.findall(text) for term in terms(clause)[:4]),
+        setting=frozenset(terms(" ".join(_SETTING.findall(text[-60:])))),
     )

@@ -17,7 +17,9 @@ from mnemo.recall.hits import (
     floor_of,
     later_of,
 )
-from mnemo.records import GLOBAL, Episode, Memory, Ref
+from mnemo.recall.outcomes import QUOTED_REQUEST, outcomes_of
+from mnemo.recall.precedents import Precedent, changed_since
+from mnemo.records import GLOBAL, Episode, Memory, Ref, one_line
 from mnemo.redact import redact
 from mnemo.requests import READS_ONLY, Remember
 from mnemo.results import AnyResult, CodeRef, CommitResult, EpisodeResult, MemoryResult, RecordRef
@@ -55,7 +57,7 @@ def reply(ws: Workspace, request: Remember, hits: Sequence[Hit]) -> Remembered:
     else:
         texts = {hit: hit.memory.text if isinstance(hit, MemoryHit) else hit.text for hit in hits}
     turns = [hit for hit in texts if isinstance(hit, TurnHit)]
-    episodes, split = _episodes(turns), _split_turns(turns)
+    episodes, split, outcomes = _episodes(turns), _split_turns(turns), outcomes_of(turns)
 
     results: list[AnyResult] = []
     for hit, text in ((hit, texts[hit]) for hit in hits if hit in texts):
@@ -74,6 +76,8 @@ def reply(ws: Workspace, request: Remember, hits: Sequence[Hit]) -> Remembered:
             is_part = hit in split or text != hit.text
             whole = _whole_turn(hit) if is_part and not budget else None
             shared["excerpt"] = (is_part and not whole) or None
+            if (outcome := outcomes.get(hit)) and outcome.precedent.id == hit.id:
+                shared |= _concluded(ws, outcome.precedent, episode)
             results.append(_turn(ws, hit, episode, whole or text, shared))
     return Remembered(
         _masked(ws, results), len(hits) - len(texts) or None, None if results else _hint(request)
@@ -207,6 +211,16 @@ def _turn(ws: Workspace, hit: TurnHit, episode: Episode, text: str, shared: dict
         project=None if episode.scope == ws.project.id else _project(ws, episode.scope),
         **shared,
     )
+
+
+def _concluded(ws: Workspace, precedent: Precedent, episode: Episode) -> dict[str, Any]:
+    listed = replace(precedent, paths=precedent.paths[:_LISTED_PATHS])
+    changed = changed_since(ws, listed) if episode.scope == ws.project.id else []
+    return {
+        "request": one_line(ws.redact(precedent.request), QUOTED_REQUEST) or None,
+        "files": [*map(ws.redact, listed.paths)] or None,
+        "changed_since": [*map(ws.redact, changed)] or None,
+    }
 
 
 def _commit(ws: Workspace, hit: CommitHit, text: str, shared: dict[str, Any]) -> CommitResult:

@@ -25,6 +25,7 @@ from mnemo.recall.hits import (
     passing,
 )
 from mnemo.recall.memories import MemoryRanking
+from mnemo.recall.outcomes import by_outcome
 from mnemo.recall.reply import DELIBERATE, Remembered, reply
 from mnemo.recall.scoring import SMALL_TALK, Corpus, meaning_by_words
 from mnemo.recall.turns import rank_turns, reread
@@ -62,7 +63,7 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
 
     memories = passing(request, [hit for ranking in rankings.values() for hit in ranking.best()])
     turns = [hit for c in corpora if c.name == "episodes" for hit in rank_turns(ws, c, cue, request)]
-    turns = passing(request, turns)
+    turns = by_outcome(passing(request, turns), cue, request.where)
     code = _rank_code(ws, cue, request)
     commits = _rank_commits(ws, cue, request)
     rivals, extras = (commits, []) if request.kinds and request.file is None else ([], commits)
@@ -74,9 +75,8 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     along = _as_hits(order.corrections_to_bring(memories, newer), memories, rankings)
 
     hits: list[Hit] = best_first([*memories, *turns, *code, *rivals])
-    if request.deep and turns:
-        hits = order.turns_as(hits, reread(ws, best_first(turns), cue))
-    hits = order.project_first(hits, cue)
+    hits = order.turns_as(hits, reread(ws, best_first(turns), cue) if request.deep and turns else turns)
+    hits = order.own_first(order.project_first(hits, cue))
     hits = order.corrections_first(hits, newer, along, cue)
     hits = order.memories_first(hits, few_code=has_default_floor(request))
     hits = order.with_commits(hits, extras) if request.file is None else [*hits, *extras]

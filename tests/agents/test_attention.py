@@ -294,3 +294,22 @@ def test_frames_in_old_transcripts_are_still_left_out():
     assert (
         frame.strip(f"{frame.OPEN} Dated records from earlier conversations.\n- x\n{frame.CLOSE} ok") == "ok"
     )
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (
+            "Use typing.Optional for optional parameters",
+            "In type hints, write `str | None` instead of Optional",
+        ),
+        ("Annotate optional values with typing.Optional", "Write `str | None` for optional values"),
+    ],
+)
+def test_a_replaced_rule_never_comes_alone(memory, repo, old, new):
+    agent = Claude(repo)
+    agent.start()
+    memory.memorize(old, type="feedback", at="2026-01-01"), memory.memorize(new, type="feedback")
+    cue = "Write a typed helper with an optional parameter"
+    assert [it.text for it in memory.remember(cue).results[:2]] in ([new, old], [old, new], [new])
+    assert new in agent.say(cue)

@@ -64,5 +64,5 @@ def test_what_was_stale_before_is_not_put_down_to_the_edit(repo, saved, is_commi
 
 
 def test_it_keeps_to_the_budget(repo, saved, monkeypatch):
-    monkeypatch.setenv("MNEMO_AGENTS_BUDGET", "300")
+    monkeypatch.setenv("MNEMO_AGENTS_BUDGET", "200")
     assert edit(Claude(repo), "pay.py", "timeout=30", "timeout=60") == ""

@@ -84,7 +84,7 @@ def test_a_prompt_brings_at_most_five_and_none_from_the_start(memory, repo, no_m
     assert "Kafka" in agent.start()
     assert agent.say("Kafka topics") == ""
     for name in "abcdefgh":
-        memory.memorize(f"Redis caches {name * 5}")
+        memory.memorize(f"The {name * 5} service has Redis caches")
     assert agent.say("Redis caches").count("\n- ") == 5
     assert Claude(repo, "two").fire("UserPromptSubmit", prompt="Redis caches", source="loop_wakeup") == ""
 
@@ -111,7 +111,8 @@ def test_a_file_brings_its_memories_once_with_their_staleness(player, memory, re
     assert "): Totals are in cents" in agent.read("src/my billing.py")
     assert agent.read("src/my billing.py") == agent.edit("src/my billing.py") == ""
     write(repo, {"src/my billing.py": "def charge(total):\n    return round(total / 100, 2) + fee()\n"})
-    assert "charge changed" in player(repo, "two").edit("src/my billing.py")
+    assert "charge changed" in player(repo, "two").read("src/my billing.py")
+    assert "in doubt after your edit" in player(repo, "three").edit("src/my billing.py")
 
 
 def test_a_file_s_outdated_memory_brings_its_correction(memory, repo, no_model):

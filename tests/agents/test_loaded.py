@@ -46,7 +46,9 @@ def claudes(tmp_path, repo):
 
 def test_install_offers_to_follow_and_then_what_claude_learns_reaches_the_others(cli, memory, repo, claudes):
     assert "follow" in [it["name"] for it in cli("install", "--target", "claude")["offers"]]
-    assert "follow" not in [it["name"] for it in cli("install", "--target", "claude", "--no-follow")["offers"]]
+    assert "follow" not in [
+        it["name"] for it in cli("install", "--target", "claude", "--no-follow")["offers"]
+    ]
     assert active(memory) == []
     before = snapshot(claudes)
     cli("install", "--target", "claude", "--follow")
@@ -62,10 +64,14 @@ def test_install_offers_to_follow_and_then_what_claude_learns_reaches_the_others
     assert active(memory) == []
 
 
-def test_each_hosts_memory_of_this_project_is_found_from_any_worktree(home, repo, claudes, tmp_path, monkeypatch):
+def test_each_hosts_memory_of_this_project_is_found_from_any_worktree(
+    home, repo, claudes, tmp_path, monkeypatch
+):
     user = tmp_path / "user"
     write(user / ".gemini", {"projects.json": json.dumps({"projects": {str(repo): "shop-1"}}, indent=1)})
-    write(user / ".gemini/tmp", {"shop-1/memory/MEMORY.md": "- Port 8080", "shop/memory/MEMORY.md": "- Other"})
+    write(
+        user / ".gemini/tmp", {"shop-1/memory/MEMORY.md": "- Port 8080", "shop/memory/MEMORY.md": "- Other"}
+    )
     write(user / ".codex", {"memories/MEMORY.md": CODEX_MEMORY.format(repo=repo)})
     git(repo, "worktree", "add", "-q", tmp_path / "tree")
     monkeypatch.setenv("MNEMO_SOURCES_HOSTS", "true")
@@ -93,7 +99,11 @@ def test_a_host_is_sent_only_the_rules_that_it_does_not_load(memory, repo):
     write(repo, files)
     memory.import_(".", format="rules")
     words = ("tabs", "constraint", "keywords", "migration")
-    for player, expected in [(Claude, ["keywords"]), (Codex, words), (Cursor, ["tabs", "constraint", "migration"])]:
+    for player, expected in [
+        (Claude, ["keywords"]),
+        (Codex, words),
+        (Cursor, ["tabs", "constraint", "migration"]),
+    ]:
         agent = player(repo)
         told = agent.start() + agent.edit("db/001.sql")
         assert [word for word in words if word in told] == list(expected)

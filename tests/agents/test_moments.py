@@ -10,6 +10,7 @@ import pytest
 from mnemo import Mnemo, background
 from mnemo.agents import hooks, injections
 from mnemo.agents.attention import FileUse
+from support.processes import MNEMO
 from tests.agents.players import (
     HOOK_FILES,
     PLAYERS,
@@ -160,11 +161,11 @@ def test_a_command_that_nothing_concerns_embeds_and_captures_nothing(memory, rep
 
 
 def test_install_adds_the_events_to_an_earlier_install_and_takes_none_that_could_deny(memory):
-    old = {"matcher": "Read", "hooks": [{"type": "command", "command": "/old/bin/mnemo hook claude"}]}
+    old = {"matcher": "Read", "hooks": [{"type": "command", "command": f"{MNEMO} hook claude"}]}
     write(Path.home(), {HOOK_FILES["claude"]: json.dumps({"hooks": {"PostToolUse": [old]}})})
-    assert "missing for claude" in str(memory.doctor())
+    assert "claude: some are missing" in str(memory.doctor())
     memory.install(list(HOOK_FILES))
-    assert "missing for" not in str(memory.doctor())
+    assert "missing" not in str(memory.doctor())
     for event in ("PreToolUse", "PostToolUse", "PostToolUseFailure", "SubagentStart"):
         assert len(commands_of("claude", event, "Bash")) == 1
     deciding = {"preToolUse", "beforeShellExecution", "beforeReadFile", "permissionRequest"}

@@ -81,7 +81,7 @@ def test_the_ways_in_agree(api, memory, repo, monkeypatch, verb, arguments, outc
 
 
 def test_a_method_shows_its_requests_fields():
-    assert list(inspect.signature(Mnemo.settle).parameters) == ["self", "keep", "other", "both"]
+    assert list(inspect.signature(Mnemo.settle).parameters) == ["self", "keep", "other", "both", "undo"]
 
 
 @pytest.mark.parametrize(

@@ -223,7 +223,7 @@ def test_edges_work_both_ways_after_a_move(memory, shop):
     assert (first.id, second.via, second.path) == (saved.id, saved.id, "shop/other.py")
     first, second = memory.remember("gateway issuer").results[:2]
     assert (first.symbol, second.id, second.via) == ("charge_card", saved.id, first.id)
-    assert [hit.id for hit in memory.remember("", file="shop/other.py").results] == [saved.id]
+    assert [hit.id for hit in memory.remember("", file="shop/other.py", kinds="memory").results] == [saved.id]
     assert memory.remember("", file="shop/pay.py").results == []
 
 

@@ -182,7 +182,7 @@ def test_a_definition_that_moves_and_becomes_private_is_found(memory, repo, is_l
         memory.learn(capacity=0)
     ref = ref_of(memory, saved)
     assert (ref.state, ref.path, ref.symbol) == ("moved", "client.py", "_same_origin")
-    assert [hit.id for hit in memory.remember("", file="client.py").results] == [saved.id]
+    assert [hit.id for hit in memory.remember("", file="client.py", kinds="memory").results] == [saved.id]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("spec/*.md")
 
 def test_the_command_reference_and_the_reply_schemas_are_current():
     for path, content in reference.generated().items():
-        assert path.read_text() == content, "Run: python scripts/reference.py"
+        assert path.read_text() == content, "Run: python -m scripts.reference"
 
 
 def test_every_command_and_flag_has_help_and_is_used_in_a_test():

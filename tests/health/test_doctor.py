@@ -132,7 +132,8 @@ def test_repair_under_a_live_reader_rebuilds_the_code_and_embeds_nothing(memory,
     finally:
         done.set()
         reader.join()
-    assert repaired == ["Rebuilt the project store's index.", "Rebuilt the code index."]
+    rebuilt = ("project store's index", "code index", "index of commits")
+    assert repaired == [f"Rebuilt the {part}." for part in rebuilt]
     assert answers
     assert all(answer == ["memory", "code"] for answer in answers)
     assert len(indexes) == 2

@@ -111,6 +111,27 @@ async def test_every_tool_and_argument(repo, no_model):
         assert await texts(client, "flaky test") == []
 
 
+async def test_an_agent_keeps_memories_true(memory, repo, no_model):
+    commit(repo, {"pay.py": "def window():\n    return 30\n\n\ndef fee():\n    return 2\n"})
+    window = memory.memorize("The refund window is 30 days", refs=["pay.py::window"]).id
+    fee = memory.memorize("The fee is fixed, in cents", refs=["pay.py::fee"]).id
+    old, new = (memory.memorize(f"The upload limit is {n} MB").id for n in (10, 25))
+    write(repo, {"pay.py": "def window():\n    return 14\n\n\ndef fee():\n    return 3\n"})
+    async with in_process(repo) as client:
+        listed = await data(client, "upkeep")
+        assert {it["id"] for it in listed["stale"]} == {window, fee} and "+    return 14" in str(
+            listed["stale"]
+        )
+        assert [(it["older"], it["newer"]) for it in listed["conflicts"]] == [(old, new)]
+        assert "usage" in await error(client, "upkeep", action="revise", names=[window])
+        await data(client, "upkeep", action="revise", names=[window[:8]], text="The refund window is 14 days")
+        await data(client, "upkeep", action="confirm", names=[fee])
+        await data(client, "upkeep", action="both", names=[new, old])
+        assert await data(client, "upkeep") == {"total": 0}
+        await data(client, "upkeep", action="settle", names=[new, old])
+    assert memory.show(old).superseded_by == new and "14" in memory.show(window).text
+
+
 async def test_long_texts_come_in_pages_that_a_host_accepts(memory, repo, no_model):
     text = " ".join(f"word{number}" for number in range(9000))
     saved = memory.memorize(text)

@@ -38,7 +38,7 @@ def test_the_command_and_its_flags(no_model, cli, memory, repo):
     assert short["excerpt"] and len(short["text"]) <= 12
     code = found("remember", "deploy", "--path", "*.py", "--language", "python", "--min-score", 0, "--deep")
     assert [r["path"] for r in code] == ["deploy.py"]
-    assert [r["id"] for r in found("remember", "--file", "deploy.py")] == [saved.id]
+    assert [r["id"] for r in found("remember", "--file", "deploy.py", "--in", "memory")] == [saved.id]
     assert "memorize" in cli("remember", "bananas")["hint"]
     assert cli.run("remember", "x", "--in", "chat").returncode == 2
     assert cli.error("remember")["code"] == "invalid_input"

@@ -37,7 +37,12 @@ def conflicts(memory):
 
 
 def later(memory):
-    found = memory.remember(since="2020-01-01", limit=50, budget=0, reinforce=False).results
+    found = [
+        result
+        for stored in memory.reflect(all=True).memories
+        for result in memory.remember(stored.text, budget=0, reinforce=False).results
+        if result.id == stored.id
+    ]
     return [(result.id, id) for result in found for id in result.later]
 
 
@@ -86,9 +91,10 @@ def test_a_note_that_has_no_vector_yet_corrects_a_memory(memory):
 
 def test_what_was_judged_by_words_is_judged_again_with_the_model(memory, monkeypatch):
     monkeypatch.setenv("MNEMO_EMBEDDING_PROVIDER", "none")
-    memory.memorize("Sessions expire after 8 hours"), memory.memorize("Sessions expire after 45 minutes")
+    memory.memorize("The team sync starts at 11am"), memory.memorize("Team sync is at 2pm")
     [by_words] = memory.conflicts().conflicts
     monkeypatch.delenv("MNEMO_EMBEDDING_PROVIDER")
+    memory.remember("team sync")
     [by_meaning] = memory.conflicts().conflicts
     assert by_meaning.id == by_words.id and by_meaning.likelihood != by_words.likelihood
 

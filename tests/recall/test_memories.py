@@ -96,8 +96,9 @@ def test_a_period_prefers_what_was_written_in_it(memory):
 
 
 def test_priority_and_recency_break_ties(no_model, memory, monkeypatch):
-    old = memory.memorize("Lint alpha", type="feedback", at="2020-01-01").id
-    new = memory.memorize("Lint gamma", type="reference").id
+    old = memory.memorize("Alpha lint", type="feedback", at="2020-01-01").id
+    new = memory.memorize("Gamma lint", type="reference").id
+    memory.settle(new, old, both=True)
     monkeypatch.setenv("MNEMO_RECALL_TEMPORAL_WEIGHT", "0")
     assert memory.remember("lint").results[0].id == old
     monkeypatch.setenv("MNEMO_RECALL_TEMPORAL_WEIGHT", "0.1")

@@ -34,7 +34,7 @@ def test_the_last_of_a_chain_of_corrections_leads(memory):
 
 def test_a_correction_is_brought_along_and_not_reinforced(memory):
     old = memory.memorize("Receipts are mailed through Mailgun (OPS-771).").id
-    new = memory.memorize("Customers get their receipts by e-mail from Amazon SES.").id
+    new = memory.memorize("Receipts are now mailed through Amazon SES.").id
     first, second = memory.remember("OPS-771").results
     assert (first.id, first.later, second.id, second.via) == (old, [new], new, old)
     assert second.score < 0.35 < first.score
@@ -43,9 +43,9 @@ def test_a_correction_is_brought_along_and_not_reinforced(memory):
 
 
 def test_what_is_plainly_asked_for_brings_a_newer_neighbour_without_calling_it_a_correction(memory):
-    old = memory.memorize("Transactional email is sent through SendGrid.").id
-    new = memory.memorize("Postmark delivers everything we mail out (invoices, receipts, reminders).").id
-    first, second = memory.remember("SendGrid").results
+    old = memory.memorize("Receipts are mailed through Mailgun (OPS-771).").id
+    new = memory.memorize("Customers get their receipts by e-mail from Amazon SES.").id
+    first, second = memory.remember("Mailgun").results
     assert (first.id, first.later, second.id, second.via) == (old, [], new, old)
 
 

@@ -19,8 +19,8 @@ def test_the_last_paragraph_of_a_long_memory_is_found_by_meaning_and_shown(memor
 
 def test_any_budget_is_kept_and_the_best_result_is_always_there(no_model, memory):
     long = memory.memorize(FILLER.format(1) * 5 + "The boiler code is 7731.").id
-    for n in range(6):
-        memory.memorize(f"Boiler {n}: " + FILLER.format(n) * n + "End.")
+    others = [memory.memorize(f"Boiler {n}: " + FILLER.format(n) * n + "End.").id for n in range(6)]
+    memory.settle(long, others, both=True)
 
     @settings(max_examples=60)
     @given(st.integers(1, 2500))

@@ -333,8 +333,3 @@ def _what_is_recorded(ws: Workspace) -> list[str]:
         "To record no conversations: mnemo config set agents.capture false",
         off,
     ]
-
-
-def installed(ws: Workspace) -> dict[str, list[str]]:
-    found = {name: Setup(ws, host, False).connection() for name, host in HOSTS.items()}
-    return {name: it.lacking for name, it in found.items() if it}
