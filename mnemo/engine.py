@@ -294,7 +294,7 @@ class Mnemo(Runner):
         """Keep what was captured in long-term memory, as it is or with new text, and retire what it supersedes."""
         from mnemo.capture.review import approve
 
-        return self.run(approve, asked.name, asked.text)
+        return self.run(approve, asked)
 
     @_takes(requests.Named)
     def discard(self, asked: requests.Named) -> Changed:

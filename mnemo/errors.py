@@ -46,6 +46,12 @@ class Ambiguous(MnemoError):
     code = "ambiguous"
 
 
+class Outdated(MnemoError):
+    """A write that started from a version which has been replaced since."""
+
+    code = "outdated"
+
+
 class Forbidden(MnemoError):
     code = "forbidden"
 

@@ -154,6 +154,13 @@ class Memory:
         """Whether it is learned and still in the inbox, from where it lapses unless it is used."""
         return self.is_learned and self.status == "inbox"
 
+    @property
+    def version(self) -> str:
+        """Changes with whatever an editor shows of it, and not with use."""
+        return derived_id(
+            repr((self.text, self.type, self.tags, self.pinned, self.for_paths, self.for_commands))
+        )
+
     def archived(self, reason: ArchivedFor, at: datetime, successor: str | None = None) -> "Memory":
         return replace(self, status="archived", archived_for=reason, superseded_by=successor, updated_at=at)
 

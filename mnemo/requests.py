@@ -192,7 +192,7 @@ class Remember(Filtered):
         Sequence[str],
         Argument(
             str,
-            "Only memory, note, episode or code. Repeat it for more.",
+            "Only memory, note, episode, code or commit. Repeat it for more.",
             many=True,
             choices=get_args(Kind),
             read=_kinds,
@@ -317,6 +317,12 @@ class Named(Request):
     name: Name
 
 
+IfVersion = Annotated[
+    str | None,
+    Argument(str, "Refuse if it has changed since `show` gave this `version`.", metavar="VERSION"),
+]
+
+
 @request
 class Revise(Named):
     text: Annotated[str | None, Argument(str, "The new text, or - to read it from stdin.", stdin=True)] = None
@@ -342,11 +348,14 @@ class Revise(Named):
     for_commands: Annotated[Sequence[str] | None, _FOR_COMMAND("Its commands from now on; '' for none.")] = (
         None
     )
+    if_version: IfVersion = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (self.refs or self.remove_refs) and all(
-            value is None for key, value in vars(self).items() if key not in ("name", "refs", "remove_refs")
+        if all(
+            value is None or (value == () and key.endswith("refs"))
+            for key, value in vars(self).items()
+            if key not in ("name", "if_version")
         ):
             raise UsageError(
                 "There is nothing to revise.", "Give new text, or a flag such as --append, --tag or --pin."
@@ -368,6 +377,8 @@ class Confirm(Request):
 @request
 class Approve(Named):
     text: Annotated[str | None, Argument(str, "The text, or - to read it from stdin.", stdin=True)] = None
+    _: KW_ONLY
+    if_version: IfVersion = None
 
 
 @request

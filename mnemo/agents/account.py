@@ -7,12 +7,13 @@ from itertools import islice
 
 from mnemo.agents.injections import logs_of
 from mnemo.errors import NotFound
-from mnemo.records import GLOBAL
+from mnemo.records import GLOBAL, Memory, one_line
 from mnemo.requests import ListInjections
-from mnemo.storage.conversations import Log, LoggedInjection
+from mnemo.storage.conversations import Log, LoggedEntry, LoggedInjection
 from mnemo.workspace import Workspace
 
 LATEST = 5
+_SHOWN = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,8 @@ class InjectedMemory:
     id: str
     name: str | None
     """As it is today. Only a memory has one, until it is purged."""
+    text: str | None
+    """Its opening words."""
     reason: str
     probability: float
     bytes: int
@@ -86,8 +89,8 @@ def _account(ws: Workspace, log: Log) -> Account:
     entries = [entry for injection in log.injections for entry in injection.entries]
     others = () if ws.remote else (project.id for project in ws.backend.projects())
     checkouts = ws.home.checkouts() if ws.is_on_this_machine else []
-    names = {
-        memory.id: memory.name
+    known = {
+        memory.id: memory
         for scope in {entry.scope for entry in entries} & {ws.project.id, GLOBAL, *others, *checkouts}
         for memory in ws.store(scope).get({entry.id for entry in entries if entry.scope == scope})
     }
@@ -95,9 +98,11 @@ def _account(ws: Workspace, log: Log) -> Account:
     listed = []
     for injection in log.injections:
         sizes[injection.moment] += injection.bytes
-        memories = [
-            InjectedMemory(it.id, names.get(it.id), it.reason, it.probability, it.bytes, it.whole, it.kind)
-            for it in injection.entries
-        ]
+        memories = [_injected(it, known.get(it.id)) for it in injection.entries]
         listed.append(Injection(injection.at, injection.moment, injection.bytes, memories))
     return Account(log.session, log.host, log.subagent or None, sizes.total(), dict(sizes), log.spent, listed)
+
+
+def _injected(it: LoggedEntry, memory: Memory | None) -> InjectedMemory:
+    name, text = (memory.name, one_line(memory.text, _SHOWN)) if memory else (None, None)
+    return InjectedMemory(it.id, name, text, it.reason, it.probability, it.bytes, it.whole, it.kind)

@@ -1,16 +1,17 @@
 """`review`: the person's word on what was captured automatically, and on what the curator proposes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mnemo import dates
 from mnemo.errors import NotFound
 from mnemo.memory import edit, strength
-from mnemo.memory.conflicts import let_both_stand
+from mnemo.memory.conflicts import let_both_stand, settle
 from mnemo.memory.names import resolve
 from mnemo.memory.write import brief, index_text
 from mnemo.recall.corrections import VERDICTS, Correction, all_corrections
 from mnemo.records import Filter, Memory
-from mnemo.requests import Revise
+from mnemo.requests import Approve, Revise, Settle
 from mnemo.results import Brief, Changed
 from mnemo.workspace import Workspace
 
@@ -48,13 +49,14 @@ def pending(ws: Workspace) -> ToReview:
     return ToReview([_listed(ws, memory) for memory in found])
 
 
-def approve(ws: Workspace, name: str, text: str | None = None) -> Changed:
+def approve(ws: Workspace, asked: Approve) -> Changed:
     """Keep it, in new words if given, as though it had been memorized, and retire what it supersedes."""
-    memory = _awaiting(ws, name)
+    memory = _awaiting(ws, asked.name)
+    edit.require_version(memory, asked.if_version, asked.text)
     was_confirmed, proposed = memory.confirmed, _proposed(ws, memory)
-    if text is not None:
+    if asked.text is not None:
         # The new words may be another memory's, which then stands for both.
-        memory = resolve(ws, edit.revise(ws, Revise(memory.id, text)).id)
+        memory = resolve(ws, edit.revise(ws, Revise(memory.id, asked.text, if_version=asked.if_version)).id)
     for outdated in (it for it in proposed if it.id != memory.id):
         edit.supersede(ws, memory, outdated)
     if was_confirmed:
@@ -74,6 +76,20 @@ def approve(ws: Workspace, name: str, text: str | None = None) -> Changed:
     memory = edit.change(ws, memory, "approve", approved)
     index_text(ws, ws.store(memory.scope), memory.text)
     return edit.changed(memory)
+
+
+def unapprove(ws: Workspace, name: str, other: Sequence[str] = ()) -> Changed:
+    """Take back the last `approve` or `discard` of a memory, and what it did to these older ones."""
+    memory = resolve(ws, name, archived=False)
+    was_approved = [it.action for it in ws.store(memory.scope).journal(memory.id)][-1:] == ["approve"]
+    if other:
+        settle(ws, Settle(memory.id, other, undo=True))
+
+    def awaiting(current: Memory) -> Memory:
+        proposed = {PROPOSED: list(other)} if other else {}
+        return replace(current, confirmed=False, source="capture", extra={**current.extra, **proposed})
+
+    return edit.changed(edit.change(ws, memory, "unapprove", awaiting) if was_approved else memory)
 
 
 def discard(ws: Workspace, name: str) -> Changed:

@@ -21,13 +21,13 @@ PANELS = {
     "Change": "revise conflicts settle forget erase restore consolidate",
     "Code": "learn confirm",
     "Agents": "install uninstall context injections mcp hook review capture curate usage",
-    "Move and share": "share unshare import sources export sync projects serve token",
+    "Move and share": "share unshare check import sources export sync projects serve token",
     "Set up and check": "config status doctor daemon",
 }
 COMMANDS = {name: panel for panel, names in PANELS.items() for name in names.split()}
 """Each with its heading in the help."""
 
-_WRITTEN_OUT = {"config": "config"} | dict.fromkeys(["mcp", "hook", "serve", "daemon"], "processes")
+_WRITTEN_OUT = {"config": "config"} | dict.fromkeys(["mcp", "hook", "serve", "daemon", "check"], "processes")
 """The module of each command that is written by hand, imported only when called. `commands.py` makes the rest."""
 
 

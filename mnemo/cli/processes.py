@@ -1,4 +1,4 @@
-"""The commands that are or control a process, rather than call one verb: `mcp`, `hook`, `serve` and `daemon`."""
+"""The commands that call no verb of the engine: `mcp`, `hook`, `serve`, `daemon` and `check`."""
 
 import threading
 from pathlib import Path
@@ -9,6 +9,8 @@ import typer
 from mnemo.cli.invocation import call
 from mnemo.cli.screen import Screen, view
 from mnemo.errors import MissingExtra, NotFound
+from mnemo.exchange import checking
+from mnemo.exchange.checking import CheckedChange
 from mnemo.folders import home_folder
 from mnemo.hosts import HOSTS
 from mnemo.resident import control
@@ -46,6 +48,21 @@ def hook(ctx: typer.Context, host: Annotated[str, typer.Argument(help=", ".join(
     invocation.stdout.write(
         hooks.run(host, invocation.stdin.buffer.read(), invocation.env, invocation.folder)
     )
+
+
+@app.command()
+def check(
+    ctx: typer.Context,
+    base: Annotated[
+        str | None,
+        typer.Argument(help="The branch or commit that the change is for; else the default branch."),
+    ] = None,
+) -> CheckedChange:
+    """List the shared memories that a change has made doubtful, and exit with 1 if there are any.
+
+    It reads only the checkout, so it needs no home and no model.
+    """
+    return checking.check(call(ctx).folder, call(ctx).env, base)
 
 
 @app.command()

@@ -25,7 +25,7 @@ from mnemo.workspace import Workspace
 Request = ServerRequestContext[Any, Any]
 Prepare = Callable[[Request, types.CallToolRequestParams], Awaitable[types.InputRequiredResult | None]]
 
-_PROJECT = {"project": Argument(str, "Only if asked for", default="")}
+_PROJECT = {"project": Argument(str, "", default="")}
 _KEPT_WHEN_EMPTY = ("results", "text", "similar")
 _ALWAYS_LOADED = {"anthropic/alwaysLoad": True}
 
@@ -162,7 +162,7 @@ def _described(tool: Tool) -> types.Tool:
         description=tool.description,
         input_schema=_schema(tool),
         annotations=types.ToolAnnotations(
-            read_only_hint=reads,
+            read_only_hint=reads or None,
             destructive_hint=None if reads else tool.effect == "removes",
             idempotent_hint=None if reads else tool.idempotent,
             open_world_hint=False,

@@ -53,6 +53,8 @@ class Record:
     access_count: int
     last_accessed: str | None
     path: str | None
+    version: str
+    """For `revise --if-version`."""
     attention: float | None = None
     unconfirmed: bool | None = None
     shared: bool | None = None
@@ -94,6 +96,7 @@ class Conversation:
     ended_at: str
     turn_count: int
     path: str | None
+    archived: bool | None = None
     report: str | None = None
     turns: list[Said] | None = None
     memories: list[RecordRef] | None = None
@@ -134,7 +137,7 @@ def show(ws: Workspace, asked: Show) -> Record | Conversation:
 
 
 def reflect(ws: Workspace, asked: Reflect) -> Reflected:
-    """The inbox by attention, and long-term memories newest first."""
+    """The inbox by attention, and long-term memories newest first. Of the archive, the last to arrive is first."""
     stores = ws.stores("both" if asked.all else asked.level)
     limit = asked.limit
     if limit is None and not (asked.all or asked.stale or asked.topics):
@@ -150,8 +153,10 @@ def reflect(ws: Workspace, asked: Reflect) -> Reflected:
     for store in stores:
         uses = store.uses()
         noted += with_uses(store.memories(replace(asked.where, statuses=("inbox",))), uses)
-        memories += with_uses(store.memories(kept, "newest", end), uses)
-    page = sorted(memories, key=lambda memory: memory.created_at, reverse=True)[asked.offset : end]
+        memories += with_uses(store.memories(kept, "newest", None if asked.archived else end), uses)
+    page = sorted(memories, key=lambda it: it.edited_at if asked.archived else it.created_at, reverse=True)[
+        asked.offset : end
+    ]
     return Reflected(
         inbox=[] if asked.archived else [record(item, now) for item in inbox.by_attention(noted, now)],
         memories=[record(memory) for memory in page],
@@ -184,6 +189,7 @@ def record(memory: Memory, now: datetime | None = None) -> Record:
         access_count=memory.access_count,
         last_accessed=dates.stamp(memory.last_accessed) if memory.last_accessed else None,
         path=memory.imported_from if memory.is_shared else memory.path,
+        version=memory.version,
         attention=inbox.attention(memory, now or dates.now()) if memory.status == "inbox" else None,
         unconfirmed=not memory.confirmed or None,
         shared=memory.is_shared or None,
@@ -218,6 +224,7 @@ def _conversation(ws: Workspace, episode: Episode) -> Conversation:
         ended_at=dates.stamp(episode.ended_at),
         turn_count=episode.turn_count,
         path=episode.path,
+        archived=episode.archived or None,
     )
 
 

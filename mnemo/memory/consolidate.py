@@ -14,13 +14,14 @@ from mnemo.memory.draft import with_named_code
 from mnemo.memory.merge import duplicates, merged
 from mnemo.pending import EMBED_BATCH, embed_pending
 from mnemo.recall.corrections import Correction, all_corrections, are_marked, judge_changes
-from mnemo.records import Filter, Memory, Ref, Use, derived_id, text_digest
+from mnemo.records import Filter, Memory, Ref, Use, derived_id, one_line, text_digest
 from mnemo.requests import Consolidate
 from mnemo.storage.backend import POSITION_BITS, Keys, SearchIndex, Store
 from mnemo.text.passages import PASSAGE_BYTES
 from mnemo.workspace import Workspace
 
 NEIGHBOURS = 5
+_SHOWN = 160
 NEAR = 0.35
 """Stored vectors that are less close are not of two texts that could merge."""
 
@@ -108,10 +109,20 @@ MAX_LINKS = 10
 class Affected:
     id: str
     name: str
+    text: str
+    """Its opening words."""
     strength: float | None = None
     other: str | None = None
     """The id of the memory that it was merged into, or linked to."""
     other_name: str | None = None
+    other_text: str | None = None
+
+
+def _affected(memory: Memory, other: Memory | None = None) -> Affected:
+    own = Affected(memory.id, memory.name, one_line(memory.text, _SHOWN))
+    if other is None:
+        return replace(own, strength=memory.strength)
+    return replace(own, other=other.id, other_name=other.name, other_text=one_line(other.text, _SHOWN))
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +133,8 @@ class Outcome:
     strengthened: list[Affected] = field(default_factory=list)
     decayed: list[Affected] = field(default_factory=list)
     archived: list[Affected] = field(default_factory=list)
+    dropped: list[Affected] = field(default_factory=list)
+    """The cues that `learn` left in the inbox, and that nobody has used."""
 
     def lists(self) -> dict[str, list[Affected]]:
         return {step.name: getattr(self, step.name) for step in fields(Outcome)}
@@ -143,7 +156,7 @@ class Plan:
     def fold_uses(self, uses: Sequence[Use]) -> None:
         for memory in strength.with_uses(list(self.after.values()), uses):
             if memory.access_count > self.after[memory.id].access_count:
-                self.outcome.strengthened.append(Affected(memory.id, memory.name, memory.strength))
+                self.outcome.strengthened.append(_affected(memory))
             self.after[memory.id] = memory
 
     def merge_duplicates(self) -> None:
@@ -155,11 +168,12 @@ class Plan:
         for item in inbox.by_attention([m for m in self.after.values() if m.status == "inbox"], self._at):
             if item.is_learned and not item.access_count and (item.importance or 0) < inbox.ATTENDED:
                 self.lapsed.append(self.after.pop(item.id))
+                self.outcome.dropped.append(replace(_affected(item), strength=None))
                 continue
             low, high = PROMOTED
             memory = inbox.to_long_term(item, self._at, low + (high - low) * inbox.attention(item, self._at))
             self.after[item.id] = memory
-            self.outcome.promoted.append(Affected(memory.id, memory.name, memory.strength))
+            self.outcome.promoted.append(_affected(memory))
 
     def merge(self, pairs: Mapping[tuple[str, str], float]) -> None:
         """Longest keeper first, so that a chain of ever longer texts ends in the longest."""
@@ -209,7 +223,7 @@ class Plan:
             if self._may_fade(memory) and unused >= self._settings.decay_days:
                 self._fade(weaker)
             elif weaker is not memory:
-                self.outcome.decayed.append(Affected(memory.id, memory.name, weaker.strength))
+                self.outcome.decayed.append(_affected(weaker))
 
     def cap(self) -> None:
         """Needs every memory of the store to have been read."""
@@ -237,9 +251,7 @@ class Plan:
 
     def _merge(self, keeper: Memory, others: Sequence[Memory]) -> None:
         self.after |= {memory.id: memory for memory in merged(keeper, others)}
-        self.outcome.merged.extend(
-            Affected(it.id, it.name, other=keeper.id, other_name=keeper.name) for it in others
-        )
+        self.outcome.merged.extend(_affected(it, keeper) for it in others)
 
     def _link(self, earlier: Memory, later: Memory, cosine: float) -> None:
         both = (earlier, later), (later, earlier)
@@ -247,9 +259,7 @@ class Plan:
         if known <= {"associated"} and max(map(_links, (earlier, later))) < MAX_LINKS:
             for memory, other in both:
                 self._add(memory, Ref("memory", other.id, "similar", round(cosine, 3)))
-            self.outcome.linked.append(
-                Affected(later.id, later.name, other=earlier.id, other_name=earlier.name)
-            )
+            self.outcome.linked.append(_affected(later, earlier))
 
     def _add(self, memory: Memory, ref: Ref) -> None:
         replaced = (ref.target, "associated"), (ref.target, "similar")
@@ -261,7 +271,7 @@ class Plan:
 
     def _fade(self, memory: Memory) -> None:
         self.after[memory.id] = memory.archived("faded", dates.now())
-        self.outcome.archived.append(Affected(memory.id, memory.name, memory.strength))
+        self.outcome.archived.append(_affected(memory))
 
 
 def _extent(memory: Memory) -> tuple[int, datetime, str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from mnemo import dates
-from mnemo.errors import InvalidInput, NotFound, UsageError
+from mnemo.errors import InvalidInput, NotFound, Outdated, UsageError
 from mnemo.memory import draft, episodes, sharing
 from mnemo.memory.merge import merge_duplicates
 from mnemo.memory.names import resolve
@@ -61,6 +61,7 @@ def revise(ws: Workspace, asked: Revise) -> Changed:
     ws.check_model()
 
     def edit(memory: Memory) -> Memory:
+        require_version(memory, asked.if_version, asked.text)
         memory = draft.without_refs(ws, memory, asked.remove_refs)
         new_text = memory.text if asked.text is None else asked.text
         if asked.append is not None:
@@ -84,6 +85,14 @@ def revise(ws: Workspace, asked: Revise) -> Changed:
     memory = change(ws, resolve(ws, asked.name, archived=False), "revise", edit)
     index_text(ws, ws.store(memory.scope), memory.text)
     return changed(memory)
+
+
+def require_version(memory: Memory, version: str | None, text: str | None) -> None:
+    if version not in (None, memory.version):
+        raise Outdated(
+            f"It was changed after you read it, and is now at version {memory.version}: {memory.text}",
+            "Nothing was saved." + (f" Your text was: {text}" if text else ""),
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """From a token to a `Mnemo` that can reach only what that token may."""
 
 import hmac
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,9 @@ from mnemo.project import Project, named
 from mnemo.recall.search import remember
 from mnemo.records import GLOBAL
 from mnemo.requests import Remember, Show
+from mnemo.results import Changed
 from mnemo.storage.backend import Backend, Store
+from mnemo.web import checkout
 from mnemo.workspace import Workspace
 
 
@@ -57,14 +59,14 @@ class Access:
         with _without_details():
             self._backend.projects()
 
-    def open(self, caller: Caller, project: str | None, *, writes: bool, checkout: bool = False) -> "Visit":
-        """Only with `checkout`, and only for the owner on this machine, can the engine read any code."""
+    def open(self, caller: Caller, project: str | None, *, writes: bool, reads_code: bool = False) -> "Visit":
+        """Only with `reads_code`, and only for the owner on this machine, can the engine read any code."""
         if writes and caller.read_only:
             raise Forbidden("This token is read-only.", "Ask for one made without --read-only.")
         id = self._project(caller, project)
         is_here = caller.projects is None and id == self._served
         sees_checkout = is_here and not self._exposed
-        if checkout and not sees_checkout:
+        if reads_code and not sees_checkout:
             raise Forbidden(
                 "The server shows code only on its own machine, for the checkout that it was started in.",
                 "Run `mnemo serve` or `mnemo reflect --stale` in your checkout.",
@@ -72,22 +74,25 @@ class Access:
         # Other projects are opened from the home, so that this checkout's settings do not apply to them.
         folder, scope = (self._folder, None) if is_here else (self._home, id)
         return Visit(
-            caller, sees_checkout, self._home, folder, env=self._env, remote=not checkout, scope=scope
+            caller, sees_checkout, self._home, folder, env=self._env, remote=not reads_code, scope=scope
         )
+
+    def reaches_served(self, caller: Caller) -> bool:
+        return caller.projects is None or self._served in caller.projects
 
     def _project(self, caller: Caller, name: str | None) -> str:
         allowed = caller.projects
         if not name or name == self._served:
-            if allowed is None or self._served in allowed:
+            if self.reaches_served(caller):
                 return self._served
-            if not name:
+            if allowed and not name:
                 if len(allowed) == 1:
                     return allowed[0]
                 raise UsageError(
                     "This token reaches several projects.", f"Give `project`: {', '.join(allowed)}."
                 )
         known = [it for it in self._backend.projects() if allowed is None or it.id in allowed]
-        found = named(name, known)
+        found = named(name or "", known)
         if len(found) != 1:
             # The same answer whether or not such a project exists.
             ids = ", ".join(it.id for it in known) or self._served
@@ -136,11 +141,22 @@ class Visit(Mnemo):
                 return commit
             raise
 
+    def revise(self, *arguments: Any, **options: Any) -> Any:
+        return self._rewritten(super().revise(*arguments, **options), options)
+
+    def approve(self, *arguments: Any, **options: Any) -> Any:
+        return self._rewritten(super().approve(*arguments, **options), options)
+
+    def _rewritten(self, changed: Changed, options: Mapping[str, Any]) -> Changed:
+        if self.sees_checkout and (options.get("text") or options.get("append")):
+            self._in_checkout(checkout.as_of_today, changed.id)
+        return changed
+
     def _in_checkout(self, verb: Callable[[Workspace, Any], Any], argument: Any) -> Any:
-        """Only for verbs that read commits, and so open no file that a caller names."""
+        """Only for verbs that open no file that a caller names."""
         owner = Mnemo(self.home, self.folder, env=self.env, via="http", user=self.caller.user)
         reply = owner.run(verb, argument)
-        self.warnings = owner.warnings
+        self.warnings = [*self.warnings, *owner.warnings]
         return reply
 
 

@@ -13,7 +13,7 @@ from mnemo import requests
 from mnemo.agents.account import Injections
 from mnemo.agents.context import Context
 from mnemo.arguments import Argument, arguments_of
-from mnemo.capture.review import ToReview
+from mnemo.capture.review import ToReview, unapprove
 from mnemo.code.history import ShownCommit
 from mnemo.engine import Mnemo
 from mnemo.exchange.following import Dropped, ListedSources
@@ -39,7 +39,7 @@ _FAILURES = {
     401: "The token is missing, wrong or revoked.",
     403: "The token, the Host or the Origin does not allow it.",
     404: "Nothing has that name.",
-    409: "The name fits several memories.",
+    409: "The name fits several memories, or the memory has changed since that version.",
     413: "The body is too large.",
     429: "Too many requests.",
     503: "The store cannot be reached. A write may or may not have been made.",
@@ -81,10 +81,10 @@ def _change(verb: Any, gives: Any = Changed, *without: str) -> Route:
 def _view(
     name: str, verb: Callable[..., Any], takes: Any = None, method: Any = "GET", **needs: bool
 ) -> Route:
-    """A verb of the web view's own, which takes a workspace and at most one argument of a request."""
+    """A verb of the web view's own, which takes a workspace and these arguments."""
 
     def call(visit: Visit, **arguments: Any) -> Any:
-        return visit.run(verb, *(takes[key].checked(key, value) for key, value in arguments.items()))
+        return visit.run(verb, **{key: takes[key].checked(key, value) for key, value in arguments.items()})
 
     gives = inspect.signature(verb).return_annotation
     return Route(method, name, takes or {}, gives, call, str(verb.__doc__), **needs)
@@ -92,6 +92,11 @@ def _view(
 
 _NAME = arguments_of(requests.Named)
 _CUE = {"cue": arguments_of(requests.Remember)["cue"]._replace(default=MISSING)}
+_LISTING = {
+    key: it for key, it in arguments_of(requests.ListEpisodes).items() if key in ("archived", "limit")
+}
+_OLDER = {"other": arguments_of(requests.Settle)["other"]._replace(default=())}
+_PLACE = {"path": Argument(str, "As a result has it."), "start_line": Argument(int, "Likewise.")}
 _PROJECT = {"project": Argument(str, "A project's id or name; the served one by default.", default=None)}
 
 ROUTES = (
@@ -122,6 +127,10 @@ ROUTES = (
     Route("GET", "overview", {}, views.Overview, views.overview, str(views.overview.__doc__)),
     _view("curve", views.curve, _NAME),
     _view("conflicts", views.conflicts),
+    _view("timeline", views.timeline, _LISTING),
+    _view("start-up", views.start_up, {"limit": _LISTING["limit"]}),
+    _view("unapprove", unapprove, _NAME | _OLDER, "POST", writes=True),
+    _view("lines", checkout.learned_lines, _PLACE, checkout=True),
     _view("map", memory_map.draw_map),
     _view("code", checkout.linked_code, _NAME, checkout=True),
     _view("stale", checkout.stale, checkout=True),
@@ -154,7 +163,10 @@ def _endpoint(route: Route, access: Access) -> Callable[..., Response]:
     def endpoint(request: Request, given: BaseModel) -> Response:
         arguments = given.model_dump(exclude_unset=True)
         project = _PROJECT["project"].checked("project", arguments.pop("project", None))
-        visit = access.open(request.state.caller, project, writes=route.writes, checkout=route.checkout)
+        caller = request.state.caller
+        if route.name == "overview" and not project and not access.reaches_served(caller):
+            project = caller.projects[0]  # It is how a caller learns which there are.
+        visit = access.open(caller, project, writes=route.writes, reads_code=route.checkout)
         return success(route.call(visit, **arguments), visit.warnings)
 
     model = model_of(f"{route.name.title().replace('-', '')}Request", {**route.takes, **_PROJECT})

@@ -1,13 +1,19 @@
 """The only verbs that read code for an HTTP caller, and only for the owner of a server on loopback.
 
 They follow a ref only if it has a fingerprint, which only a command on this machine can give it. A path
-that came over HTTP, as a ref or in a text, therefore opens nothing.
+that came over HTTP, as a ref or in a text, therefore opens nothing that `learn` has not indexed.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from mnemo.code.excerpts import safe_lines
+from mnemo.code.files import open_source
+from mnemo.code.index import open_index
 from mnemo.code.refs import staleness
+from mnemo.code.refs.anchors import reanchor
 from mnemo.code.refs.tracking import as_code_ref, last_known
+from mnemo.errors import NotFound
 from mnemo.memory import browse, edit
 from mnemo.memory.browse import Record
 from mnemo.memory.names import resolve
@@ -20,7 +26,8 @@ from mnemo.workspace import Workspace
 
 MAX_LINES = 40
 MAX_LINE = 300
-CODE_RESULTS = 5
+CODE_RESULTS, COMMIT_RESULTS = 5, 3
+_LINES_BEFORE, _LINES_AROUND = 10, 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +47,13 @@ class LinkedCode:
 @dataclass(frozen=True, slots=True)
 class Stale:
     memories: list[Record]
+
+
+@dataclass(frozen=True, slots=True)
+class Lines:
+    first: int
+    lines: list[str]
+    more: int
 
 
 def linked_code(ws: Workspace, name: str) -> LinkedCode:
@@ -67,8 +81,39 @@ def confirm(ws: Workspace, name: str) -> Changed:
 
 
 def search_code(ws: Workspace, cue: str) -> Remembered:
-    """Search the code that `mnemo learn` has indexed."""
-    return remember(ws, Remember(cue, kinds=["code"], limit=CODE_RESULTS, explain=True, reinforce=False))
+    """Search the code and the commits that `mnemo learn` has indexed."""
+    asked = Remember(cue, kinds=["code"], limit=CODE_RESULTS, explain=True, reinforce=False)
+    code = remember(ws, asked)
+    if not (ws.checkout.is_git and open_index(ws)):
+        return code
+    commits = remember(ws, replace(asked, kinds=["commit"], limit=COMMIT_RESULTS))
+    return Remembered([*code.results, *commits.results])
+
+
+def learned_lines(ws: Workspace, path: str, start_line: int) -> Lines:
+    """The lines of a learned file around one that a search has found."""
+    index = open_index(ws)
+    if not (index and path in index.files() and (source := open_source(ws, path))):
+        raise NotFound("That file is not among those that were learned.", "Search again.")
+    lines, first = safe_lines(ws, source), max(1, start_line - _LINES_BEFORE)
+    shown = [line[:MAX_LINE] for line in lines[first - 1 :][:_LINES_AROUND]]
+    return Lines(first, shown, max(0, len(lines) - (first - 1) - len(shown)))
+
+
+def as_of_today(ws: Workspace, name: str) -> None:
+    """What `revise` does to the refs of a new text, which it cannot do for a caller that reads no code."""
+
+    def reanchored(memory: Memory) -> Memory:
+        return reanchor(ws, memory, keep=lambda ref: not ref.digest or memory.level == "global")
+
+    edit.change(ws, resolve(ws, name, archived=False), "confirm", lambda it: _of_fingerprints(it, reanchored))
+
+
+def _of_fingerprints(memory: Memory, change: Callable[[Memory], Memory]) -> Memory:
+    if not any(ref.kind == "code" and ref.digest for ref in memory.refs):
+        return memory
+    others = (ref for ref in memory.refs if not ref.digest)
+    return replace(memory, refs=(*change(_with_fingerprints(memory)).refs, *others))
 
 
 def _with_fingerprints(memory: Memory) -> Memory:

@@ -11,7 +11,14 @@ from mnemo.errors import MnemoError, StorageError
 
 Data = TypeVar("Data")
 
-STATUSES = {"usage": 400, "invalid_input": 400, "forbidden": 403, "not_found": 404, "ambiguous": 409}
+STATUSES = {
+    "usage": 400,
+    "invalid_input": 400,
+    "forbidden": 403,
+    "not_found": 404,
+    "ambiguous": 409,
+    "outdated": 409,
+}
 
 
 class Success(BaseModel, Generic[Data]):

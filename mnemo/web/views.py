@@ -1,26 +1,33 @@
-"""What the web view shows beyond the commands' replies: counts, a strength curve and conflicts."""
+"""What the web view shows beyond the commands' replies: counts, a strength curve, conflicts and more."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from mnemo import __version__, dates
+from mnemo.agents.context import context, standing_rules
 from mnemo.health.status import HomeStatus
 from mnemo.memory import strength
-from mnemo.memory.browse import Record, record
+from mnemo.memory.browse import PAGE, Conversation, Record, list_episodes, record
 from mnemo.memory.conflicts import open_pairs
 from mnemo.memory.names import resolve
-from mnemo.records import Filter, Memory, Status
+from mnemo.project import Project
+from mnemo.records import WRITTEN, Filter, Memory, Status
+from mnemo.requests import ListEpisodes
+from mnemo.text.frame import size
 from mnemo.web.access import Visit
 from mnemo.workspace import Workspace
 
 CURVE_DAYS = 365
 CURVE_POINTS = 60
+_QUARTER_SECONDS = 900
 
 
 @dataclass(frozen=True, slots=True)
 class ProjectOption:
     id: str
     name: str
+    place: str
+    """Its origin or its folder, which tells it from others of that name."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -68,12 +75,38 @@ class Conflicts:
     conflicts: list[Conflict]
 
 
+@dataclass(frozen=True, slots=True)
+class Sittings:
+    conversation: Conversation
+    times: list[str]
+    """When it ended, and the last turn of each earlier quarter of an hour if it spans more than one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    conversations: list[Sittings]
+
+
+@dataclass(frozen=True, slots=True)
+class StartUp:
+    text: str
+    bytes: int
+    shown: list[Record]
+    left_out: list[Record]
+    """Rules first."""
+    left_out_total: int
+
+
 def overview(visit: Visit) -> Overview:
     """Who is calling, the projects that they reach, and the counts of this one."""
 
+    def option(project: Project) -> ProjectOption:
+        folders = project.known_as("path") if visit.caller.projects is None else []
+        return ProjectOption(project.id, project.name, [*project.known_as("origin"), *folders, project.id][0])
+
     def counted(ws: Workspace) -> Overview:
         stores = ws.stores()
-        projects = {it.id: ProjectOption(it.id, it.name) for it in [*ws.backend.projects(), ws.project]}
+        projects = {it.id: option(it) for it in [*ws.backend.projects(), ws.project]}
 
         def count(status: Status) -> int:
             return sum(store.count(Filter(statuses=(status,))) for store in stores)
@@ -123,6 +156,33 @@ def curve(ws: Workspace, name: str) -> Curve:
 def conflicts(ws: Workspace) -> Conflicts:
     """Pairs of which the later probably replaces the earlier, the likeliest first, until they are settled."""
     return Conflicts([Conflict(record(it.later), record(it.earlier), it.likelihood) for it in open_pairs(ws)])
+
+
+def timeline(ws: Workspace, archived: bool = False, limit: int | None = None) -> Timeline:
+    """The latest conversations with the times at which they went on, so that each is listed under all its days."""
+
+    def times(conversation: Conversation) -> list[str]:
+        whole = ws.stores("project")[0].episode(conversation.id)
+        # Every time zone's midnight falls on a quarter of an hour.
+        last = {it.time.timestamp() // _QUARTER_SECONDS: it.time for it in (whole.turns if whole else ())}
+        return sorted({conversation.ended_at, *map(dates.stamp, last.values())}, reverse=True)
+
+    listed = list_episodes(ws, ListEpisodes(archived=archived, limit=limit)).episodes
+    return Timeline([Sittings(it, times(it)) for it in listed])
+
+
+def start_up(ws: Workspace, limit: int | None = None) -> StartUp:
+    """What the next conversation is told when it starts, and the memories that it is not."""
+    told = context(ws)
+    found = {memory.id: memory for store in ws.stores() for memory in store.get(told.ids)}
+    most = len(found) + (limit or PAGE)
+    strongest = [it for store in ws.stores() for it in store.memories(WRITTEN, "strongest", most)]
+    others = {it.id: it for it in [*standing_rules(ws), *strongest] if it.id not in found}
+    shown, left_out = (
+        [record(found[id]) for id in told.ids],
+        [*map(record, [*others.values()][: limit or PAGE])],
+    )
+    return StartUp(told.text, size(told.text), shown, left_out, told.left_out)
 
 
 def _samples(memory: Memory, start: datetime, end: datetime) -> list[Sample]:

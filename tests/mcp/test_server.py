@@ -79,7 +79,7 @@ async def test_the_tool_list_is_short_and_annotated(repo):
     listed = [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in tools]
     assert len(tools) <= 8 and len(json.dumps({"tools": listed})) <= 5000
     assert {tool.name for tool in tools if tool.annotations.read_only_hint} == {"remember", "show", "context"}
-    assert {tool.name for tool in tools if tool.annotations.destructive_hint} == {"forget"}
+    assert {tool.name for tool in tools if tool.annotations.destructive_hint} == {"forget", "upkeep"}
     assert all(tool.annotations.open_world_hint is False for tool in tools)
 
 

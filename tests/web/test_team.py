@@ -55,6 +55,7 @@ def requests_for(route, target, own):
     """Calls of a route that name `target` in each field that can name a record, with each wide option."""
     known = route.takes
     plain = {"name": own, "keep": own, "other": own, "text": "Ben's words", "cue": CUE, "session": "talk"}
+    plain |= {"path": "README.md", "start_line": 1}
     needed = {key: value for key, value in plain.items() if key in known} | {"since": "2000-01-01"}
     aimed = [{key: target} for key in ("name", "keep", "other", "session")]
     aimed += [{"refs": [target]}, {"supersedes": [target]}, {"refs": ["../x.py"]}, {"file": "../x.py"}]
