@@ -32,6 +32,8 @@ class Unconfirmed:
     supersedes: list[Brief]
     """What approving it would retire."""
     reason: str | None = None
+    confirmed: bool | None = None
+    """It is listed only because the curator holds that it replaces others."""
     episode: str | None = None
     turn: str | None = None
 
@@ -137,6 +139,7 @@ def _listed(ws: Workspace, memory: Memory) -> Unconfirmed:
         dates.stamp(memory.created_at),
         list(map(brief, _proposed(ws, memory))),
         reason=_REPLACES if memory.confirmed else memory.description or None,
+        confirmed=memory.confirmed or None,
         episode=origin.target if origin else None,
         turn=origin.turn if origin else None,
     )

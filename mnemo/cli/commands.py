@@ -12,7 +12,7 @@ from mnemo.arguments import Argument, arguments_of
 from mnemo.cli.invocation import Invocation, call
 from mnemo.engine import Mnemo
 from mnemo.errors import UsageError
-from mnemo.requests import Approve, Forget, ForgetMany, Named
+from mnemo.requests import Approve, Forget, ForgetMany
 
 if TYPE_CHECKING:
     from mnemo.memory.edit import ForgottenMany
@@ -107,9 +107,9 @@ def _arguments(words: str, method: Any) -> Mapping[str, Argument]:
         takes = arguments_of(Forget) | arguments_of(ForgetMany)
         return takes | {"name": takes["name"]._replace(default=None)}
     if words == "review approve":
-        return arguments_of(Named)
+        return {name: it for name, it in arguments_of(Approve).items() if name != "text"}
     if words == "review edit":
-        return arguments_of(Named) | {"text": arguments_of(Approve)["text"]._replace(default=MISSING)}
+        return arguments_of(Approve) | {"text": arguments_of(Approve)["text"]._replace(default=MISSING)}
     return arguments_of(method.request) if hasattr(method, "request") else {}
 
 

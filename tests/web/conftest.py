@@ -15,6 +15,7 @@ from mnemo.memory import draft, inbox
 from mnemo.web.access import Access
 from mnemo.web.app import build_app
 from mnemo.web.options import Options
+from support import browser
 from support.serving import Client
 
 LINK_TOKEN = "the-token-of-the-link"
@@ -57,3 +58,39 @@ def captured():
         return memory.run(admit)
 
     return capture
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    from tests.web.pages import sync_api
+
+    if not browser.find_chromium():
+        pytest.skip("Chromium is not on the PATH")
+    with sync_api.sync_playwright() as playwright:
+        yield browser.launch(playwright)
+
+
+@pytest.fixture
+def visit(chromium):
+    """Follows a client's link, and then goes to a view."""
+    from tests.web.pages import expect, follow
+
+    context = chromium.new_context(viewport={"width": 1360, "height": 850}, has_touch=True, timezone_id="UTC")
+    page, faults, urls = context.new_page(), [], []
+    page.set_default_timeout(int(__import__("os").environ.get("T", 60_000)))
+    page.on("pageerror", faults.append)
+    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+    page.on("request", lambda request: urls.append(request.url))
+
+    def open_link(client, view=None):
+        page.goto(client.link)
+        expect(page.locator("#view h1")).to_have_text("Memories")
+        if view:
+            follow(page, view, "nav")
+            expect(page.locator("#view h1")).to_have_text(view)
+        return page
+
+    yield open_link
+    context.close()
+    assert not faults
+    assert all(url.startswith("http://127.0.0.1:") for url in urls)

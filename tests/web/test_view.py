@@ -3,50 +3,9 @@
 import json
 import re
 
-import pytest
-
 from mnemo import Mnemo
-from support import browser
 from tests.helpers import commit, make_repo
-
-sync_api = pytest.importorskip("playwright.sync_api")
-expect = sync_api.expect
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not browser.find_chromium():
-        pytest.skip("Chromium is not on the PATH")
-    with sync_api.sync_playwright() as playwright:
-        yield browser.launch(playwright)
-
-
-@pytest.fixture
-def visit(chromium):
-    """Follows a client's link, and then goes to a view."""
-    page, faults, urls = chromium.new_page(viewport={"width": 1360, "height": 850}), [], []
-    page.set_default_timeout(60_000)
-    page.on("pageerror", faults.append)
-    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    page.on("request", lambda request: urls.append(request.url))
-
-    def open_link(client, view=None):
-        page.goto(client.link)
-        expect(page.locator("#view h1")).to_have_text("Memories")
-        if view:
-            page.get_by_role("navigation").get_by_role("link", name=view).click()
-            expect(page.locator("#view h1")).to_have_text(view)
-        return page
-
-    yield open_link
-    page.close()
-    assert not faults
-    assert all(url.startswith("http://127.0.0.1:") for url in urls)
-
-
-def click(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+from tests.web.pages import click, expect
 
 
 def test_the_link_signs_in_and_leaves_the_address(api, visit):
@@ -70,6 +29,8 @@ def test_every_empty_view_says_what_to_do(api, visit):
             "mnemo install",
             "Nothing is stale",
             "Nothing to do",
+            "Nothing to tell yet",
+            "No sources yet",
         ],
         1,
     ):
@@ -84,7 +45,7 @@ def test_search_open_edit_forget_and_restore_by_keyboard(serve, memory, visit):
     page.keyboard.type("which day do we release")
     expect(page).to_have_url(re.compile("release$"))
     expect(page.locator("#view:not([aria-busy]) .row").first).to_contain_text(
-        re.compile(r"Tuesdays.*meaning \+0")
+        re.compile(r"Tuesdays.*meaning \d+%")
     )
     page.keyboard.press("ArrowDown"), page.keyboard.press("Enter")
     expect(page.get_by_role("img", name="Strength 50% now")).to_be_visible()
@@ -143,7 +104,7 @@ def test_the_inbox_has_seven_slots_and_consolidate_empties_it(api, memory, visit
     page.keyboard.press("Enter")
     expect(page.locator(".slot")).to_contain_text(["flaky", "20%", *["Free"] * 5])
     page.get_by_role("link", name="Consolidate").click()
-    expect(page.locator(".step")).to_contain_text("a-faint-hunch")
+    expect(page.locator(".step")).to_contain_text("A faint hunch")
     assert len(memory.reflect().inbox) == 2
     click(page, "Run now")
     expect(page.locator(".toast")).to_contain_text("2 promoted")
@@ -160,8 +121,8 @@ def test_the_three_queues_are_worked_off(serve, memory, repo, visit, captured):
     page = visit(serve(), "Review")
     expect(page.locator("[data-change=added]")).to_contain_text("return 31")
     click(page, "Still true")
-    page.get_by_role("button", name="Keep this one").last.click()
-    click(page, "Approve")
+    page.get_by_role("button", name="Keep this one").last.press("Enter")
+    page.get_by_role("button", name="Approve").press("Enter")
     expect(page.locator(".empty")).to_be_visible()
     assert (memory.reflect(stale=True).total, memory.review().pending) == (0, [])
     assert memory.show("old").archived_for == "superseded"
@@ -225,7 +186,7 @@ def test_a_read_only_token_is_offered_no_changes(on_postgres, no_model, serve, m
     page = visit(serve().using(memory.create_token("ana", read_only=True).token))
     page.locator(".row").click()
     expect(page.locator("#panel")).to_contain_text("unchecked")
-    expect(page.get_by_role("button", name=re.compile("Edit|Forget|New memory"))).to_have_count(0)
+    expect(page.get_by_role("button", name=re.compile("Edit|Pin|Forget|New memory"))).to_have_count(0)
 
 
 def test_a_memory_can_be_pinned_and_tied_to_paths_and_commands(serve, memory, visit, no_model):

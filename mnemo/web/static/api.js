@@ -1,24 +1,20 @@
-// Calls to /api/v1, with this browser's token and chosen project.
+// Calls to /api/v1, with this browser's token, in the project that the address names.
 
+import { current } from "./route.js";
 import { warn } from "./toast.js";
 
 const TOKEN = "mnemo.token";
-const PROJECT = "mnemo.project";
+const OF_THE_COMMAND_LINE = /stdin|(?<![\w-])--[a-z]|`mnemo (?!serve)/;
 
 export class ApiError extends Error {
   constructor({ code, message, hint }) {
     super(message);
-    Object.assign(this, { code, hint });
+    Object.assign(this, { code, hint: OF_THE_COMMAND_LINE.test(hint) ? "" : hint });
   }
 }
 
 export const hasToken = () => Boolean(localStorage.getItem(TOKEN));
-export const chooseProject = (id) => sessionStorage.setItem(PROJECT, id);
-
-export function setToken(token) {
-  localStorage.setItem(TOKEN, token);
-  chooseProject("");
-}
+export const setToken = (token) => localStorage.setItem(TOKEN, token);
 
 async function send(path, options) {
   const headers = { Authorization: `Bearer ${localStorage.getItem(TOKEN)}`, "Content-Type": "application/json" };
@@ -34,10 +30,8 @@ async function send(path, options) {
   return reply.data;
 }
 
-function inProject(fields) {
-  const project = sessionStorage.getItem(PROJECT);
-  return project ? { project, ...fields } : fields;
-}
+const inProject = (fields) =>
+  Object.fromEntries(Object.entries({ project: current().project, ...fields }).filter(([, value]) => value != null));
 
 export const get = (verb, fields = {}, signal) => send(`${verb}?${new URLSearchParams(inProject(fields))}`, { signal });
 

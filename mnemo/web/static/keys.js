@@ -4,7 +4,7 @@ import { $ } from "./dom.js";
 import { go, here } from "./route.js";
 
 function step(by) {
-  const items = [...$("#view").querySelectorAll("a[data-open]")];
+  const items = [...$("#view").querySelectorAll("a[data-open]:not(.button)")];
   const focused = items.indexOf(document.activeElement);
   const from = focused < 0 ? items.findIndex((item) => item.ariaCurrent) : focused;
   (from + by < 0 ? $("#search") : items[from + by])?.focus();
@@ -25,13 +25,13 @@ function shortcut({ key, target }) {
   if (target.matches("input, textarea, select") || $("#keys").open) return null;
   if (target.matches("#view a[data-open]") && key === "ArrowDown") return SHORTCUTS.j;
   if (target.matches("#view a[data-open]") && key === "ArrowUp") return SHORTCUTS.k;
-  if (/^[1-6]$/.test(key)) return () => $("nav").children[key - 1]?.click();
+  if (/^[1-8]$/.test(key)) return () => $("nav").children[key - 1]?.click();
   return SHORTCUTS[key];
 }
 
 export function startKeys() {
   addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented || $("#app").hidden) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || event.defaultPrevented || $("#app").hidden) return;
     const run = shortcut(event);
     if (run) event.preventDefault();
     run?.();

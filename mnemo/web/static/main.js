@@ -1,12 +1,13 @@
 // Signs in, and draws the view and the panel that the address names.
 
-import { chooseProject, get, hasToken, setToken } from "./api.js";
+import { get, hasToken, setToken } from "./api.js";
 import { $ } from "./dom.js";
+import { keepDraftsOf } from "./drafts.js";
 import { startKeys } from "./keys.js";
 import { panel } from "./panel/panel.js";
 import { Region } from "./region.js";
-import { current, go, href } from "./route.js";
-import { drawSidebar, markView, startSidebar } from "./sidebar.js";
+import { CLOSED, current, go, here, href } from "./route.js";
+import { drawDrafts, drawSidebar, markView, startSidebar } from "./sidebar.js";
 import { toast } from "./toast.js";
 import { consolidate } from "./views/consolidate.js";
 import { inbox } from "./views/inbox.js";
@@ -14,9 +15,11 @@ import { map } from "./views/map.js";
 import { memories } from "./views/memories.js";
 import { review } from "./views/review.js";
 import { search } from "./views/search.js";
+import { sources } from "./views/sources.js";
+import { start as startUp } from "./views/start.js";
 import { timeline } from "./views/timeline.js";
 
-const VIEWS = new Map(Object.entries({ memories, inbox, map, timeline, review, consolidate, search }));
+const VIEWS = new Map(Object.entries({ memories, inbox, map, timeline, review, consolidate, start: startUp, sources, search }));
 const TYPING_PAUSE_MS = 90;
 
 const middle = new Region($("#view"));
@@ -24,21 +27,24 @@ const side = new Region($("#panel"));
 let overview;
 let opened;
 
-async function draw(options) {
+async function draw({ again = false } = {}) {
   const route = current();
-  const { open, turn, ...viewed } = route;
+  const { open, turn, line, edit, turns, rows } = route;
   const view = VIEWS.get(route.view) ?? memories;
+  if (!route.project) return go(here({ project: overview.project.id }), { replace: true });
   markView(route);
   if (document.activeElement !== $("#search")) $("#search").value = route.q ?? "";
   movePanel(open);
+  let counted;
+  const known = () => (route.project === overview.project.id ? overview : (counted ??= recount()));
+  if (route.project !== overview.project.id) [middle, side].forEach((region) => region.clear());
   await Promise.all([
-    middle.show(href(viewed), (signal) => view(route, overview, signal), options),
-    side.show(`${open} ${turn}`, async (signal) => open && panel(route, overview, signal), {
-      again: options?.again && !$("#panel form"), // What someone is typing is never drawn over.
-    }),
+    middle.show(href({ ...route, ...CLOSED, rows: null }), rows, async (signal) => view(route, await known(), signal), again),
+    side.show([route.project, open, turn, line, edit].join(), turns, async (signal) => open && panel(route, await known(), signal),
+      again && !((edit || open === "new") && $("#panel form"))), // What someone is typing is never drawn over.
   ]);
-  $("#panel .cited")?.scrollIntoView({ block: "center" });
   for (const link of $("#view").querySelectorAll("a[data-open]")) {
+    link.href = href(here(JSON.parse(link.dataset.target)));
     link.ariaCurrent = link.dataset.open === current().open ? "true" : null;
   }
 }
@@ -53,20 +59,23 @@ function movePanel(open) {
   opened = open;
 }
 
-async function recount() {
-  overview = { stale: overview?.stale ?? 0, ...(await get("overview")) };
-  drawSidebar(current(), overview);
+/** A reply that arrives after the project was switched is not taken for the new one's. */
+async function recount(fields) {
+  const { project } = current();
+  const counts = await get("overview", fields);
+  if (project === current().project) {
+    overview = counts;
+    keepDraftsOf(counts.user);
+    drawSidebar(counts);
+    if (counts.sees_checkout) countStale(counts);
+  }
+  return counts;
 }
 
-async function refresh() {
-  await recount();
-  document.title = `${overview.project.name} · mnemo`;
-  $("#sign-in").hidden = true;
-  $("#app").hidden = false;
-  await draw({ again: true });
-  // Last, since it reads every file that a memory refers to.
-  overview.stale = overview.sees_checkout ? (await get("stale")).memories.length : 0;
-  drawSidebar(current(), overview);
+/** Apart from the other counts, since it reads every file that a memory refers to. */
+async function countStale(counts) {
+  counts.stale = (await get("stale", { project: counts.project.id })).memories.length;
+  if (counts === overview) drawSidebar(counts);
 }
 
 function signIn(problem = "") {
@@ -81,34 +90,51 @@ async function start() {
   const linked = /^#token=([\w-]+)/.exec(location.hash)?.[1];
   if (linked) {
     setToken(linked);
-    history.replaceState(null, "", href({ view: "memories" }));
+    history.replaceState(null, "", "#/memories");
   }
   if (!hasToken()) return signIn();
-  await refresh().catch((error) => {
-    if (error.code === "forbidden") chooseProject("");
-    if (error.code !== "unauthorized") signIn(`${error.message} ${error.hint ?? ""}`);
-  });
+  try {
+    // A token that does not reach the project in the address is still shown those that it does.
+    await recount().catch((error) => (error.code === "forbidden" ? recount({ project: null }) : Promise.reject(error)));
+  } catch (error) {
+    return error.code === "unauthorized" || signIn(`${error.message} ${error.hint ?? ""}`);
+  }
+  $("#sign-in").hidden = true;
+  $("#app").hidden = false;
+  [middle, side].forEach((region) => region.clear());
+  await draw();
 }
 
 function startSearch() {
+  const box = $("#search");
   let pause;
-  $("#search").addEventListener("input", ({ target }) => {
+  const look = () => {
     clearTimeout(pause);
-    const route = target.value.trim() ? { view: "search", q: target.value } : { view: "memories" };
-    pause = setTimeout(() => go(route, { replace: current().view === "search" }), TYPING_PAUSE_MS);
-  });
-  $("#search").addEventListener("keydown", ({ key, target }) => {
-    if (key === "Enter") $("#view a[data-open]")?.click();
-    if (key === "Escape" && !target.value) $("#view").focus();
+    go(box.value.trim() ? { view: "search", q: box.value } : { view: "memories" }, { replace: current().view === "search" });
+  };
+  const lookSoon = ({ isComposing }) => {
+    clearTimeout(pause);
+    if (!isComposing) pause = setTimeout(look, TYPING_PAUSE_MS);
+  };
+  box.addEventListener("input", lookSoon);
+  box.addEventListener("compositionend", lookSoon);
+  box.addEventListener("keydown", async ({ key, isComposing }) => {
+    if (key === "Escape" && !box.value) $("#view").focus();
+    if (key !== "Enter" || isComposing || !box.value.trim()) return;
+    const cue = box.value;
+    look();
+    await draw();
+    if (cue === box.value) $("#view a[data-open]")?.click();
   });
 }
 
 addEventListener("hashchange", () => (overview && !location.hash.startsWith("#token=") ? draw() : start()));
-addEventListener("changed", refresh);
-document.addEventListener("visibilitychange", () => overview && !document.hidden && recount());
+addEventListener("changed", () => recount().then(() => draw({ again: true })));
+for (const event of ["drafted", "storage"]) addEventListener(event, () => overview && drawDrafts(overview));
+document.addEventListener("visibilitychange", () => overview && !document.hidden && dispatchEvent(new Event("changed")));
 addEventListener("signed-out", () => signIn("That token no longer works. Each start of the server prints a new link."));
 addEventListener("unhandledrejection", (event) => {
-  if (!event.reason.hint) return;
+  if (event.reason.hint == null) return;
   event.preventDefault();
   toast(`${event.reason.message} ${event.reason.hint}`, { tone: "error" });
 });

@@ -1,12 +1,12 @@
 // Short messages that go away by themselves.
 
-import { $, h } from "./dom.js";
+import { $, h, prose } from "./dom.js";
 
 const SECONDS = 8;
 const showing = new Set();
 
 export function toast(text, { tone = "plain", undo } = {}) {
-  const message = h(`div.toast.${tone}`, {}, h("span", {}, text));
+  const message = h(`div.toast.${tone}`, {}, h("span", {}, prose(text)));
   if (undo) message.append(h("button", { onclick: () => (message.remove(), undo()) }, "Undo"));
   $("#toasts").append(message);
   setTimeout(() => message.remove(), SECONDS * 1000);

@@ -1,8 +1,9 @@
-// The code that a memory refers to, and what has happened to it.
+// Code in the panel: what a memory refers to and what has happened to it, a search's hit, and a commit.
 
-import { h } from "../dom.js";
+import { get } from "../api.js";
+import { h, prose } from "../dom.js";
 import { count, place } from "../format.js";
-import { badge } from "../parts.js";
+import { badge, section, when } from "../parts.js";
 
 const TONES = { current: "good", moved: "good", changed: "warn", missing: "bad" };
 const SIGNS = { "+": "added", "-": "removed" };
@@ -28,4 +29,19 @@ export function linkedCode({ code, changes }) {
     const change = changes.find(({ ref }) => place(ref) === place(item.ref));
     return change && (change.diff || !item.lines.length) ? codeChange(change) : excerpt(item);
   });
+}
+
+export async function file({ open, line }, signal) {
+  const { first, lines, more } = await get("lines", { path: open, start_line: line }, signal);
+  const numbered = (text, position) => h(first + position === Number(line) ? "span.cited" : "span", { "data-line": first + position }, text);
+  return [h("h2.name", {}, `${open}:${line}`),
+    h("figure.code.file", {}, h("pre", { tabindex: 0 }, lines.map(numbered)), more > 0 && h("p", {}, count(more, "more line")))];
+}
+
+export function commit({ commit: hash, author, time, text, paths }) {
+  const [subject, ...body] = text.split("\n");
+  return [h("h2.name", {}, subject),
+    h("div.facts", {}, badge("commit"), h("code", {}, hash.slice(0, 10)), h("span", {}, author), when(time)),
+    h("div", {}, h("div.whole", {}, prose(body.join("\n").trim()))),
+    section("Files", count(paths.length, "file"), h("ul.links", {}, paths.map((path) => h("li", {}, h("code", {}, path)))))];
 }

@@ -1,17 +1,20 @@
-// The panel beside the view: a memory, a conversation, or the form for a new memory.
+// The panel beside the view: a memory, a conversation, a commit, lines of code, or the form for a new memory.
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { failed } from "../parts.js";
 import { go, here } from "../route.js";
+import { commit, file } from "./code.js";
 import { conversation } from "./conversation.js";
 import { composer } from "./editor.js";
 import { memory } from "./memory.js";
 
 async function content(route, overview, signal) {
-  if (route.open === "new") return composer();
+  if (route.line) return file(route, signal);
+  if (route.open === "new") return composer(overview);
   const shown = await get("show", { name: route.open, history: true }, signal);
-  return "session" in shown ? conversation(shown, route) : memory(shown, overview, signal);
+  if (shown.kind === "commit") return commit(shown);
+  return "session" in shown ? conversation(shown, route, signal) : memory(shown, route, overview, signal);
 }
 
 export async function panel(route, overview, signal) {

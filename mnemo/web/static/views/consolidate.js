@@ -2,7 +2,7 @@
 
 import { action, change } from "../actions.js";
 import { post } from "../api.js";
-import { h } from "../dom.js";
+import { h, prose } from "../dom.js";
 import { ago, number, percent } from "../format.js";
 import { empty, heading, opener } from "../parts.js";
 import { toast } from "../toast.js";
@@ -15,11 +15,13 @@ const STEPS = [
   ["strengthened", "Strengthen", "Memories recalled since the last time"],
   ["decayed", "Weaken", "Memories that have not come up for a while"],
   ["archived", "Archive", "Captured memories that have faded; they can be restored"],
+  ["dropped", "Drop", "Cues that learning the code left in the inbox, and that nobody has used"],
+  ["conflicts", "Review", "Newer memories that probably replace an older one. You settle them under Review", "replaces"],
 ];
 
 const line = (entry, joint) =>
-  h("li", {}, opener("a", { open: entry.id }, entry.name),
-    entry.other && [` ${joint} `, opener("a", { open: entry.other }, entry.other_name)],
+  h("li", {}, opener("a", { open: entry.id }, prose(entry.text)),
+    entry.other && [` ${joint} `, opener("a", { open: entry.other }, prose(entry.other_text))],
     entry.strength != null && ` to ${percent(entry.strength)}`);
 
 const section = (entries, [, title, meaning, joint]) =>

@@ -1,12 +1,12 @@
 // The map of memories, with a legend that also lists a topic's memories for the keyboard.
 
 import { get } from "../api.js";
-import { h, put } from "../dom.js";
+import { h, prose, put } from "../dom.js";
 import { count, number } from "../format.js";
 import { empty, heading, opener } from "../parts.js";
 import { Plot, hue } from "./plot.js";
 
-const LISTED = 30;
+const LISTED = 200;
 let plot;
 
 export async function map(route, overview, signal) {
@@ -19,6 +19,7 @@ export async function map(route, overview, signal) {
   const topics = drawn.topics.map((name) => name.toLowerCase().replaceAll(", ", " · "));
   const members = topics.map(() => []);
   for (const point of points) members[point.topic].push(point);
+  const before = plot?.element.isConnected ? plot.topic : null;
   plot = new Plot({ points, edges: drawn.edges, names: topics, replaced: plot?.element.isConnected && plot }, signal);
   const listing = h("div.members");
   const legend = topics.map((name, topic) =>
@@ -29,10 +30,15 @@ export async function map(route, overview, signal) {
     const chosen = plot.topic === topic ? null : topic;
     plot.highlight(chosen);
     legend.forEach((button, position) => (button.ariaPressed = String(position === chosen)));
-    const strongest = (members[chosen] ?? []).toSorted((a, b) => b.strength - a.strength).slice(0, LISTED);
-    put(listing, strongest.map((point) => opener("a.row", { open: point.id }, h("p.text", {}, point.text))));
+    list((members[chosen] ?? []).toSorted((a, b) => b.strength - a.strength), LISTED);
   }
 
+  function list(own, length) {
+    put(listing, own.slice(0, length).map((point) => opener("a.row", { open: point.id }, h("div.text", {}, prose(point.text)))),
+      own.length > length && h("button.more", { onclick: () => list(own, length + LISTED) }, "Show more"));
+  }
+
+  if (before != null && before < topics.length) choose(before);
   const shown = points.length < drawn.total ? `The strongest ${number(points.length)}` : count(points.length, "memory", "memories");
   return [
     heading("Map", `${shown} in ${count(topics.length, "topic")}. Lines are refs, and larger dots are stronger.`,

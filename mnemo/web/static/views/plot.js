@@ -49,6 +49,7 @@ export class Plot {
     const zoom = Math.min(MAX_ZOOM, Math.max(1, this.#view.zoom * factor));
     const stretch = 1 - zoom / this.#view.zoom;
     this.#view.zoom = zoom;
+    this.#canvas.dataset.zoom = zoom.toFixed(1);
     this.#pan((at[0] - this.#size.width / 2) * stretch, (at[1] - this.#size.height / 2) * stretch);
   }
 
@@ -90,7 +91,7 @@ export class Plot {
       this.#canvas.setPointerCapture(event.pointerId);
     });
     on("pointermove", (event) => {
-      if (event.buttons) {
+      if (event.buttons && event.isPrimary) {
         dragged += Math.hypot(event.movementX, event.movementY);
         this.#pan(event.movementX, event.movementY);
       }
@@ -101,6 +102,19 @@ export class Plot {
       const point = dragged < 5 && this.#pick(event);
       if (point) go(here({ open: point.id }));
     });
+    // One finger that goes up or down scrolls the page. Two fingers zoom and move the map.
+    let pinch;
+    for (const name of ["touchstart", "touchmove", "touchend"]) {
+      on(name, (event) => {
+        const [one, other] = event.touches;
+        if (!other) return (pinch = null);
+        if (event.cancelable) event.preventDefault();
+        const { left, top } = this.#canvas.getBoundingClientRect();
+        const span = Math.hypot(one.clientX - other.clientX, one.clientY - other.clientY);
+        if (pinch) this.zoom(span / pinch, [(one.clientX + other.clientX) / 2 - left, (one.clientY + other.clientY) / 2 - top]);
+        pinch = span;
+      });
+    }
     on("wheel", (event) => {
       event.preventDefault();
       this.zoom(Math.exp(-event.deltaY / 400), [event.offsetX, event.offsetY]);

@@ -1,12 +1,15 @@
 // What `remember` finds for the words typed so far, and why. Looking here reinforces nothing.
 
 import { post } from "../api.js";
-import { h } from "../dom.js";
+import { h, prose } from "../dom.js";
 import { count, percent, place } from "../format.js";
-import { badge, empty, facts, heading, opener, prose, when } from "../parts.js";
+import { badge, empty, facts, heading, opener, when } from "../parts.js";
 import { here, href } from "../route.js";
 
 const NOTICEABLE = 0.01;
+const SIGNALS = { keywords: "words", file_keywords: "the file's words", file_meaning: "the file's meaning", path: "the file's name",
+  definition: "defines it", quoted: "quotes it", cited: "the file is named", size: "the file's size", role: "the kind of file",
+  repeat: "the file is above", identifiers: "exact names", conversation: "the talk around it", time: "the date" };
 
 function reasons(result) {
   if (result.via) return h("div.reasons", {}, "↳ Comes along with the result above");
@@ -18,8 +21,8 @@ function reasons(result) {
     h("strong", { title: "Score" }, percent(result.score)),
     h("span.shares", { "aria-hidden": "true" }, segments.map(([name, share]) =>
       h("i", { "data-signal": name, "--share": (share / total) * result.score }))),
-    signals.slice(0, 4).map(([name, share]) =>
-      h("span.signal", { "data-signal": name }, `${name} ${share > 0 ? "+" : "−"}${Math.abs(share).toFixed(2)}`)));
+    segments.slice(0, 4).map(([name, share]) =>
+      h("span.signal", { "data-signal": name }, `${SIGNALS[name] ?? name.replaceAll("_", " ")} ${percent(share / total)}`)));
 }
 
 /** Words that start like one of the cue's are marked. */
@@ -33,16 +36,20 @@ function marked(text, cue) {
 
 function row(result, cue) {
   if (result.kind === "code") {
-    return h("div.row", {},
+    return opener("a.row", { open: result.path, line: result.start_line },
       h("div.facts", {}, badge("code"), h("code", {}, place(result)), result.symbol),
       h("pre.snippet", {}, result.text), reasons(result));
   }
+  if (result.kind === "commit") {
+    return opener("a.row", { open: result.id }, h("div.text", {}, marked(result.text, cue)),
+      h("div.facts", {}, badge("commit"), h("span", {}, result.author), when(result.time)), reasons(result));
+  }
   const isTurn = result.kind === "episode";
   const about = isTurn
-    ? [badge("conversation"), h("span", {}, result.speaker), when(result.time)]
+    ? [badge("conversation"), h("span", {}, result.speaker), when(result.time), result.request && h("span", {}, `Asked: ${result.request}`)]
     : [result.kind === "note" && badge("inbox"), result.later.length > 0 && badge("has a later memory", "warn"), facts(result)];
   return opener(result.via ? "a.row.brought" : "a.row", isTurn ? { open: result.episode, turn: result.turn } : { open: result.id },
-    h("p.text", {}, marked(result.text, cue)), h("div.facts", {}, about), reasons(result));
+    h("div.text", {}, marked(result.text, cue)), h("div.facts", {}, about), reasons(result));
 }
 
 export async function search(route, overview, signal) {
