@@ -24,10 +24,10 @@ from mnemo.workspace import Workspace
 
 LIKELY = 0.45
 """The chance from which a memory is injected. docs/benchmarks/attention.md shows what others would give."""
-SURE, BESIDE_THE_SURE = 0.99, 0.6
-"""Where one memory plainly answers what was said, the runners-up need more."""
-OUTDATED = 0.3
-"""What is left of the chance of a memory that seems to have been corrected. Most of them have."""
+SURE, CAUTIOUS = 0.99, 0.6
+"""More is needed after a failure, since most are ordinary, and beside a memory that surely answers the prompt."""
+OUTDATED = 0.5
+"""What is left of the chance of a memory that seems to have been corrected. At least half of them have."""
 PER_PROMPT = 5
 PER_ACTION = 2
 PER_FILE = 8
@@ -174,7 +174,7 @@ def wanted_at(ws: Workspace, weighings: Iterable[Weighing]) -> tuple[list[_Wante
     for activity, file, weighed in weighings:
         due += _with_file(activity, file, weighed) if file else _before_command(ws, activity, weighed)
         is_answered = activity.is_said and any(it.chance >= SURE for it in weighed[:1])
-        least = max(LIKELY, BESIDE_THE_SURE * is_answered)
+        least = max(LIKELY, CAUTIOUS * (is_answered or activity.kind == "failure"))
         likely += [
             _Wanted(it.memory, _why(activity, it), it.chance, it.passage)
             for it in weighed
@@ -330,13 +330,14 @@ def _with_corrections(ws: Workspace, wanted: list[_Wanted], most: int, so_far: S
     later = later_memories(ws, [it.memory for it in wanted[:most]])
     chosen: dict[str, Choice] = {}
     for it in wanted[:most]:
-        corrections = later[it.memory.id]
+        is_shown = not later[it.memory.id] or it.chance * OUTDATED >= LIKELY
+        corrections = later[it.memory.id][: None if is_shown else 1]
         group = {
             newer.id: _choice(newer, entry(ws, newer), "it corrects one that fits", it.chance)
             for newer in corrections
             if newer.id not in so_far.shown
         }
-        if not corrections or it.chance * OUTDATED >= LIKELY:
+        if is_shown:
             line = entry(ws, it.memory, later=[newer.id for newer in corrections], passage=it.passage)
             group[it.memory.id] = _choice(it.memory, line, it.reason, it.chance)
         if not chosen or len(chosen | group) <= most:
