@@ -30,9 +30,13 @@ def generated() -> dict[str, str]:
         },
         f"{_CLAUDE_FOLDER}/.claude-plugin/plugin.json": {**about, "author": owner},
         f"{_CLAUDE_FOLDER}/.mcp.json": claude,
-        f"{_CLAUDE_FOLDER}/hooks/hooks.json": {"hooks": hook_entries(HOSTS["claude"], launcher)},
+        f"{_CLAUDE_FOLDER}/hooks/hooks.json": _hooks("claude", launcher),
         "gemini-extension.json": {**about, **gemini},
-        "hooks/hooks.json": {"hooks": hook_entries(HOSTS["gemini"], launcher)},
+        "hooks/hooks.json": _hooks("gemini", launcher),
     }
     skills = dict.fromkeys(("skills/mnemo/SKILL.md", f"{_CLAUDE_FOLDER}/skills/mnemo/SKILL.md"), skill())
     return {name: json.dumps(document, indent=2) + "\n" for name, document in documents.items()} | skills
+
+
+def _hooks(host: str, launcher: Launcher) -> dict[str, object]:
+    return {"hooks": {event: [entry] for event, entry in hook_entries(HOSTS[host], launcher).items()}}

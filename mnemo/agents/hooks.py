@@ -205,7 +205,7 @@ def _moments(ws: Workspace, event: _Event, about: "Moment") -> "Iterator[tuple[W
         if call.error:
             yield where, replace(about, kind="failure", text=call.error, command=call.command)
     files: dict[Workspace, list[FileUse]] = {}
-    for file in call.files if stage == "tool" else ():
+    for file in call.files if stage == "tool" or event.said else ():
         for where in _projects_at(ws, file.path.parent):
             with suppress(InvalidInput, OSError):  # Outside the checkout, or unreadable.
                 path = where.checkout.path_from_root(str(file.path), where.folder)

@@ -15,6 +15,7 @@ from mnemo.text.shell import commands_in
 
 Lines = tuple[tuple[int, int], ...]
 
+_PROMPT_CHARACTERS, _MENTIONS = 4000, 20
 MAX_FILES = 20
 _MAX_RANGES = 20
 _MAX_FILE_BYTES = 2 << 20
@@ -85,10 +86,18 @@ def read_call(host: Host, fields: Mapping[str, Any], folder: Path) -> ToolCall:
         files = [Touched(folder / name, tool in host.edits, _lines_read(arguments), _edits(arguments))]
     elif tool in host.edits:
         files = list(_patched(script, folder))
+    elif not tool:
+        files = _mentioned(text_in(fields, "prompt"), folder)
     command = script if tool in host.shells else ""
     # What a command has printed from a file says nothing of how it ended.
     by_sound = bool(command) and not host.tells_exit_status and all(file.edited for file in files)
     return ToolCall(folder, command, files[:MAX_FILES], _error(fields, bool(command), by_sound))
+
+
+def _mentioned(prompt: str, folder: Path) -> list[Touched]:
+    """Hosts attach a file that a prompt names as `@path`, with no tool call."""
+    names = dict.fromkeys(re.findall(r"(?<!\S)@([\w./-]*\w)", prompt[:_PROMPT_CHARACTERS]))
+    return [Touched(folder / name) for name in [*names][:_MENTIONS] if os.path.isfile(folder / name)]
 
 
 def _lines_read(arguments: Mapping[str, Any]) -> Lines:

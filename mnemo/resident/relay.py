@@ -40,7 +40,7 @@ class Relay:
         with open(OPENING, "rb") as file:
             self._opening = json.load(file)
         tools = self._opening["tools"]
-        self._reads = [tool["name"] for tool in tools if tool["annotations"]["readOnlyHint"]]
+        self._reads = [tool["name"] for tool in tools if tool["annotations"].get("readOnlyHint")]
         self._writing = threading.Lock()
         self._output = open(os.dup(1), "wb")  # noqa: SIM115
         os.dup2(2, 1)  # So that no stray print reaches the host.

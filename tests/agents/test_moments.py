@@ -292,3 +292,11 @@ def test_a_branch_that_went_with_its_worktree(merged, memory, repo, home, tmp_pa
     assert memory.remember("Kafka", kinds=["memory"]).results[0].unmerged_branch == (
         None if merged else "try/kafka"
     )
+
+
+def test_a_file_that_a_prompt_mentions_brings_its_memories(memory, repo, no_model):
+    write(repo, {"src/a.py": ""})
+    memory.memorize("Totals are in cents", for_paths=["src/*.py"])
+    agent = Claude(repo)
+    assert agent.say("Write to me@src/a.py about @src/gone.py") == ""
+    assert "in cents" in agent.say("Look at @src/a.py, please")

@@ -20,7 +20,7 @@ from tests.hosts.model import URL
 FOLDER = os.environ.get("AGENT_HOSTS", "")
 """Where `scripts/hosts` has installed them. A host on the PATH may be in use, and is never run."""
 KEY = "made-up-key"
-_SECONDS = 180
+_SECONDS = 90
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Program:
     settings: ClassVar = {}
     """Variables, and the files that the user had before mnemo came."""
     headless: tuple[str, ...] = ()
+    interactive: tuple[str, ...] = ()
     resume: tuple[str, ...] = ()
     fork: tuple[str, ...] = ()
     ready = ""
@@ -92,7 +93,7 @@ class Program:
         return self.run(self.name, *self.headless, *flags, prompt, steps=steps)
 
     def open(self):
-        self.run("tmux", "new-session", "-d", "-x", "150", "-y", "50", self.name)
+        self.run("tmux", "new-session", "-d", "-x", "150", "-y", "50", self.name, *self.interactive)
 
     def see(self, text, *, gone=False):
         """Wait until its terminal shows the text, or no longer does."""
@@ -130,7 +131,7 @@ class Claude(Program):
         },
     }
     headless, resume, fork = ("-p",), ("--continue",), ("--continue", "--fork-session")
-    ready = "for shortcuts"
+    interactive, ready = ("--permission-mode", "manual"), "manual mode"
 
     def read(self, path):
         return "^Read$", {"file_path": str(self.project / path)}
@@ -186,7 +187,7 @@ class Gemini(Program):
             "security": {"auth": {"selectedType": "gemini-api-key"}},
             "tools": {"allowed": ["run_shell_command(sh)"]},
         },
-        ".gemini/trustedFolders.json": {"PROJECT": "TRUST_FOLDER"},
+        ".gemini/trustedFolders.json": {"PROJECT": "TRUST_PARENT"},
     }
     resume = ("--resume", "latest")
     ready = "Type your message"

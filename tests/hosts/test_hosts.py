@@ -108,6 +108,8 @@ def test_from_install_to_uninstall(host):
 def test_a_project_s_entries_work_alone(host):
     """Claude Code's are there too, because Copilot CLI runs them."""
     host.mnemo("install", "--project", "--target", host.name, "--target", "claude")
+    if host.name == "qwen":
+        host.run("qwen", "mcp", "approve", "mnemo")
     assert stores(host, "Releases are on Thursdays") == (host.name not in ("copilot", "cline"))
 
 
@@ -115,7 +117,7 @@ def test_a_project_s_entries_work_alone(host):
 def test_the_plugin_works_alone_and_adds_nothing_to_an_installation(host, tmp_path):
     write(source := tmp_path / "mnemo", plugins.generated())
     if host.name == "claude":
-        host.run("claude", "plugin", "validate", "--strict", source)
+        host.run("claude", "plugin", "validate", "--strict", source / ".claude-plugin/mnemo")
         host.run("claude", "plugin", "marketplace", "add", source)
         host.run("claude", "plugin", "install", "mnemo@mnemo")
     else:

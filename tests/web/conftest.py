@@ -77,7 +77,7 @@ def visit(chromium):
 
     context = chromium.new_context(viewport={"width": 1360, "height": 850}, has_touch=True, timezone_id="UTC")
     page, faults, urls = context.new_page(), [], []
-    page.set_default_timeout(int(__import__("os").environ.get("T", 60_000)))
+    page.set_default_timeout(60_000)
     page.on("pageerror", faults.append)
     page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
     page.on("request", lambda request: urls.append(request.url))

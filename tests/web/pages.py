@@ -1,12 +1,10 @@
 """What the tests in a browser share."""
 
-import os
-
 import pytest
 
 sync_api = pytest.importorskip("playwright.sync_api")
 expect = sync_api.expect
-expect.set_options(timeout=int(os.environ.get("T", 60_000)))
+expect.set_options(timeout=60_000)
 
 
 def click(page, name):
