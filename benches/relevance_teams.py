@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Literal, TypeVar
@@ -151,9 +151,7 @@ def stored(memory: Mnemo, rows: Sequence[Row]) -> tuple[Workspace, dict[str, str
         refs = [ref for ref in row.get("refs", []) if (root / ref).is_file()]
         ids[row["key"]] = memory.memorize(row["text"], type=row["type"], at=row["created_at"], refs=refs).id
     memory.consolidate(index_only=True)
-    ws = memory.workspace()
-    ws.embed_cue = cache(ws.embed_cue)  # type: ignore[method-assign]
-    return ws, ids
+    return memory.workspace(), ids
 
 
 def play(ws: Workspace, steps: Sequence[Step], labels: dict[str, tuple[set[str], set[str]]]) -> list[Played]:

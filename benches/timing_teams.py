@@ -56,6 +56,7 @@ class Team:
         size, file = len(self.labels["memories"]), self.checkout / files[len(files) // 2]
         setting = Setting(label, home, self.checkout, size, file, scratch, runs, only, cues)
         run_process([MNEMO, "learn"], setting.env(), self.checkout)
+        run_process([MNEMO, "consolidate", "--index-only"], setting.env(), self.checkout)
         if back_filling:
             transcripts = self._write_earlier(scratch / self.label / "transcripts", [self._copies])
             run_process([MNEMO, "import", transcripts, "--from", "claude"], setting.env(), self.checkout)

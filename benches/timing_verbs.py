@@ -81,7 +81,6 @@ VERBS = (
     Verb("memorize", lambda s: {"text": s.text}, _named),
     Verb("show", _named),
     Verb("revise", _named, lambda s: {"append": s.cue[:300]}),
-    Verb("confirm", _named),
     Verb("forget", _named),
     Verb("restore", _named),
     Verb("note", lambda s: {"text": f"Check: {s.text}"}),

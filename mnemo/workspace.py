@@ -287,6 +287,10 @@ class Workspace:
         )
 
     def embed_cue(self, cue: str) -> "Vectors | None":
+        """Memories, conversations and commits all ask for the same prompt's."""
+        return self.once(Workspace._embed_cue, cue)
+
+    def _embed_cue(self, cue: str) -> "Vectors | None":
         return self._with_model(lambda embedder: embedder.embed_cue(cue, self.progress))
 
     def _with_model(self, use: Callable[[Embedder], Vectors]) -> "Vectors | None":

@@ -45,6 +45,8 @@ _CANDIDATES = 40
 _MOST_CAUGHT_UP = 64
 _EMBEDDED_NOW = 8
 """Of the best matches by keyword that have no stored vector."""
+_PROMISING = 0.25
+"""Where commits were not asked for, one whose words give less is too unlikely to reach `GOOD` to be embedded."""
 
 
 def rank_commits(ws: Workspace, cue: Cue, request: Remember) -> list[CommitHit]:
@@ -113,7 +115,8 @@ def _matches(
     # Any long history has commits with all of a few everyday words.
     telling = 1 if is_asked else (keywords.rarities * [*map(rarity, keywords.terms)] @ (table > 0)).clip(0, 1)
     words = telling * signals_of(features_of(cue, keywords, table, np.zeros((0, 0), np.float32), 0))["words"]
-    vectors = _vectors(ws, history, cue, commits, words * [WORTH[it.sort] for it in commits.values()])
+    promise = words * [WORTH[it.sort] for it in commits.values()]
+    vectors = _vectors(ws, history, cue, commits, promise, -math.inf if is_asked else _PROMISING)
     crowding = CROWDING * math.log10(max(1, index.size().passages / 100))
     features = features_of(cue, keywords, table, vectors, crowding)
     signals = signals_of(features | {"words alone": np.sqrt(telling) * features["words alone"]})
@@ -143,7 +146,7 @@ def _candidates(history: History, cue: Cue, keywords: Keywords, within: "Keys | 
 
 
 def _vectors(
-    ws: Workspace, history: History, cue: Cue, commits: Mapping[int, Commit], promise: np.ndarray
+    ws: Workspace, history: History, cue: Cue, commits: Mapping[int, Commit], promise: np.ndarray, least: float
 ) -> Vectors:
     """The stored ones, and fresh ones for the most promising of the others."""
     stored = history.index.vectors(np.array(list(commits), np.int64))
@@ -152,7 +155,7 @@ def _vectors(
     vectors = (
         stored if stored.shape[1] == len(cue.vector) else np.zeros((len(commits), len(cue.vector)), "f4")
     )
-    lacking = np.flatnonzero(~vectors.any(axis=1))
+    lacking = np.flatnonzero(~vectors.any(axis=1) & (promise >= least))
     rows, texts = lacking[top(promise[lacking], _EMBEDDED_NOW)], [it.text for it in commits.values()]
     if (
         len(rows)
