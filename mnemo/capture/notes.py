@@ -6,11 +6,13 @@ from functools import cached_property
 
 from mnemo.capture.conversation import USER, Reading
 from mnemo.capture.repeats import once
-from mnemo.capture.rules import statements
+from mnemo.capture.rules import statements, withdrawn_subjects
 from mnemo.memory import episodes, inbox
 from mnemo.memory.draft import draft, with_named_code
-from mnemo.records import Episode, Memory, Ref, Turn, derived_id, episode_id, text_digest
+from mnemo.records import Episode, Filter, Memory, Ref, Turn, derived_id, episode_id, text_digest
+from mnemo.storage.backend import Store
 from mnemo.storage.deletions import Deletions
+from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
 
@@ -36,7 +38,11 @@ def capture(ws: Workspace, host: str, session: str, reading: Reading) -> Capture
         redacted=True,
     )
     # Rules come from the turns as stored: redacted, and without what has been purged.
-    offered = {turn.id for turn in turns if turn.speaker == USER and statements(turn.text)}
+    offered = {
+        turn.id
+        for turn in turns
+        if turn.speaker == USER and (statements(turn.text) or withdrawn_subjects(turn.text))
+    }
     episode = store.episode(id) if offered else None
     if not episode or episode.archived:
         return Captured(len(added.get(session, ())), [])
@@ -48,7 +54,25 @@ def capture(ws: Workspace, host: str, session: str, reading: Reading) -> Capture
         for found in statements(turn.text)
         if (note := note_filter.admit(draft(ws, found.text, type=found.type, source="capture"), turn))
     ]
+    for turn in (turn for turn in episode.turns if turn.speaker == USER and turn.id in offered):
+        _take_back(ws, turn)
     return Captured(len(added.get(session, ())), notes)
+
+
+def _take_back(ws: Workspace, turn: Turn) -> None:
+    """Retire what was captured earlier on a subject that the turn withdraws. What a person has confirmed stays."""
+    store = ws.store_to_write("project")
+    for subject in filter(None, (set(terms(it)) for it in withdrawn_subjects(turn.text))):
+        with store.writing():
+            earlier = (it for it in store.memories(Filter(confirmed=False)) if it.created_at < turn.time)
+            withdrawn = [
+                it for it in earlier if subject <= set(terms(it.text)) and not _was_restored(store, it)
+            ]
+            store.put([it.archived("superseded", turn.time) for it in withdrawn], "supersede", ws.actor)
+
+
+def _was_restored(store: Store, memory: Memory) -> bool:
+    return any(entry.action == "restore" for entry in store.journal(memory.id))
 
 
 class NoteFilter:

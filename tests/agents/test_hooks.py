@@ -286,3 +286,17 @@ def test_odd_fields_never_count_as_a_failure(memory, repo, no_model):
         assert memory.workspace().home.failures() == []
 
     check()
+
+
+def test_a_rule_that_is_taken_back_is_retired(memory, repo, no_model):
+    kept, agent = memory.memorize("mypy is configured in pyproject.toml").id, Claude(repo)
+    for prompt in (
+        "From now on run mypy before every commit.",
+        "From now on run ruff before every push.",
+        "Do not forget what I said about ruff.",
+        "Actually, forget what I said about mypy.",
+    ):
+        agent.say(prompt), agent.reply("Yes.")
+    memory.capture(), memory.consolidate()
+    assert [it.text for it in memory.review().pending] == ["From now on run ruff before every push."]
+    assert memory.show(kept).status == "active" and "run mypy" not in Claude(repo, "two").start()

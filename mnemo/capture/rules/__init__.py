@@ -15,6 +15,11 @@ _MIN_WORDS = 3
 _NAME = re.compile(r"(?<= )(?:[a-z]?[A-Z]\w|x{3})")
 _CLAUSE_END = re.compile(r"[,;]| because ")
 
+_TAKEN_BACK = re.compile(
+    r"(?:(?!not |never )\w+,? ){0,2}(?:forget|ignore|disregard) what I said(?: \w+)? about ([^,;:]+)",
+    re.IGNORECASE,
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Statement:
@@ -53,6 +58,14 @@ def statements(prompt: str) -> list[Statement]:
         elif not sentence.listed and _is_caption(sentence.plain.lower()):
             setting.captioned = True
     return found if unlisted <= MAX_UNLISTED else []
+
+
+def withdrawn_subjects(prompt: str) -> list[str]:
+    """What follows "forget what I said about", where the person says that in their own words."""
+    if len(prompt) > MAX_PROMPT_CHARS or "what i said" not in prompt.lower():
+        return []
+    said = (_TAKEN_BACK.match(prompt[it.start : it.end]) for it in own_sentences(prompt))
+    return [found[1] for found in said if found]
 
 
 def _is_caption(line: str) -> bool:
