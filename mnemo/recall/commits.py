@@ -146,7 +146,12 @@ def _candidates(history: History, cue: Cue, keywords: Keywords, within: "Keys | 
 
 
 def _vectors(
-    ws: Workspace, history: History, cue: Cue, commits: Mapping[int, Commit], promise: np.ndarray, least: float
+    ws: Workspace,
+    history: History,
+    cue: Cue,
+    commits: Mapping[int, Commit],
+    promise: np.ndarray,
+    least: float,
 ) -> Vectors:
     """The stored ones, and fresh ones for the most promising of the others."""
     stored = history.index.vectors(np.array(list(commits), np.int64))

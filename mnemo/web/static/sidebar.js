@@ -19,13 +19,8 @@ const LINKS = [
 ];
 
 export function drawSidebar(overview) {
-  const link = ([view, label, icon, count]) =>
-    h("a", { "data-view": view },
-      svg("svg", { viewBox: "0 0 20 20", "aria-hidden": "true" }, svg("path", { d: icon })),
-      label,
-      count(overview) > 0 && h("span.count", {}, number(count(overview))));
-  const focused = [...$("nav").children].indexOf(document.activeElement);
-  put($("nav"), LINKS.map(link)).children[focused]?.focus();
+  LINKS.forEach(([, , , count], position) =>
+    put($("nav").children[position].querySelector(".count"), count(overview) > 0 && number(count(overview))));
   const isShared = (name) => overview.projects.filter((project) => project.name === name).length > 1;
   put($("#project"), overview.projects.map(({ id, name, place }) => h("option", { value: id }, isShared(name) ? `${name} (${place})` : name)));
   $("nav").dataset.project = overview.project.id;
@@ -57,6 +52,8 @@ export function markView(route) {
 }
 
 export function startSidebar() {
+  put($("nav"), LINKS.map(([view, label, icon]) =>
+    h("a", { "data-view": view }, svg("svg", { viewBox: "0 0 20 20", "aria-hidden": "true" }, svg("path", { d: icon })), label, h("span.count"))));
   const root = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)");
   const apply = () => {
