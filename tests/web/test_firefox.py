@@ -37,8 +37,7 @@ def test_every_view_is_drawn_and_a_draft_is_kept_and_saved(api, memory, firefox)
         "Memories": "newest",
     }
     for view, shown in views.items():
-        link = find("//nav/a", view).get_attribute("href")
-        firefox.get(link)
+        find("[@id='app' and not(@hidden)]//nav/a[@href]", view).click()
         find("[@id='view']", shown)
     find("[@id='view']//a", "Tuesdays").click()
     find("[@id='panel']//button", "Edit").click()
