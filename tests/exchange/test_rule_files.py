@@ -178,3 +178,9 @@ def test_the_graph_of_mcps_reference_server_becomes_memories(memory, tmp_path):
     ]
     memory.import_(lines(tmp_path / "memory.jsonl", ann | {"observations": ["Likes tea"]}))
     assert active(memory) == ["Ann Lee: Likes tea"]
+
+
+def test_a_link_that_git_wrote_as_text_is_followed(memory, repo):
+    write(repo, {"CLAUDE.md": "AGENTS.md", "AGENTS.md": "- First\n"})
+    memory.import_("CLAUDE.md")
+    assert active(memory) == ["First"]

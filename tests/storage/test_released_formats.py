@@ -50,3 +50,22 @@ def test_what_a_release_stored_opens_whole(fixture, stored_as, home, tmp_path):
     assert len(memory.workspace().stores()[0].deletions()) == 1
     assert memory.remember("how often do we deploy").results[0].text == "Deploys go out daily"
     assert memory.memorize("Written by a later release").created
+
+
+@pytest.mark.parametrize("stored_as", ["home", "archive"])
+def test_pins_evidence_settlements_and_edited_files_open_whole(stored_as, home, tmp_path, no_model):
+    fixture = FIXTURES[0].with_name("pins-and-outcomes")
+    repo = make_repo(tmp_path / "clone", {"pay.py": "DAYS = 14\n\n\ndef window():\n    return DAYS\n"})
+    git(repo, "remote", "add", "origin", "https://example.com/acme/shop.git")
+    memory = Mnemo(home=home, project=repo)
+    if stored_as == "home":
+        shutil.copytree(fixture / "home", home)
+    else:
+        assert memory.import_(fixture / "archive.tar.gz").skipped == []
+
+    rule = memory.show("force")
+    assert (rule.pinned, rule.for_paths, rule.for_commands) == (True, ["*.sql"], ["git push"])
+    assert [it.name for it in memory.reflect(stale=True).memories] == ["window"]
+    assert memory.reflect().total == 4 and memory.conflicts().total == 0
+    found = memory.remember("Why is test_socks flaky?").results[0]
+    assert (found.text, found.files) == ("Every worker bound port 1080.", ["pay.py"])

@@ -91,8 +91,10 @@ def _included(place: Position, chain: tuple[Path, ...], within: Path, seen: set[
     if file.resolve() in seen:
         return
     seen.add(file.resolve())
-    for rule in split(content_of(file)):
-        names, rest = includes_in(rule.text)
+    for rule in (rules := list(split(content_of(file)))):
+        # Where git makes no symbolic links, it writes a link's target as the file's text.
+        is_link = len(rules) == 1 and re.fullmatch(r"[\w./-]+", rule.text) and is_markdown(rule.text)
+        names, rest = includes_in("@" * bool(is_link) + rule.text)
         if re.search(r"\w", rest):
             yield as_entry(place, rule)
         for name in names:
