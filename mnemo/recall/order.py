@@ -159,6 +159,8 @@ def with_companions(
     def bring(companion: Hit, hit: Hit) -> bool:
         if is_new := companion.id not in placed and not any(_shows(it, companion) for it in first):
             placed[companion.id] = replace(companion, via=hit.id)
+            for correction in along.get(companion.id, ()) if companion in along.get(hit.id, ()) else ():
+                bring(correction, companion)
         return is_new
 
     for hit in hits:

@@ -69,7 +69,7 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     rivals, extras = (commits, []) if request.kinds and request.file is None else ([], commits)
 
     # Corrections are looked up only for the memories that can reach the page.
-    first = [hit.memory for hit in memories[: end_of(request)]]
+    first = [hit.memory for hit in memories[: count_of(request)]]
     newer = corrections_of(ws, first, request.memory_filter, hurried=hurried)
     memories = _with_later(memories, newer)
     along = _as_hits(order.corrections_to_bring(memories, newer), memories, rankings)
@@ -81,6 +81,12 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     hits = order.memories_first(hits, few_code=has_default_floor(request))
     hits = order.with_commits(hits, extras) if request.file is None else [*hits, *extras]
 
+    # Corrections have corrections too. All are followed, so that every page is cut from the same list.
+    while unjudged := {it.id: it.memory for own in along.values() for it in own if it.id not in newer}:
+        further = corrections_of(ws, list(unjudged.values()), request.memory_filter, hurried=hurried)
+        newer |= further
+        along = {**along, **_as_hits(order.corrections_to_bring([], further), memories, rankings)}
+
     settings = ws.config.recall
     hits = order.with_companions(
         hits[: count_of(request)],
@@ -89,12 +95,11 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
         most_refs=settings.max_ref_expansions if settings.expand_refs and follow_refs and cue.text else 0,
         count=count_of(request),
     )
+    brought = [hit.memory for hit in hits if isinstance(hit, MemoryHit) and hit.id not in newer]
+    hits = _with_later(hits, newer | corrections_of(ws, brought, request.memory_filter, hurried=hurried))
     hits = order.page(hits, request.offset, end_of(request))
     best = memories[0].evidence if memories else 0
-    hits = [replace(hit, best=best) if isinstance(hit, MemoryHit) else hit for hit in hits]
-
-    brought = [hit.memory for hit in hits if isinstance(hit, MemoryHit) and hit.id not in newer]
-    return _with_later(hits, corrections_of(ws, brought, request.memory_filter, hurried=hurried))
+    return [replace(hit, best=best) if isinstance(hit, MemoryHit) else hit for hit in hits]
 
 
 def _corpora(ws: Workspace, request: Remember, *, hurried: bool) -> list[Corpus]:
