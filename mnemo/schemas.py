@@ -18,6 +18,7 @@ def model_of(name: str, arguments: Mapping[str, Argument]) -> type[BaseModel]:
 def _field(argument: Argument) -> tuple[Any, Any]:
     kind: Any = argument.kind if argument.kind in (int, float, bool) else str
     kind = list[kind] if argument.many else kind
+    kind = kind | str if argument.many and argument.sought else kind  # One name needs no list.
 
     def describe(schema: dict[str, Any]) -> None:
         schema.get("anyOf", [schema])[0].update(argument.schema())

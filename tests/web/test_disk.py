@@ -70,7 +70,9 @@ def test_no_route_or_tool_takes_a_path_to_read_or_write(api):
 def test_an_exposed_server_shows_no_code_even_to_its_link(linked, serve):
     api = serve(names=("memory.test",))
     for route in filter(lambda route: route.checkout, ROUTES):
-        fields = dict.fromkeys(route.takes.keys() - {"project"}, "limit")
+        fields = {
+            key: 1 if it.kind is int else "limit" for key, it in route.takes.items() if it.kind is not bool
+        }
         assert api.send(route.method, route.name, **fields).status_code == 403
     assert api.get("show", name="limit")["refs"][0]["state"] == "unchecked"
 

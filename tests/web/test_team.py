@@ -56,6 +56,7 @@ def requests_for(route, target, own):
     known = route.takes
     plain = {"name": own, "keep": own, "other": own, "text": "Ben's words", "cue": CUE, "session": "talk"}
     plain |= {"path": "README.md", "start_line": 1}
+    known = {key: it for key, it in known.items() if key not in plain or it.kind is not bool}
     needed = {key: value for key, value in plain.items() if key in known} | {"since": "2000-01-01"}
     aimed = [{key: target} for key in ("name", "keep", "other", "session")]
     aimed += [{"refs": [target]}, {"supersedes": [target]}, {"refs": ["../x.py"]}, {"file": "../x.py"}]
@@ -106,9 +107,12 @@ def test_no_tool_reads_or_changes_what_is_private_to_another(team, postgres, on_
     for id in team.private:
         assert team.ben.tool("show", name=id)[0] and team.ben.tool("forget", name=id)[0]
         assert team.ben.tool("memorize", text="Mine", supersedes=[id])[0]
+        assert team.ben.tool("upkeep", action="revise", names=[id], text="Mine")[0]
+        assert team.ben.tool("upkeep", action="settle", names=[team.shared, id])[0]
     replies = {
         "remember": team.ben.tool("remember", cue=CUE),
         "context": team.ben.tool("context"),
+        "upkeep": team.ben.tool("upkeep"),
         "note": team.ben.tool("note", text="private too"),
     }
     assert SECRET not in str(replies) and not any(failed for failed, _ in replies.values())
@@ -138,7 +142,7 @@ def test_a_token_reaches_only_its_projects(team):
     assert team.ben.tool("context", project="vault")[0] and team.ben.tool("context", "/mcp?project=vault")[0]
 
     only, both = team.token("cleo", projects=["vault"]), team.token("cleo", projects=["shop", "vault"])
-    assert only.get("overview")["projects"] == [{"id": vault, "name": "vault"}]
+    assert only.get("overview")["projects"] == [{"id": vault, "name": "vault", "place": vault}]
     assert only.send("GET", "reflect", project=team.ana.status().project_id).status_code == 403
     assert "seven" in both.tool("remember", "/mcp?project=vault", cue=CUE)[1]
     assert "seven" in str(both.post("remember", cue=CUE, all_projects=True))
