@@ -4,7 +4,7 @@ import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
+from itertools import accumulate, islice
 
 from mnemo import dates
 from mnemo.agents.loaded import is_needless
@@ -77,6 +77,11 @@ def context(ws: Workspace, budget: int | None = None) -> Context:
         ws.warn("agents.enabled is false here, so agents are shown nothing.")
         return Context("", [], 0)
     pinned = promised_lines(ws, pins.pinned(ws))
+    # Their corrections can take the pins past what a host accepts.
+    ends = accumulate(size(line) + 1 for _, line in pinned)
+    pinned = [
+        it for it, end in zip(pinned, ends, strict=True) if budget == 0 or end <= frame.CAP - frame.BYTES
+    ]
     pinned_bytes = sum(size(line) + 1 for _, line in pinned)
     budget = min(frame.CAP, BUDGET + pinned_bytes) if budget is None else budget or sys.maxsize
     room = budget - frame.BYTES - pinned_bytes

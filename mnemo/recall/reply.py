@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mnemo import dates
 from mnemo.code.branches import unmerged_branch
@@ -17,8 +17,6 @@ from mnemo.recall.hits import (
     floor_of,
     later_of,
 )
-from mnemo.recall.outcomes import QUOTED_REQUEST, outcomes_of
-from mnemo.recall.precedents import Precedent, changed_since
 from mnemo.records import GLOBAL, Episode, Memory, Ref, one_line
 from mnemo.redact import redact
 from mnemo.requests import READS_ONLY, Remember
@@ -26,6 +24,9 @@ from mnemo.results import AnyResult, CodeRef, CommitResult, EpisodeResult, Memor
 from mnemo.text.passages import PASSAGE_BYTES, REPORT
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mnemo.recall.precedents import Precedent
 
 DELIBERATE = (None, "named")
 """The relations of refs that the writer made. mnemo draws the others by likeness or by use."""
@@ -50,6 +51,7 @@ class Remembered:
 def reply(ws: Workspace, request: Remember, hits: Sequence[Hit]) -> Remembered:
     """One result for each hit that fits the budget, in the same order."""
     from mnemo.recall.order import by_claim
+    from mnemo.recall.outcomes import outcomes_of
 
     budget = ws.config.recall.budget if request.budget is None else request.budget
     if budget:
@@ -213,7 +215,10 @@ def _turn(ws: Workspace, hit: TurnHit, episode: Episode, text: str, shared: dict
     )
 
 
-def _concluded(ws: Workspace, precedent: Precedent, episode: Episode) -> dict[str, Any]:
+def _concluded(ws: Workspace, precedent: "Precedent", episode: Episode) -> dict[str, Any]:
+    from mnemo.recall.outcomes import QUOTED_REQUEST
+    from mnemo.recall.precedents import changed_since
+
     listed = replace(precedent, paths=precedent.paths[:_LISTED_PATHS])
     changed = changed_since(ws, listed) if episode.scope == ws.project.id else []
     return {

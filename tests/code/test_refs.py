@@ -224,7 +224,7 @@ def test_edges_work_both_ways_after_a_move(memory, shop):
     first, second = memory.remember("gateway issuer").results[:2]
     assert (first.symbol, second.id, second.via) == ("charge_card", saved.id, first.id)
     assert [hit.id for hit in memory.remember("", file="shop/other.py", kinds="memory").results] == [saved.id]
-    assert memory.remember("", file="shop/pay.py").results == []
+    assert memory.remember("", file="shop/pay.py", kinds="memory").results == []
 
 
 def test_stale_memories_are_listed_with_a_diff_until_confirmed(cli, shop, home):

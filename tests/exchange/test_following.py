@@ -1,6 +1,5 @@
 """A source that is imported again, followed or dropped."""
 
-import json
 import os
 import shutil
 from dataclasses import replace
@@ -250,5 +249,5 @@ def test_imported_pins_never_push_out_a_persons_own_or_pass_the_limit(memory, tm
     assert "5 pinned memories do not fit" in memory.warnings[0]
     context = memory.context()
     assert context.ids[0] == own.id
-    assert len(json.dumps(context.text)) < 10_000
+    assert len(context.text.encode()) <= 10_000
     assert context.text.endswith("[mnemo:end]")

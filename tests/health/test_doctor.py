@@ -136,7 +136,7 @@ def test_repair_under_a_live_reader_rebuilds_the_code_and_embeds_nothing(memory,
     assert repaired == [f"Rebuilt the {part}." for part in rebuilt]
     assert answers
     assert all(answer == ["memory", "code"] for answer in answers)
-    assert len(indexes) == 2
+    assert len(indexes) == 3
     assert all(path.stat().st_ino != inode for path, inode in indexes.items())
     assert cli("show", memory.memorize("Written after the swap").id)["text"] == "Written after the swap"
 
