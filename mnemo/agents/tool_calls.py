@@ -15,8 +15,8 @@ from mnemo.text.shell import commands_in
 
 Lines = tuple[tuple[int, int], ...]
 
-_PROMPT_CHARACTERS, _MENTIONS = 4000, 20
 MAX_FILES = 20
+_PROMPT_CHARACTERS = 4000
 _MAX_RANGES = 20
 _MAX_FILE_BYTES = 2 << 20
 _ERROR_CHARACTERS = 4000
@@ -97,7 +97,7 @@ def read_call(host: Host, fields: Mapping[str, Any], folder: Path) -> ToolCall:
 def _mentioned(prompt: str, folder: Path) -> list[Touched]:
     """Hosts attach a file that a prompt names as `@path`, with no tool call."""
     names = dict.fromkeys(re.findall(r"(?<!\S)@([\w./-]*\w)", prompt[:_PROMPT_CHARACTERS]))
-    return [Touched(folder / name) for name in [*names][:_MENTIONS] if os.path.isfile(folder / name)]
+    return [Touched(folder / name) for name in [*names][:MAX_FILES] if os.path.isfile(folder / name)]
 
 
 def _lines_read(arguments: Mapping[str, Any]) -> Lines:

@@ -47,14 +47,14 @@ def capture(ws: Workspace, host: str, session: str, reading: Reading) -> Capture
     if not episode or episode.archived:
         return Captured(len(added.get(session, ())), [])
     note_filter = NoteFilter(ws, episode)
+    said = [turn for turn in episode.turns if turn.speaker == USER and turn.id in offered]
     notes = [
         note
-        for turn in episode.turns
-        if turn.speaker == USER and turn.id in offered
+        for turn in said
         for found in statements(turn.text)
         if (note := note_filter.admit(draft(ws, found.text, type=found.type, source="capture"), turn))
     ]
-    for turn in (turn for turn in episode.turns if turn.speaker == USER and turn.id in offered):
+    for turn in said:
         _take_back(ws, turn)
     return Captured(len(added.get(session, ())), notes)
 

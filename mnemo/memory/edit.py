@@ -55,8 +55,6 @@ def revise(ws: Workspace, asked: Revise) -> Changed:
 
     A new text speaks of the code as it is today, so the memory is no longer stale.
     """
-    from mnemo.code.refs.anchors import reanchor
-
     added_refs = draft.parse_refs(ws, asked.refs)
     ws.check_model()
 
@@ -78,13 +76,19 @@ def revise(ws: Workspace, asked: Revise) -> Changed:
             confirmed=True,
         )
         if revised.text != memory.text:
-            # Code that is yet to be written is not gone, nor is that of a global memory's other project.
-            revised = reanchor(ws, revised, keep=lambda ref: not ref.digest or memory.level == "global")
+            revised = reanchored(ws, revised)
         return draft.with_named_code(ws, draft.with_moments(ws, revised, asked))
 
     memory = change(ws, resolve(ws, asked.name, archived=False), "revise", edit)
     index_text(ws, ws.store(memory.scope), memory.text)
     return changed(memory)
+
+
+def reanchored(ws: Workspace, memory: Memory) -> Memory:
+    """For a new text. Code that is yet to be written is not gone, nor is that of a global memory's other project."""
+    from mnemo.code.refs.anchors import reanchor
+
+    return reanchor(ws, memory, keep=lambda ref: not ref.digest or memory.level == "global")
 
 
 def require_version(memory: Memory, version: str | None, text: str | None) -> None:

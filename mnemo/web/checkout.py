@@ -11,7 +11,6 @@ from mnemo.code.excerpts import safe_lines
 from mnemo.code.files import open_source
 from mnemo.code.index import open_index
 from mnemo.code.refs import staleness
-from mnemo.code.refs.anchors import reanchor
 from mnemo.code.refs.tracking import as_code_ref, last_known
 from mnemo.errors import NotFound
 from mnemo.memory import browse, edit
@@ -72,12 +71,7 @@ def stale(ws: Workspace) -> Stale:
 
 def confirm(ws: Workspace, name: str) -> Changed:
     """Declare a memory true of the code as it is today."""
-
-    def reanchored(memory: Memory) -> Memory:
-        others = (ref for ref in memory.refs if not ref.digest)
-        return replace(memory, refs=(*edit.confirmed(ws, _with_fingerprints(memory)).refs, *others))
-
-    return edit.changed(edit.change(ws, resolve(ws, name, archived=False), "confirm", reanchored))
+    return edit.changed(_set_refs(ws, resolve(ws, name, archived=False), edit.confirmed))
 
 
 def search_code(ws: Workspace, cue: str) -> Remembered:
@@ -102,18 +96,19 @@ def learned_lines(ws: Workspace, path: str, start_line: int) -> Lines:
 
 def as_of_today(ws: Workspace, name: str) -> None:
     """What `revise` does to the refs of a new text, which it cannot do for a caller that reads no code."""
-
-    def reanchored(memory: Memory) -> Memory:
-        return reanchor(ws, memory, keep=lambda ref: not ref.digest or memory.level == "global")
-
-    edit.change(ws, resolve(ws, name, archived=False), "confirm", lambda it: _of_fingerprints(it, reanchored))
+    memory = resolve(ws, name, archived=False)
+    if any(ref.kind == "code" and ref.digest for ref in memory.refs):
+        _set_refs(ws, memory, edit.reanchored)
 
 
-def _of_fingerprints(memory: Memory, change: Callable[[Memory], Memory]) -> Memory:
-    if not any(ref.kind == "code" and ref.digest for ref in memory.refs):
-        return memory
-    others = (ref for ref in memory.refs if not ref.digest)
-    return replace(memory, refs=(*change(_with_fingerprints(memory)).refs, *others))
+def _set_refs(ws: Workspace, memory: Memory, anew: Callable[[Workspace, Memory], Memory]) -> Memory:
+    """Those without a fingerprint are left as they are."""
+
+    def changed(current: Memory) -> Memory:
+        others = (ref for ref in current.refs if not ref.digest)
+        return replace(current, refs=(*anew(ws, _with_fingerprints(current)).refs, *others))
+
+    return edit.change(ws, memory, "confirm", changed)
 
 
 def _with_fingerprints(memory: Memory) -> Memory:

@@ -11,16 +11,21 @@ from tests.helpers import git, make_repo
 FIXTURES = sorted((Path(__file__).parent.parent / "fixtures").glob("format-*"))
 
 
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
-@pytest.mark.parametrize("stored_as", ["home", "archive"])
-def test_what_a_release_stored_opens_whole(fixture, stored_as, home, tmp_path):
-    repo = make_repo(tmp_path / "clone", {"pay.py": "def charge(order):\n    return order.total\n"})
+def opened(fixture, stored_as, home, repo):
     git(repo, "remote", "add", "origin", "https://example.com/acme/shop.git")
     memory = Mnemo(home=home, project=repo)
     if stored_as == "home":
         shutil.copytree(fixture / "home", home)
     else:
         assert memory.import_(fixture / "archive.tar.gz").skipped == []
+    return memory
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
+@pytest.mark.parametrize("stored_as", ["home", "archive"])
+def test_what_a_release_stored_opens_whole(fixture, stored_as, home, tmp_path):
+    repo = make_repo(tmp_path / "clone", {"pay.py": "def charge(order):\n    return order.total\n"})
+    memory = opened(fixture, stored_as, home, repo)
 
     standing = memory.reflect(all=True)
     assert memory.warnings == []
@@ -56,12 +61,7 @@ def test_what_a_release_stored_opens_whole(fixture, stored_as, home, tmp_path):
 def test_pins_evidence_settlements_and_edited_files_open_whole(stored_as, home, tmp_path, no_model):
     fixture = FIXTURES[0].with_name("pins-and-outcomes")
     repo = make_repo(tmp_path / "clone", {"pay.py": "DAYS = 14\n\n\ndef window():\n    return DAYS\n"})
-    git(repo, "remote", "add", "origin", "https://example.com/acme/shop.git")
-    memory = Mnemo(home=home, project=repo)
-    if stored_as == "home":
-        shutil.copytree(fixture / "home", home)
-    else:
-        assert memory.import_(fixture / "archive.tar.gz").skipped == []
+    memory = opened(fixture, stored_as, home, repo)
 
     rule = memory.show("force")
     assert (rule.pinned, rule.for_paths, rule.for_commands) == (True, ["*.sql"], ["git push"])
