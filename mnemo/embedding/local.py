@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from mnemo.config import keys
 from mnemo.embedding.files import Source, failures_of, first, locate, shared
-from mnemo.embedding.protocol import Progress, Vectors, device_absent, space_name
+from mnemo.embedding.protocol import Progress, Vectors, cores, device_absent, space_name
 from mnemo.embedding.recipe import FILES, Recipe, read_recipe
 from mnemo.errors import ConfigError, MissingExtra, ModelUnavailable
 
@@ -32,8 +32,11 @@ WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.b
 BULK = 16
 """Texts in one call from which a GPU is the faster."""
 
-WORTH_STARTING = 1_000_000
-"""Characters of bulk work, summed over the process, from which `auto` spends the seconds to start torch."""
+WORTH_STARTING = 500_000
+"""Characters of bulk work for each core, summed over the process, from which `auto` starts torch.
+
+A core embeds about this much in the time that torch takes to start.
+"""
 
 PROGRESS_STEP = 32
 
@@ -104,7 +107,7 @@ class LocalEmbedder:
         if self._config.device != "auto" or self._config.provider == "torch" or "torch" in sys.modules:
             return True
         _bulk_characters[self._source] += sum(map(len, texts))
-        return _bulk_characters[self._source] >= WORTH_STARTING
+        return _bulk_characters[self._source] >= WORTH_STARTING * cores()
 
     def _run_small(self, texts: Sequence[str], cue: bool, progress: Progress | None) -> Vectors:
         """On the CPU, where one text is done before a GPU has been woken."""
