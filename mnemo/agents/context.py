@@ -34,6 +34,7 @@ ONE_IN = 100
 _SHORT_ID = 8
 _REFS_NAMED = 3
 _LABEL_BYTES = 120
+_OPENING_BYTES = 300
 _CLOSING_BYTES = 200
 """Of each of the last conversation's last two turns. Its report gets as much as both."""
 _HEADINGS = {
@@ -329,7 +330,7 @@ def entry(
 ) -> str:
     """Its id, whatever is to be doubted about it, and its text. It ends in "…" if that is not whole.
 
-    Of a text that is too long, `passage` is shown, or else the beginning.
+    Of a text that is too long, `passage` is shown, or else the beginning, after any description.
     """
     marks = [memory.id[:_SHORT_ID]]
     marks += ["shared"] * memory.is_shared
@@ -338,9 +339,17 @@ def entry(
     marks += _stale_code(ws, memory)
     marks += [f"see later {id[:_SHORT_ID]}" for id in later]
     label = " ".join(quoted(", ".join(marks)).split())
-    text = f"{passage}…" if passage and size(memory.text) > limit else memory.text
+    text = memory.text if size(memory.text) <= limit else _part_of(memory, passage)
     date = f"{memory.created_at.date()} " if later or memory.status == "inbox" else ""
     return f"- {date}({label}): {clipped(ws.redact(text[: 4 * limit]), limit)}"
+
+
+def _part_of(memory: Memory, passage: str) -> str:
+    """Hosts write a line that sums a memory up, then the rule, and then pages on why and how."""
+    if passage or not memory.description:
+        return f"{passage}…" if passage else memory.text
+    opening = clipped(memory.text.partition("\n\n")[0], _OPENING_BYTES)
+    return f"{memory.description}\n{opening.removesuffix('…')}…"
 
 
 def _stale_code(ws: Workspace, memory: Memory) -> list[str]:

@@ -1,5 +1,6 @@
 """Finding the earlier memories that a memory may correct, and describing each pair for `relation`."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ _AROUND = 24
 _NEWER = 6
 _PASSAGES = 3
 """Of a long memory, the first so many are judged."""
+_STATEMENT = 1000
+"""Characters of the longest texts that the weights were fitted on."""
 _READ_FROM = 0.03
 _BATCH = 256
 
@@ -30,6 +33,8 @@ class Compared:
     later: Found
     features: relation.Features
     vectors: "Vectors | None"
+    chances: float = 1.0
+    """How many pairs of statements the two memories hold. Two long documents have some that look alike."""
 
     @property
     def model(self) -> relation.Model:
@@ -37,7 +42,8 @@ class Compared:
 
     @property
     def likelihood(self) -> float:
-        return relation.relation(self.model, self.features)
+        alone = relation.relation(self.model, self.features)
+        return alone / (alone + (1 - alone) * self.chances)
 
 
 def compared(
@@ -58,6 +64,7 @@ def compared(
             if earlier and later and not (earlier.is_learned or later.is_learned):
                 pair.features |= relation.of_records(earlier, later)
                 pair.features |= relation.of_wording(pair.earlier.text, pair.later.text)
+                pair.chances = math.prod(max(1, len(it.text) / _STATEMENT) for it in (earlier, later))
                 kept.append(pair)
         if ws.may_embed(store.scope):
             _align_sentences(ws, [it for it in kept if it.vectors is not None and _deserves_reading(it)])

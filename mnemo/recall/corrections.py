@@ -7,7 +7,7 @@ next look-up, which finds it through `Store.changed_since`.
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -36,6 +36,7 @@ VERDICTS = "verdicts"
 
 _EMBEDDED_EACH = 8
 _HOPS = 8
+_AT_ONE_TIME = timedelta(seconds=10)
 
 Likelihoods = Mapping[str, Mapping[str, float]]
 """By the id of the earlier memory, and then of the later."""
@@ -129,8 +130,11 @@ def are_marked(one: Memory, other: Memory, how: Relation) -> bool:
 
 
 def may_correct(earlier: Memory, later: Memory) -> bool:
-    """The rules of one instruction file are all meant, and one is later only by its place in it."""
-    stand_together = bool(earlier.imported_from) and earlier.imported_from == later.imported_from
+    """The rules of one instruction file are all meant, and so are files that were checked out together."""
+    stand_together = bool(earlier.imported_from and later.imported_from) and (
+        earlier.imported_from == later.imported_from
+        or (not later.is_shared and later.created_at - earlier.created_at < _AT_ONE_TIME)
+    )
     return _age(later) > _age(earlier) and not stand_together and all(map(WRITTEN.passes, (earlier, later)))
 
 

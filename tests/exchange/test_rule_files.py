@@ -1,5 +1,7 @@
 """Instruction files, decision records, memory folders and saved chats keep their meaning."""
 
+import os
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -184,3 +186,36 @@ def test_a_link_that_git_wrote_as_text_is_followed(memory, repo):
     write(repo, {"CLAUDE.md": "AGENTS.md", "AGENTS.md": "- First\n"})
     memory.import_("CLAUDE.md")
     assert active(memory) == ["First"]
+
+
+def test_the_preferences_in_a_host_s_index_are_rules_and_a_table_keeps_its_first_row(memory, repo):
+    index = "## User Preferences\n- No emoji\n## Ports\n| Service | Port |\n|---|---|\n| api | 80 |\n"
+    write(repo, {"memory/MEMORY.md": index})
+    memory.import_("memory")
+    assert {text: it.type for text, it in by_text(memory).items()} == {
+        "User Preferences: No emoji": "feedback",
+        "Ports:\n| Service | Port |\n|---|---|\n| api | 80 |": "project",
+    }
+
+
+def test_long_rules_open_a_conversation_by_their_descriptions(memory, repo):
+    why = "**Why:** It went wrong once before. " * 60
+    file = "---\ndescription: Summary {0}\ntype: feedback\n---\nRule {0}.\n\n{1}"
+    write(repo, {f"memory/{number}.md": file.format(number, why) for number in range(12)})
+    memory.import_("memory")
+    text = memory.context().text
+    assert all(f"Summary {number}\n  Rule {number}.…" in text for number in range(12))
+
+
+@pytest.mark.parametrize(
+    ("hours", "pages", "conflicts"), [(5, 0, 1), (0, 0, 0), (5, 300, 0)], ids=["later", "together", "long"]
+)
+def test_a_file_corrects_another_only_if_it_is_later_and_they_say_little_else(
+    memory, repo, hours, pages, conflicts
+):
+    for name, limit, age in (("a", 100, hours), ("b", 500, 0)):
+        rest = " ".join(f"Part {name}{number} has an owner of its own." for number in range(pages))
+        write(repo, {f"memory/{name}.md": f"The API allows {limit} requests a minute\n\n{rest}"})
+        os.utime(repo / f"memory/{name}.md", (time.time() - 3600 * age,) * 2)
+    memory.import_("memory")
+    assert len(memory.conflicts().conflicts) == conflicts

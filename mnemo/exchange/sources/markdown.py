@@ -43,6 +43,9 @@ _DECISION_FILE = re.compile(
 )
 _REPLACED = r"(?:super[sc]eded|replaced)[ _-]by"
 _RETIRED = re.compile(r"(?im)^\W*(?:super[sc]eded|deprecated|rejected|obsolete|withdrawn)\b")
+_WISHES = re.compile(
+    r"(?i)^(?:user|workflow|my)\W+(?:\w+ )?(?:preferences|feedback)|^(?:preferences|feedback)\b"
+)
 _IN_PART = re.compile(r"(?i)\bpart(?:ial|ially|ly|s)?\b|\bnot\b")
 _HEAD_CHARACTERS = 2500
 
@@ -57,7 +60,9 @@ def files(path: Path, root: Path) -> Read:
         if is_chat:
             return specstory.turns(place, content_of(file, MAX_DOCUMENT_BYTES))
         if file.name == _LISTING:
-            return (rules.as_entry(place, it, "project") for it in rules.split(content_of(file)))
+            return (
+                rules.as_entry(place, it, _type_under(it.context)) for it in rules.split(content_of(file))
+            )
         if rules.is_rule_file(file, content := content_of(file)):
             return rules.rules_in(place, file, root, seen)
         return _memory(place, file, content)
@@ -80,8 +85,7 @@ def codex(path: Path, _root: Path) -> Read:
                 folders[group] = tuple(filter(None, (it.strip("`; ") for it in listed)))
             elif section and not re.match(r"Task \d", section):
                 text = re.sub(r"(?:\s*\[Task \d[^\]]*\])+$", "", rule.text)
-                type = "feedback" if section.startswith("User preferences") else "project"
-                entry = rules.as_entry(place, rules.Rule(rule.line - 2, group, text), type)
+                entry = rules.as_entry(place, rules.Rule(rule.line - 2, group, text), _type_under(section))
                 yield replace(entry, folders=folders[group])
 
     file = path / _LISTING if path.is_dir() else path
@@ -92,6 +96,11 @@ def document(content: bytes) -> Fields:
     """A file's frontmatter, with its body as `text`."""
     header, body = frontmatter.split(frontmatter.without_conflicts(content))
     return as_fields(frontmatter.load(frontmatter.mended(header))) | {"text": body.strip("\n").rstrip()}
+
+
+def _type_under(heading: str) -> str:
+    """Of a line in a host's `MEMORY.md`, which holds facts and the user's wishes alike."""
+    return "feedback" if _WISHES.search(heading) else "project"
 
 
 def _real(entry: SourceEntry) -> Path:

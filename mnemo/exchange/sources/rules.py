@@ -44,7 +44,8 @@ class Rule:
 
     @property
     def whole(self) -> str:
-        return f"{self.context}: {self.text}" if self.context else self.text
+        gap = "\n" if self.text.startswith(("|", "```", "~~~")) else " "
+        return f"{self.context}:{gap}{self.text}" if self.context else self.text
 
 
 def is_rule_file(file: Path, content: bytes = b"") -> bool:
