@@ -15,10 +15,10 @@ from pathlib import Path
 from benches.teams import saved_transcripts
 from mnemo import Mnemo
 from mnemo.capture import queue
-from mnemo.capture.conversation import USER
 from mnemo.capture.off_record import OffRecord
 from mnemo.capture.rules import statements
 from mnemo.capture.transcripts import read
+from mnemo.records import USER
 
 
 def exchange(number: int) -> bytes:

@@ -25,9 +25,9 @@ from mnemo import Mnemo
 from mnemo.agents import hooks
 from mnemo.capture.conversation import spoken
 from mnemo.code import history
+from mnemo.formulas import Features
 from mnemo.recall import precedents
 from mnemo.recall.commits import ID_CHARACTERS, Commits
-from mnemo.recall.relevance import Features
 from mnemo.records import new_id
 from mnemo.storage.code.checkouts import make_history
 from mnemo.workspace import Workspace

@@ -19,13 +19,13 @@ from typing import Any
 import numpy as np
 
 from mnemo.config.keys import Embedding
-from mnemo.embedding.choose import open_embedder
+from mnemo.embedding import open_embedder
 from mnemo.embedding.local import DEFAULT_MODEL, DEFAULT_REVISION
 
 LENGTHS = {"cues": (30, 90), "memories": (80, 300), "chunks": (400, 900)}
 FLOOR = "import typer, numpy, onnxruntime, tokenizers"
 COLD = """import typer, os
-from mnemo.embedding.choose import keys, open_embedder
+from mnemo.config import keys; from mnemo.embedding import open_embedder
 open_embedder(keys.Embedding(), os.environ).embed_cue("how do we test storage")"""
 
 

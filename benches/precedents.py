@@ -25,9 +25,9 @@ from benches.teams import conversations, git
 from mnemo import Mnemo, dates
 from mnemo.agents import hooks
 from mnemo.capture.conversation import spoken
+from mnemo.formulas import Features
 from mnemo.recall import precedents
 from mnemo.recall.outcomes import Outcomes
-from mnemo.recall.relevance import Features
 from mnemo.records import Episode, Filter, Turn, episode_id, new_id
 
 _WORDS = ["first words", "lead", "opening margin", "wordiness"]

@@ -14,7 +14,7 @@ import numpy as np
 
 from mnemo import Mnemo
 from mnemo.config.keys import Embedding
-from mnemo.embedding.choose import open_embedder
+from mnemo.embedding import open_embedder
 from mnemo.text.terms import terms
 
 Ranking = Callable[[str], list[int]]

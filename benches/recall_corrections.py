@@ -23,12 +23,13 @@ from sklearn.linear_model import LogisticRegression
 
 from benches import recall_common as common
 from mnemo import Mnemo
+from mnemo.formulas import Features
 from mnemo.recall import comparing, relation
 from mnemo.records import Filter
 
 Line = dict[str, Any]
 Pair = tuple[str, str]
-Weights = dict[str, relation.Features]
+Weights = dict[str, Features]
 
 FEATURES = {
     "brief": "bias, same frame, overlap, same opening, other opening, other subject, numbered subject, "
@@ -62,7 +63,7 @@ class Labelled:
 class Example:
     pair: Pair
     model: relation.Model
-    features: relation.Features
+    features: Features
 
 
 def read_set(path: Path, kind: str) -> Labelled:

@@ -36,8 +36,9 @@ from benches.relevance_questions import (
 from benches.relevance_teams import Played, Recording, common_words, kept, read_team, record
 from mnemo.agents import attention, context
 from mnemo.config.keys import Agents
+from mnemo.formulas import Features
 from mnemo.recall import relevance
-from mnemo.recall.relevance import Features, probability
+from mnemo.recall.relevance import probability
 from mnemo.records import WRITTEN
 from mnemo.text import frame
 

@@ -16,11 +16,11 @@ from sklearn.linear_model import LogisticRegression
 from benches.relevance_teams import Recording, Step, Team, counting, opened, play, stored
 from benches.teams import Row
 from mnemo.capture.conversation import spoken
+from mnemo.formulas import Features
 from mnemo.recall import relevance
 from mnemo.recall.calibration import sparseness_of
 from mnemo.recall.cue import read_cue
 from mnemo.recall.hits import FLOOR
-from mnemo.recall.relevance import Features
 from mnemo.recall.scoring import SIGNALS, Keywords, features_of
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace

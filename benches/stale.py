@@ -24,9 +24,10 @@ from benches.code import check_out, git
 from benches.recall_common import print_table
 from mnemo import Mnemo
 from mnemo.code.refs import evidence, staleness
-from mnemo.code.refs.evidence import DOUBTFUL, Features
+from mnemo.code.refs.evidence import DOUBTFUL
 from mnemo.code.refs.staleness import Verdict
 from mnemo.code.refs.tracking import track
+from mnemo.formulas import Features
 
 LABELS = Path(__file__).parent / "data/stale.json"
 PENALTY = 3

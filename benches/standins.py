@@ -9,7 +9,7 @@ import numpy as np
 
 from benches import corpus
 from mnemo.config.keys import Embedding
-from mnemo.embedding.choose import open_embedder
+from mnemo.embedding import open_embedder
 from mnemo.embedding.protocol import Embedder, Vectors
 
 _NOISE = 0.3

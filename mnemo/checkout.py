@@ -68,7 +68,7 @@ class Checkout:
             found = self.git("rev-parse", "-q", "--verify", "HEAD")
         elif found.startswith("ref: "):
             found = _read(f"{self.common_folder}/{found[5:]}") or self._packed(found[5:])
-        return found if len(found) in (40, 64) and not found.strip("0123456789abcdef") else None
+        return found if len(found) in (40, 64) and is_commit(found) else None
 
     @cached_property
     def common_folder(self) -> str:
@@ -124,9 +124,13 @@ class Checkout:
         return _ask_once(self, self.commit, *arguments)
 
     def git(self, *arguments: str) -> str:
-        """What a git command prints here; empty if it fails."""
-        said = ask(self.root, {"PATH": self.search_path}, f"--git-dir={self.git_folder}", *arguments)
-        return os.fsdecode(said or b"").strip()
+        """What a git command prints here, as text; empty if it fails."""
+        return os.fsdecode(self.ask(*arguments) or b"").strip()
+
+    def ask(self, *arguments: str, input: bytes = b"") -> bytes | None:
+        """What a git command prints here, or None if it fails. The caller's own git settings do not apply."""
+        env = {"PATH": self.search_path, "GIT_FLUSH": "0"}
+        return ask(self.root, env, f"--git-dir={self.git_folder}", *arguments, input=input)
 
     def _located(self, path: str, folder: Path) -> str | None:
         options = (self.resolve(os.path.join(base, path)) for base in (folder, self.root))
@@ -170,7 +174,7 @@ def is_url(remote: str) -> bool:
 
 def is_commit(commit: str | None) -> bool:
     """A ref can be written by hand or arrive by sync, so its commit must not pass for an option."""
-    return bool(commit and re.fullmatch("[0-9a-f]{7,64}", commit))
+    return bool(commit and 7 <= len(commit) <= 64 and not commit.strip("0123456789abcdef"))
 
 
 def git_folder_of(place: str) -> str | None:

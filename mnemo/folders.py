@@ -1,4 +1,7 @@
-"""Where the user's folder, the home and its resident process are. The thin client reads this: import only `os`."""
+"""Where the user's folder, the home and its resident process are, and whether a file has changed.
+
+The thin client reads this: import only `os`.
+"""
 
 import os
 
@@ -31,3 +34,8 @@ def resident_socket(home: str) -> str:
 def resident_lock(home: str) -> str:
     """Locked for as long as the resident process serves, and holds its pid."""
     return os.path.join(home, "cache", "resident.lock")
+
+
+def version_of(status: os.stat_result) -> tuple[int, int, int, int]:
+    """Differs after any write to a file, even one that restores its modification time."""
+    return status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size

@@ -27,6 +27,11 @@ SHARED_FOLDER = ".mnemo"
 SYNCED = "sync"
 """In the journal, the mark for a checkout of another home."""
 
+USER, ASSISTANT = ROLES = ("user", "assistant")
+"""Speakers that are not names."""
+
+SHORT_ID = 8
+"""The characters of a memory's id that an agent is shown."""
 MAX_TURN_FILES = 200
 MAX_TEXT_BYTES = 1 << 20
 MAX_STABILITY_DAYS = 36500

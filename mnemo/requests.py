@@ -302,7 +302,7 @@ class ShowContext(Request):
         int | None,
         Argument(
             int,
-            "The most to show; 6,600 and any pins by default, 0 for no limit.",
+            "The most to show; 6,200 and any pins by default, 0 for no limit.",
             metavar="CHARS",
             flags=("--budget",),
         ),
@@ -520,14 +520,6 @@ class Import(Request):
             raise UsageError(
                 "Conversations cannot be imported at the global level.", "Import into the project."
             )
-
-
-@request
-class Check(Request):
-    base: Annotated[
-        str | None,
-        Argument(str, "The branch or commit that the change is to be merged into; else the default branch."),
-    ] = None
 
 
 @request

@@ -1,21 +1,21 @@
 """What a verb works with: one project, its settings, its stores and the model."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 from mnemo import dates
 from mnemo.checkout import Checkout, NoCheckout
 from mnemo.config.keys import Config
 from mnemo.config.load import load_config
-from mnemo.embedding.choose import open_embedder
+from mnemo.embedding import open_embedder
 from mnemo.embedding.protocol import Embedder, Progress, Vectors
 from mnemo.errors import Ambiguous, Forbidden, ModelUnavailable, NotFound
 from mnemo.folders import expanded, user_folder
 from mnemo.project import Project, checkouts_of, find_checkout, identify, named, strays, with_first_commit
-from mnemo.records import CHECKOUT, GLOBAL, SHARED_FOLDER, Change, Level, derived_id
+from mnemo.records import CHECKOUT, GLOBAL, SHARED_FOLDER, Change, Level, Memory, Use, derived_id
 from mnemo.redact import redact
 from mnemo.storage.backend import Backend, SearchIndex, Store
 from mnemo.storage.choose import open_backend, open_local, user_in_store
@@ -24,7 +24,8 @@ from mnemo.storage.home import Home
 
 T = TypeVar("T")
 
-
+BATCH = 1000
+"""Of records that are written under one lock."""
 BACKGROUND = "MNEMO_BACKGROUND"
 """The variable that holds a background command's own words."""
 
@@ -108,6 +109,23 @@ class Workspace:
             change = Change(dates.now(), self.actor, "repeat", id)
             if change.checkout not in (it.checkout for it in store.journal(id)):
                 store.add_history([], [change])
+
+    def record_use(
+        self, memories: Iterable[Memory], kind: Literal["recalled", "matched"] = "recalled"
+    ) -> None:
+        """That these came up together, in each one's own store."""
+        by_scope: dict[str, dict[str, None]] = {}
+        for memory in memories:
+            by_scope.setdefault(memory.scope, {})[memory.id] = None
+        for scope, ids in by_scope.items():
+            self.store(scope).record_use(Use(dates.now(), tuple(ids), kind))
+
+    def batches(self, task: str, items: Sequence[T], size: int = BATCH) -> Iterator[Sequence[T]]:
+        """The items in batches, with progress shown where there are several."""
+        for start in range(0, len(items), size):
+            yield items[start : start + size]
+            if len(items) > size:
+                self.progress(task, min(start + size, len(items)), len(items))
 
     def strays(self) -> tuple[Project, list[Checkout]] | None:
         """A project of this checkout's, with those of its checkouts that no longer belong in it."""

@@ -8,14 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from mnemo import dates
 from mnemo.agents.context import BUDGET, entry, opening, standing_rules
 from mnemo.agents.loaded import is_needless
 from mnemo.capture.conversation import spoken
 from mnemo.recall.corrections import later_memories
 from mnemo.recall.precedents import Precedent
 from mnemo.recall.relevance import Activity, Trail, Weighed, is_rule
-from mnemo.records import Memory, Use
+from mnemo.records import Memory
 from mnemo.text import frame
 from mnemo.text.frame import size
 from mnemo.text.shell import commands_in
@@ -151,7 +150,7 @@ def choose(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
         return []
     so_far.state["trail"] = trail.as_state()
     due, likely = wanted_at(ws, weighings)
-    _record_matches(ws, [it.memory for it in (*due[:PER_FILE], *likely[:PER_PROMPT])])
+    ws.record_use((it.memory for it in (*due[:PER_FILE], *likely[:PER_PROMPT])), "matched")
     return lines_for(ws, moment, so_far, due, likely)
 
 
@@ -347,11 +346,3 @@ def _with_corrections(ws: Workspace, wanted: list[_Wanted], most: int, so_far: S
 
 def _choice(memory: Memory | None, line: str, reason: str, probability: float = 1.0) -> Choice:
     return Choice(memory, line, reason if memory else "", probability, whole=not line.endswith("…"))
-
-
-def _record_matches(ws: Workspace, memories: Iterable[Memory]) -> None:
-    by_scope: dict[str, dict[str, None]] = {}
-    for memory in memories:
-        by_scope.setdefault(memory.scope, {})[memory.id] = None
-    for scope, ids in by_scope.items():
-        ws.store(scope).record_use(Use(dates.now(), tuple(ids), "matched"))

@@ -15,7 +15,7 @@ from mnemo.memory.strength import DELIBERATE, with_uses
 from mnemo.recall import pins
 from mnemo.recall.corrections import later_memories
 from mnemo.recall.relevance import BRIEF_BYTES, RULE_TYPES, is_rule, prior
-from mnemo.records import MEMORY_TYPES, Filter, Memory
+from mnemo.records import MEMORY_TYPES, SHORT_ID, Filter, Memory
 from mnemo.storage.backend import Found, Store
 from mnemo.text import frame
 from mnemo.text.frame import clipped, quoted, size
@@ -31,7 +31,6 @@ SHARED_SHARE = 0.3
 ONE_IN = 100
 """A fact that nobody has recalled opens a conversation only if it would meet one in this many needs for a fact."""
 
-_SHORT_ID = 8
 _REFS_NAMED = 3
 _LABEL_BYTES = 120
 _OPENING_BYTES = 300
@@ -226,7 +225,7 @@ class _Page:
         return [line for name, lines in sections if lines for line in ((None, _HEADINGS[name]), *lines)]
 
     def _may_fit(self, memory: Memory, room: int) -> bool:
-        return min(len(memory.text), self._limit) + _SHORT_ID < room
+        return min(len(memory.text), self._limit) + SHORT_ID < room
 
     def _place(self, memory: Memory, later: list[Memory], floor: int) -> bool:
         if later and not is_rule(memory) and memory not in self.outdated:
@@ -332,12 +331,12 @@ def entry(
 
     Of a text that is too long, `passage` is shown, or else the beginning, after any description.
     """
-    marks = [memory.id[:_SHORT_ID]]
+    marks = [memory.id[:SHORT_ID]]
     marks += ["shared"] * memory.is_shared
     marks += [] if memory.confirmed else ["unconfirmed"]
     marks += [f"from branch {clipped(it, _LABEL_BYTES)}" for it in [unmerged_branch(ws, memory)] if it]
     marks += _stale_code(ws, memory)
-    marks += [f"see later {id[:_SHORT_ID]}" for id in later]
+    marks += [f"see later {id[:SHORT_ID]}" for id in later]
     label = " ".join(quoted(", ".join(marks)).split())
     text = memory.text if size(memory.text) <= limit else _part_of(memory, passage)
     date = f"{memory.created_at.date()} " if later or memory.status == "inbox" else ""

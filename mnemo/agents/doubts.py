@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from mnemo.agents.attention import Choice, FileUse, Moment, SoFar
-from mnemo.records import Memory, derived_id
+from mnemo.records import SHORT_ID, Memory, derived_id
 from mnemo.text.frame import clipped
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
@@ -43,9 +43,9 @@ def doubts(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
         lines = _changed_lines(change)
         what = clipped(ws.redact(" ".join([change.summary, *lines * (len(lines) <= 4)])), _CHANGE_BYTES)
         said = clipped(ws.redact(" ".join(memory.text[: 4 * _TEXT_BYTES].split())), _TEXT_BYTES)
-        line = f"- ({memory.id[:8]}, in doubt after your edit): {said}\n  {what}"
+        line = f"- ({memory.id[:SHORT_ID]}, in doubt after your edit): {said}\n  {what}"
         choices.append(Choice(memory, line, _REASON, change.chance, whole=not said.endswith("…")))
-    others = ", ".join(memory.id[:8] for memory, _ in worst[PER_EDIT:][:20])
+    others = ", ".join(memory.id[:SHORT_ID] for memory, _ in worst[PER_EDIT:][:20])
     return [*choices, Choice(None, f"So are {others}. {_ADVICE}" if others else _ADVICE)]
 
 

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mnemo import dates
-from mnemo.agents.tool_calls import ToolCall, as_object, read_call, text_in
+from mnemo.agents.tool_calls import ToolCall, read_call, text_in
 from mnemo.capture import queue
+from mnemo.capture.conversation import as_object
 from mnemo.capture.off_record import capturing, off_by_variable
 from mnemo.engine import Mnemo
 from mnemo.errors import InvalidInput, MnemoError, NotFound

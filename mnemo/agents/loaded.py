@@ -6,8 +6,7 @@ from pathlib import Path
 
 from mnemo.folders import expanded
 from mnemo.hosts import HOSTS
-from mnemo.recall.shared import is_repeated
-from mnemo.records import Memory
+from mnemo.records import Memory, text_digest
 from mnemo.text.instructions import includes_in
 from mnemo.workspace import Workspace
 
@@ -17,7 +16,16 @@ _WORDS_COMPARED = 10
 
 
 def is_needless(ws: Workspace, host: str, memory: Memory) -> bool:
-    return is_repeated(ws, memory) or is_loaded_by(ws, host, memory)
+    return _is_repeated(ws, memory) or is_loaded_by(ws, host, memory)
+
+
+def _is_repeated(ws: Workspace, memory: Memory) -> bool:
+    """Whether it is shared, and the person has a memory of their own with its text or its id."""
+    stores = ws.stores(shared=False) if memory.is_shared else []
+    same = (
+        it for store in stores for it in (*store.with_text(text_digest(memory.text)), *store.get([memory.id]))
+    )
+    return any(it.status != "archived" for it in same)
 
 
 def is_loaded_by(ws: Workspace, host: str, memory: Memory) -> bool:

@@ -72,11 +72,7 @@ def _ask_history(ws: Workspace, hosts: Hosts) -> str | None:
     if not kept:
         return None
     found = ", ".join(f"{count:,} of {HOSTS[host].title}" for host, count in kept.items())
-    is_local = ws.config.storage.backend == "local" and ws.config.embedding.provider in (
-        "onnx",
-        "torch",
-        "none",
-    )
+    is_local = ws.config.storage.backend == "local" and ws.embeds_here
     where = (
         "Nothing leaves this machine." if is_local else "They go to the database and model that you have set."
     )
@@ -132,9 +128,7 @@ def _curator_on(ws: Workspace, hosts: Hosts, dry_run: bool) -> list[str]:
             "Nothing was changed. For another model, set curator.provider.",
         )
     if not dry_run:
-        settings = Settings(ws.home.path, ws.folder, ws.env)
-        settings.set("curator.provider", login)
-        ws.warn(*settings.warnings)
+        _set(ws, "curator.provider", login)
     off = "To switch it off: mnemo config set curator.provider none"
     return [f"The curator {'would be' if dry_run else 'is'} on. {_terms(login)}", off, earlier]
 
@@ -156,13 +150,17 @@ def _ask_follow(ws: Workspace, _hosts: Hosts) -> str | None:
 
 def _follow(ws: Workspace, _hosts: Hosts, dry_run: bool) -> list[str]:
     if not dry_run:
-        settings = Settings(ws.home.path, ws.folder, ws.env)
-        settings.set("sources.hosts", "true")
-        ws.warn(*settings.warnings)
+        _set(ws, "sources.hosts", "true")
     return [
         f"The hosts' own memory folders {'would be' if dry_run else 'are'} followed; `mnemo sources` lists a "
         "project's. To stop: mnemo config set sources.hosts false"
     ]
+
+
+def _set(ws: Workspace, key: str, value: str) -> None:
+    settings = Settings(ws.home.path, ws.folder, ws.env)
+    settings.set(key, value)
+    ws.warn(*settings.warnings)
 
 
 OFFERS = (

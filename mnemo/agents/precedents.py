@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from mnemo.agents.attention import Choice, Moment, SoFar
 from mnemo.capture.conversation import spoken
-from mnemo.code.index import is_learned
+from mnemo.code.index import has_history
 from mnemo.recall.outcomes import Outcomes
 from mnemo.recall.precedents import (
     MOST,
@@ -90,7 +90,7 @@ def again(ws: Workspace, held: LoggedEntry) -> list[Choice]:
 def _sources(ws: Workspace, session: str) -> list[Precedents]:
     outcomes = Outcomes(ws.stores("project")[0], [episode_id(session)])
     sources: list[Precedents | None] = [outcomes if outcomes.count() else None]
-    if ws.checkout.is_git and is_learned(ws):
+    if has_history(ws):
         from mnemo.recall.commits import precedents
 
         sources.append(precedents(ws))

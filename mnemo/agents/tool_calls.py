@@ -1,6 +1,5 @@
 """What a host's tool call ran, which lines it read or changed, and whether it failed."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,6 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from mnemo.capture.conversation import as_object
 from mnemo.capture.readers import PATCHED, PATH_FIELDS
 from mnemo.hosts import Host
 from mnemo.text.shell import commands_in
@@ -193,15 +193,6 @@ def _ends(text: str) -> str:
     """Programs put their error first or last."""
     half = _ERROR_CHARACTERS // 2
     return text if len(text) <= _ERROR_CHARACTERS else f"{text[:half]}\n{text[-half:]}"
-
-
-def as_object(value: Any) -> dict[str, Any]:
-    """An object, which may come as JSON text; empty for anything else."""
-    try:
-        value = json.loads(value) if isinstance(value, str | bytes) else value
-    except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def text_in(fields: Mapping[str, Any], *names: str) -> str:

@@ -1,5 +1,6 @@
 """What was said in one transcript, apart from what its host wrapped around it."""
 
+import json
 import os
 import posixpath
 import re
@@ -15,11 +16,9 @@ from typing import Any
 from mnemo.checkout import Checkout, git_folder_of
 from mnemo.dates import parse_date
 from mnemo.errors import UsageError
-from mnemo.records import MAX_TEXT_BYTES, Turn, is_edited_path
+from mnemo.records import ASSISTANT, MAX_TEXT_BYTES, USER, Turn, is_edited_path
 from mnemo.text import frame
 
-USER = "user"
-ASSISTANT = "assistant"
 DISTINCTIVE_CHARS = 20
 """A shorter turn, such as "yes", recurs by chance, and is no copy unless its neighbour is one too."""
 
@@ -297,6 +296,13 @@ def label(value: object, limit: int = _MAX_LABEL) -> str | None:
 
 def mapping(value: object) -> Row:
     return value if isinstance(value, dict) else {}
+
+
+def as_object(value: object) -> Row:
+    """An object, which may come as JSON text; empty for anything else."""
+    with suppress(ValueError, RecursionError):
+        return mapping(json.loads(value) if isinstance(value, str | bytes) else value)
+    return {}
 
 
 def mappings(value: object) -> list[Row]:

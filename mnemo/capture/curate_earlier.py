@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 
 from mnemo.capture import curator, queue
 from mnemo.capture.backfill import transcripts
+from mnemo.capture.notes import index_captured
 from mnemo.capture.off_record import capturing
 from mnemo.capture.providers import CuratorFailed, destination
 from mnemo.capture.queue import Origin
 from mnemo.capture.usage import cost_of
 from mnemo.errors import ConfigError, MnemoError, NotFound
-from mnemo.memory.write import consolidate_if_due
-from mnemo.pending import embed_pending
 from mnemo.records import Episode, Filter
 from mnemo.requests import Curate
 from mnemo.storage.queue import QueueFiles
@@ -137,7 +136,5 @@ def _run(ws: Workspace, origins: list[Origin], reply: Curated) -> Curated:
     ws.progress("Curating", len(origins), len(origins))
     if failures and not reply.curated:
         raise CuratorFailed(failures[-1].message, f"{failures[-1].hint} Then run this again.")
-    store = ws.stores("project")[0]
-    embed_pending(ws, [store.index("memories"), store.index("episodes")])
-    consolidate_if_due(ws, store)
+    index_captured(ws)
     return reply

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
-from mnemo.capture.conversation import USER, spoken
+from mnemo.capture.conversation import spoken
 from mnemo.capture.notes import NoteFilter
 from mnemo.capture.providers import Answer, CuratorFailed, Question, ask
 from mnemo.capture.queue import HOOK_BYTES, Origin, locate
@@ -22,7 +22,7 @@ from mnemo.memory.draft import MAX_LABEL_CHARACTERS, draft
 from mnemo.pending import embed_pending
 from mnemo.recall.comparing import nearest
 from mnemo.recall.corrections import WORTH_A_LOOK, all_corrections, keep_verdict
-from mnemo.records import WRITTEN, Episode, Memory, MemoryType, Turn, episode_id
+from mnemo.records import USER, WRITTEN, Episode, Memory, MemoryType, Turn, episode_id
 from mnemo.requests import Report
 from mnemo.storage.deletions import PURGED
 from mnemo.storage.durable import Document

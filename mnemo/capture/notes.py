@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
-from mnemo.capture.conversation import USER, Reading
+from mnemo.capture.conversation import Reading
 from mnemo.capture.repeats import once
 from mnemo.capture.rules import statements, withdrawn_subjects
 from mnemo.memory import episodes, inbox
 from mnemo.memory.draft import draft, with_named_code
-from mnemo.records import Episode, Filter, Memory, Ref, Turn, derived_id, episode_id, text_digest
+from mnemo.memory.write import consolidate_if_due
+from mnemo.pending import embed_pending
+from mnemo.records import USER, Episode, Filter, Memory, Ref, Turn, derived_id, episode_id, text_digest
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import Deletions
 from mnemo.text.terms import terms
@@ -57,6 +59,13 @@ def capture(ws: Workspace, host: str, session: str, reading: Reading) -> Capture
     for turn in said:
         _take_back(ws, turn)
     return Captured(len(added.get(session, ())), notes)
+
+
+def index_captured(ws: Workspace) -> None:
+    """Give vectors to what was stored. It can be found by keyword already."""
+    store = ws.stores("project")[0]
+    embed_pending(ws, [store.index("memories"), store.index("episodes")])
+    consolidate_if_due(ws, store)
 
 
 def _take_back(ws: Workspace, turn: Turn) -> None:

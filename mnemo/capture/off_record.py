@@ -10,10 +10,10 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
-from mnemo.capture.conversation import DISTINCTIVE_CHARS, USER, ParsedTranscript
+from mnemo.capture.conversation import DISTINCTIVE_CHARS, ParsedTranscript
 from mnemo.config.load import FILE_NAME, SWITCHES, Layer, read_layers
 from mnemo.dates import now, parse_date, stamp
-from mnemo.records import Turn, derived_id, text_digest
+from mnemo.records import USER, Turn, derived_id, text_digest
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 

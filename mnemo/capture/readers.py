@@ -14,10 +14,9 @@ from itertools import islice
 from pathlib import Path
 
 from mnemo.capture.conversation import (
-    ASSISTANT,
-    USER,
     ParsedTranscript,
     Row,
+    as_object,
     label,
     mapping,
     mappings,
@@ -26,7 +25,7 @@ from mnemo.capture.conversation import (
     text_of,
 )
 from mnemo.hosts import HOSTS
-from mnemo.records import derived_id
+from mnemo.records import ASSISTANT, USER, derived_id
 
 PATH_FIELDS = ("file_path", "notebook_path", "absolute_path", "target_file", "filePath", "path")
 """Where the hosts' tools name their file."""
@@ -57,12 +56,6 @@ def _called(host: str, into: ParsedTranscript, tool: object, arguments: object, 
         named = [given[name] for name in PATH_FIELDS if name in given]
         patches = map(string, (arguments, *given.values()))
         into.edited(named[:1] or [path for patch in patches for path in PATCHED.findall(patch)], id)
-
-
-def _decoded(text: object) -> Row:
-    with suppress(ValueError, RecursionError):
-        return mapping(json.loads(string(text)))
-    return {}
 
 
 _CLAUDE_NOT_SAID = (
@@ -243,9 +236,9 @@ def _codex(row: Row, into: ParsedTranscript) -> None:
     elif string(payload.get("output")).startswith(("apply_patch verification failed", "patch rejected")):
         into.failed(payload.get("call_id"))
     elif payload.get("name") == "request_user_input":
-        into.pending[string(payload.get("call_id"))] = _decoded(payload.get("arguments")).get("questions")
+        into.pending[string(payload.get("call_id"))] = as_object(payload.get("arguments")).get("questions")
     elif questions := mappings(into.pending.pop(string(payload.get("call_id")), None)):
-        answers = mapping(_decoded(payload.get("output")).get("answers"))
+        answers = mapping(as_object(payload.get("output")).get("answers"))
         given = ((it, _codex_answers(answers.get(string(it.get("id"))))) for it in questions)
         into.answered(given, row.get("timestamp"), payload.get("call_id"))
 
@@ -299,7 +292,7 @@ def _gemini_message(message: Row, into: ParsedTranscript) -> None:
             _called("gemini", into, call.get("name"), call.get("args"))
         for part in mappings(call.get("result")) if call.get("name") == "ask_user" else ():
             output = mapping(mapping(part.get("functionResponse")).get("response")).get("output")
-            answers = mapping(_decoded(output).get("answers"))
+            answers = mapping(as_object(output).get("answers"))
             questions = enumerate(mappings(mapping(call.get("args")).get("questions")))
             given = ((question, [answers.get(str(n))]) for n, question in questions)
             into.answered(given, call.get("timestamp"), call.get("id"))
@@ -443,7 +436,7 @@ def _cline(row: Row, into: ParsedTranscript) -> None:
         for part in parts:
             if part.get("type") == "tool_use":
                 _called("cline", into, part.get("name"), part.get("input"), part.get("id"))
-            elif part.get("is_error") or _decoded(part.get("content")).get("error"):
+            elif part.get("is_error") or as_object(part.get("content")).get("error"):
                 into.failed(part.get("tool_use_id"))
 
 

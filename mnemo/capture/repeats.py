@@ -5,10 +5,10 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import takewhile
 
-from mnemo.capture.conversation import DISTINCTIVE_CHARS, USER, Reading, has_own_id
+from mnemo.capture.conversation import DISTINCTIVE_CHARS, Reading, has_own_id
 from mnemo.capture.queue import FROM_PAYLOAD
-from mnemo.records import Episode, Filter, Turn, episode_id, text_digest
-from mnemo.storage.backend import Store
+from mnemo.records import USER, Episode, Filter, Turn, episode_id, text_digest
+from mnemo.storage.backend import Store, holding_rarest
 from mnemo.storage.deletions import PURGED, Deletions
 from mnemo.text.passages import split
 from mnemo.text.terms import terms
@@ -93,10 +93,8 @@ def _holders(store: Store, turns: Sequence[Turn], forked: bool) -> Iterator[Epis
     # An archived conversation has no index. A copy that its host has not marked keeps its times.
     archived = store.episodes(Filter(statuses=("archived",)))
     ids = {it.id for it in archived if forked or it.started_at <= turns[0].time <= it.ended_at}
-    if words := list(set(terms(opening))):
-        count, rarest = min(zip(index.frequencies(words), words, strict=True))
-        found = index.passages(index.postings(rarest).keys[-_MAX_PASSAGES:]) if count else []
-        ids |= set([it.owner for it in found if it.text == opening][-_MAX_PARENTS:])
+    found = holding_rarest(index, terms(opening), _MAX_PASSAGES)
+    ids |= set([it.owner for it in found if it.text == opening][-_MAX_PARENTS:])
     return filter(None, map(store.episode, ids))
 
 

@@ -17,13 +17,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
-from mnemo.capture.conversation import (
-    ASSISTANT,
-    ParsedTranscript,
-)
+from mnemo.capture.conversation import ParsedTranscript
 from mnemo.capture.readers import READERS, Reader
 from mnemo.errors import InvalidInput
-from mnemo.records import Turn
+from mnemo.records import ASSISTANT, Turn
 from mnemo.storage.sqlite import opencode
 from mnemo.text import frame
 from mnemo.workspace import Workspace

@@ -10,14 +10,12 @@ from pathlib import Path
 
 from mnemo.capture import queue
 from mnemo.capture.conversation import Reading
-from mnemo.capture.notes import capture
+from mnemo.capture.notes import capture, index_captured
 from mnemo.capture.off_record import OffRecord, capturing, off_periods
 from mnemo.capture.queue import Backlog, Origin
 from mnemo.capture.transcripts import version_of
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import CacheDamaged, MnemoError, NotFound
-from mnemo.memory.write import consolidate_if_due
-from mnemo.pending import embed_pending
 from mnemo.records import derived_id
 from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
@@ -182,12 +180,8 @@ class _Worker:
         self.notes += notes
 
     def index(self) -> None:
-        """Give vectors to what was stored. It can be found by keyword already."""
         while self._written:
-            _, ws = self._written.popitem()
-            store = ws.stores("project")[0]
-            embed_pending(ws, [store.index("memories"), store.index("episodes")])
-            consolidate_if_due(ws, store)
+            index_captured(self._written.popitem()[1])
 
     def curate(self, key: str, *, patient: bool) -> bool:
         """Returns whether it was tried."""

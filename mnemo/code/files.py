@@ -16,6 +16,7 @@ from mnemo.checkout import Checkout, is_commit
 from mnemo.code import names, syntax
 from mnemo.code.syntax import NOT_CODE, Definition
 from mnemo.errors import ConfigError, UsageError
+from mnemo.folders import version_of
 from mnemo.git import ask
 
 if TYPE_CHECKING:
@@ -146,8 +147,7 @@ class Source:
 
 
 def stamp(status: os.stat_result) -> int:
-    """A number that differs after any write, even one that restores the modification time."""
-    return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino))
+    return hash(version_of(status))
 
 
 def read(checkout: Checkout, path: str) -> Source | None:
@@ -180,15 +180,11 @@ class Files:
         self.read = cache(self._read)
         self.listing = cache(self._listing)
 
-    def git(self, *arguments: str) -> bytes | None:
-        where = self.checkout
-        return ask(where.root, {"PATH": where.search_path}, f"--git-dir={where.git_folder}", *arguments)
-
     def _read(self, path: str) -> Source | None:
         if self.commit is None:
             return _open(self.checkout, path)
         is_open = is_commit(self.commit) and self.checkout.is_git and not _is_secret(path)
-        content = self.git("cat-file", "blob", f"{self.commit}:{path}") if is_open else None
+        content = self.checkout.ask("cat-file", "blob", f"{self.commit}:{path}") if is_open else None
         return None if content is None else Source(path, content[: MAX_FILE_BYTES + 1])
 
     def _listing(self, folder: str) -> list[str]:
@@ -197,7 +193,7 @@ class Files:
         if folder and name not in self.listing(above):
             return []
         if self.commit is not None:
-            return git_names(self.git("ls-tree", "-z", "--name-only", f"{self.commit}:{folder}"))
+            return git_names(self.checkout.ask("ls-tree", "-z", "--name-only", f"{self.commit}:{folder}"))
         real = self.checkout.resolve(folder)
         return sorted(os.listdir(real)) if real and os.path.isdir(real) and os.access(real, os.R_OK) else []
 

@@ -1,6 +1,5 @@
 """A checkout's git history: reading commits, and keeping their index true to the branch that is checked out."""
 
-import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -13,7 +12,6 @@ from typing import Literal
 
 from mnemo import dates
 from mnemo.checkout import is_commit
-from mnemo.git import ask
 from mnemo.pending import fill
 from mnemo.redact import redact
 from mnemo.storage.code.checkouts import find_history, make_history
@@ -239,6 +237,5 @@ def _safe(ws: Workspace, text: str) -> str:
 
 
 def _git(ws: Workspace, *arguments: str, input: str = "") -> str | None:
-    env = {"PATH": ws.env.get("PATH", os.defpath), "GIT_FLUSH": "0"}
-    said = ask(ws.checkout.root, env, f"--git-dir={ws.checkout.git_folder}", *arguments, input=input.encode())
+    said = ws.checkout.ask(*arguments, input=input.encode())
     return None if said is None else said.decode(errors="replace")

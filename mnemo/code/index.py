@@ -44,6 +44,11 @@ def is_learned(ws: Workspace) -> bool:
     return find_index(ws.home, ws.checkout) is not None or bool(learned_tops(ws))
 
 
+def has_history(ws: Workspace) -> bool:
+    """Whether the checkout's commits are searched."""
+    return ws.checkout.is_git and is_learned(ws)
+
+
 def learn_unasked(ws: Workspace) -> None:
     """Have a git checkout that is new to mnemo learned in the background. Its code is sent to no endpoint."""
     if not (ws.config.agents.learn and ws.checkout.is_git and ws.embeds_here) or is_learned(ws):

@@ -19,11 +19,10 @@ from mnemo.code.files import globs
 from mnemo.code.names import Mentions, mentions
 from mnemo.code.syntax import NOT_CODE, is_in, language_of
 from mnemo.embedding.protocol import Vectors
-from mnemo.selection import top
+from mnemo.formulas import idf, length_norm, saturation, top
 from mnemo.storage.code.index import CodeIndex
 from mnemo.storage.code.rows import Entries, Symbol
 from mnemo.storage.vectors.layer import VectorLayer
-from mnemo.text.bm25 import idf, length_norm, saturation
 
 Numbers = NDArray[np.int64]
 Scores = NDArray[np.float64]

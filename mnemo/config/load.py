@@ -11,7 +11,7 @@ from typing import Any
 from mnemo.checkout import normalise_url
 from mnemo.config.keys import Config, checked, expected, from_text, key_types, nearest_key
 from mnemo.errors import ConfigError
-from mnemo.folders import expanded
+from mnemo.folders import expanded, version_of
 from mnemo.project import Project
 
 FILE_NAME = "mnemo.toml"
@@ -132,7 +132,7 @@ def _file(path: str, *, trusted: bool) -> Layer:
     leaves = not trusted and leads_outside(Path(path))
     if leaves or not stat.S_ISREG(status.st_mode):
         return Layer(path, warnings=[f"{path} is ignored: it is not a plain file inside its folder."])
-    return _parsed(path, trusted, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return _parsed(path, trusted, version_of(status))
 
 
 @lru_cache(maxsize=64)

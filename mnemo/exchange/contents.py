@@ -1,13 +1,13 @@
 """All that one store holds, as an archive or a project merge carries it, and writing that in batches."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from mnemo.errors import UsageError
 from mnemo.exchange.merging import merged_episode
@@ -19,7 +19,7 @@ from mnemo.records import EVERYTHING, GLOBAL, Change, Deletion, Episode, Memory,
 from mnemo.storage.backend import Collection, Store
 from mnemo.storage.deletions import Deletions
 from mnemo.storage.erased import Erased
-from mnemo.workspace import Workspace
+from mnemo.workspace import BATCH, Workspace
 
 SYNC_STATE = "sync"
 """It describes one home's agreement with its remote, so it is never taken in."""
@@ -110,7 +110,7 @@ def _add_episodes(
     ws: Workspace, store: Store, episodes: list[Episode], purged: Deletions, dry_run: bool
 ) -> dict[str, str]:
     left = {episode.id: "It was purged." for episode in episodes if episode.id in purged.ids}
-    for batch in batches(ws, "Storing conversations", [it for it in episodes if it.id not in left], 50):
+    for batch in ws.batches("Storing conversations", [it for it in episodes if it.id not in left], 50):
         with nullcontext() if dry_run else store.writing():
             grown = []
             for episode in batch:
@@ -126,10 +126,6 @@ def _add_episodes(
     return left
 
 
-BATCH = 1000
-T = TypeVar("T")
-
-
 def local_path(ws: Workspace, path: str | PathLike[str] | None) -> Path:
     ws.require_local()
     if not path or str(path) == "-":
@@ -137,16 +133,9 @@ def local_path(ws: Workspace, path: str | PathLike[str] | None) -> Path:
     return ws.path(path)
 
 
-def batches(ws: Workspace, task: str, items: Sequence[T], size: int = BATCH) -> Iterator[Sequence[T]]:
-    for start in range(0, len(items), size):
-        yield items[start : start + size]
-        if len(items) > size:
-            ws.progress(task, min(start + size, len(items)), len(items))
-
-
 def put_all(ws: Workspace, store: Store, memories: Sequence[Memory], action: str) -> None:
     """Store new memories. One whose id another process has stored meanwhile is left as that one made it."""
-    for batch in batches(ws, "Storing", memories):
+    for batch in ws.batches("Storing", memories):
         with store.writing():
             present = {memory.id for memory in store.get(memory.id for memory in batch)}
             store.put([ws.erased.memory(it) for it in batch if it.id not in present], action, ws.actor)
@@ -155,7 +144,7 @@ def put_all(ws: Workspace, store: Store, memories: Sequence[Memory], action: str
 def put_and_embed(ws: Workspace, store: Store, memories: Sequence[Memory], action: str) -> None:
     """Like `put_all`, with the model reading each batch while the next is written. The last stays pending."""
     with ThreadPoolExecutor(1) as writer:
-        for batch in batches(ws, "Storing", memories, BATCH // 2):
+        for batch in ws.batches("Storing", memories, BATCH // 2):
             written = writer.submit(put_all, ws, store, batch, action)
             embed_pending(ws, [store.index("memories")], BATCH, compact=False)
             written.result()

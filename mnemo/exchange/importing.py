@@ -13,7 +13,7 @@ from mnemo import dates
 from mnemo.checkout import normalise_url
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.exchange import archive, fields
-from mnemo.exchange.contents import batches, local_path, make_searchable
+from mnemo.exchange.contents import local_path, make_searchable
 from mnemo.exchange.sources import entries, markdown, peers, rules, tarball
 from mnemo.exchange.sources.entries import (
     UNREADABLE,
@@ -411,7 +411,7 @@ def set_archived(ws: Workspace, ids: set[str], archived: bool) -> int:
     """Of conversations. Returns how many were not so before."""
     store = ws.store(ws.project.id)
     changing = [it.id for it in store.episode_headers(ids) if it.archived != archived]
-    for batch in batches(ws, "Archiving" if archived else "Restoring", changing, 50):
+    for batch in ws.batches("Archiving" if archived else "Restoring", changing, 50):
         with store.writing():
             episodes = filter(None, map(store.episode, batch))
             store.put_episodes([replace(it, archived=archived) for it in episodes], ws.actor)

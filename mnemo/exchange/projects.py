@@ -8,7 +8,7 @@ from typing import Any
 from mnemo.config.edit import edited, moves_data
 from mnemo.config.load import FILE_NAME, tables_of
 from mnemo.errors import InvalidInput, UsageError
-from mnemo.exchange.contents import add_contents, batches, contents_of, make_searchable
+from mnemo.exchange.contents import add_contents, contents_of, make_searchable
 from mnemo.exchange.fields import label
 from mnemo.project import PORTABLE, Project
 from mnemo.records import GLOBAL, Filter
@@ -91,7 +91,7 @@ def move_into(ws: Workspace, leaving: Project, staying: Project) -> tuple[Projec
         target.add_history([it for it in contents.versions if it.id in remains], [])
         gone = list(dict.fromkeys([*ids, *source.versioned()]))
         source.hand_over(target, {id: id for id in gone})
-        for batch in batches(ws, "Clearing", gone):
+        for batch in ws.batches("Clearing", gone):
             source.purge(batch, ws.actor, scrub=batch[-1] == gone[-1])
         Sources(ws.home, leaving.id).hand_over(Sources(ws.home, staying.id), {leaving.id: staying.id})
         ws.backend.drop_project(leaving.id)

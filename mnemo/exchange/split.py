@@ -10,7 +10,7 @@ from typing import Literal
 
 from mnemo.checkout import Checkout
 from mnemo.errors import Ambiguous, InvalidInput, NotFound, UsageError
-from mnemo.exchange.contents import Contents, add_contents, batches, contents_of, make_searchable
+from mnemo.exchange.contents import Contents, add_contents, contents_of, make_searchable
 from mnemo.exchange.projects import ProjectSummary, copy_settings, move_into, summary
 from mnemo.exchange.split_evidence import Verdict, Whereabouts
 from mnemo.project import (
@@ -226,7 +226,7 @@ def move_records(
         unlinked = (_among(by_id[id], kept, by_id) for id in staying)
         gone = [*(id for id in by_id if id in ids), *(it.id for it in moving.episodes)]
         source.put([it for it in unlinked if it != by_id[it.id]], "split", ws.actor)
-        for batch in batches(ws, "Clearing", gone):
+        for batch in ws.batches("Clearing", gone):
             source.purge(batch, ws.actor, scrub=batch[-1] == gone[-1])
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 
 from mnemo import dates
-from mnemo.exchange.contents import batches, put_all, put_and_embed
+from mnemo.exchange.contents import put_all, put_and_embed
 from mnemo.exchange.sources.entries import Skipped, SourceEntry, skip
 from mnemo.memory.draft import distinct
 from mnemo.memory.strength import with_uses
@@ -96,7 +96,7 @@ class Update:
         """Names are given up before they are taken."""
         for scope, edits in () if self._dry_run else self._edits.items():
             store = self._ws.store(scope)
-            for ids in batches(self._ws, "Updating", list(edits)):
+            for ids in self._ws.batches("Updating", list(edits)):
                 with store.writing():
                     edited = ((old, edits[old.id](old)) for old in store.get(ids))
                     store.put([it for old, it in edited if it != old], "import", self._ws.actor)

@@ -27,7 +27,6 @@ NEAR = 0.35
 
 # Only closing punctuation ends a sentence. A line break may be a wrap, and "e.g." goes on.
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b\w\.\w\.)\s+|(?<=[。！？])\s*")
-_BATCH = 1000
 
 
 class Neighbourhood:
@@ -58,9 +57,8 @@ class Neighbourhood:
         import numpy as np
 
         found: dict[tuple[str, str], float] = {}
-        for start in range(0, len(ids) if self._ws.embedder else 0, _BATCH):
-            self._ws.progress("Linking", start, len(ids))
-            near = list(self._near(self._index.keys_of(ids[start : start + _BATCH]), floor))
+        for batch in self._ws.batches("Linking", ids if self._ws.embedder else []):
+            near = list(self._near(self._index.keys_of(batch), floor))
             keys = np.unique(np.array([pair[:2] for pair in near], dtype=np.int64))
             owners = {passage.key: passage.owner for passage in self._index.passages(keys)}
             for key, other, cosine in near:
@@ -401,9 +399,7 @@ def _apply(ws: Workspace, store: Store, plan: Plan) -> None:
     # A merged memory is archived only once the one that holds its sentences is known to be written.
     edits.sort(key=lambda memory: memory.archived_for == "merged")
     overtaken: set[str] = set()
-    for start in range(0, len(edits), BATCH):
-        ws.progress("Consolidating", start, len(edits))
-        batch = edits[start : start + BATCH]
+    for batch in ws.batches("Consolidating", edits, BATCH):
         with store.writing():
             overtaken |= _overtaken(store, plan, batch)
             safe = [memory for memory in batch if not overtaken & {memory.id, memory.superseded_by}]

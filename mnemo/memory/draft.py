@@ -12,6 +12,7 @@ from mnemo.memory.names import resolve
 from mnemo.recall import pins
 from mnemo.records import (
     GLOBAL,
+    SHORT_ID,
     Level,
     Memory,
     MemoryType,
@@ -31,9 +32,6 @@ from mnemo.workspace import Workspace
 MAX_LABEL_CHARACTERS = 200
 MAX_LABELS = 100
 _UNLINKED = "unlinked"
-_SHORT_ID = 8
-_PIN_OVERHEAD = 40
-"""The bytes of an entry around its text."""
 
 
 def draft(
@@ -135,7 +133,7 @@ def check_pins(ws: Workspace, memory: Memory) -> None:
         return
     others = (other for other in pins.pinned(ws) if text_digest(other.text) != text_digest(memory.text))
     kept = [memory, *(other for other in others if other.id not in (memory.id, *memory.supersedes))]
-    if (total := sum(len(it.text.encode()) + _PIN_OVERHEAD for it in kept)) > pins.MAX_PINNED_BYTES:
+    if (total := sum(map(pins.bytes_of, kept))) > pins.MAX_PINNED_BYTES:
         raise InvalidInput(
             f"The pinned memories would take {total:,} bytes, and there is room for {pins.MAX_PINNED_BYTES:,}.",
             "Shorten it, or free one of those that `mnemo context` shows with `mnemo revise NAME --no-pin`.",
@@ -184,7 +182,7 @@ def _is_meant(ws: Workspace, ref: Ref, spec: str) -> bool:
     from mnemo.code.names import dotted, ends_with
 
     if ref.kind != "code":
-        return ref.target == episode_id(spec) or (len(spec) >= _SHORT_ID and ref.target.startswith(spec))
+        return ref.target == episode_id(spec) or (len(spec) >= SHORT_ID and ref.target.startswith(spec))
     typed = code_ref(spec)
     if ref.symbol and ends_with(ref.symbol, dotted(spec)):
         return True

@@ -142,7 +142,6 @@ def supersede(ws: Workspace, memory: Memory, outdated: Memory) -> Memory:
     return memory
 
 
-BATCH = 500
 PREVIEWED = 20
 
 
@@ -175,10 +174,9 @@ def forget_many(ws: Workspace, asked: ForgetMany) -> ForgottenMany:
         found = store.memories(asked.where)
         matched += len(found)
         sample += map(brief, found[: PREVIEWED - len(sample)])
-        for start in range(0, len(found) if asked.yes else 0, BATCH):
-            ws.progress("Forgetting", start, len(found))
+        for listed in ws.batches("Forgetting", found if asked.yes else []):
             with store.writing():
-                batch = store.get(memory.id for memory in found[start : start + BATCH])
+                batch = store.get(memory.id for memory in listed)
                 archived = [sharing.written_out(ws, memory, _forgotten(memory)) for memory in batch]
                 forgotten += len(store.put(archived, "forget", ws.actor))
     return ForgottenMany(matched, forgotten, sample)

@@ -11,7 +11,7 @@ from mnemo.memory import strength
 from mnemo.memory.draft import draft
 from mnemo.memory.merge import absorb, duplicate_of, merge_duplicates
 from mnemo.memory.write import brief, consolidate_if_due
-from mnemo.records import Filter, Memory, Use, text_digest
+from mnemo.records import Filter, Memory, text_digest
 from mnemo.requests import Learn, Note
 from mnemo.results import Brief
 from mnemo.storage.backend import Store
@@ -146,7 +146,7 @@ def _already_known(ws: Workspace, store: Store, known: Memory, drafted: Memory) 
     memory = absorb(known, replace(drafted, type=known.type, refs=(), strength=0))
     if memory != known:
         store.put([replace(memory, updated_at=dates.now())], "note", ws.actor)
-    store.record_use(Use(dates.now(), (known.id,)))
+    ws.record_use([known])
     if drafted.source == "note":
         ws.warn(f"That is already in long-term memory as {known.name!r}, which was strengthened.")
     return Noted(known.id, known.name, attention(replace(drafted, novelty=0), dates.now()), [])

@@ -15,7 +15,7 @@ from mnemo.project import relatives
 from mnemo.records import EVERYTHING, GLOBAL, Deletion, Episode, Filter, Memory, episode_id, slug, text_digest
 from mnemo.results import Changed
 from mnemo.storage import home_files
-from mnemo.storage.backend import Store
+from mnemo.storage.backend import Store, holding_rarest
 from mnemo.storage.deletions import PURGED, Deletions
 from mnemo.storage.erased import Erased
 from mnemo.text.english import FILLERS
@@ -280,11 +280,7 @@ def _may_hold(store: Store, texts: Collection[str]) -> set[str]:
     """The conversations with the rarest word of any of the texts, and the archived ones, which have no index."""
     index = store.index("episodes")
     ids = {episode.id for episode in store.episodes(Filter(statuses=("archived",)))} if texts else set()
-    for text in texts if index.size().passages else ():
-        if words := list(set(terms(text))):
-            _, rarest = min(zip(index.frequencies(words), words, strict=True))
-            ids |= {found.owner for found in index.passages(index.postings(rarest).keys)}
-    return ids
+    return ids | {found.owner for text in texts for found in holding_rarest(index, terms(text))}
 
 
 def _warn_of_holders(

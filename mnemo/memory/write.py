@@ -12,7 +12,7 @@ from mnemo.memory.merge import absorb, duplicate_of, inherit
 from mnemo.memory.names import resolve
 from mnemo.pending import embed_pending
 from mnemo.recall.corrections import PROBABLE, WORTH_A_LOOK, corrected_by, judge_if_few
-from mnemo.records import Memory, Use, text_digest
+from mnemo.records import Memory, text_digest
 from mnemo.requests import Memorize
 from mnemo.results import Brief, CodeRef
 from mnemo.storage.backend import Collection, Store
@@ -113,7 +113,7 @@ def keep(ws: Workspace, drafted: Memory, outdated: Sequence[Memory] = ()) -> tup
             with other.writing():
                 other.put(_retired(ws, other.get(ids), memory), "memorize", ws.actor)
     if known:
-        store.record_use(Use(dates.now(), (memory.id,)))
+        ws.record_use([memory])
         ws.record_repeat(store, memory.id)
     return memory, known is None or known.status == "inbox"
 

@@ -1,4 +1,4 @@
-"""One scale for every model, cue and size of store, so that a score and the floor keep their meaning.
+"""Brings the cosines of any model, cue and size of store near to one scale, for which the weights are fitted.
 
 A cosine is first taken relative to its vector's mean cosine with sample prompts, since some texts are near
 everything. It is then stretched so that unrelated texts have the default model's mean and spread.
@@ -94,6 +94,11 @@ def centred(ws: Workspace, text: str, vectors: Vectors) -> Vectors:
     """Unit vectors without what all texts in this one's script share, so that any model's cosines read alike."""
     if (usual := _kept(ws, prompts_like(text))) is not None and len(usual) >= vectors.shape[1]:
         vectors = vectors - usual[: vectors.shape[1]]
+    return directions(vectors)
+
+
+def directions(vectors: Vectors) -> Vectors:
+    """Each row at unit length. One of zeros stays so."""
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9), np.float32)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mnemo.code import history as reading
 from mnemo.embedding.protocol import Vectors
+from mnemo.formulas import top
 from mnemo.recall.calibration import ORDINARY
 from mnemo.recall.cue import Cue
 from mnemo.recall.hits import CommitHit, count_of, has_default_floor, passing
@@ -15,14 +16,13 @@ from mnemo.recall.precedents import Precedent
 from mnemo.recall.relevance import rarity
 from mnemo.recall.scoring import (
     Keywords,
-    among,
+    best_keys,
     features_of,
     period_gain,
     signals_at,
     signals_of,
 )
 from mnemo.requests import Remember
-from mnemo.selection import top
 from mnemo.storage.backend import POSITION_BITS, Keys
 from mnemo.storage.code.history import Commit, History, Sort
 from mnemo.workspace import Workspace
@@ -108,7 +108,11 @@ def _matches(
     if cue.vector is not None:
         reading.fill_vectors(ws, history, _MOST_CAUGHT_UP)
     keywords = Keywords(index, index.size(), cue.terms, cue.optional, thorough=within is not None)
-    commits = history.commits(_candidates(history, cue, keywords, within, count)[::-1].tolist())
+    written = (
+        [key for span in cue.period.spans for key in history.written_between(*span)] if cue.period else None
+    )
+    dated = None if written is None else np.unique(np.array(written, np.int64))
+    commits = history.commits(best_keys(index, cue, keywords, within, dated, count, count)[::-1].tolist())
     if not commits:
         return {}
     table = keywords.table(np.array(list(commits), np.int64))
@@ -130,19 +134,6 @@ def _matches(
             own["time"] = period_gain(cue, sum(own.values()))
         hits[key] = CommitHit(commit=commit, signals=own)
     return hits
-
-
-def _candidates(history: History, cue: Cue, keywords: Keywords, within: "Keys | None", count: int) -> Keys:
-    """The best by words and by meaning, overall and in the cue's period. Ascending."""
-    found, scopes = [], [within]
-    if cue.period:
-        dated = np.unique([key for span in cue.period.spans for key in history.written_between(*span)])
-        scopes.append(dated := (dated if within is None else dated[among(dated, within)]).astype(np.int64))
-        found += [dated[-count:]] * cue.is_period_alone
-    for scope in scopes:
-        found.append(keywords.best(count, scope))
-        found += [] if cue.vector is None else [history.index.nearest(cue.vector, count, scope)[0]]
-    return np.unique(np.concatenate(found))
 
 
 def _vectors(

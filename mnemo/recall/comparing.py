@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mnemo.embedding.protocol import Vectors
+from mnemo.formulas import Features
 from mnemo.recall import relation
 from mnemo.recall.calibration import can_read, centred
 from mnemo.recall.cue import READ_CHARACTERS, search_terms
@@ -31,7 +32,7 @@ class Compared:
 
     earlier: Found
     later: Found
-    features: relation.Features
+    features: Features
     vectors: "Vectors | None"
     chances: float = 1.0
     """How many pairs of statements the two memories hold. Two long documents have some that look alike."""
@@ -51,10 +52,8 @@ def compared(
 ) -> Iterator[Compared]:
     """Each of these memories with the closest earlier ones."""
     index = store.index("memories")
-    for start in range(0, len(ids), _BATCH):
-        if len(ids) > _BATCH:
-            ws.progress("Comparing", start, len(ids))
-        size, passages = index.size(), _passages(ws, index, ids[start : start + _BATCH])
+    for batch in ws.batches("Comparing", ids, _BATCH):
+        size, passages = index.size(), _passages(ws, index, batch)
         pairs = [pair for it in passages for pair in _with_closest(ws, index, size, *it, by_words=by_words)]
         owners = {passage.owner for it in pairs for passage in (it.earlier, it.later)}
         memories = {memory.id: memory for memory in store.get(owners)}
@@ -129,21 +128,21 @@ def _with_closest(
 def newer_neighbours(ws: Workspace, store: Store, ids: Sequence[str]) -> Iterator[str]:
     index = store.index("memories")
     size = index.size()
-    for start in range(0, len(ids), _BATCH):
-        for passage, vector in _passages(ws, index, ids[start : start + _BATCH]):
+    for batch in ws.batches("Finding neighbours", ids, _BATCH):
+        for passage, vector in _passages(ws, index, batch):
             near = nearest(index, size, passage.text, vector, _NEWER + 1)
             yield from (it.owner for it in near if it.time >= passage.time)
 
 
 def _deserves_reading(pair: Compared) -> bool:
     """Sentences cost a run of the model, which is saved where the words leave no doubt."""
-    is_free = all(len(relation.sentences(it.text)) == 1 for it in (pair.earlier, pair.later))
+    is_free = all(len(relation.statements(it.text)) == 1 for it in (pair.earlier, pair.later))
     return is_free or relation.relation("by words", pair.features) >= _READ_FROM
 
 
 def _align_sentences(ws: Workspace, pairs: Sequence[Compared]) -> None:
     """A text of one sentence has its vector already."""
-    split = {it.text: relation.sentences(it.text) for pair in pairs for it in (pair.earlier, pair.later)}
+    split = {it.text: relation.statements(it.text) for pair in pairs for it in (pair.earlier, pair.later)}
     texts = list(dict.fromkeys(sentence for own in split.values() if len(own) > 1 for sentence in own))
     fresh = ws.embed(texts, lambda *_: None, hurried=len(pairs) <= _AROUND) if texts else ()
     if fresh is None:

@@ -52,6 +52,11 @@ class Cue:
         said = set(self.terms)
         return not self.period and said - _FILLERS <= _INTERJECTIONS and (not said or not said <= _FILLERS)
 
+    @property
+    def is_idle(self) -> bool:
+        """Small talk of one word, even "continue", may be a search for that word."""
+        return self.is_small_talk and len(self.terms) != 1
+
     @cached_property
     def is_period_alone(self) -> bool:
         """As in "what did we do yesterday": whatever lies in the period answers it."""

@@ -10,9 +10,9 @@ from mnemo.recall.hits import TurnHit
 from mnemo.recall.precedents import Precedent, is_on_subject
 from mnemo.recall.relevance import rarity
 from mnemo.recall.scoring import Keywords, among
-from mnemo.records import Filter
+from mnemo.records import USER, Filter
 from mnemo.storage.backend import POSITION_BITS, Found, Store
-from mnemo.text.outcomes import USER, Outcome
+from mnemo.text.outcomes import Outcome
 from mnemo.text.passages import PASSAGE_BYTES
 from mnemo.text.terms import terms
 

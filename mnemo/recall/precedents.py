@@ -4,7 +4,6 @@ Candidates are found by keyword, and the few that come near are embedded on the 
 needed. `benches/precedents.py` fits the weights.
 """
 
-import json
 import math
 import os
 import re
@@ -12,15 +11,16 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import islice
-from pathlib import Path
 from typing import Literal, Protocol
 
+from mnemo import formulas
+from mnemo.formulas import Features
 from mnemo.recall.calibration import can_read, standing_out
 from mnemo.recall.cue import READ_CHARACTERS, cleaned, names_no_subject
-from mnemo.recall.relevance import Features, rarity, words_in
-from mnemo.text import bm25
+from mnemo.recall.relevance import rarity, words_in
+from mnemo.text.passages import sentences
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
@@ -44,7 +44,6 @@ _SUBJECT_WEIGHT = 0.7
 """A text with less says nothing by which earlier work could be told."""
 _OPENING_TERMS = 16
 _STRESS = 3
-_SENTENCE_END = re.compile(r"\n|(?<=[.?!])\s|(?<=[。？！])")
 _FAILING = re.compile(r"error|fail|exception|panic|fatal|cannot|denied|refused|not found", re.IGNORECASE)
 _SETTLING_SECONDS = 5
 _COMMITTED_WITHIN_SECONDS = 12 * 3600
@@ -108,16 +107,12 @@ class Match:
     @property
     def chance(self) -> float:
         """That it bears on the task, were tasks with a precedent as common as those without."""
-        if not (fitted := weights().get(self.model)):
-            return 0.0
-        logit = fitted["bias"] + sum(weight * self.features.get(name, 0) for name, weight in fitted.items())
-        return (1 + math.tanh(logit / 2)) / 2
+        fitted = weights().get(self.model)
+        return formulas.chance(formulas.logit(fitted, self.features)) if fitted else 0.0
 
 
-@cache
 def weights() -> dict[str, Features]:
-    fitted: dict[str, Features] = json.loads(Path(__file__).with_suffix(".json").read_bytes())
-    return fitted
+    return formulas.weights_beside(__file__)
 
 
 def read_task(ws: Workspace, text: str, *, failed: bool = False) -> Task | None:
@@ -127,11 +122,11 @@ def read_task(ws: Workspace, text: str, *, failed: bool = False) -> Task | None:
     ):
         return None
     text = cleaned(ws, text)
-    sentences = _SENTENCE_END.split(text)
+    parts = sentences(text)
     if failed and (lines := list(filter(_FAILING.search, text.splitlines()))):
-        sentences = [max(reversed(lines), key=lambda line: _weight(terms(line)[:_OPENING_TERMS])), *sentences]
+        parts.insert(0, max(reversed(lines), key=lambda line: _weight(terms(line)[:_OPENING_TERMS])))
     opening: list[str] = []
-    for sentence in sentences:
+    for sentence in parts:
         opening += terms(sentence)
         if _weight(opening) >= _SUBJECT_WEIGHT:
             break
@@ -143,10 +138,7 @@ def matches(task: Task, source: Precedents) -> list[Match]:
     """The best candidates with the features of their words, the likeliest first."""
     asked, total = sorted(task.counts), source.count() + _IMAGINED
     frequencies = dict(zip(asked, source.frequencies(asked), strict=True))
-    worth = {
-        term: rarity(term) * bm25.idf(max(1, count), total) / bm25.idf(1, total)
-        for term, count in frequencies.items()
-    }
+    worth = {term: rarity(term) * formulas.relative_idf(count, total) for term, count in frequencies.items()}
     stressed = {it: worth[it] * (_damped(task.counts[it]) + _STRESS * (it in task.opening)) for it in asked}
     telling = sorted(filter(frequencies.get, asked), key=lambda term: -stressed[term])[:_TELLING]
     found = source.best(telling, _CANDIDATES) if telling else []

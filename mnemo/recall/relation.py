@@ -4,25 +4,25 @@ A text is compared with the earlier ones around it, since a correction is closer
 is to the rest of their subject. `benches/recall_corrections.py` fits the weights.
 """
 
-import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cache, lru_cache
-from importlib.resources import files
+from functools import lru_cache
 from itertools import pairwise, takewhile
 from typing import Literal
 
 import numpy as np
 
+from mnemo import formulas
 from mnemo.embedding.protocol import Vectors
+from mnemo.formulas import Features
+from mnemo.recall.calibration import directions
 from mnemo.records import Memory
-from mnemo.text.passages import FRAMES
+from mnemo.text.passages import FRAMES, sentences
 from mnemo.text.terms import terms, token_terms, tokens
 
-Features = dict[str, float]
 Model = Literal["by meaning", "by words"]
 
 COMPARED = 4
@@ -44,7 +44,6 @@ def _any_of(words: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{'|'.join(words.split()).replace('_', ' ')})\b", re.IGNORECASE)
 
 
-_SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|\n+|(?<=[。！？])")
 _NEGATION = _any_of(r"no not never without cannot stop avoid \w+n['’]t nothing none nobody")
 _CHANGE = _any_of(
     "no_longer no_more any_?more now instead rather_than switched moved migrated changed upgraded renamed "
@@ -89,11 +88,9 @@ class _Wording:
     """Where or when it holds, if it closes with that: "on staging"."""
 
 
-@cache
 def weights() -> dict[str, Features]:
-    """By model and kind of pair, and then by feature."""
-    fitted: dict[str, Features] = json.loads(files(__package__).joinpath("relation.json").read_bytes())
-    return fitted
+    """By model and kind of pair."""
+    return formulas.weights_beside(__file__)
 
 
 def relation(model: Model, features: Features) -> float:
@@ -101,12 +98,11 @@ def relation(model: Model, features: Features) -> float:
 
     Plain statements differ in a word, and accounts in most. Each kind has its weights, and the rest a blend.
     """
-    logit = sum(
-        share * weight * features[name]
-        for length, share in shares(features).items()
-        for name, weight in weights()[f"{model}, {length}"].items()
+    parts = (
+        share * formulas.logit(weights()[f"{model}, {kind}"], features)
+        for kind, share in shares(features).items()
     )
-    return 1 / (1 + math.exp(-logit))
+    return formulas.chance(sum(parts))
 
 
 def shares(features: Features) -> dict[str, float]:
@@ -122,7 +118,7 @@ def closest(texts: Sequence[str], vectors: "Vectors | None") -> Iterator[tuple[i
     words = _word_cosines(texts)
     kinds = {"words": (1 + _WORDS) * words}
     if vectors is not None:
-        own = unit(vectors - vectors.sum(axis=0) / (len(texts) + _IMAGINED_TEXTS / 3))
+        own = directions(vectors - vectors.sum(axis=0) / (len(texts) + _IMAGINED_TEXTS / 3))
         kinds["closeness"] = own @ own.T + _WORDS * words
     order = np.argsort(-[*kinds.values()][-1][-1, :-1], kind="stable")[:COMPARED].tolist()
     for rank, place in enumerate(order):
@@ -194,12 +190,10 @@ def of_sentences(earlier: Vectors, later: Vectors) -> Features:
     return {"first sentence": float(best[0]), "all sentences": float(best.mean())}
 
 
-def sentences(text: str) -> list[str]:
-    return [it for it in _SENTENCE_END.split(text) if len(it) > 8][:_SENTENCES] or [text]
-
-
-def unit(vectors: Vectors) -> Vectors:
-    return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9), np.float32)
+def statements(text: str) -> list[str]:
+    """Its first sentences, where a semicolon ends one too."""
+    parts = (it.strip() for sentence in sentences(text) for it in re.split(r"(?<=;)\s", sentence))
+    return [it for it in parts if len(it) > 8][:_SENTENCES] or [text]
 
 
 def _word_cosines(texts: Sequence[str]) -> Vectors:
@@ -211,7 +205,9 @@ def _word_cosines(texts: Sequence[str]) -> Vectors:
     table[np.repeat(range(len(texts)), list(map(len, stresses))), at] = [
         stress for own in stresses for stress in own.values()
     ]
-    table = unit(table * np.log1p((len(texts) + _IMAGINED_TEXTS) / (np.count_nonzero(table, axis=0) + 0.5)))
+    table = directions(
+        table * np.log1p((len(texts) + _IMAGINED_TEXTS) / (np.count_nonzero(table, axis=0) + 0.5))
+    )
     return table @ table.T
 
 

@@ -4,7 +4,6 @@ Each set of weights is a logistic model over named features: those here, those o
 those of a conversation in `weighing.py`. `benches/relevance.py` fits them, and counts the common words.
 """
 
-import json
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -13,13 +12,12 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal
 
+from mnemo import formulas
+from mnemo.formulas import Features
 from mnemo.records import Memory, MemoryType
 from mnemo.text.english import FOREIGN_WORDS, STOP_WORDS
 from mnemo.text.passages import PASSAGE_BYTES
 from mnemo.text.terms import terms
-
-Features = dict[str, float]
-Kind = Literal["prompt", "failure", "command", "read", "edit"]
 
 RULE_TYPES: tuple[MemoryType, ...] = ("feedback", "user")
 """The types that say how to work, whatever the subject."""
@@ -40,7 +38,7 @@ _OPENING = 300
 class Activity:
     """Something that was just said or done."""
 
-    kind: Kind
+    kind: Literal["prompt", "failure", "command", "read", "edit"]
     text: str
     """The prompt, the error, the command, or a file's path and the part of it that was read or written."""
     anchored: Sequence[Memory] = ()
@@ -84,11 +82,8 @@ class Weighed:
     """That it bears on what the conversation is doing."""
 
 
-@cache
 def weights() -> dict[str, Features]:
-    """By model, and then by feature."""
-    fitted: dict[str, Features] = json.loads(Path(__file__).with_name("relevance.json").read_bytes())
-    return fitted
+    return formulas.weights_beside(__file__)
 
 
 @cache
@@ -99,8 +94,7 @@ def common_words() -> dict[str, float]:
 
 
 def probability(model: str, features: Features) -> float:
-    logit = sum(weight * features.get(name, name == "bias") for name, weight in weights()[model].items())
-    return (1 + math.tanh(logit / 2)) / 2
+    return formulas.chance(formulas.logit(weights()[model], features))
 
 
 def is_rule(memory: Memory) -> bool:

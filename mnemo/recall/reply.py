@@ -1,6 +1,5 @@
 """Hits as a reply: their texts cut to the budget, and their fields filled in."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,7 @@ from mnemo.records import GLOBAL, Episode, Memory, Ref, one_line
 from mnemo.redact import redact
 from mnemo.requests import READS_ONLY, Remember
 from mnemo.results import AnyResult, CodeRef, CommitResult, EpisodeResult, MemoryResult, RecordRef
-from mnemo.text.passages import PASSAGE_BYTES, REPORT
+from mnemo.text.passages import PASSAGE_BYTES, REPORT, sentences
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
@@ -143,9 +142,10 @@ def _excerpt(text: str, size: int, asked: Collection[str]) -> str:
     """At most `size` characters, from the sentence that holds the most of the cue, with the cuts marked."""
     if size < 8:
         return text[:size]
-    sentences = list(re.finditer(r".+?(?:[.!?]\s+|[。！？]|\n+|$)", text[: 4 * PASSAGE_BYTES]))
-    best = max(sentences, key=lambda found: len(set(terms(found[0])).intersection(asked)), default=None)
-    start = best.start() if best and best.end() >= size else 0
+    parts = sentences(text[: 4 * PASSAGE_BYTES]) or [""]
+    best = max(range(len(parts)), key=lambda at: len(set(terms(parts[at])).intersection(asked)))
+    start = sum(map(len, parts[:best]))
+    start = start if start + len(parts[best]) >= size else 0
     rest = _CUT + text[start:] if start else text
     if len(rest) <= size:
         return rest

@@ -12,6 +12,7 @@ from functools import reduce
 import numpy as np
 
 from mnemo.embedding.protocol import Vectors
+from mnemo.formulas import length_norm, relative_idf, saturation, top
 from mnemo.recall.calibration import ORDINARY
 from mnemo.recall.cue import Cue
 from mnemo.recall.hits import FLOOR
@@ -19,10 +20,8 @@ from mnemo.recall.period import Period
 from mnemo.recall.relevance import weights
 from mnemo.records import Filter
 from mnemo.requests import Remember
-from mnemo.selection import top
 from mnemo.storage import backend
 from mnemo.storage.backend import IndexSize, Keys, SearchIndex, Store
-from mnemo.text import bm25
 from mnemo.text.terms import terms
 
 SIGNALS = {
@@ -108,14 +107,12 @@ class Keywords:
         for frequency, term in sorted(zip(index.frequencies(terms), terms, strict=True)):
             if self.terms and (frequency > room or len(self.terms) == _RAREST):
                 break
-            rarity = _rarity(max(1, frequency), size)
+            rarity = _rarity(frequency, size)
             self.wanted += 0 if term in optional else rarity
             if frequency and len((found := index.postings(term)).keys):
                 room -= frequency
-                counts = found.counts / bm25.length_norm(found.lengths, usual_length, _B)
-                self._postings.append(
-                    (found.keys, ((_K1 + 1) * bm25.saturation(counts, _K1)).astype(np.float32))
-                )
+                counts = found.counts / length_norm(found.lengths, usual_length, _B)
+                self._postings.append((found.keys, ((_K1 + 1) * saturation(counts, _K1)).astype(np.float32)))
                 self.terms.append(term)
                 rarities.append(rarity)
         self.rarities = np.array(rarities, np.float32)
@@ -160,9 +157,7 @@ def rarities(index: SearchIndex, size: IndexSize, terms: Sequence[str]) -> dict[
 
 
 def _rarity(frequency: int, size: IndexSize) -> float:
-    """A term's IDF divided by that of a term found once, so it lies in 0..1 at any size of store."""
-    passages = size.passages + _IMAGINED_PASSAGES
-    return bm25.idf(frequency, passages) / bm25.idf(1, passages)
+    return relative_idf(frequency, size.passages + _IMAGINED_PASSAGES)
 
 
 def among(keys: Keys, ascending: Keys) -> "np.typing.NDArray[np.bool_]":
@@ -172,17 +167,28 @@ def among(keys: Keys, ascending: Keys) -> "np.typing.NDArray[np.bool_]":
 
 
 def candidates(corpus: Corpus, cue: Cue, keywords: Keywords, count: int) -> Keys:
-    """The best passages by words and by meaning, overall and in the cue's period. Ascending."""
-    found = []
-    scopes = [corpus.within]
-    if cue.period:
-        scopes.append(dated := _during(corpus, cue.period))
-        if cue.is_period_alone:
-            found.append(dated[-count:])
-    for within in scopes:
-        found.append(keywords.best(count if cue.vector is None else count * 2 // 3, within))
-        if cue.vector is not None:
-            found.append(corpus.index.nearest(cue.vector, count, within)[0])
+    dated = _during(corpus, cue.period) if cue.period else None
+    by_words = count if cue.vector is None else count * 2 // 3
+    return best_keys(corpus.index, cue, keywords, corpus.within, dated, count, by_words)
+
+
+def best_keys(
+    index: SearchIndex,
+    cue: Cue,
+    keywords: Keywords,
+    within: "Keys | None",
+    dated: "Keys | None",
+    count: int,
+    by_words: int,
+) -> Keys:
+    """The best passages by meaning and by words, overall and among those `dated` in the cue's period. Ascending."""
+    found, scopes = [], [within]
+    if dated is not None:
+        scopes.append(dated := dated if within is None else dated[among(dated, within)])
+        found += [dated[-count:]] * cue.is_period_alone
+    for scope in scopes:
+        found.append(keywords.best(by_words, scope))
+        found += [] if cue.vector is None else [index.nearest(cue.vector, count, scope)[0]]
     return np.array(sorted(set(np.concatenate(found).tolist())), np.int64)
 
 
@@ -198,9 +204,7 @@ def features_of(
         unread = each * (cosines == 0)
         meaning = (1 - unread) * (cue.scale.meaning(cosines) - crowding)
     meant = SMALL_TALK if cue.is_small_talk else 1
-    # One word alone, even "continue", may be a search for that word.
-    is_idle = cue.is_small_talk and len(cue.terms) != 1
-    worded = SMALL_TALK if is_idle else 1
+    worded = SMALL_TALK if cue.is_idle else 1
     # A long cue shares a few words with anything.
     scattered = worded * min(1.0, (_SHORT_CUE / max(1, len(cue.terms))) ** 0.5)
     return {
@@ -214,7 +218,7 @@ def features_of(
         "identifiers": np.minimum(1, keywords.of(cue.identifiers) ** 2 @ (table > 0)),
         "we": each * cue.says_we,
         "task": each * cue.is_task,
-        "small talk": each * is_idle,
+        "small talk": each * cue.is_idle,
     }
 
 
@@ -249,5 +253,4 @@ def signals_at(signals: "dict[str, Vectors]", places: Keys) -> list[dict[str, fl
 def _during(corpus: Corpus, period: Period) -> Keys:
     after = timedelta(_TOLD_WITHIN_DAYS * (corpus.name == "episodes"))
     spans = (replace(corpus.where, since=start, until=end + after) for start, end in period.spans)
-    keys = np.unique(np.concatenate([corpus.store.select(corpus.name, where) for where in spans]))
-    return keys if corpus.within is None else keys[among(keys, corpus.within)]
+    return np.unique(np.concatenate([corpus.store.select(corpus.name, where) for where in spans]))

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from mnemo import dates
-from mnemo.code.index import is_learned
+from mnemo.code.index import has_history, is_learned
 from mnemo.pending import embed_backlog
 from mnemo.recall import order
 from mnemo.recall.calibration import crowding_of, sparseness_of
@@ -29,7 +28,7 @@ from mnemo.recall.outcomes import by_outcome
 from mnemo.recall.reply import DELIBERATE, Remembered, reply
 from mnemo.recall.scoring import SMALL_TALK, Corpus, meaning_by_words
 from mnemo.recall.turns import rank_turns, reread
-from mnemo.records import GLOBAL, Memory, Use
+from mnemo.records import GLOBAL, Memory
 from mnemo.requests import Remember
 from mnemo.storage.backend import Collection, Store
 from mnemo.workspace import Workspace
@@ -46,9 +45,7 @@ def remember(ws: Workspace, request: Remember) -> Remembered:
     remembered = reply(ws, request, hits)
     if request.reinforce:
         shown = {result.id for result in remembered.results}
-        used = [hit.memory for hit in hits if isinstance(hit, MemoryHit) and hit.id in shown and not hit.via]
-        for scope in {memory.scope for memory in used}:
-            ws.store(scope).record_use(Use(dates.now(), tuple(m.id for m in used if m.scope == scope)))
+        ws.record_use(it.memory for it in hits if isinstance(it, MemoryHit) and it.id in shown and not it.via)
     return remembered
 
 
@@ -155,7 +152,7 @@ def _rank_code(ws: Workspace, cue: Cue, request: Remember) -> list[CodeHit]:
         languages=request.languages,
         explain=request.explain,
     )
-    damping = SMALL_TALK if cue.is_small_talk and len(cue.terms) != 1 else 1
+    damping = SMALL_TALK if cue.is_idle else 1
     floor = FLOOR if has_default_floor(request) else floor_of(request)
     hits = (CodeHit.scoring(code, code.score * damping) for code in found)
     return [hit for hit in hits if hit.score >= floor]
@@ -164,7 +161,7 @@ def _rank_code(ws: Workspace, cue: Cue, request: Remember) -> list[CodeHit]:
 def _rank_commits(ws: Workspace, cue: Cue, request: Remember) -> list[CommitHit]:
     if "commit" not in request.wanted or request.level == "global":
         return []
-    if ws.checkout.is_git and is_learned(ws):
+    if has_history(ws):
         from mnemo.recall.commits import rank_commits
 
         return rank_commits(ws, cue, request)

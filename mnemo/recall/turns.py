@@ -12,6 +12,7 @@ import numpy as np
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.errors import ModelUnavailable
+from mnemo.formulas import top
 from mnemo.recall.calibration import ORDINARY
 from mnemo.recall.cue import Cue, names_no_subject, without_names
 from mnemo.recall.hits import (
@@ -32,7 +33,6 @@ from mnemo.recall.scoring import (
     signals_of,
 )
 from mnemo.requests import Remember
-from mnemo.selection import top
 from mnemo.storage.backend import POSITION_BITS, Found, Keys, SearchIndex
 from mnemo.text.passages import speaker_terms
 from mnemo.workspace import Workspace

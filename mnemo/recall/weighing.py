@@ -7,13 +7,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from mnemo.formulas import Features
 from mnemo.pending import embed_backlog
 from mnemo.recall.calibration import crowding_of, standing_out
 from mnemo.recall.cue import Cue, analysed, cleaned
 from mnemo.recall.relevance import (
     TRACED,
     Activity,
-    Features,
     Trail,
     Weighed,
     probability,

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from mnemo.config.load import load_config
-from mnemo.embedding.choose import open_embedder
+from mnemo.embedding import open_embedder
 from mnemo.errors import MnemoError
 
 _PACKAGES = ("memory", "recall", "storage.local", "storage.vectors")

@@ -244,3 +244,10 @@ class Backend(Protocol):
         """Unregister a project whose memories and episodes have been moved away."""
 
     def close(self) -> None: ...
+
+
+def holding_rarest(index: SearchIndex, words: Iterable[str], most: int = 0) -> list[Found]:
+    """The passages with the rarest of these terms, or the latest `most`. Any that holds them all is among them."""
+    asked = list(set(words))
+    count, rarest = min(zip(index.frequencies(asked), asked, strict=True)) if asked else (0, "")
+    return index.passages(index.postings(rarest).keys[-most:]) if count else []

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from mnemo.folders import version_of
 from mnemo.records import Level, derived_id
 from mnemo.storage.durable import Documents
 from mnemo.storage.home import Home
@@ -119,4 +120,4 @@ def stamp(path: str | Path) -> str:
         found = os.stat(path)
     except OSError:
         return ""
-    return f"{found.st_ino}:{found.st_ctime_ns}:{found.st_mtime_ns}:{found.st_size}"
+    return ":".join(map(str, version_of(found)))

@@ -4,10 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
-from mnemo.records import Turn
-
-USER, ASSISTANT = ROLES = ("user", "assistant")
-"""Speakers that are not names."""
+from mnemo.records import ASSISTANT, USER, Turn
 
 KEPT_CHARACTERS = 3000
 """Of a request, and of a conclusion."""

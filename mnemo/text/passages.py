@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
 
-from mnemo.records import Episode, Memory
-from mnemo.text.outcomes import ASSISTANT, KEPT_CHARACTERS, KEPT_FILES, ROLES, USER, Outcome, spans
+from mnemo.records import ASSISTANT, ROLES, USER, Episode, Memory
+from mnemo.text.outcomes import KEPT_CHARACTERS, KEPT_FILES, Outcome, spans
 from mnemo.text.terms import terms
 
 VERSION = 4
@@ -27,7 +27,9 @@ EMBEDDED = 2
 narration, logs and lists."""
 
 # Where to cut, best first: paragraphs, lines, sentences, words.
-_BREAKS = [re.compile(p) for p in (r"\n[ \t\r]*\n", r"\n", r"[.!?]\s|[。！？]", r"\s")]
+_STOP = r"[.!?]\s|[。！？]"
+_BREAKS = [re.compile(p) for p in (r"\n[ \t\r]*\n", r"\n", _STOP, r"\s")]
+_SENTENCE_END = re.compile(rf"(?:{_STOP}|\n)\s*")
 _SMALL_PARAGRAPH = PASSAGE_BYTES // 4
 
 
@@ -120,6 +122,11 @@ def split(text: str) -> list[str]:
     if _size(text) <= PASSAGE_BYTES:
         return [text.strip()] if text.strip() else []
     return [piece.strip() for piece in _pack(text, 0) if piece.strip()]
+
+
+def sentences(text: str) -> list[str]:
+    """Its sentences and lines, each with the space that follows it. Together they are the text."""
+    return list(filter(None, _parts(text, _SENTENCE_END)))
 
 
 def _pack(text: str, depth: int) -> Iterator[str]:

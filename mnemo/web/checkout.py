@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from mnemo.code.excerpts import safe_lines
 from mnemo.code.files import open_source
-from mnemo.code.index import open_index
+from mnemo.code.index import has_history, open_index
 from mnemo.code.refs import staleness
 from mnemo.code.refs.tracking import as_code_ref, last_known
 from mnemo.errors import NotFound
@@ -78,7 +78,7 @@ def search_code(ws: Workspace, cue: str) -> Remembered:
     """Search the code and the commits that `mnemo learn` has indexed."""
     asked = Remember(cue, kinds=["code"], limit=CODE_RESULTS, explain=True, reinforce=False)
     code = remember(ws, asked)
-    if not (ws.checkout.is_git and open_index(ws)):
+    if not has_history(ws):
         return code
     commits = remember(ws, replace(asked, kinds=["commit"], limit=COMMIT_RESULTS))
     return Remembered([*code.results, *commits.results])

@@ -16,7 +16,7 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 from mnemo.config.keys import Embedding
-from mnemo.embedding.choose import open_embedder
+from mnemo.embedding import open_embedder
 from mnemo.embedding.local import torch_folder
 from tests.helpers import write
 

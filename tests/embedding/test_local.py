@@ -39,7 +39,8 @@ def test_nothing_heavy_is_imported_before_use_and_never_torch():
     embedder().embed_cue("downloaded")
     code = """if True:
         import os, sys
-        from mnemo.embedding.choose import keys, open_embedder
+        from mnemo.config import keys
+        from mnemo.embedding import open_embedder
         embedder = open_embedder(keys.Embedding(), os.environ)
         assert embedder.model and not {"numpy", "onnxruntime", "tokenizers"} & set(sys.modules)
         embedder.embed(["a text"] * 40)

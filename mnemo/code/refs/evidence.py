@@ -15,9 +15,8 @@ from functools import lru_cache
 from mnemo.code.files import Files, Source
 from mnemo.code.names import MAX_TEXT
 from mnemo.code.refs.statements import Constant, constants, statements
+from mnemo.formulas import Features, chance, logit
 from mnemo.text.terms import terms
-
-Features = dict[str, float]
 
 WEIGHTS: Features = {
     "bias": -2.33,
@@ -257,8 +256,7 @@ class Difference:
         """That the memory has become false."""
         if not self.is_real:
             return 0
-        logit = WEIGHTS["bias"] + sum(WEIGHTS[name] * value for name, value in self.features().items())
-        return max(1 / (1 + math.exp(-logit)), PLAIN_CHANGE * self.is_plain())
+        return max(chance(logit(WEIGHTS, self.features())), PLAIN_CHANGE * self.is_plain())
 
     def features(self) -> Features:
         then, now = self.then, self.now

@@ -108,12 +108,17 @@ def code_hash(source: Source, start: int | None = None, end: int | None = None) 
 
 def _plain_tokens(lines: list[str], *, indented: bool) -> Iterator[bytes]:
     """Words and signs. Where indentation has meaning, its depth counts and its width does not."""
-    indents = [len(line) - len(line.lstrip()) for line in lines if line.strip()]
-    depths = {width: depth for depth, width in enumerate(sorted(set(indents)))}
-    for line, width in zip(filter(str.strip, lines), indents, strict=True):
+    for depth, line in with_depths(lines):
         if indented:
-            yield b"\1" * depths[width]
+            yield b"\1" * depth
         yield from map(str.encode, re.findall(r"\w+|\S", line))
+
+
+def with_depths(lines: list[str]) -> list[tuple[int, str]]:
+    """The lines that are not blank, each after how deep it is indented, whatever the width of a step."""
+    widths = [(len(line) - len(line.lstrip()), line) for line in lines if line.strip()]
+    depths = {width: depth for depth, width in enumerate(sorted({width for width, _ in widths}))}
+    return [(depths[width], line) for width, line in widths]
 
 
 def _tokens(source: Source, root: "Node", first: int, last: int) -> Iterator[bytes]:

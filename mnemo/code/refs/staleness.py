@@ -95,14 +95,14 @@ def made_doubtful(
     before, after = Files(checkout, base), Files(checkout, head)
     commits = list(filter(None, [base, head]))
     command = "diff-tree" if head else "diff-index"
-    differing = all(map(is_commit, commits)) and before.git(command, *_NAMES_ONLY, *commits, "--")
+    differing = all(map(is_commit, commits)) and checkout.ask(command, *_NAMES_ONLY, *commits, "--")
     if not isinstance(differing, bytes):
         raise InvalidInput(
             f"Git cannot compare {' with '.join(commits)} here.", "Fetch the whole history first."
         )
     paths = git_names(differing)
     if head is None:
-        paths += git_names(after.git("ls-files", "-z", "--others", "--exclude-standard"))
+        paths += git_names(checkout.ask("ls-files", "-z", "--others", "--exclude-standard"))
     found = []
     for memory in memories if paths else ():
         refs = (ref for ref in memory.refs if ref.kind == "code")

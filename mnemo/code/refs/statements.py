@@ -74,12 +74,8 @@ def statements(source: Source, start: int | None, end: int | None) -> list[State
 
 def _lines(lines: list[str]) -> list[Statement]:
     """Without a grammar, a statement is a line."""
-    lines = list(filter(str.strip, lines))
-    indents = [len(line) - len(line.lstrip()) for line in lines]
-    depths = {width: depth for depth, width in enumerate(sorted(set(indents)))}
     return [
-        Statement(depths[width], _WORDS.findall(line.rstrip(" ,;")))
-        for line, width in zip(lines, indents, strict=True)
+        Statement(depth, _WORDS.findall(line.rstrip(" ,;"))) for depth, line in fingerprint.with_depths(lines)
     ]
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 import orjson
 
 from mnemo import __version__, dates
-from mnemo.exchange.contents import SYNC_STATE, batches
+from mnemo.exchange.contents import SYNC_STATE
 from mnemo.exchange.merging import merged_episode, merged_memory, set_apart
 from mnemo.exchange.sync.ancestry import (
     Replaced,
@@ -99,7 +99,7 @@ class Reconciler:
     def _exchange_memories(self, unsent: Deletions) -> None:
         ours = self._ours(self._without_leftovers(self._store.memories(EVERYTHING)))
         if ids := [id for id in self._base | self._theirs if self._needs_merging(id, ours.get(id), unsent)]:
-            for batch in batches(self._ws, "Merging", sorted(ids, key=lambda id: id not in ours)):
+            for batch in self._ws.batches("Merging", sorted(ids, key=lambda id: id not in ours)):
                 self._merge(batch, unsent)
             self._add_late_uses()
             ours = self._ours(self._store.memories(EVERYTHING))
@@ -351,7 +351,7 @@ class Reconciler:
             return
         ours = {episode.id: episode_file.render(episode) for episode in self._our_episodes()}
         differing = [it for id, it in self._their_episodes.items() if it.blob != blob_id(ours.get(id, b""))]
-        for batch in batches(self._ws, "Merging conversations", differing, 50):
+        for batch in self._ws.batches("Merging conversations", differing, 50):
             self._round.load(file for it in batch for file in (it, self._base_episodes.get(it.id)))
             with self._store.writing():
                 for file in batch:

@@ -136,8 +136,8 @@ class Folder:
         return [path for place in places for path in self.path.glob(f"{place}.*{TEMPORARY_SUFFIX}")]
 
     def watch(self) -> "Watcher | None":
-        """None where the system cannot tell of changes without delay."""
-        if sys.platform == "linux":
+        """None where the system cannot tell of changes without delay, or there is nothing to watch yet."""
+        if sys.platform == "linux" and all(map(self.stamp, _WATCHED)):
             with suppress(OSError):
                 return Watcher(self)
         return None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mnemo.embedding.protocol import Vectors
-from mnemo.selection import top
+from mnemo.formulas import top
 from mnemo.storage.backend import Keys
 from mnemo.storage.vectors import snapshot
 from mnemo.storage.vectors.snapshot import Block, Codes, Graph, Mask, read, unpack

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnemo.embedding.protocol import Vectors
-from mnemo.selection import top
+from mnemo.formulas import top
 from mnemo.storage.backend import Keys
 from mnemo.storage.vectors.table import LayerState, Row, VectorTable, no_snapshot
 
