@@ -25,7 +25,7 @@ from benches.recall_common import print_table
 from mnemo import Mnemo
 from mnemo.code.refs import evidence, staleness
 from mnemo.code.refs.evidence import DOUBTFUL
-from mnemo.code.refs.staleness import Verdict
+from mnemo.code.refs.staleness import Judgement
 from mnemo.code.refs.tracking import track
 from mnemo.formulas import Features
 
@@ -40,7 +40,7 @@ class Case:
     is_edited: bool
     """Any of its code has changed or gone."""
     is_listed: bool
-    verdicts: list[Verdict]
+    verdicts: list[Judgement]
 
     def chance(self) -> float:
         """Under the weights now in place."""

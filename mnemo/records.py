@@ -15,7 +15,7 @@ Level = Literal["project", "global"]
 Status = Literal["inbox", "active", "archived"]
 Relation = Literal["named", "similar", "associated", "conflicts", "siblings"]
 ArchivedFor = Literal["forgotten", "superseded", "merged", "faded", "withdrawn", "shared"]
-Source = Literal["memorize", "import", "hand", "note", "capture", "curator", "learn"]
+SourceKind = Literal["memorize", "import", "hand", "note", "capture", "curator", "learn"]
 
 GLOBAL = "global"
 """The scope of global memories. A project's is its id, which ends in a hash."""
@@ -78,7 +78,7 @@ class Memory:
     scope: str
     created_at: datetime
     status: Status = "active"
-    source: Source = "memorize"
+    source: SourceKind = "memorize"
     description: str = ""
     tags: tuple[str, ...] = ()
     triggers: tuple[str, ...] = ()

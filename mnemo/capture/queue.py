@@ -16,7 +16,7 @@ from pathlib import Path
 
 from mnemo.capture.conversation import ParsedTranscript, Reading, spoken
 from mnemo.capture.off_record import OffRecord, capturing, off_by_variable
-from mnemo.capture.transcripts import START, Position, appendable, read, version_of
+from mnemo.capture.transcripts import START, ReadPosition, appendable, read, version_of
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import InvalidInput
 from mnemo.hosts import HOSTS
@@ -146,7 +146,7 @@ def add_job(
     bookmark = files.bookmarks.get(origin.key)
     origin = replace(origin, transcript=origin.transcript or bookmark.get("transcript"))
     position = (
-        Position(*bookmark["place"])
+        ReadPosition(*bookmark["place"])
         if bookmark.get("transcript") == origin.transcript and bookmark
         else START
     )

@@ -45,7 +45,7 @@ _BASE = re.compile(rb'"history_base":\{"thread_id":"([\w-]{1,80})"[^{}]*"end_byt
 
 
 @dataclass(frozen=True, slots=True)
-class Position:
+class ReadPosition:
     """How far a transcript has been read."""
 
     offset: int = 0
@@ -60,7 +60,7 @@ class Position:
     withheld: bool = False
 
 
-START = Position()
+START = ReadPosition()
 
 
 def version_of(path: Path) -> list[int] | None:
@@ -79,8 +79,12 @@ def appendable(path: Path) -> bool:
 
 
 def read(
-    host: str, path: Path, position: Position = START, budget: int = sys.maxsize, ws: Workspace | None = None
-) -> tuple[ParsedTranscript, Position]:
+    host: str,
+    path: Path,
+    position: ReadPosition = START,
+    budget: int = sys.maxsize,
+    ws: Workspace | None = None,
+) -> tuple[ParsedTranscript, ReadPosition]:
     """The turns after `position`, and the position to go on from.
 
     No more than `budget` bytes of lines are read. A last line that is still being written is left for
@@ -112,17 +116,17 @@ def read(
         return conversation, _reached(conversation, offset, _checksum(file, offset))
 
 
-def _resume(conversation: ParsedTranscript, position: Position) -> None:
+def _resume(conversation: ParsedTranscript, position: ReadPosition) -> None:
     conversation.line, conversation.delegated = position.line, position.delegated
     conversation.forked, conversation.withheld = position.forked, position.withheld
     conversation.from_start = not position.offset
     conversation.earlier = Turn(position.turn, ASSISTANT, "", conversation.time) if position.turn else None
 
 
-def _reached(conversation: ParsedTranscript, offset: int, checksum: int = 0) -> Position:
+def _reached(conversation: ParsedTranscript, offset: int, checksum: int = 0) -> ReadPosition:
     last = conversation.last.id if conversation.last else None
     flags = conversation.forked, conversation.withheld
-    return Position(offset, conversation.line, checksum, conversation.delegated, last, *flags)
+    return ReadPosition(offset, conversation.line, checksum, conversation.delegated, last, *flags)
 
 
 def last_answer(host: str, path: Path) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnemo.checkout import Checkout
-from mnemo.code.files import Source, read, skipped_by_content
+from mnemo.code.files import SourceFile, read, skipped_by_content
 from mnemo.code.syntax import ABOVE_A_DEFINITION, NOT_CODE, Definition
 from mnemo.redact import redact
 from mnemo.storage.code.rows import ENTRY, Batch, Chunk, Entries, ParsedFile, Symbol
@@ -67,7 +67,7 @@ class Piece(NamedTuple):
     owner: Definition | None = None
 
 
-def by_syntax(source: Source, max_lines: int) -> Iterator[Piece]:
+def by_syntax(source: SourceFile, max_lines: int) -> Iterator[Piece]:
     """A piece for each definition with the comment above it. A class keeps what its methods leave over."""
     if not source.definitions:
         yield from by_paragraph(source, max_lines)
@@ -83,19 +83,19 @@ def by_syntax(source: Source, max_lines: int) -> Iterator[Piece]:
         line += len(owners)
 
 
-def by_paragraph(source: Source, max_lines: int) -> Iterator[Piece]:
+def by_paragraph(source: SourceFile, max_lines: int) -> Iterator[Piece]:
     enough = min(PARAGRAPH_CHARS, len(source.text) // 16)
     return (Piece(*span) for span in _split(source.lines, 1, len(source.lines), max_lines, enough))
 
 
-def by_lines(source: Source, max_lines: int) -> Iterator[Piece]:
+def by_lines(source: SourceFile, max_lines: int) -> Iterator[Piece]:
     for start in range(1, len(source.lines) + 1, max_lines):
         lines = source.lines[start - 1 : start - 1 + max_lines]
         if any(map(str.strip, lines)):
             yield Piece(start, start + len(lines) - 1)
 
 
-STRATEGIES: dict[str, Callable[[Source, int], Iterator[Piece]]] = {
+STRATEGIES: dict[str, Callable[[SourceFile, int], Iterator[Piece]]] = {
     "syntax": by_syntax,
     "paragraph": by_paragraph,
     "lines": by_lines,
@@ -112,7 +112,7 @@ def _licence_lines(lines: list[str]) -> int:
     )
 
 
-def _owners(source: Source, max_lines: int) -> list[Definition | None]:
+def _owners(source: SourceFile, max_lines: int) -> list[Definition | None]:
     """The definition that each line is filed under."""
     lines = source.lines
     owners: list[Definition | None] = [None] * len(lines)
@@ -346,7 +346,7 @@ class Parser:
         return Batch(files, entries)
 
 
-def _parse(source: Source, stamp: int, settings: ChunkSettings, postings: _PostingsBuilder) -> ParsedFile:
+def _parse(source: SourceFile, stamp: int, settings: ChunkSettings, postings: _PostingsBuilder) -> ParsedFile:
     """The structure comes from the file as it is; all that is kept of it comes from its redacted text."""
     text, secrets = redact(source.text, personal=settings.personal)
     lines = text.split("\n") if secrets else source.lines

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-from mnemo.code.files import Source
+from mnemo.code.files import SourceFile
 from mnemo.records import derived_id
 from mnemo.redact import redact
 from mnemo.results import CodeResult
@@ -12,13 +12,13 @@ from mnemo.workspace import Workspace
 MAX_CHARS = 400
 
 
-def safe_lines(ws: Workspace, source: Source, *, may_hold_secrets: bool = True) -> list[str]:
+def safe_lines(ws: Workspace, source: SourceFile, *, may_hold_secrets: bool = True) -> list[str]:
     """The file's lines. It is redacted whole, since an excerpt may start in the middle of a key."""
     return redacted_lines(source, ws.config.redaction.personal) if may_hold_secrets else source.lines
 
 
 @lru_cache(maxsize=32)
-def redacted_lines(source: Source, personal: bool) -> list[str]:
+def redacted_lines(source: SourceFile, personal: bool) -> list[str]:
     return redact(source.text, personal=personal)[0].removesuffix("\n").split("\n")
 
 

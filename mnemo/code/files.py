@@ -80,7 +80,7 @@ Rules = tuple[tuple[str, "GitIgnoreSpec"], ...]
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     """A file's content. What is derived from it is worked out once, when first asked for."""
 
     path: str
@@ -150,21 +150,21 @@ def stamp(status: os.stat_result) -> int:
     return hash(version_of(status))
 
 
-def read(checkout: Checkout, path: str) -> Source | None:
+def read(checkout: Checkout, path: str) -> SourceFile | None:
     """None unless it is a readable, plain file inside the checkout."""
     return _read(checkout, path, cached=False)
 
 
-def read_cached(checkout: Checkout, path: str) -> Source | None:
+def read_cached(checkout: Checkout, path: str) -> SourceFile | None:
     """As `read`, but a file that has not changed since it was last read is not parsed again."""
     return _read(checkout, path, cached=True)
 
 
-def open_source(ws: "Workspace", path: str) -> Source | None:
+def open_source(ws: "Workspace", path: str) -> SourceFile | None:
     return _open(ws.checkout, path)
 
 
-def _open(checkout: Checkout, path: str) -> Source | None:
+def _open(checkout: Checkout, path: str) -> SourceFile | None:
     """A file of the checkout, unless it, or what it links to, is one that holds credentials."""
     real = checkout.resolve(path)
     if real is None or _is_secret(path) or _is_secret(os.path.relpath(real, checkout.root)):
@@ -180,12 +180,12 @@ class Files:
         self.read = cache(self._read)
         self.listing = cache(self._listing)
 
-    def _read(self, path: str) -> Source | None:
+    def _read(self, path: str) -> SourceFile | None:
         if self.commit is None:
             return _open(self.checkout, path)
         is_open = is_commit(self.commit) and self.checkout.is_git and not _is_secret(path)
         content = self.checkout.ask("cat-file", "blob", f"{self.commit}:{path}") if is_open else None
-        return None if content is None else Source(path, content[: MAX_FILE_BYTES + 1])
+        return None if content is None else SourceFile(path, content[: MAX_FILE_BYTES + 1])
 
     def _listing(self, folder: str) -> list[str]:
         """The names in a folder, if there is one."""
@@ -208,13 +208,13 @@ def _is_secret(path: str) -> bool:
     return skipped_by_name(path) == SECRET or not SECRET_FOLDERS.isdisjoint(path.split("/"))
 
 
-def _read(checkout: Checkout, path: str, *, cached: bool) -> Source | None:
+def _read(checkout: Checkout, path: str, *, cached: bool) -> SourceFile | None:
     real = checkout.resolve(path)
     try:
         if real is None or not stat.S_ISREG((status := os.stat(real)).st_mode):
             return None
         if status.st_size > MAX_FILE_BYTES:
-            return Source(path, b"%s %d %d" % (_UNREAD, status.st_size, status.st_mtime_ns))
+            return SourceFile(path, b"%s %d %d" % (_UNREAD, status.st_size, status.st_mtime_ns))
         if not cached:
             return _load(real, path)
         is_settled = time.time() - status.st_ctime > COARSEST_TICK_SECONDS
@@ -223,18 +223,18 @@ def _read(checkout: Checkout, path: str, *, cached: bool) -> Source | None:
         return None
 
 
-def _load(real: str, path: str) -> Source:
+def _load(real: str, path: str) -> SourceFile:
     with open(real, "rb") as file:
-        return Source(path, file.read())
+        return SourceFile(path, file.read())
 
 
 @lru_cache(maxsize=48)
-def _load_once(real: str, path: str, _stamp: int) -> Source:
+def _load_once(real: str, path: str, _stamp: int) -> SourceFile:
     return _first_seen(_load(real, path))
 
 
 @lru_cache(maxsize=48)
-def _first_seen(source: Source) -> Source:
+def _first_seen(source: SourceFile) -> SourceFile:
     return source
 
 
@@ -252,7 +252,7 @@ def skipped_by_name(path: str) -> str | None:
     return match and list(_SKIPPED_NAMES)[int(str(match.lastgroup).removeprefix("reason"))]
 
 
-def skipped_by_content(source: Source) -> str | None:
+def skipped_by_content(source: SourceFile) -> str | None:
     size = len(source.raw)
     is_data = source.language in NOT_CODE - {"markdown"}
     if source.is_binary and not source.is_too_large:

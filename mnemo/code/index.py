@@ -82,7 +82,7 @@ def record_top(ws: Workspace, top: str) -> None:
         store.set_state(_STATE, dict(list(checkouts.items())[-MAX_CHECKOUTS:]))
 
 
-class Difference(NamedTuple):
+class DiskChanges(NamedTuple):
     """How the disk differs from the index, under some paths."""
 
     walked: "Walked"
@@ -103,13 +103,13 @@ def open_index(ws: Workspace, *, create: bool = False) -> "CodeIndex | None":
     return index
 
 
-def compare(ws: Workspace, index: "CodeIndex", tops: Sequence[str]) -> Difference:
+def compare(ws: Workspace, index: "CodeIndex", tops: Sequence[str]) -> DiskChanges:
     from mnemo.code.files import is_under, walk
 
     files, folders, within = index.files(), index.folders(), set(tops)
     walked = walk(ws, tops)
     stamps: dict[str, int | None] = {path: None for path in folders if is_under(path, within)}
-    return Difference(
+    return DiskChanges(
         walked,
         sorted(path for path, now in walked.files.items() if path not in files or files[path].stamp != now),
         [path for path in files if path not in walked.files and is_under(path, within)],
@@ -117,7 +117,7 @@ def compare(ws: Workspace, index: "CodeIndex", tops: Sequence[str]) -> Differenc
     )
 
 
-def apply(ws: Workspace, index: "CodeIndex", difference: Difference) -> None:
+def apply(ws: Workspace, index: "CodeIndex", difference: DiskChanges) -> None:
     """Each batch is searchable as it lands, so an interrupted run loses only the batches under way."""
     if difference.changed:
         from mnemo.code.workers import parse_all
@@ -132,7 +132,7 @@ def apply(ws: Workspace, index: "CodeIndex", difference: Difference) -> None:
         index.finish_update(difference.gone, difference.folders)
 
 
-def _jobs(ws: Workspace, index: "CodeIndex", difference: Difference) -> "Iterator[ParseJob]":
+def _jobs(ws: Workspace, index: "CodeIndex", difference: DiskChanges) -> "Iterator[ParseJob]":
     from mnemo.code.chunks import ChunkSettings, ParseJob
 
     def size_of(path: str) -> int:

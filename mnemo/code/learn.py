@@ -154,7 +154,7 @@ def _top(ws: Workspace, path: str | Path) -> str:
 
 
 def _learn(
-    ws: Workspace, index: CodeIndex, difference: indexing.Difference, tops: Sequence[str], *, vectors: bool
+    ws: Workspace, index: CodeIndex, difference: indexing.DiskChanges, tops: Sequence[str], *, vectors: bool
 ) -> Learned:
     indexing.apply(ws, index, difference)
     history = commits.update(ws)

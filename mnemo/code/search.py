@@ -8,7 +8,7 @@ import numpy as np
 from mnemo.code import index as indexing
 from mnemo.code.chunks import hashes, words_of
 from mnemo.code.excerpts import MAX_CHARS, code_result, safe_lines
-from mnemo.code.files import Source, patterns_from, read_cached
+from mnemo.code.files import SourceFile, patterns_from, read_cached
 from mnemo.code.ranking import ChunkTable, RankedChunk, Signals, rank, signals_for
 from mnemo.code.syntax import languages_named
 from mnemo.embedding.protocol import Vectors
@@ -86,7 +86,7 @@ def _verified(
     """The hits whose files are as they were indexed, and the paths of the others."""
     keys = table.keys[[hit.chunk for hit in ranked]].tolist()
     chunks = index.chunks(keys)
-    sources: dict[str, Source | None] = {}
+    sources: dict[str, SourceFile | None] = {}
     results, stale = [], []
     for hit, key in zip(ranked, keys, strict=True):
         file = table.files[table.file_of[hit.chunk]]

@@ -134,7 +134,7 @@ ABOVE_A_DEFINITION = re.compile(r"\s*(?://|/\*|\*|#(?!include|if|else|endif|defi
 MAX_SYMBOL = 300
 """What is nested inside a longer qualified name than this is not told apart."""
 
-Kind = Literal["type", "function", "value", "scope", "section"]
+DefinitionKind = Literal["type", "function", "value", "scope", "section"]
 """A `scope` only lends its name to its members, as a Rust `impl` block does."""
 
 
@@ -142,7 +142,7 @@ Kind = Literal["type", "function", "value", "scope", "section"]
 class Definition:
     symbol: str
     """Qualified by what encloses it, with dots in every language: `Cart.total`."""
-    kind: Kind
+    kind: DefinitionKind
     start: int
     end: int
     """Lines, counted from 1 and inclusive. Decorators belong to it; comments above it do not."""
@@ -152,7 +152,7 @@ class Definition:
         return self.symbol if self.kind == "section" else last_name(self.symbol)
 
 
-def _kinds(**node_types: str) -> dict[str, Kind]:
+def _kinds(**node_types: str) -> dict[str, DefinitionKind]:
     return {name: kind for kind, names in node_types.items() for name in names.split()}  # type: ignore[misc]
 
 
@@ -174,7 +174,7 @@ _JVM_LIKE = _kinds(
     function="method_declaration constructor_declaration compact_constructor_declaration",
     value="variable_declarator property_declaration",
 )
-_NODE_KINDS: dict[str, dict[str, Kind]] = {
+_NODE_KINDS: dict[str, dict[str, DefinitionKind]] = {
     "python": _kinds(type="class_definition", function="function_definition", value="assignment"),
     "javascript": _SCRIPT,
     "typescript": _SCRIPT,
@@ -252,7 +252,9 @@ def syntax_definitions(root: "Node", language: str, content: bytes) -> list[Defi
     return found
 
 
-def _members(node: "Node", extent: "Node", kinds: dict[str, Kind]) -> Iterator[tuple["Node", "Node"]]:
+def _members(
+    node: "Node", extent: "Node", kinds: dict[str, DefinitionKind]
+) -> Iterator[tuple["Node", "Node"]]:
     """The children that may hold a definition, last first, each with the node that gives its extent."""
     children = node.named_children
     wraps = node.type in _WRAPPERS and sum(child.type in kinds for child in children) < 2
@@ -267,7 +269,7 @@ def _members(node: "Node", extent: "Node", kinds: dict[str, Kind]) -> Iterator[t
             yield child, extent if wraps else child
 
 
-def _value_kind(node: "Node", local: bool) -> Kind | None:
+def _value_kind(node: "Node", local: bool) -> DefinitionKind | None:
     """A name given to a function is a function; other names count only outside functions."""
     value = node.child_by_field_name("value") or node.child_by_field_name("right")
     if value is not None and value.type in _FUNCTION_VALUES and not value.child_by_field_name("name"):
@@ -369,7 +371,7 @@ _CLOSER = re.compile(r"\s*(?:[})\]]|end\b)")
 def declared_definitions(lines: list[str]) -> list[Definition]:
     """For languages without a grammar here: a declaring keyword, a name, and the lines indented below."""
     found: list[Definition] = []
-    unfinished: list[tuple[int, int, str, Kind]] = []
+    unfinished: list[tuple[int, int, str, DefinitionKind]] = []
     previous = 0
     for number, line in enumerate([*lines, "."], 1):
         if not line.strip():

@@ -145,10 +145,10 @@ class Hub:
             raise failure
 
 
-Source: TypeAlias = ModelFolder | Hub
+ModelFiles: TypeAlias = ModelFolder | Hub
 
 
-def locate(model: str, env: Mapping[str, str], revision: str = "") -> Source:
+def locate(model: str, env: Mapping[str, str], revision: str = "") -> ModelFiles:
     """Read a model setting as a folder (absolute, or under `~`) or a Hub name. Touches no file."""
     home = env.get("HF_HOME") or f"{env.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
     assets = _expand(f"{env.get('HF_ASSETS_CACHE') or f'{home}/assets'}/mnemo", env)
@@ -232,7 +232,7 @@ def shared(key: object, load: Callable[[], T]) -> T:
 
 
 @contextmanager
-def failures_of(source: Source) -> Iterator[None]:
+def failures_of(source: ModelFiles) -> Iterator[None]:
     """The libraries below raise anything from ValueError to a bare Exception for a damaged file."""
     try:
         yield

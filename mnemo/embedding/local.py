@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from mnemo.config import keys
-from mnemo.embedding.files import Source, failures_of, first, locate, shared
+from mnemo.embedding.files import ModelFiles, failures_of, first, locate, shared
 from mnemo.embedding.protocol import Progress, Vectors, cores, device_absent, space_name
 from mnemo.embedding.recipe import FILES, Recipe, read_recipe
 from mnemo.errors import ConfigError, MissingExtra, ModelUnavailable
@@ -43,8 +43,8 @@ PROGRESS_STEP = 32
 # NVIDIA's driver on Linux, in WSL and on Windows, then AMD's, which torch also calls cuda.
 _DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "C:/Windows/System32/nvcuda.dll", "/dev/kfd")
 
-_bulk_characters: Counter[Source] = Counter()
-_unusable_gpus: set[tuple[Source, str]] = set()
+_bulk_characters: Counter[ModelFiles] = Counter()
+_unusable_gpus: set[tuple[ModelFiles, str]] = set()
 
 
 class Engine(Protocol):
@@ -129,10 +129,10 @@ class LocalEmbedder:
             return _embed(model, prefix, texts, progress if len(texts) >= PROGRESS_STEP else None)
 
     @cached_property
-    def _export(self) -> Source:
+    def _export(self) -> ModelFiles:
         return locate(DEFAULT_EXPORT, self._env, DEFAULT_EXPORT_REVISION)
 
-    def _load(self, source: Source, engine: str, device: str, progress: Progress | None) -> _Model:
+    def _load(self, source: ModelFiles, engine: str, device: str, progress: Progress | None) -> _Model:
         if engine == "torch" and not torch_folder():
             missing = MissingExtra.named("torch")
             raise ModelUnavailable(missing.message, missing.hint)
@@ -154,7 +154,7 @@ class LocalEmbedder:
 
 
 def _onnx_engine(
-    source: Source, folder: Path, graph: Path | None, tokens: "Tokens", recipe: Recipe
+    source: ModelFiles, folder: Path, graph: Path | None, tokens: "Tokens", recipe: Recipe
 ) -> Engine | None:
     """None for a model that has no graph and cannot be given one."""
     from mnemo.embedding.onnx_engine import OnnxEngine, converted, convertible, published
@@ -164,7 +164,7 @@ def _onnx_engine(
     return OnnxEngine(published(source, graph) if graph else converted(source, folder), tokens, recipe)
 
 
-def _torch_engine(source: Source, folder: Path, tokens: "Tokens", recipe: Recipe, device: str) -> Engine:
+def _torch_engine(source: ModelFiles, folder: Path, tokens: "Tokens", recipe: Recipe, device: str) -> Engine:
     if not first(folder, WEIGHTS):
         raise ModelUnavailable(
             f"The model {source.name} has no model.safetensors.",

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tokenizers import Encoding
 
 from mnemo.embedding.encoding import Tokens, pool
-from mnemo.embedding.files import Source, place, staged
+from mnemo.embedding.files import ModelFiles, place, staged
 from mnemo.embedding.protocol import Vectors, cores
 from mnemo.embedding.recipe import Recipe, read_json
 
@@ -94,12 +94,12 @@ def convertible(folder: Path) -> bool:
     )
 
 
-def published(source: Source, graph: Path) -> OnnxGraph:
+def published(source: ModelFiles, graph: Path) -> OnnxGraph:
     """A model's own graph. No prepared copy is kept of a full-precision one, which may take gigabytes."""
     return _prepared(source, graph, lambda: graph) if "quantized" in graph.name else OnnxGraph(graph)
 
 
-def converted(source: Source, folder: Path) -> OnnxGraph:
+def converted(source: ModelFiles, folder: Path) -> OnnxGraph:
     """The graph of a model that is published without one."""
 
     def convert() -> bytes:
@@ -110,7 +110,7 @@ def converted(source: Source, folder: Path) -> OnnxGraph:
     return _prepared(source, folder, convert)
 
 
-def _prepared(source: Source, origin: Path, original: Callable[[], Path | bytes]) -> OnnxGraph:
+def _prepared(source: ModelFiles, origin: Path, original: Callable[[], Path | bytes]) -> OnnxGraph:
     """Loads an optimised copy whose weights are mapped, not read: a third of the time, and less memory.
 
     The copy is made when it is missing or will not load. Where it cannot be kept, the original is used.

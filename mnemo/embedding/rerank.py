@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from mnemo.embedding.files import Source, failures_of, locate, shared
+from mnemo.embedding.files import ModelFiles, failures_of, locate, shared
 from mnemo.embedding.protocol import Progress
 
 if TYPE_CHECKING:
@@ -33,7 +33,9 @@ def rerank(
         return list(on_every_core(lambda text: graph(tokens.encode(cue, text)).item(), texts))
 
 
-def _load(source: Source, env: Mapping[str, str], progress: Progress | None) -> "tuple[Tokens, OnnxGraph]":
+def _load(
+    source: ModelFiles, env: Mapping[str, str], progress: Progress | None
+) -> "tuple[Tokens, OnnxGraph]":
     folder = source.fetch([["config.json"], ["tokenizer.json"], ["model.safetensors"]], env, progress)
     from mnemo.embedding.encoding import Tokens
     from mnemo.embedding.onnx_engine import converted

@@ -11,7 +11,7 @@ from mnemo.errors import CacheDamaged, InvalidInput, MnemoError, NotFound, Usage
 from mnemo.hosts import HOSTS
 from mnemo.project import find_checkout, identify
 from mnemo.records import GLOBAL, SHARED_FOLDER, Level
-from mnemo.storage.sources import SHARED, Item, Source, Sources, source_id, stamp
+from mnemo.storage.sources import SHARED, Item, Source, SourceRecords, source_id, stamp
 from mnemo.workspace import Workspace
 
 PATIENCE_SECONDS = 3600
@@ -69,7 +69,7 @@ def sources(ws: Workspace) -> ListedSources:
     ws.stores()
     listed = []
     for scope, source in _all(ws):
-        recorded = Sources(ws.home, scope)
+        recorded = SourceRecords(ws.home, scope)
         episodes = ws.store(ws.project.id).episode_headers(recorded.episodes(source.id))
         memories = _active(ws, recorded.items(source.id) or [])
         if source.format != SHARED or memories or source.problems:
@@ -105,7 +105,7 @@ def drop(ws: Workspace, name: str, *, keep: bool = False) -> Dropped:
         )
     archived = kept = 0
     for scope, source in found:
-        recorded = Sources(ws.home, scope)
+        recorded = SourceRecords(ws.home, scope)
         with ws.home.lock(f"{scope}.sources"):
             items, episodes = recorded.items(source.id) or [], recorded.episodes(source.id)
             source.followed, source.dropped, source.stamps, source.problems = False, not keep, {}, []
@@ -131,21 +131,23 @@ def _active(ws: Workspace, items: list[Item]) -> int:
 def _all(ws: Workspace) -> list[tuple[str, Source]]:
     """A server tells nothing of its own disk."""
     scopes = [ws.shared_scope, ws.project.id, GLOBAL] if ws.is_on_this_machine else []
-    found = [(scope, it) for scope in filter(None, scopes) for it in Sources(ws.home, scope).all().values()]
+    found = [
+        (scope, it) for scope in filter(None, scopes) for it in SourceRecords(ws.home, scope).all().values()
+    ]
     return [(scope, source) for scope, source in found if not source.dropped]
 
 
 def _followed(ws: Workspace) -> Iterator[tuple[str, Source]]:
     root = str(ws.checkout.root)
     if scope := ws.shared_scope:
-        if known := Sources(ws.home, scope).all().get(SHARED):
+        if known := SourceRecords(ws.home, scope).all().get(SHARED):
             yield scope, known
         elif os.path.lexists(ws.checkout.root / SHARED_FOLDER) or ws.home.store_folder(scope).exists():
             yield scope, Source(SHARED, SHARED_FOLDER, root, SHARED, followed=True)
     # What a host has learned comes from conversations, so it is kept only where they are.
     follows_hosts = ws.config.sources.hosts and ws.config.agents.enabled and ws.config.agents.capture
-    known_here = Sources(ws.home, ws.project.id).all()
-    for scope, known_there in ((ws.project.id, known_here), (GLOBAL, Sources(ws.home, GLOBAL).all())):
+    known_here = SourceRecords(ws.home, ws.project.id).all()
+    for scope, known_there in ((ws.project.id, known_here), (GLOBAL, SourceRecords(ws.home, GLOBAL).all())):
         yield from (
             (scope, it) for it in known_there.values() if it.followed and (follows_hosts or not it.host)
         )
@@ -161,13 +163,13 @@ def _is_in_place(ws: Workspace, source: Source) -> bool:
 
 
 def _read(ws: Workspace, scope: str, source: Source, *, is_patient: bool) -> None:
-    from mnemo.exchange.importing import Reading
+    from mnemo.exchange.importing import SourceImport
 
     if source.format == SHARED or (scope != GLOBAL and not _is_of_project(ws, Path(source.root))):
         source.root = str(ws.checkout.root)
     if source.format == SHARED and not source.read_at:
         _drop_abandoned(ws)
-    reading = Reading(ws, source, scope)
+    reading = SourceImport(ws, source, scope)
     source.stamps = {str(source.location): stamp(source.location)}
     is_absent = source.format != SHARED and _is_absent(source.location)
     warnings = list(ws.warnings)
@@ -185,13 +187,13 @@ def _read(ws: Workspace, scope: str, source: Source, *, is_patient: bool) -> Non
             f"{source.location} is missing or empty. What it brought is archived if it stays so."
         ]
     with ws.home.lock(f"{scope}.sources"):
-        Sources(ws.home, scope).save(source)
+        SourceRecords(ws.home, scope).save(source)
 
 
 def _drop_abandoned(ws: Workspace) -> None:
     """Worktrees come and go. The store of one that is long gone holds only copies, and how they were used."""
     for scope in set(ws.home.checkouts()) - {ws.shared_scope}:
-        source = Sources(ws.home, scope).all().get(SHARED)
+        source = SourceRecords(ws.home, scope).all().get(SHARED)
         is_gone = source and source.read_at and not os.path.isdir(source.root)
         if (
             source

@@ -37,7 +37,7 @@ from mnemo.requests import Import
 from mnemo.storage import intake
 from mnemo.storage.deletions import Deletions
 from mnemo.storage.formats import shared_file
-from mnemo.storage.sources import SHARED, Item, Source, Sources, source_id, stamp
+from mnemo.storage.sources import SHARED, Item, Source, SourceRecords, source_id, stamp
 from mnemo.workspace import Workspace
 
 _DOCUMENTS: dict[str, Callable[[Path, Path], Read]] = {
@@ -94,12 +94,12 @@ def import_(ws: Workspace, asked: Import) -> Imported:
     ws.follows = False  # Or a change to this very source would be taken in unreported.
     scope, where = GLOBAL if asked.level == "global" else ws.project.id, known_as(ws, path)
     source = Source(source_id(where, asked.level, asked.of), where, str(ws.checkout.root), format)
-    source = Sources(ws.home, scope).all().get(source.id, source)
+    source = SourceRecords(ws.home, scope).all().get(source.id, source)
     source = replace(source, root=str(ws.checkout.root), level=asked.level, of=asked.of)
     if asked.format != "memories" or not source.followed:
         source.format = format
     source.followed |= asked.follow
-    run = Reading(ws, source, scope, asked=True, dry_run=dry_run)
+    run = SourceImport(ws, source, scope, asked=True, dry_run=dry_run)
     found = run.read()
     run.take_in(found)
     skipped = sorted(run.skipped, key=lambda it: (it.file, it.line))
@@ -119,7 +119,7 @@ def known_as(ws: Workspace, path: Path) -> str:
 
 
 @dataclass
-class Reading:
+class SourceImport:
     """One reading of a source. `scope` is that of the store which keeps the record of it."""
 
     ws: Workspace
@@ -169,7 +169,7 @@ class Reading:
             )
         if self.scope == self.ws.project.id and (read or self.asked) and not self.dry_run:
             self.ws.register_project()
-        sources = Sources(self.ws.home, self.scope)
+        sources = SourceRecords(self.ws.home, self.scope)
         with nullcontext() if self.dry_run else self.ws.home.lock(f"{self.scope}.sources"):
             self._started = set(sources.episodes(self.source.id))
             self._restore_conversations()

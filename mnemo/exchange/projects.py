@@ -15,7 +15,7 @@ from mnemo.records import GLOBAL, Filter
 from mnemo.storage.deletions import Deletions
 from mnemo.storage.durable import rewrite_settings
 from mnemo.storage.queue import QueueFiles
-from mnemo.storage.sources import Sources
+from mnemo.storage.sources import SourceRecords
 from mnemo.workspace import Workspace
 
 
@@ -93,7 +93,9 @@ def move_into(ws: Workspace, leaving: Project, staying: Project) -> tuple[Projec
         source.hand_over(target, {id: id for id in gone})
         for batch in ws.batches("Clearing", gone):
             source.purge(batch, ws.actor, scrub=batch[-1] == gone[-1])
-        Sources(ws.home, leaving.id).hand_over(Sources(ws.home, staying.id), {leaving.id: staying.id})
+        SourceRecords(ws.home, leaving.id).hand_over(
+            SourceRecords(ws.home, staying.id), {leaving.id: staying.id}
+        )
         ws.backend.drop_project(leaving.id)
     return staying, len(ids)
 

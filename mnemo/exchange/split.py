@@ -12,7 +12,7 @@ from mnemo.checkout import Checkout
 from mnemo.errors import Ambiguous, InvalidInput, NotFound, UsageError
 from mnemo.exchange.contents import Contents, add_contents, contents_of, make_searchable
 from mnemo.exchange.projects import ProjectSummary, copy_settings, move_into, summary
-from mnemo.exchange.split_evidence import Verdict, Whereabouts
+from mnemo.exchange.split_evidence import Placement, Whereabouts
 from mnemo.project import (
     PORTABLE,
     Project,
@@ -56,7 +56,7 @@ class Split:
 
 def _chosen(
     asked: SplitProject, memories: Sequence[Memory], episodes: Sequence[Episode]
-) -> dict[str, Verdict]:
+) -> dict[str, Placement]:
     """What a person says belongs to this checkout, and what does not."""
     records: list[Memory | Episode] = [*memories, *episodes]
     tags = {tag.casefold() for tag in asked.tags}
@@ -64,7 +64,7 @@ def _chosen(
     taken += [it.id for it in records if it.branch in asked.branches]
     taken += [_id_of(name, records) for name in asked.names]
     left = [_id_of(name, records) for name in asked.leave]
-    return dict.fromkeys(taken, Verdict("ours", _NAMED)) | dict.fromkeys(left, Verdict("theirs", _NAMED))
+    return dict.fromkeys(taken, Placement("ours", _NAMED)) | dict.fromkeys(left, Placement("theirs", _NAMED))
 
 
 def split(ws: Workspace, asked: SplitProject) -> Split:
@@ -278,7 +278,7 @@ def _sort_again(ws: Workspace, asked: SplitProject) -> Split:
             if holder.id != record.scope:
                 moves.setdefault((record.scope, holder.id), set()).add(record.id)
         elif record.id in guessed[record.scope]:
-            placed.append(_placed(record, holder, Verdict("ours", "It was placed by a guess.", False)))
+            placed.append(_placed(record, holder, Placement("ours", "It was placed by a guess.", False)))
     if not asked.dry_run:
         for (source, target), ids in moves.items():
             move_records(ws, stores[source], stores[target], ids)
@@ -319,7 +319,7 @@ def _name(record: Memory | Episode) -> str:
     return record.name if isinstance(record, Memory) else record.session
 
 
-def _placed(record: Memory | Episode, project: Project, verdict: Verdict) -> Placed:
+def _placed(record: Memory | Episode, project: Project, verdict: Placement) -> Placed:
     kind: Literal["memory", "episode"] = "memory" if isinstance(record, Memory) else "episode"
     return Placed(record.id, _name(record), kind, project.id, verdict.reason, verdict.certain)
 

@@ -30,7 +30,7 @@ _GONE = "It was written in a checkout that is gone."
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Placement:
     side: Side
     reason: str
     certain: bool = True
@@ -66,12 +66,12 @@ class Whereabouts:
         self._journal = defaultdict[str, list[Change]](list)
         for change in ws.store(project.id).journal():
             self._journal[change.id].append(change)
-        self._verdicts: dict[str, Verdict] = {}
+        self._verdicts: dict[str, Placement] = {}
         self._has = cache(_has_object)
         self._names = self._telling_names()
         self._folders = dict(self._conversation_folders())
 
-    def of(self, episodes: Sequence[Episode], memories: Sequence[Memory]) -> dict[str, Verdict]:
+    def of(self, episodes: Sequence[Episode], memories: Sequence[Memory]) -> dict[str, Placement]:
         """By id. Conversations go first, since what was captured from one follows it."""
         records: list[Record] = [*episodes, *memories]
         # In a shared database, the checkouts that cannot be found are other people's.
@@ -84,11 +84,11 @@ class Whereabouts:
         activity = sorted(self._activity(gone))
         for record in records:
             if record.id not in self._verdicts:
-                only = Verdict("ours", "No other checkout is known to have written here.")
+                only = Placement("ours", "No other checkout is known to have written here.")
                 self._verdicts[record.id] = self._by_time(record, activity) if has_rivals else only
         return self._verdicts
 
-    def _recorded(self, record: Record) -> Verdict | None:
+    def _recorded(self, record: Record) -> Placement | None:
         journal = self._journal[record.id]
         writes = [
             it for it in journal if it.action in _REWRITING or (it is journal[0] and it.action in _CREATING)
@@ -99,26 +99,26 @@ class Whereabouts:
         is_foreign = is_synced or (isinstance(record, Memory) and record.author not in (None, self._ws.user))
         if "ours" in sides:
             if len(sides) > 1 or is_foreign:
-                return Verdict("both", "It was written in this checkout and in another.")
+                return Placement("both", "It was written in this checkout and in another.")
             if journal[0].checkout or not self._sides["theirs"]:
-                return Verdict("ours", "It was written in this checkout.")
-            return Verdict("both", "It was edited in this checkout, and may come from another.", False)
+                return Placement("ours", "It was written in this checkout.")
+            return Placement("both", "It was edited in this checkout, and may come from another.", False)
         if marks & self._side_of.keys():
-            return Verdict("theirs", "It was written in another checkout.")
+            return Placement("theirs", "It was written in another checkout.")
         if is_foreign:
-            return Verdict("theirs", _ELSEWHERE)
-        return Verdict("theirs", _GONE) if marks else None
+            return Placement("theirs", _ELSEWHERE)
+        return Placement("theirs", _GONE) if marks else None
 
-    def _by_clues(self, record: Record) -> Verdict | None:
+    def _by_clues(self, record: Record) -> Placement | None:
         for reason, sides in self._clues(record):
             if len(sides) == 1:
-                return Verdict(sides.pop(), reason)
+                return Placement(sides.pop(), reason)
         text = record.text if isinstance(record, Memory) else " ".join(it.text for it in record.turns)
         words = f" {_words(text)} "
         named = {side: name for name, side in self._names.items() if f" {name} " in words}
         if len(named) == 1:
             side, name = named.popitem()
-            return Verdict(side, f"It speaks of {name}.", certain=False)
+            return Placement(side, f"It speaks of {name}.", certain=False)
         return None
 
     def _clues(self, record: Record) -> Iterator[tuple[str, set[Side]]]:
@@ -143,14 +143,14 @@ class Whereabouts:
             return found
         return set() if found else {"theirs"}  # A checkout that cannot be asked may have it as well.
 
-    def _by_time(self, record: Record, activity: Sequence[tuple[float, Side]]) -> Verdict:
+    def _by_time(self, record: Record, activity: Sequence[tuple[float, Side]]) -> Placement:
         before = activity[: bisect(activity, (self._written_at(record),))]
         if not before:
-            return Verdict("theirs", "It is older than every checkout.", certain=False)
+            return Placement("theirs", "It is older than every checkout.", certain=False)
         side = before[-1][1]
         if all(it == side for _, it in before):
-            return Verdict(side, "No other checkout existed when it was written.")
-        return Verdict(side, "That checkout was the last one in use before it was written.", certain=False)
+            return Placement(side, "No other checkout existed when it was written.")
+        return Placement(side, "That checkout was the last one in use before it was written.", certain=False)
 
     def _activity(self, gone: Iterable[str]) -> Iterator[tuple[float, Side]]:
         """When each side is known to have been in use."""

@@ -19,7 +19,7 @@ from mnemo.records import GLOBAL, Memory, Ref, Use, derived_id, text_digest
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import Deletions
 from mnemo.storage.erased import ERASED
-from mnemo.storage.sources import Item, Source, Sources
+from mnemo.storage.sources import Item, Source, SourceRecords
 from mnemo.workspace import Workspace
 
 _GIVEN = (
@@ -316,7 +316,7 @@ class Update:
     def _held_elsewhere(self) -> dict[str, set[str]]:
         files = defaultdict[str, set[str]](set)
         for scope in (self._ws.project.id, GLOBAL):
-            sources = Sources(self._ws.home, scope)
+            sources = SourceRecords(self._ws.home, scope)
             for id in sources.all().keys() - {self._source.id}:
                 for item in sources.items(id) or ():
                     files[item.id].update([] if item.gone else [item.file])

@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class ToolCall:
+class McpCall:
     """What `open_memory` is told about one call of a tool."""
 
     project: str
@@ -44,7 +44,7 @@ class ToolCall:
 
 
 def build_server(
-    open_memory: Callable[[ToolCall], Mnemo],
+    open_memory: Callable[[McpCall], Mnemo],
     *,
     remote: bool = False,
     prepare: Prepare | None = None,
@@ -82,7 +82,7 @@ def build_server(
 
     def run(name: str, given: dict[str, Any], request: Any) -> str:
         values = _values(tools[name], given)
-        memory = open_memory(ToolCall(values.pop("project", ""), tools[name].effect != "reads", request))
+        memory = open_memory(McpCall(values.pop("project", ""), tools[name].effect != "reads", request))
         memory.guard = _require_enabled
         envelope = replies.success(tools[name].run(memory, **values), memory.warnings)
         return replies.encoded(_compact({**envelope["data"], "warnings": envelope["warnings"]})).decode()

@@ -25,7 +25,7 @@ from mnemo.engine import Mnemo
 from mnemo.errors import UsageError
 from mnemo.folders import home_folder, user_folder
 from mnemo.hosts import HOSTS
-from mnemo.mcp.server import Request, ToolCall, build_server, mended
+from mnemo.mcp.server import McpCall, Request, build_server, mended
 
 _ROOTS_SECONDS = 3
 _MOST_KEPT = 64
@@ -121,7 +121,7 @@ class ProjectFinder:
         self.named = Path(given) if given else named
         self._asked = self.named is not None
 
-    def open_memory(self, call: ToolCall) -> Mnemo:
+    def open_memory(self, call: McpCall) -> Mnemo:
         folder = self.named or (None if self._is_no_project(self._folder) else self._folder)
         if call.project:
             if not os.path.isabs(call.project) or not os.path.isdir(call.project):

@@ -13,7 +13,7 @@ from mnemo.memory.strength import with_uses
 from mnemo.memory.topics import Topic
 from mnemo.memory.topics import topics as find_topics
 from mnemo.recall.reply import describe_refs
-from mnemo.records import Episode, Filter, Level, Memory, MemoryType, Source, Status
+from mnemo.records import Episode, Filter, Level, Memory, MemoryType, SourceKind, Status
 from mnemo.requests import ListEpisodes, Reflect, Show
 from mnemo.results import CodeRef, RecordRef
 from mnemo.storage.formats.memory_file import summary
@@ -45,7 +45,7 @@ class Record:
     type: MemoryType
     level: Level
     status: Status
-    source: Source
+    source: SourceKind
     tags: list[str]
     branch: str | None
     created_at: str

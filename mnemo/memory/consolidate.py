@@ -124,7 +124,7 @@ def _affected(memory: Memory, other: Memory | None = None) -> Affected:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Steps:
     promoted: list[Affected] = field(default_factory=list)
     merged: list[Affected] = field(default_factory=list)
     linked: list[Affected] = field(default_factory=list)
@@ -135,7 +135,7 @@ class Outcome:
     """The cues that `learn` left in the inbox, and that nobody has used."""
 
     def lists(self) -> dict[str, list[Affected]]:
-        return {step.name: getattr(self, step.name) for step in fields(Outcome)}
+        return {step.name: getattr(self, step.name) for step in fields(Steps)}
 
 
 class Plan:
@@ -145,7 +145,7 @@ class Plan:
         self.before = {memory.id: memory for memory in memories if memory.status != "archived"}
         self.after = dict(self.before)
         self.lapsed: list[Memory] = []
-        self.outcome = Outcome()
+        self.outcome = Steps()
         self._ws = ws
         self._store = store
         self._at = at
@@ -292,7 +292,7 @@ BATCH = 500
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Consolidated(Outcome):
+class Consolidated(Steps):
     conflicts: list[Conflict]
     """Those that are open, the likeliest first."""
     embedded: int
@@ -307,7 +307,7 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
 
     moment = dates.now() if asked.at is None else dates.parse_date(asked.at)
     embedded = 0 if asked.dry_run else learn.refresh(ws)
-    lists = Outcome().lists()
+    lists = Steps().lists()
     conflicts: list[Correction] = []
     for store in ws.stores():
         if asked.index_only or store.sweep_is_due():

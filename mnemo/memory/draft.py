@@ -17,7 +17,7 @@ from mnemo.records import (
     Memory,
     MemoryType,
     Ref,
-    Source,
+    SourceKind,
     code_ref,
     default_type,
     episode_id,
@@ -43,7 +43,7 @@ def draft(
     name: str | None = None,
     tags: Iterable[str] = (),
     refs: Iterable[Ref] = (),
-    source: Source = "memorize",
+    source: SourceKind = "memorize",
     at: dates.DateLike | None = None,
 ) -> Memory:
     text = checked_text(ws, text)

@@ -17,7 +17,7 @@ from mnemo.records import SHARED_FOLDER, Memory, derived_id
 from mnemo.storage import intake
 from mnemo.storage.durable import remove_files, write_file
 from mnemo.storage.formats import shared_file
-from mnemo.storage.sources import SHARED, Sources
+from mnemo.storage.sources import SHARED, SourceRecords
 from mnemo.workspace import Workspace
 
 
@@ -107,7 +107,7 @@ def written_out(ws: Workspace, before: Memory | None, after: Memory) -> Memory:
     found = shared_file.listing(root)
     path = _file_of(before, root, found) if before else ""
     exists = bool(before and before.status != "archived") and path in found.files
-    Sources(ws.home, after.scope).forget_reading(SHARED)
+    SourceRecords(ws.home, after.scope).forget_reading(SHARED)
     if after.status == "archived":
         remove_files([root / path] if exists else [])
         return after

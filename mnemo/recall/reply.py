@@ -27,7 +27,7 @@ from mnemo.workspace import Workspace
 if TYPE_CHECKING:
     from mnemo.recall.precedents import Precedent
 
-DELIBERATE = (None, "named")
+WRITERS_OWN = (None, "named")
 """The relations of refs that the writer made. mnemo draws the others by likeness or by use."""
 
 _SHORTEST_EXCERPT = 160
@@ -93,7 +93,7 @@ def describe_refs(ws: Workspace, memory: Memory, *, briefly: bool = False) -> li
     if not memory.refs:
         return []
     wanted = [
-        r.target for r in memory.refs if r.kind == "memory" and (not briefly or r.relation in DELIBERATE)
+        r.target for r in memory.refs if r.kind == "memory" and (not briefly or r.relation in WRITERS_OWN)
     ]
     names: dict[str, str] = {}
     for scope in dict.fromkeys((memory.scope, *(store.scope for store in ws.stores()))):

@@ -25,7 +25,7 @@ from mnemo.recall.hits import (
 )
 from mnemo.recall.memories import MemoryRanking
 from mnemo.recall.outcomes import by_outcome
-from mnemo.recall.reply import DELIBERATE, Remembered, reply
+from mnemo.recall.reply import WRITERS_OWN, Remembered, reply
 from mnemo.recall.scoring import SMALL_TALK, Corpus, meaning_by_words
 from mnemo.recall.turns import rank_turns, reread
 from mnemo.records import GLOBAL, Memory
@@ -204,7 +204,7 @@ def _referred_to(ws: Workspace, request: Remember, cue: Cue, rankings: Rankings,
         return _scored(rankings, [memory for memory in memories if request.memory_filter.passes(memory)])
 
     def neighbours(memory: Memory) -> list[MemoryHit]:
-        ids = [ref.target for ref in memory.refs if ref.kind == "memory" and ref.relation in DELIBERATE]
+        ids = [ref.target for ref in memory.refs if ref.kind == "memory" and ref.relation in WRITERS_OWN]
         return wanted([found for store in stores for found in store.get(ids)]) if ids else []
 
     if isinstance(hit, CodeHit) and (own := rankings.get(ws.project.id)):

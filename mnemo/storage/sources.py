@@ -62,7 +62,7 @@ class Item:
     gone: bool = False
 
 
-class Sources:
+class SourceRecords:
     """Those of one scope."""
 
     def __init__(self, home: Home, scope: str) -> None:
@@ -98,7 +98,7 @@ class Sources:
             source.stamps = {}
             self.save(source)
 
-    def hand_over(self, target: "Sources", scopes: dict[str, str]) -> None:
+    def hand_over(self, target: "SourceRecords", scopes: dict[str, str]) -> None:
         """For a project that is merged into another, whose own record of a source stands."""
         for id, source in self.all().items():
             if id not in target.all():

@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from mnemo import __version__
 from mnemo.engine import Mnemo
 from mnemo.errors import UsageError
-from mnemo.mcp.server import ToolCall, build_server, mended
+from mnemo.mcp.server import McpCall, build_server, mended
 from mnemo.web import api
 from mnemo.web.access import Access
 from mnemo.web.gate import Gate, too_large
@@ -48,7 +48,7 @@ class _McpEndpoint(StreamableHTTPASGIApp):
 
 
 def build_app(access: Access, options: Options) -> ASGIApp:
-    def open_memory(call: ToolCall) -> Mnemo:
+    def open_memory(call: McpCall) -> Mnemo:
         project = call.project or call.request.query_params.get("project")
         return access.open(call.request.state.caller, project, writes=call.writes)
 

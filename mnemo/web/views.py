@@ -64,7 +64,7 @@ class Curve:
 
 
 @dataclass(frozen=True, slots=True)
-class Conflict:
+class ConflictingPair:
     later: Record
     earlier: Record
     likelihood: float
@@ -72,7 +72,7 @@ class Conflict:
 
 @dataclass(frozen=True, slots=True)
 class Conflicts:
-    conflicts: list[Conflict]
+    conflicts: list[ConflictingPair]
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,7 +155,9 @@ def curve(ws: Workspace, name: str) -> Curve:
 
 def conflicts(ws: Workspace) -> Conflicts:
     """Pairs of which the later probably replaces the earlier, the likeliest first, until they are settled."""
-    return Conflicts([Conflict(record(it.later), record(it.earlier), it.likelihood) for it in open_pairs(ws)])
+    return Conflicts(
+        [ConflictingPair(record(it.later), record(it.earlier), it.likelihood) for it in open_pairs(ws)]
+    )
 
 
 def timeline(ws: Workspace, archived: bool = False, limit: int | None = None) -> Timeline:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mnemo.capture.rules import MAX_PROMPT_CHARS, Statement, statements
+from mnemo.capture.rules import MAX_PROMPT_CHARS, StatedRule, statements
 from tests.capture.prompts import SETS, score
 
 RULE = "Never push directly to main."
@@ -39,7 +39,7 @@ def test_precision_on_the_labelled_sets(path):
     ],
 )
 def test_a_statement_is_kept_word_for_word_with_its_type(prompt, text, type):
-    assert statements(prompt) == [Statement(text, type)]
+    assert statements(prompt) == [StatedRule(text, type)]
 
 
 def test_a_wrapped_sentence_stays_whole():

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mnemo.code.chunks import STRATEGIES
-from mnemo.code.files import Source
+from mnemo.code.files import SourceFile
 from mnemo.code.refs.fingerprint import code_hash
 
 SAMPLES = {
@@ -77,23 +77,23 @@ SAMPLES = {
 @pytest.mark.parametrize("saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])
 def test_definitions_have_qualified_names_and_lines(path, saved):
     text, expected = SAMPLES[path]
-    assert [f"{it.symbol}:{it.start}" for it in Source(path, saved(text)).definitions] == expected.split()
+    assert [f"{it.symbol}:{it.start}" for it in SourceFile(path, saved(text)).definitions] == expected.split()
 
 
 def test_a_comment_goes_with_the_definition_below_it():
-    source = Source("a.go", b"package a\n\n// Pay charges.\n// Twice.\nfunc Pay() {\n}\n")
+    source = SourceFile("a.go", b"package a\n\n// Pay charges.\n// Twice.\nfunc Pay() {\n}\n")
     assert [(it.start, it.end) for it in STRATEGIES["syntax"](source, 100) if it.owner] == [(3, 6)]
 
 
 def test_a_licence_header_is_in_no_chunk():
-    source = Source(
+    source = SourceFile(
         "a.go", b"// Copyright 2020 Shop\n// Under the MIT license.\n\npackage a\nfunc Pay() {}\n"
     )
     assert [it.start for it in STRATEGIES["syntax"](source, 100)] == [4, 5]
 
 
 def test_deep_nesting_does_not_exhaust_the_stack():
-    source = Source("a.js", b"const deep = " + b"[\n" * 5000 + b"() => 1" + b"]\n" * 5000)
+    source = SourceFile("a.js", b"const deep = " + b"[\n" * 5000 + b"() => 1" + b"]\n" * 5000)
     assert [it.symbol for it in source.definitions] == ["deep"]
     assert code_hash(source)
 
@@ -108,7 +108,7 @@ LINES = [line for text, _ in SAMPLES.values() for line in text.split("\n")]
     st.integers(1, 12),
 )
 def test_chunks_of_any_text_are_ordered_bounded_and_lose_no_words(path, lines, strategy, most):
-    source = Source(path, "\n".join(lines).encode())
+    source = SourceFile(path, "\n".join(lines).encode())
     covered = []
     for piece in STRATEGIES[strategy](source, most):
         assert 1 <= piece.start <= piece.end <= len(source.lines)
@@ -144,7 +144,7 @@ def test_chunks_of_any_text_are_ordered_bounded_and_lose_no_words(path, lines, s
     ],
 )
 def test_reformatting_keeps_the_hash(path, before, after):
-    assert code_hash(Source(path, before.encode())) == code_hash(Source(path, after.encode()))
+    assert code_hash(SourceFile(path, before.encode())) == code_hash(SourceFile(path, after.encode()))
 
 
 @pytest.mark.parametrize(
@@ -173,4 +173,4 @@ def test_reformatting_keeps_the_hash(path, before, after):
     ],
 )
 def test_a_change_of_meaning_changes_the_hash(path, before, after):
-    assert code_hash(Source(path, before.encode())) != code_hash(Source(path, after.encode()))
+    assert code_hash(SourceFile(path, before.encode())) != code_hash(SourceFile(path, after.encode()))

@@ -10,7 +10,7 @@ from mcp import Client, MCPError, StdioServerParameters, types
 
 from mnemo import Mnemo
 from mnemo.errors import Forbidden
-from mnemo.mcp.server import ToolCall, build_server
+from mnemo.mcp.server import McpCall, build_server
 from mnemo.mcp.sessions import ProjectFinder
 from tests.agents.players import bare_environment, server_of
 from tests.helpers import MNEMO, commit, make_repo, write
@@ -199,7 +199,7 @@ async def test_started_nowhere_it_asks_for_the_project_once(memory, repo, no_mod
 
 
 async def test_a_remote_server_has_no_learn_and_can_refuse_writes(repo, no_model):
-    def open_memory(call: ToolCall):
+    def open_memory(call: McpCall):
         if call.writes:
             raise Forbidden("This token only reads.", "Ask for another.")
         return Mnemo(project=repo, remote=True)

@@ -22,7 +22,7 @@ _TAKEN_BACK = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
+class StatedRule:
     text: str
     """Word for word as in the prompt."""
     type: MemoryType
@@ -43,7 +43,7 @@ class _Setting:
     """Something is being specified, or limited in time, so even "always" and "never" are about that."""
 
 
-def statements(prompt: str) -> list[Statement]:
+def statements(prompt: str) -> list[StatedRule]:
     """The rules, corrections, decisions and preferences that the person states in their own words."""
     if len(prompt) > MAX_PROMPT_CHARS:
         return []
@@ -53,7 +53,7 @@ def statements(prompt: str) -> list[Statement]:
         skipped, type = _judge(sentence, setting)
         if type:
             end = following.end if following and _explains(following, sentence) else sentence.end
-            found.append(Statement(prompt[sentence.start + skipped : end], type))
+            found.append(StatedRule(prompt[sentence.start + skipped : end], type))
             unlisted += not sentence.listed
         elif not sentence.listed and _is_caption(sentence.plain.lower()):
             setting.captioned = True

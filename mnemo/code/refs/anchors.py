@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mnemo.code import names
 from mnemo.code.excerpts import code_result, safe_lines
-from mnemo.code.files import Source, open_source
+from mnemo.code.files import SourceFile, open_source
 from mnemo.code.names import PathMention, mentions
 from mnemo.code.refs.fingerprint import Fingerprint
 from mnemo.code.refs.staleness import judge, with_evidence
@@ -66,7 +66,7 @@ def fingerprinted(ws: Workspace, place: Location) -> Ref:
     )
 
 
-def _only_definition(source: Source, symbol: str) -> Definition:
+def _only_definition(source: SourceFile, symbol: str) -> Definition:
     found = source.named(symbol)
     symbols = list(dict.fromkeys(definition.symbol for definition in found))
     if len(symbols) > 1:
@@ -85,7 +85,7 @@ def _only_definition(source: Source, symbol: str) -> Definition:
     return max(found, key=lambda it: (it.kind != "scope", it.end - it.start))
 
 
-def _span(source: Source, start: int, end: int) -> Location:
+def _span(source: SourceFile, start: int, end: int) -> Location:
     """Lines that cover just one definition become a ref to it, which can be followed further."""
     if start > len(source.lines):
         raise InvalidInput(f"{source.path} has only {len(source.lines)} lines.", _FORMS)
@@ -158,7 +158,7 @@ def paths_by_name(index: "CodeIndex") -> dict[str, list[str]]:
     return paths
 
 
-def _definers(ws: Workspace, index: "CodeIndex | None", identifier: str) -> list[Source]:
+def _definers(ws: Workspace, index: "CodeIndex | None", identifier: str) -> list[SourceFile]:
     """The one file that defines an identifier, if the index knows of just one."""
     found = index.defining([names.last_name(identifier)]) if index else []
     paths = {path for path, it in found if it.kind != "section" and names.ends_with(it.symbol, identifier)}
@@ -166,7 +166,7 @@ def _definers(ws: Workspace, index: "CodeIndex | None", identifier: str) -> list
     return [source] if source else []
 
 
-def _unambiguous(sources: list[Source], symbol: str) -> Location | None:
+def _unambiguous(sources: list[SourceFile], symbol: str) -> Location | None:
     holders = [source for source in sources if source.named(symbol)]
     if len(holders) != 1 or len({found.symbol for found in holders[0].named(symbol)}) != 1:
         return None
@@ -240,7 +240,7 @@ def about(ws: Workspace, store: Store, path: str, lines: tuple[int, int] | None 
     return [memory for _, memory in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def _may_lead_to(source: Source | None, ref: Ref) -> bool:
+def _may_lead_to(source: SourceFile | None, ref: Ref) -> bool:
     known = Fingerprint.parse(ref.digest)
     return bool(source and known and same_language(source.path, ref.target) and may_hold(source, ref, known))
 
@@ -251,7 +251,7 @@ def _overlaps(place: Location, lines: tuple[int, int] | None) -> bool:
     return place.state != "missing" and (place.start or 0) <= lines[1] and lines[0] <= (place.end or 0)
 
 
-def _strays(ws: Workspace, store: Store, source: Source) -> list[Memory]:
+def _strays(ws: Workspace, store: Store, source: SourceFile) -> list[Memory]:
     """Memories with refs that `consolidate` has yet to re-point, and that may lead to this file.
 
     Those are refs to files that are gone, and refs to a name that this file holds.

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from mnemo.code.files import Files, Source
+from mnemo.code.files import Files, SourceFile
 from mnemo.code.names import MAX_TEXT
 from mnemo.code.refs.statements import Constant, constants, statements
 from mnemo.formulas import Features, chance, logit
@@ -153,7 +153,7 @@ def claim_of(text: str) -> Claim:
 
 
 def gather(
-    claim: Claim, files: Files, source: Source, start: int | None, end: int | None, name: str
+    claim: Claim, files: Files, source: SourceFile, start: int | None, end: int | None, name: str
 ) -> Evidence:
     """From these lines, or the whole file. `name` is theirs: a memory says it only to tell where it looks."""
     found = statements(source, start, end)
@@ -225,7 +225,7 @@ class Difference:
     claim: Claim
     then: Evidence
     now: Evidence
-    source: Source
+    source: SourceFile
     """As it is now."""
     is_whole_file: bool
     is_given: bool

@@ -12,7 +12,7 @@ from heapq import nsmallest
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from mnemo.code.files import Source
+from mnemo.code.files import SourceFile
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -40,7 +40,7 @@ class Fingerprint:
     """Only for lines that occur twice in their file: a hash of the symbol around them."""
 
     @classmethod
-    def of(cls, source: Source, start: int | None = None, end: int | None = None) -> "Fingerprint":
+    def of(cls, source: SourceFile, start: int | None = None, end: int | None = None) -> "Fingerprint":
         lines = [] if source.is_binary else source.lines[(start or 1) - 1 : end]
         sketch = frozenset(nsmallest(SKETCH_SIZE, features(lines)))
         is_repeated = start and _squeezed(source.lines).count(_squeezed(lines)) > 1
@@ -84,16 +84,16 @@ def _squeezed(lines: list[str]) -> str:
     return "\n".join(["", *map(str.strip, lines), ""])
 
 
-def home(source: Source, line: int) -> str:
+def home(source: SourceFile, line: int) -> str:
     around = [found.symbol for found in source.definitions if found.start <= line <= found.end]
     return f"{zlib.crc32(''.join(around[-1:]).encode()):08x}"
 
 
-def exact_hash(source: Source, start: int | None, end: int | None) -> str:
+def exact_hash(source: SourceFile, start: int | None, end: int | None) -> str:
     return hashlib.sha256(source.digest + f"{start}:{end}".encode()).hexdigest()[:8]
 
 
-def code_hash(source: Source, start: int | None = None, end: int | None = None) -> str:
+def code_hash(source: SourceFile, start: int | None = None, end: int | None = None) -> str:
     span = first, last = start or 1, end or len(source.lines)
     if span not in source.hashes:
         if source.is_binary:
@@ -121,7 +121,7 @@ def with_depths(lines: list[str]) -> list[tuple[int, str]]:
     return [(depths[width], line) for width, line in widths]
 
 
-def _tokens(source: Source, root: "Node", first: int, last: int) -> Iterator[bytes]:
+def _tokens(source: SourceFile, root: "Node", first: int, last: int) -> Iterator[bytes]:
     """The leaves within these lines, bracketed as the tree groups them.
 
     The grouping stands in for parentheses and indentation, so those count only where they change it.
@@ -147,7 +147,7 @@ def _tokens(source: Source, root: "Node", first: int, last: int) -> Iterator[byt
             stack.extend(reversed(children))
 
 
-def byte_range(source: Source, first: int, last: int) -> tuple[int, int]:
+def byte_range(source: SourceFile, first: int, last: int) -> tuple[int, int]:
     """Of these lines. Asking a node for its lines is slow."""
     opens, closes = (len("\n".join(source.lines[:line]).encode()) + bool(line) for line in (first - 1, last))
     return opens, max(closes, len(source.content)) if last >= len(source.lines) else closes
@@ -161,7 +161,7 @@ def _is_string(type: str) -> bool:
     return type.endswith(_STRINGS) and type != "concatenated_string"
 
 
-def leaf(source: Source, node: "Node", opens: int, closes: int) -> bytes:
+def leaf(source: SourceFile, node: "Node", opens: int, closes: int) -> bytes:
     """What lies of it within these bytes, spelled the same however it is quoted or wrapped."""
     text = source.content[max(node.start_byte, opens) : min(node.end_byte, closes)]
     if _is_string(node.type):

@@ -7,7 +7,7 @@ from functools import partial
 
 from mnemo.checkout import Checkout, is_commit
 from mnemo.code.excerpts import redacted_lines, safe_lines
-from mnemo.code.files import Files, Source, files_at, git_names
+from mnemo.code.files import Files, SourceFile, files_at, git_names
 from mnemo.code.refs import evidence, fingerprint, tracking
 from mnemo.code.refs.evidence import DOUBTFUL, GONE, PLAIN_CHANGE, Claim, Difference, Evidence, claim_of
 from mnemo.code.refs.fingerprint import Fingerprint
@@ -31,7 +31,7 @@ Version = tuple[Files, Location]
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Judgement:
     place: Location
     """It is `changed` only if the memory is in doubt."""
     chance: float
@@ -69,12 +69,12 @@ def with_evidence(ws: Workspace, memory: Memory) -> Memory:
     return replace(memory, refs=tuple(map(completed, memory.refs)))
 
 
-def judge(ws: Workspace, ref: Ref, text: str) -> Verdict:
+def judge(ws: Workspace, ref: Ref, text: str) -> Judgement:
     """Nothing is parsed while the ref's file is as it was, and git is run only for a ref without evidence."""
     place, claim = track(ws, ref), claim_of(text)
     then = _stored(ref, claim)
     if not ref.digest or not place.source or (_is_sealed(ref, place) and not (then and then.reads_elsewhere)):
-        return Verdict(place, GONE * (place.state == "missing"))
+        return Judgement(place, GONE * (place.state == "missing"))
     return _verdict(ref, claim, then or _evidence_then(ws, ref, claim, place), (ws.once(files_at), place))
 
 
@@ -139,7 +139,7 @@ def readers_of(ws: Workspace, store: Store, path: str, lines: Sequence[tuple[int
     return store.referring_to("code", readers) if readers else []
 
 
-def _is_at(ws: Workspace, ref: Ref, verdict: Verdict, path: str, lines: Sequence[tuple[int, int]]) -> bool:
+def _is_at(ws: Workspace, ref: Ref, verdict: Judgement, path: str, lines: Sequence[tuple[int, int]]) -> bool:
     place = verdict.place
     if place.state == "missing" or place.path != ref.target:
         return path in (ref.target, place.path)
@@ -182,15 +182,15 @@ def _gathered(claim: Claim, version: Version) -> Evidence | None:
     return evidence.gather(claim, files, place.source, place.start, place.end, plain(place.symbol or ""))
 
 
-def _verdict(ref: Ref, claim: Claim, then: Evidence | None, version: Version) -> Verdict:
+def _verdict(ref: Ref, claim: Claim, then: Evidence | None, version: Version) -> Judgement:
     place = version[1]
     now = then and _gathered(claim, version)
     if not (then and now and place.source):
-        return Verdict(place, {"missing": GONE, "changed": PLAIN_CHANGE}.get(place.state, 0))
+        return Judgement(place, {"missing": GONE, "changed": PLAIN_CHANGE}.get(place.state, 0))
     difference = Difference(claim, then, now, place.source, not place.start, not ref.relation)
     chance = round(difference.chance(), 3) if place.state == "changed" or difference.constants else 0
     judged = tracking.placed(place.source, ref, place.start, place.end, place.symbol, same=chance < DOUBTFUL)
-    return Verdict(judged, chance, difference)
+    return Judgement(judged, chance, difference)
 
 
 def _between(before: Files, after: Files, paths: Sequence[str], ref: Ref, text: str) -> RefChange | None:
@@ -210,7 +210,7 @@ def _between(before: Files, after: Files, paths: Sequence[str], ref: Ref, text: 
     return _change(ref, verdict, (before, old), (after, new), partial(redacted_lines, personal=False))
 
 
-def _was_set_on(known: Fingerprint, stored: Evidence | None, verdict: Verdict) -> bool:
+def _was_set_on(known: Fingerprint, stored: Evidence | None, verdict: Judgement) -> bool:
     place, difference = verdict.place, verdict.difference
     if not place.source or fingerprint.code_hash(place.source, place.start, place.end) != known.code:
         return False
@@ -237,14 +237,18 @@ def _heir(before: Files, after: Files, paths: Sequence[str], ref: Ref, known: Fi
     return tracking.last_known(ref, "missing")
 
 
-def _explained(ws: Workspace, ref: Ref, verdict: Verdict) -> RefChange:
+def _explained(ws: Workspace, ref: Ref, verdict: Judgement) -> RefChange:
     return _change(
         ref, verdict, original(ws, ref), (ws.once(files_at), verdict.place), partial(safe_lines, ws)
     )
 
 
 def _change(
-    ref: Ref, verdict: Verdict, then: Version | None, now: Version, lines_of: Callable[[Source], list[str]]
+    ref: Ref,
+    verdict: Judgement,
+    then: Version | None,
+    now: Version,
+    lines_of: Callable[[SourceFile], list[str]],
 ) -> RefChange:
     place, difference = verdict.place, verdict.difference
     was = replace(ref, target=then[1].path, symbol=then[1].symbol) if then else ref
@@ -266,7 +270,7 @@ def _change(
     return RefChange(as_code_ref(place), spelled(ref), summary, verdict.chance, diff)
 
 
-def _shown(version: Version, read: list[Constant], lines_of: Callable[[Source], list[str]]) -> list[str]:
+def _shown(version: Version, read: list[Constant], lines_of: Callable[[SourceFile], list[str]]) -> list[str]:
     """The lines of these constants, and then those of the code."""
     place, names, lines = version[1], [it.definition.name for it in read], []
     for it in _constants(version) if names else ():
@@ -287,7 +291,7 @@ def _constants(version: Version) -> list[Constant]:
     )
 
 
-def _changed_constants(now: Version, verdict: Verdict) -> list[Constant]:
+def _changed_constants(now: Version, verdict: Judgement) -> list[Constant]:
     names = verdict.difference.constants if verdict.difference else []
     return [it for it in _constants(now) if evidence.hashed(it)[0] in names] if names else []
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from mnemo.code.files import Files, Source
+from mnemo.code.files import Files, SourceFile
 from mnemo.code.refs import fingerprint
 from mnemo.code.syntax import Definition, same_language
 
@@ -52,7 +52,7 @@ class Statement:
 
 @dataclass(frozen=True, slots=True)
 class Constant:
-    source: Source
+    source: SourceFile
     definition: Definition
 
     @property
@@ -62,7 +62,7 @@ class Constant:
 
 
 @lru_cache(maxsize=64)
-def statements(source: Source, start: int | None, end: int | None) -> list[Statement]:
+def statements(source: SourceFile, start: int | None, end: int | None) -> list[Statement]:
     """Those of these lines, or of the whole file, in order. Layout makes no difference to them."""
     first, last = start or 1, end or len(source.lines)
     if source.is_binary:
@@ -79,7 +79,7 @@ def _lines(lines: list[str]) -> list[Statement]:
     ]
 
 
-def _parsed(source: Source, root: "Node", opens: int, closes: int) -> list[Statement]:
+def _parsed(source: SourceFile, root: "Node", opens: int, closes: int) -> list[Statement]:
     found = [Statement(0)]
     # Each entry: a node, the statement around it, and whether it starts one of its own.
     stack = [(root, found[0], False)]
@@ -113,7 +113,7 @@ def _is_docstring(node: "Node") -> bool:
     return node.type == "expression_statement" and [it.type for it in node.named_children] == ["string"]
 
 
-def constants(files: Files, source: Source, start: int, end: int) -> list[Constant]:
+def constants(files: Files, source: SourceFile, start: int, end: int) -> list[Constant]:
     """The named values that these lines read, and those that these are made from."""
     found: dict[str, Constant] = {}
     readers = [(source, start, end)]
@@ -125,7 +125,7 @@ def constants(files: Files, source: Source, start: int, end: int) -> list[Consta
     return list(found.values())
 
 
-def _read_by(files: Files, source: Source, first: int, last: int) -> Iterator[tuple[str, Constant]]:
+def _read_by(files: Files, source: SourceFile, first: int, last: int) -> Iterator[tuple[str, Constant]]:
     used: dict[str, str] = {}
     for statement in statements(source, first, last):
         tokens = ["", "", *statement.tokens]
@@ -153,7 +153,7 @@ def _looks_constant(name: str, language: str) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _values(source: Source) -> dict[str, list[Definition]]:
+def _values(source: SourceFile) -> dict[str, list[Definition]]:
     """By name, what is written in capitals or is made of literals. A logger or a registry is no constant."""
     found: dict[str, list[Definition]] = {}
     for it in source.definitions:
@@ -166,13 +166,13 @@ def _values(source: Source) -> dict[str, list[Definition]]:
     return found
 
 
-def _may_define(source: Source, name: str) -> bool:
+def _may_define(source: SourceFile, name: str) -> bool:
     """A quick test, without parsing."""
     assigned = rf"\b{name}\b(?:[: ][^=\n(]{{0,80}})?=[^=]|define {name}"
     return name in source.text and bool(re.search(assigned, source.text))
 
 
-def _imported(files: Files, source: Source, name: str, owner: str) -> Constant | None:
+def _imported(files: Files, source: SourceFile, name: str, owner: str) -> Constant | None:
     for path in _modules(files, source, name, owner) if _looks_constant(name, source.language) else ():
         other = files.read(path) if path != source.path and same_language(path, source.path) else None
         if other and _may_define(other, name) and name in _values(other):
@@ -180,7 +180,7 @@ def _imported(files: Files, source: Source, name: str, owner: str) -> Constant |
     return None
 
 
-def _modules(files: Files, source: Source, name: str, owner: str) -> Iterator[str]:
+def _modules(files: Files, source: SourceFile, name: str, owner: str) -> Iterator[str]:
     """The files that a name may come from, likeliest first. No language's rules are followed to the letter."""
     folder = posixpath.dirname(source.path)
     bases = [*(folder.rsplit("/", cut)[0] for cut in range(folder.count("/") + 1)), "", "src"]
@@ -200,7 +200,7 @@ def _modules(files: Files, source: Source, name: str, owner: str) -> Iterator[st
 
 
 @lru_cache(maxsize=64)
-def _imports(source: Source) -> list[tuple[str, str]]:
+def _imports(source: SourceFile) -> list[tuple[str, str]]:
     found = []
     for match in _IMPORT.finditer(source.text):
         quoted = re.search(r"""['"]([^'"\n]+)['"]""", match[0])

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from mnemo.checkout import is_commit
 from mnemo.code import names
-from mnemo.code.files import Files, Source, files_at, git_names, git_output, open_source, read, walk
+from mnemo.code.files import Files, SourceFile, files_at, git_names, git_output, open_source, read, walk
 from mnemo.code.refs import fingerprint
 from mnemo.code.refs.fingerprint import Fingerprint, code_hash
 from mnemo.code.syntax import Definition, same_language
@@ -39,7 +39,7 @@ class Location:
     start: int | None = None
     end: int | None = None
     symbol: str | None = None
-    source: Source | None = None
+    source: SourceFile | None = None
 
 
 def last_known(ref: Ref, state: RefState) -> Location:
@@ -83,7 +83,7 @@ def track(ws: Workspace, ref: Ref) -> Location:
     return here or (source and _renamed(ws, source, ref, known)) or lost
 
 
-def within(source: Source, ref: Ref, known: Fingerprint) -> Location | None:
+def within(source: SourceFile, ref: Ref, known: Fingerprint) -> Location | None:
     """The ref's code in this one file."""
     if ref.symbol:
         return _definition_in(source, ref, known)
@@ -93,14 +93,14 @@ def within(source: Source, ref: Ref, known: Fingerprint) -> Location | None:
 
 
 def placed(
-    source: Source, ref: Ref, start: int | None, end: int | None, symbol: str | None, *, same: bool
+    source: SourceFile, ref: Ref, start: int | None, end: int | None, symbol: str | None, *, same: bool
 ) -> Location:
     stayed = (source.path, start, symbol) == (ref.target, ref.start_line, ref.symbol)
     state: RefState = "changed" if not same else "current" if stayed else "moved"
     return Location(source.path, state, start, end, symbol, source)
 
 
-def unverified(source: Source, ref: Ref) -> Location | None:
+def unverified(source: SourceFile, ref: Ref) -> Location | None:
     """A ref with no fingerprint, written by hand or before its file existed, is taken at its word."""
     if ref.symbol:
         places = (
@@ -114,7 +114,7 @@ def unverified(source: Source, ref: Ref) -> Location | None:
     return Location(ref.target, "current", ref.start_line, end, None, source)
 
 
-def _lines(source: Source, found: Definition) -> list[str]:
+def _lines(source: SourceFile, found: Definition) -> list[str]:
     return source.lines[found.start - 1 : found.end]
 
 
@@ -135,7 +135,7 @@ def spellings(symbol: str) -> list[str]:
     return list({names.last_name(symbol), name, f"_{name}", name[:1].upper() + name[1:]})
 
 
-def _definition_in(source: Source, ref: Ref, known: Fingerprint) -> Location | None:
+def _definition_in(source: SourceFile, ref: Ref, known: Fingerprint) -> Location | None:
     """Of overloads, the same or the most alike. Failing those, a namesake that now has another owner."""
     symbol = str(ref.symbol)
     namesakes = [it for it in source.definitions if it.symbol == symbol or plain(it.name) == plain(symbol)]
@@ -151,7 +151,7 @@ def _definition_in(source: Source, ref: Ref, known: Fingerprint) -> Location | N
     return placed(source, ref, best.start, best.end, best.symbol, same=same is not None)
 
 
-def _span_in(source: Source, ref: Ref, known: Fingerprint) -> Location | None:
+def _span_in(source: SourceFile, ref: Ref, known: Fingerprint) -> Location | None:
     """The nearest run of lines with the same code, or else the run that is most like it."""
     origin = ref.start_line or 1
     height = max((ref.end_line or origin) - origin + 1, 1)
@@ -240,7 +240,7 @@ def _was_there(ws: Workspace, ref: Ref, known: Fingerprint, place: Location) -> 
     return own is not None and (not ref.symbol or any(it.symbol == ref.symbol for it in own.definitions))
 
 
-def _candidates(ws: Workspace, ref: Ref, known: Fingerprint) -> Iterator[Source]:
+def _candidates(ws: Workspace, ref: Ref, known: Fingerprint) -> Iterator[SourceFile]:
     """The files that are worth parsing in the search for a ref's code."""
     files = ws.once(walk).files  # One call may look for many lost refs.
     paths = [path for path in files if path != ref.target and same_language(path, ref.target)]
@@ -266,7 +266,7 @@ def _written_at(ws: Workspace, path: str) -> float:
         return 0
 
 
-def may_hold(source: Source, ref: Ref, known: Fingerprint) -> bool:
+def may_hold(source: SourceFile, ref: Ref, known: Fingerprint) -> bool:
     """A quick test, without parsing, that is passed wherever the ref's code could be found."""
     if ref.symbol:
         return any(name.encode() in source.raw for name in spellings(ref.symbol))
@@ -278,11 +278,11 @@ def may_hold(source: Source, ref: Ref, known: Fingerprint) -> bool:
 
 
 @lru_cache(maxsize=16)
-def _features(source: Source) -> set[int]:
+def _features(source: SourceFile) -> set[int]:
     return fingerprint.features(source.lines)
 
 
-def _renamed(ws: Workspace, source: Source, ref: Ref, known: Fingerprint) -> Location | None:
+def _renamed(ws: Workspace, source: SourceFile, ref: Ref, known: Fingerprint) -> Location | None:
     """A definition of the same file that is new since the ref was set, and much like the one that is gone."""
     then = file_at(ws, ref.commit, ref.target) if ref.symbol and len(known.sketch) >= MIN_FEATURES else None
     if then is None:
@@ -328,7 +328,7 @@ def _former_places(ws: Workspace, ref: Ref, commit: str) -> Iterator[tuple[str, 
     yield from ((commit, path) for path in likeliest[:FORMER_FILES])
 
 
-def file_at(ws: Workspace, commit: str | None, path: str) -> Source | None:
+def file_at(ws: Workspace, commit: str | None, path: str) -> SourceFile | None:
     return ws.once(files_at, commit).read(path) if commit else None
 
 

@@ -20,7 +20,7 @@ from mnemo.records import (
     Memory,
     Ref,
     Relation,
-    Source,
+    SourceKind,
     Status,
     code_ref,
     default_type,
@@ -196,7 +196,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "id": _id,
     "type": _one_of(*MEMORY_TYPES),
     # Whatever else a person writes here, it was their choice to keep this.
-    "source": lambda value: value if value in get_args(Source) else "hand",
+    "source": lambda value: value if value in get_args(SourceKind) else "hand",
     "refs": lambda value: tuple(map(_ref, _list(value) if isinstance(value, str) else value)),
     "confirmed": lambda value: _one_of("true", "yes", "false", "no")(value) in ("true", "yes"),
     "pinned": lambda value: str(value).lower() in ("true", "yes"),
