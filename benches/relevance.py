@@ -35,6 +35,7 @@ from benches.relevance_questions import (
 )
 from benches.relevance_teams import Played, Recording, common_words, kept, read_team, record
 from mnemo.agents import attention, context
+from mnemo.agents.moments import SoFar
 from mnemo.config.keys import Agents
 from mnemo.formulas import Features
 from mnemo.recall import relevance
@@ -161,7 +162,7 @@ class Replay:
         n["bytes"] += _LAST_CONVERSATION
         for _, exchange in groupby(steps, lambda played: played.prompt):
             for played in exchange:
-                so_far = attention.SoFar(shown, Agents().budget - n["bytes"])
+                so_far = SoFar(shown, Agents().budget - n["bytes"])
                 wanted = attention.wanted_at(self._ws, played.weighings)
                 choices = attention.lines_for(self._ws, played.moment, so_far, *wanted) if any(wanted) else []
                 choices = [it for it in choices if it.line not in printed]

@@ -16,7 +16,8 @@ from unittest.mock import patch
 
 from benches.teams import Row, blocks, check_out, conversations, events, moved, text_of
 from mnemo import Mnemo
-from mnemo.agents.attention import FileUse, Moment, Weighing, weigh_moment
+from mnemo.agents.attention import Weighing, weigh_moment
+from mnemo.agents.moments import FileUse, Moment
 from mnemo.agents.tool_calls import read_call
 from mnemo.capture.conversation import spoken
 from mnemo.capture.transcripts import last_answer

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from mnemo import dates
 from mnemo.checkout import Checkout, NoCheckout
@@ -21,6 +21,9 @@ from mnemo.storage.backend import Backend, SearchIndex, Store
 from mnemo.storage.choose import open_backend, open_local, user_in_store
 from mnemo.storage.erased import Erased
 from mnemo.storage.home import Home
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
 
@@ -74,6 +77,7 @@ class Workspace:
         self._follow = follow
         self._given_user = user
         self._stores: dict[str, Store] = {}
+        self._ahead: dict[object, Future[Vectors]] = {}
         self._answers: dict[tuple[object, ...], Any] = {}
 
         self._machine, _ = load_config(home, None, env)
@@ -301,22 +305,40 @@ class Workspace:
         self, texts: list[str], progress: Progress | None = None, *, hurried: bool = False
     ) -> "Vectors | None":
         return self._with_model(
-            lambda embedder: embedder.embed(texts, progress or self.progress, hurried=hurried)
+            tuple(texts), lambda embedder: embedder.embed(texts, progress or self.progress, hurried=hurried)
         )
 
     def embed_cue(self, cue: str) -> "Vectors | None":
-        """Memories, conversations and commits all ask for the same prompt's."""
+        """Memories, conversations, code and commits all ask for the same prompt's."""
         return self.once(Workspace._embed_cue, cue)
 
-    def _embed_cue(self, cue: str) -> "Vectors | None":
-        return self._with_model(lambda embedder: embedder.embed_cue(cue, self.progress))
+    def embed_ahead(self, cue: str, texts: Sequence[str] = ()) -> None:
+        """Have a model that is loaded start on what `embed_cue` and `embed` will be asked, on other cores."""
+        if not (embedder := self.embedder) or not embedder.is_loaded:
+            return
+        if cue and cue not in self._ahead:
+            self._ahead[cue] = _meanwhile(lambda: embedder.embed_cue(cue))
+        if texts:
+            self._ahead[tuple(texts)] = _meanwhile(lambda: embedder.embed(texts))
 
-    def _with_model(self, use: Callable[[Embedder], Vectors]) -> "Vectors | None":
+    def _embed_cue(self, cue: str) -> "Vectors | None":
+        return self._with_model(cue, lambda embedder: embedder.embed_cue(cue, self.progress))
+
+    def _with_model(self, asked: object, use: Callable[[Embedder], Vectors]) -> "Vectors | None":
         if not self.embedder:
             return None
         try:
-            return use(self.embedder)
+            return self._ahead[asked].result() if asked in self._ahead else use(self.embedder)
         except ModelUnavailable as error:
             self.embedder = None
             self.warn(f"No embedding model, so vectors are pending and search is by keyword. {error}")
             return None
+
+
+def _meanwhile(work: Callable[[], T]) -> "Future[T]":
+    from concurrent.futures import ThreadPoolExecutor
+
+    thread = ThreadPoolExecutor(1, "mnemo-ahead")
+    started = thread.submit(work)
+    thread.shutdown(wait=False)
+    return started

@@ -12,6 +12,7 @@ class WordVectors:
     """An embedder that costs nothing, for trials in which the model is not the point."""
 
     model = "word-vectors"
+    is_loaded = True
 
     def embed(self, texts: Sequence[str], progress: object = None, **_: object) -> np.ndarray:
         vectors = np.full((len(texts), 64), 0.01, np.float32)

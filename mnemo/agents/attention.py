@@ -1,23 +1,21 @@
 """Which memories bear on one moment of a conversation. None is strengthened by being chosen."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
 
 from mnemo.agents.context import BUDGET, entry, opening, standing_rules
 from mnemo.agents.loaded import is_needless
-from mnemo.capture.conversation import spoken
+from mnemo.agents.moments import OPENINGS, Choice, FileUse, Moment, SoFar
 from mnemo.recall.corrections import later_memories
-from mnemo.recall.precedents import Precedent
 from mnemo.recall.relevance import Activity, Trail, Weighed, is_rule
 from mnemo.records import Memory
 from mnemo.text import frame
 from mnemo.text.frame import size
-from mnemo.text.shell import commands_in
+from mnemo.text.shell import acts_in, only_looks
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
 
@@ -35,93 +33,12 @@ PER_COMMAND = 3
 ONE_LINE = 80
 """Bytes of a memory that costs next to nothing. A reminder has as many."""
 
-OPENINGS = ("start", "subagent")
 _EXPLANATION = 300
 """Bytes of the reminder that follows an error."""
-_PROMPT_CHARACTERS = 20_000
 _FILE_CHARACTERS = 2000
 _RULE_OPENING = 160
 _PULL_REQUEST = re.compile(r"\b(?:pull request|pr)s?\b", re.IGNORECASE)
 _FEW = 3
-_ACTS = [
-    frozenset(terms(names))
-    for names in (
-        "commit",
-        "push",
-        "merge",
-        "rebase",
-        "tag",
-        "release publish",
-        "deploy",
-        "migrate migration",
-        "pr",
-    )
-]
-"""What is hard to take back, each by all of its names."""
-_BYSTANDERS = frozenset("cat cd echo find grep head less ls man printf pwd rg sed tail wc which".split())  # noqa: SIM905
-_GIT_LOOKS = frozenset({"blame", "diff", "log", "show", "status"})
-_LOOKING = frozenset("checks diff list ls show stash status view log base help".split())  # noqa: SIM905
-
-MomentKind = Literal["start", "subagent", "prompt", "command", "failure", "file"]
-
-
-@dataclass(frozen=True, slots=True)
-class FileUse:
-    path: str
-    """From the root of the workspace's checkout. The file may not exist."""
-    lines: tuple[tuple[int, int], ...] = ()
-    """First and last, counted from 1. Without any, it is the whole file."""
-    edited: bool = False
-    written: str = ""
-    """What an edit put there, if the host says."""
-
-
-@dataclass(frozen=True, slots=True)
-class Moment:
-    kind: MomentKind
-    text: str = ""
-    """The prompt, the shell command or the error."""
-    command: str = ""
-    """The shell command that failed."""
-    files: tuple[FileUse, ...] = ()
-    transcript: str | None = None
-    host: str = ""
-    session: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class SoFar:
-    """What a conversation has had since it started or was last compacted."""
-
-    shown: Mapping[str, str]
-    """The ids that were printed whole, each with the kind of moment at which it last was."""
-    room: int
-    """Bytes for the chosen lines, with one for each line's break. The frame is already taken off."""
-    state: dict[str, Any] = field(default_factory=dict)
-    """`choose` may change it, and it is kept as JSON. It must stay small and quote nothing that was said."""
-    cut: frozenset[str] = frozenset()
-    """The ids that were printed only in part."""
-
-
-@dataclass(frozen=True, slots=True)
-class Choice:
-    memory: Memory | None
-    """None for a precedent, and for a heading or a notice, which is printed only at an opening or beside an entry."""
-    line: str
-    reason: str = ""
-    """In plain words. It is logged, so it quotes no prompt, command, error or memory."""
-    probability: float = 1.0
-    whole: bool = True
-    """A cut entry or a pointer does not count as shown, though the same line is never printed twice."""
-    promised: bool = False
-    """A pin or an explicit scope, which arrives even when the budget is spent."""
-    precedent: Precedent | None = None
-
-    @property
-    def id(self) -> str:
-        """Empty for a heading or a notice."""
-        shown = self.memory or self.precedent
-        return shown.id if shown else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +59,7 @@ def choose(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     if moment.kind in OPENINGS:
         room, rules_only = min(BUDGET - frame.BYTES, so_far.room), moment.kind == "subagent"
         lines = opening(ws, room, host=moment.host, shown=so_far.shown, rules_only=rules_only)
-        return [_choice(memory, line, "it opens every conversation") for memory, line in lines]
+        return [Choice.of(memory, line, "it opens every conversation") for memory, line in lines]
     if not any(store.index("memories").size().passages for store in ws.stores()):
         return []
     trail = Trail(**so_far.state.get("trail", {}))
@@ -205,18 +122,10 @@ def _activities(ws: Workspace, moment: Moment) -> Iterator[tuple[Activity, FileU
             if (anchored := _anchored(ws, file)) or file.edited:
                 text = f"{file.path}\n{_text_of(ws, file)[:_FILE_CHARACTERS]}"
                 yield Activity("edit" if file.edited else "read", text, anchored), file
-    elif moment.kind == "prompt":
-        if prompt := spoken(moment.text[:_PROMPT_CHARACTERS]):
-            yield Activity("prompt", prompt), None
-    elif moment.kind == "failure":
-        yield Activity("failure", moment.text), None
-    elif moment.kind == "command" and not all(map(_only_looks, commands_in(moment.text))):
+    elif said := moment.said:
+        yield Activity("prompt" if moment.kind == "prompt" else "failure", said), None
+    elif moment.kind == "command" and not only_looks(moment.text):
         yield Activity("command", moment.text), None
-
-
-def _only_looks(command: Sequence[str]) -> bool:
-    name = command[0].rpartition("/")[2]
-    return name in _BYSTANDERS or (name == "git" and not _GIT_LOOKS.isdisjoint(command[1:2]))
 
 
 def _last_answer(moment: Moment) -> str:
@@ -256,7 +165,7 @@ def _with_file(activity: Activity, file: FileUse, weighed: Sequence[Weighed]) ->
 
 def _before_command(ws: Workspace, activity: Activity, weighed: Sequence[Weighed]) -> list[_Wanted]:
     """The rules that name soonest what the command is about to do. They are the same each time it is run."""
-    if activity.kind != "command" or not (acts := _acts_in(activity.text)):
+    if activity.kind != "command" or not (acts := acts_in(activity.text)):
         return []
     rules = {it.id: it for it in (*standing_rules(ws), *(it.memory for it in weighed)) if is_rule(it)}
     openings = {id: terms(_PULL_REQUEST.sub("pr", rule.text[:_RULE_OPENING])) for id, rule in rules.items()}
@@ -270,25 +179,6 @@ def _before_command(ws: Workspace, activity: Activity, weighed: Sequence[Weighed
     later = later_memories(ws, governing)
     current = [rule for rule in governing if not later[rule.id]][:PER_COMMAND]
     return [_Wanted(rule, "it is a rule for this kind of command", reminds=True) for rule in current]
-
-
-def _acts_in(line: str) -> set[str]:
-    """`git commit`, `npm run release` and `./deploy.sh` act. `git log --grep commit` and `gh pr view` do not."""
-    named: set[str] = set()
-    for program, *rest in commands_in(line):
-        # What follows a flag is its value, and what follows git's subcommand is a branch or a file.
-        plain = [
-            word
-            for before, word in zip([program, *rest], rest, strict=False)
-            if "-" not in (before[:1], word[:1])
-        ]
-        name = program.rpartition("/")[2]
-        said = set(
-            terms(" ".join([name, *(it for it in plain[: 1 if name == "git" else 2] if " " not in it)]))
-        )
-        if name not in _BYSTANDERS and _LOOKING.isdisjoint(said):
-            named |= said
-    return {name for names in _ACTS if names & named for name in names}
 
 
 def _why(activity: Activity, weighed: Weighed) -> str:
@@ -332,17 +222,13 @@ def _with_corrections(ws: Workspace, wanted: list[_Wanted], most: int, so_far: S
         is_shown = not later[it.memory.id] or it.chance * OUTDATED >= LIKELY
         corrections = later[it.memory.id][: None if is_shown else 1]
         group = {
-            newer.id: _choice(newer, entry(ws, newer), "it corrects one that fits", it.chance)
+            newer.id: Choice.of(newer, entry(ws, newer), "it corrects one that fits", it.chance)
             for newer in corrections
             if newer.id not in so_far.shown
         }
         if is_shown:
             line = entry(ws, it.memory, later=[newer.id for newer in corrections], passage=it.passage)
-            group[it.memory.id] = _choice(it.memory, line, it.reason, it.chance)
+            group[it.memory.id] = Choice.of(it.memory, line, it.reason, it.chance)
         if not chosen or len(chosen | group) <= most:
             chosen |= group
     return chosen
-
-
-def _choice(memory: Memory | None, line: str, reason: str, probability: float = 1.0) -> Choice:
-    return Choice(memory, line, reason if memory else "", probability, whole=not line.endswith("…"))

@@ -4,22 +4,22 @@ import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import accumulate, islice
+from itertools import compress, islice
 
 from mnemo import dates
 from mnemo.agents.loaded import is_needless
 from mnemo.capture import queue
 from mnemo.code.branches import unmerged_branch
+from mnemo.memory.episodes import turn_openings
 from mnemo.memory.inbox import by_attention
 from mnemo.memory.strength import DELIBERATE, with_uses
 from mnemo.recall import pins
 from mnemo.recall.corrections import later_memories
 from mnemo.recall.relevance import BRIEF_BYTES, RULE_TYPES, is_rule, prior
 from mnemo.records import MEMORY_TYPES, SHORT_ID, Filter, Memory
-from mnemo.storage.backend import Found, Store
+from mnemo.storage.backend import Store
 from mnemo.text import frame
 from mnemo.text.frame import clipped, quoted, size
-from mnemo.text.passages import REPORT
 from mnemo.workspace import Workspace
 
 ENTRY_BYTES = 1200
@@ -78,11 +78,8 @@ def context(ws: Workspace, budget: int | None = None) -> Context:
         return Context("", [], 0)
     pinned = promised_lines(ws, pins.pinned(ws))
     # Their corrections can take the pins past what a host accepts.
-    ends = accumulate(size(line) + 1 for _, line in pinned)
-    pinned = [
-        it for it, end in zip(pinned, ends, strict=True) if budget == 0 or end <= frame.CAP - frame.BYTES
-    ]
-    pinned_bytes = sum(size(line) + 1 for _, line in pinned)
+    pinned = list(compress(pinned, frame.accepted(line for _, line in pinned))) if budget != 0 else pinned
+    pinned_bytes = frame.cost(line for _, line in pinned)
     budget = min(frame.CAP, BUDGET + pinned_bytes) if budget is None else budget or sys.maxsize
     room = budget - frame.BYTES - pinned_bytes
     lines = [*pinned, *opening(ws, room, shown={memory.id for memory, _ in pinned})]
@@ -237,7 +234,7 @@ class _Page:
             if it.id not in self.ids
         ]
         opened = {_HEADINGS[_section(it)] for it, _ in lines if not self._sections[_section(it)]}
-        cost = sum(size(line) + 1 for line in [*(line for _, line in lines), *opened])
+        cost = frame.cost([*(line for _, line in lines), *opened])
         if cost > self._room - floor:
             return False
         self._room -= cost
@@ -278,7 +275,7 @@ def _troubles(ws: Workspace) -> list[str]:
 
 
 def _last_conversation(ws: Workspace, store: Store) -> list[str]:
-    """When it was, and its report or else its last words. They come from the index: its file may be large."""
+    """When it was, and its report or else its last words."""
     episode = next(iter(store.episodes(Filter(), 1)), None)
     if not episode:
         return []
@@ -286,16 +283,11 @@ def _last_conversation(ws: Workspace, store: Store) -> list[str]:
     lines = [f"Last conversation here ({clipped(', '.join(filter(None, where)), 120)}):"]
     if episode.report:
         return ["\n".join([*lines, f"- Report: {clipped(ws.redact(episode.report), 2 * _CLOSING_BYTES)}"])]
-    index = store.index("episodes")
-    openings: dict[str | None, Found] = {}
-    for passage in index.passages(index.keys_of([episode.id])[-_LAST_PASSAGES:]):
-        if passage.turn != REPORT:
-            openings.setdefault(passage.turn, passage)
-    turns = list(openings.values())
+    turns = turn_openings(store, episode, slice(-_LAST_PASSAGES, None))
     # "ok" and "thanks" do not say where it stopped.
     asked = [turn for turn in turns if turn.speaker == "user" and size(turn.text) > len("thank you, bye")]
     last = dict.fromkeys([*asked[-1:], *[turn for turn in turns if turn.speaker != "user"][-1:]])
-    for turn in sorted(last, key=lambda turn: turn.key):
+    for turn in sorted(last, key=turns.index):
         lines.append(f"- {clipped(ws.redact(f'{turn.speaker} said: {turn.text}'), _CLOSING_BYTES)}")
     return ["\n".join(lines)]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from mnemo.agents.attention import Choice, FileUse, Moment, SoFar
+from mnemo.agents.moments import Choice, FileUse, Moment, SoFar
 from mnemo.records import SHORT_ID, Memory, derived_id
 from mnemo.text.frame import clipped
 from mnemo.text.terms import terms

@@ -30,8 +30,8 @@ from mnemo.text.frame import clipped
 from mnemo.workspace import Workspace
 
 if TYPE_CHECKING:
-    from mnemo.agents.attention import Moment
     from mnemo.agents.injections import Injector
+    from mnemo.agents.moments import Moment
 
 _SPEAKERS = {"prompt": "user", "reply": "assistant"}
 _STORING_SECONDS = 1.5
@@ -172,8 +172,8 @@ def _store_queued(ws: Workspace) -> None:
 
 
 def _inject(ws: Workspace, event: _Event) -> "Injector":
-    from mnemo.agents.attention import Moment
     from mnemo.agents.injections import Injector
+    from mnemo.agents.moments import Moment
 
     # A subagent's context is its own, and without a session nothing says that two events belong together.
     session = event.session or dates.stamp(dates.now())
@@ -195,7 +195,7 @@ def _inject(ws: Workspace, event: _Event) -> "Injector":
 
 def _moments(ws: Workspace, event: _Event, about: "Moment") -> "Iterator[tuple[Workspace, Moment]]":
     """What has happened, with the project that it concerns, and what is most pressing first."""
-    from mnemo.agents.attention import FileUse
+    from mnemo.agents.moments import FileUse
 
     call, stage = event.call, event.hook.stage
     if stage == "prompt":

@@ -4,16 +4,19 @@ import copy
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 from mnemo import dates
-from mnemo.agents.attention import OPENINGS, PER_FILE, Choice, Moment, SoFar, choose
+from mnemo.agents.attention import PER_FILE, choose
 from mnemo.agents.context import ENTRY_BYTES, entry, promised_entry, promised_lines
 from mnemo.agents.doubts import doubts
 from mnemo.agents.loaded import is_needless
+from mnemo.agents.moments import OPENINGS, Choice, Moment, SoFar
 from mnemo.capture.transcripts import frames
 from mnemo.hosts import HOSTS
 from mnemo.recall import pins
+from mnemo.recall.cue import cleaned
 from mnemo.records import WRITTEN, Memory, derived_id
 from mnemo.storage.conversations import Log, LoggedEntry, LoggedInjection, Logs
 from mnemo.text import frame
@@ -78,8 +81,7 @@ class Injector:
                     if memory.id not in self._so_far().shown:
                         promised = held.reason in _PROMISES.values()
                         line = promised_entry(self._ws, memory) if promised else entry(self._ws, memory)
-                        whole = not line.endswith("…")
-                        choice = Choice(memory, line, held.reason, held.probability, whole, promised)
+                        choice = Choice.of(memory, line, held.reason, held.probability, promised=promised)
                         self._chosen.append((injection.moment, choice))
 
     def add(self, ws: Workspace, moment: Moment) -> None:
@@ -130,7 +132,7 @@ class Injector:
         found: list[LoggedInjection] = []
         for text in texts:
             choices = [
-                Choice(memory, line[0], whole=not line[0].endswith("…"))
+                Choice.of(memory, line[0])
                 for line in _ENTRY.finditer(text)
                 for store in self._ws.stores()
                 for memory in store.named(line[1], partly=True)
@@ -185,13 +187,9 @@ class Injector:
             if (log.waiting or kind not in OPENINGS)
             and not (choice.id and (choice.id in taken or _digest(choice) in digests))
         ]
-        most = CAP - frame.BYTES
-        kept: set[int] = set()
-        used = 0
-        for place, (_, choice) in enumerate(new):
-            if choice.promised and used + _bytes([choice]) <= most:
-                kept.add(place)
-                used += _bytes([choice])
+        promised = [place for place, (_, choice) in enumerate(new) if choice.promised]
+        kept = set(compress(promised, frame.accepted(new[place][1].line for place in promised)))
+        used = _bytes(new[place][1] for place in kept)
         for place, (_, choice) in enumerate(new):
             if not choice.promised:
                 if (used := used + _bytes([choice])) > self._room(log.spent):
@@ -204,6 +202,14 @@ class Injector:
 
 def _choices(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     """What a writer tied to this moment and what an edit put in doubt, then attention's choice and precedents."""
+    sought = None
+    if moment.said:
+        from mnemo.agents import precedents
+
+        # The model reads while words are matched: first the prompt, and then the likeliest precedents.
+        if any(store.index("memories").size().passages for store in ws.stores()):
+            ws.embed_ahead(cleaned(ws, moment.said))
+        sought = precedents.seek(ws, moment, so_far)
     if moment.kind in OPENINGS:
         tied = pins.pinned(ws)
     elif moment.kind == "command":
@@ -214,7 +220,7 @@ def _choices(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     tied = [it for it in tied if it.id not in so_far.shown and not is_needless(ws, moment.host, it)]
     new = [memory for memory in tied if not memory.is_shared]
     promised = [
-        Choice(memory, line, _PROMISES[moment.kind], whole=not line.endswith("…"), promised=True)
+        Choice.of(memory, line, _PROMISES[moment.kind], promised=True)
         for memory, line in promised_lines(ws, new, so_far.shown)
     ]
     first = [*promised, *doubts(ws, moment, so_far)]
@@ -222,11 +228,7 @@ def _choices(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
     left = replace(so_far, shown={**so_far.shown, **ids}, room=max(0, so_far.room - _bytes(first)))
     chosen = [*first, *(it for it in choose(ws, moment, left) if not (it.memory and it.memory.id in ids))]
     chosen = _with_shared(ws, chosen, [memory for memory in tied if memory.is_shared], so_far)
-    if moment.kind not in ("prompt", "failure"):
-        return chosen
-    from mnemo.agents import precedents
-
-    return [*chosen, *precedents.choose(ws, moment, replace(so_far, room=so_far.room - _bytes(chosen)))]
+    return [*chosen, *sought.choose(so_far.room - _bytes(chosen))] if sought else chosen
 
 
 def _with_shared(ws: Workspace, chosen: list[Choice], tied: list[Memory], so_far: SoFar) -> list[Choice]:
@@ -236,7 +238,7 @@ def _with_shared(ws: Workspace, chosen: list[Choice], tied: list[Memory], so_far
         return chosen
     ids = {*so_far.shown, *(it.memory.id for it in chosen if it.memory)}
     chosen = chosen + [
-        Choice(memory, line, "it is shared for this path or command", whole=not line.endswith("…"))
+        Choice.of(memory, line, "it is shared for this path or command")
         for memory, line in promised_lines(ws, tied[:PER_FILE], ids, ENTRY_BYTES)
     ]
     had = ws.store([*shared, *tied][0].scope).get([*so_far.shown, *so_far.cut])
@@ -256,7 +258,7 @@ def _shown(injections: Sequence[LoggedInjection]) -> dict[str, str]:
 
 
 def _bytes(choices: Iterable[Choice]) -> int:
-    return sum(size(choice.line) + 1 for choice in choices)
+    return frame.cost(choice.line for choice in choices)
 
 
 def _digest(choice: Choice) -> str:

@@ -4,11 +4,11 @@ import json
 import mmap
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
-from mnemo.agents.attention import Choice, Moment, SoFar
-from mnemo.capture.conversation import spoken
+from mnemo.agents.moments import Choice, Moment, SoFar
 from mnemo.code.index import has_history
 from mnemo.recall.outcomes import Outcomes
 from mnemo.recall.precedents import (
@@ -22,6 +22,7 @@ from mnemo.recall.precedents import (
     likely,
     matches,
     read_task,
+    shortlist,
 )
 from mnemo.recall.relevance import rarity
 from mnemo.records import episode_id, one_line
@@ -38,7 +39,6 @@ SECOND_BYTES = 400
 """Of the conclusion of each."""
 
 _LEAST_BYTES = 160
-_PROMPT_CHARACTERS = 20_000
 _REQUEST_CHARACTERS = 110
 _PATHS_NAMED = 3
 _PATHS_BYTES = 160
@@ -49,39 +49,53 @@ _MARKUP = re.compile(
 )
 
 
-def choose(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
-    """At most two for a prompt or a failure, which fit the room."""
-    if so_far.room < 2 * _LEAST_BYTES:
-        return []
-    text = spoken(moment.text[:_PROMPT_CHARACTERS])
-    if not (task := read_task(ws, text, failed=moment.kind == "failure")):
-        return []
-    groups = []
-    for source in _sources(ws, moment.session):
-        found = [it for it in matches(task, source) if it.chance >= NEAR]
-        groups.append(likely(ws, task, _unheard(found, moment.transcript, so_far)))
-    groups.sort(key=lambda group: -max((it.chance for it in group), default=0))
-    new = [it for group in groups for it in group if it.precedent.id not in so_far.shown]
+@dataclass(frozen=True, slots=True)
+class Sought:
+    """The few of each kind that come near by their words, while the model reads them."""
 
-    chosen, room = [], min(BYTES, so_far.room)
-    for it, most in zip(new[:MOST], (FIRST_BYTES, SECOND_BYTES), strict=False):
-        amended = next((other.id for other in (it.precedent for it in new[:1]) if other.id in it.later), "")
-        before, after = _around(ws, it.precedent, amended)
-        if (limit := min(most, room - size(before + after) - 1)) < _LEAST_BYTES:
-            break
-        line = before + _gist(ws, it.precedent, task, limit) + after
-        fits = "error" if moment.kind == "failure" else "prompt"
-        reason = f"it is an earlier {it.precedent.kind} that fits the {fits}"
-        chosen.append(Choice(None, line, reason, it.chance, precedent=it.precedent))
-        room -= size(line) + 1
-    return chosen
+    ws: Workspace
+    moment: Moment
+    task: Task
+    shortlists: list[list[Match]]
+    shown: Container[str]
+
+    def choose(self, room: int) -> list[Choice]:
+        """At most two, which fit the room."""
+        ws, task, room = self.ws, self.task, min(BYTES, room)
+        groups = [likely(ws, task, it) for it in self.shortlists] if room >= 2 * _LEAST_BYTES else []
+        groups.sort(key=lambda group: -max((it.chance for it in group), default=0))
+        new = [it for group in groups for it in group if it.precedent.id not in self.shown][:MOST]
+        chosen, changes = [], changed_since(ws, [it.precedent for it in new])
+        for it, changed, most in zip(new, changes, (FIRST_BYTES, SECOND_BYTES), strict=False):
+            before, after = _around(ws, it.precedent, changed, is_amended=new[0].precedent.id in it.later)
+            if (limit := min(most, room - size(before + after) - 1)) < _LEAST_BYTES:
+                break
+            line = before + _gist(ws, it.precedent, task, limit) + after
+            fits = "error" if self.moment.kind == "failure" else "prompt"
+            reason = f"it is an earlier {it.precedent.kind} that fits the {fits}"
+            chosen.append(Choice(None, line, reason, it.chance, precedent=it.precedent))
+            room -= size(line) + 1
+        return chosen
+
+
+def seek(ws: Workspace, moment: Moment, so_far: SoFar) -> Sought | None:
+    """For a prompt or a failure."""
+    if so_far.room < 2 * _LEAST_BYTES or not (
+        task := read_task(ws, moment.said, failed=moment.kind == "failure")
+    ):
+        return None
+    near = (
+        [it for it in matches(task, source) if it.chance >= NEAR] for source in _sources(ws, moment.session)
+    )
+    shortlists = [shortlist(ws, task, _unheard(found, moment.transcript, so_far)) for found in near]
+    return Sought(ws, moment, task, shortlists, so_far.shown)
 
 
 def again(ws: Workspace, held: LoggedEntry) -> list[Choice]:
     """One that was chosen at an event which could not inject, if it is still there."""
     choices = []
     for found in filter(None, (source.named(held.id) for source in _sources(ws, ""))):
-        before, after = _around(ws, found, "")
+        before, after = _around(ws, found, changed_since(ws, [found])[0])
         line = before + _gist(ws, found, None, held.bytes - size(before + after)) + after
         choices.append(Choice(None, line, held.reason, held.probability, precedent=found))
     return choices
@@ -106,14 +120,17 @@ def _unheard(found: Sequence[Match], transcript: str | None, so_far: SoFar) -> l
         open(transcript, "rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as rows,
     ):
-        heard = {it.precedent.id for it in found if any(mark.search(rows) for mark in _marks(it.precedent))}
+        heard = {it.precedent.id for it in found if _is_among(it.precedent, rows)}
         return [it for it in found if it.precedent.id not in heard or it.precedent.id in so_far.shown]
     return list(found)
 
 
-def _marks(precedent: Precedent) -> list[re.Pattern[bytes]]:
+def _is_among(precedent: Precedent, rows: mmap.mmap) -> bool:
     if precedent.kind == "commit":
-        return [re.compile(rf"{precedent.id[:7]}[0-9a-f]*\] ".encode())]  # As `git commit` prints it.
+        at = rows.find(hash := precedent.id[:7].encode(), 0)
+        return at >= 0 and bool(
+            re.compile(hash + rb"[0-9a-f]*\] ").search(rows, at)
+        )  # As `git commit` prints it.
     turn, ending = precedent.id.partition(":")[2], precedent.conclusion[-_ENDING:]
     # Some hosts give their turns no ids. Every transcript is JSON, which has two ways to write a text.
     texts = (
@@ -121,10 +138,12 @@ def _marks(precedent: Precedent) -> list[re.Pattern[bytes]]:
         if len(turn) >= _LONG_ID
         else {json.dumps(ending, ensure_ascii=it)[1:-1] for it in (True, False)}
     )
-    return [re.compile(re.escape(text.encode())) for text in texts]
+    return any(rows.find(text.encode(), 0) >= 0 for text in texts)
 
 
-def _around(ws: Workspace, precedent: Precedent, amended_by: str) -> tuple[str, str]:
+def _around(
+    ws: Workspace, precedent: Precedent, changed: list[str], *, is_amended: bool = False
+) -> tuple[str, str]:
     """What stands before the conclusion, and after it."""
 
     def label(text: str, limit: int = _PATHS_BYTES) -> str:
@@ -134,9 +153,8 @@ def _around(ws: Workspace, precedent: Precedent, amended_by: str) -> tuple[str, 
         more = len(paths[_PATHS_NAMED:])
         return label(", ".join(paths[:_PATHS_NAMED])) + f" and {more} more" * bool(more)
 
-    changed = changed_since(ws, precedent)
     marks = [f"{precedent.kind} {label(precedent.id, 300)}"]
-    marks += ["see the later one above"] * bool(amended_by)
+    marks += ["see the later one above"] * is_amended
     marks += [f"changed since: {named(changed)}"] if changed else []
     after = []
     if precedent.kind == "conversation" and precedent.request:

@@ -250,7 +250,7 @@ def _most_central(
     scores = []
     for _, symbol in found:
         whole = [term for word in words_of(symbol.name)[:1] for term in hashes(word)[:1]]
-        users = sum(len(set(table.file_of[table.live(it)[0]].tolist())) for it in index.postings.of(whole))
+        users = sum(len(set(table.file_of[table.live(it)[0]].tolist())) for it in index.postings_of(whole))
         prominence = (1 if symbol.kind == "type" else 0.6) * (0.5 if symbol.name.startswith("_") else 1)
         reach = math.log(2 + users / max(namesakes[symbol.name.lower()], 1))
         scores.append(prominence * reach * math.log(2 + symbol.end - symbol.start))

@@ -6,6 +6,7 @@ A score means the same from cue to cue. `docs/benchmarks/code.md` has what each 
 import math
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -163,7 +164,7 @@ class _Words:
         chunk_norm = length_norm(table.lengths, table.lengths.mean(), B)
         file_norm = length_norm(table.file_lengths, table.file_lengths.mean(), FILE_B)
         asked = _asked(cue)
-        for (term, stress), entries in zip(asked.items(), index.postings.of(asked), strict=True):
+        for (term, stress), entries in zip(asked.items(), index.postings_of(asked), strict=True):
             at, entries = table.live(entries)
             weight = self.weights[term] = stress * idf(len(at), chunks)
             self.total += weight
@@ -183,7 +184,7 @@ def signals_for(
     index: CodeIndex,
     table: ChunkTable,
     cue: str,
-    vector: "Vectors | None",
+    embed: Callable[[str], "Vectors | None"],
     allowed: NDArray[np.bool_],
     limit: int,
 ) -> Signals:
@@ -202,7 +203,7 @@ def signals_for(
     likely = (chunk + quoted + of_file[table.file_of]) * (is_possible & is_allowed)
     leads_its_file = np.maximum.reduceat(likely, table.firsts)[table.file_of] == likely
     picked = [_top(scores, count) for scores in (likely, likely * leads_its_file, defined * is_allowed)]
-    if vector is not None:
+    if (vector := embed(cue)) is not None:
         near, _ = index.layer.nearest(vector, count, None if allowed.all() else table.keys[is_allowed])
         picked.append(table.numbers(near))
     chunks = np.unique(np.concatenate(picked))
@@ -258,7 +259,7 @@ def _cosines(layer: VectorLayer, keys: Numbers, vector: "Vectors | None", otherw
 def _quoted(index: CodeIndex, table: ChunkTable, cue: str) -> Scores:
     """How much of the cue stands word for word in each chunk's strings, and in few other files'."""
     shared = np.zeros(len(table.keys))
-    for entries in index.postings.of(list(dict.fromkeys(phrases(cue)))[:MAX_PHRASES]):
+    for entries in index.postings_of(list(dict.fromkeys(phrases(cue)))[:MAX_PHRASES]):
         if len(entries) and len(at := table.live(entries)[0]):
             shared[at] += len(np.unique(table.file_of[at])) ** -0.5
     return shared**2 / (shared**2 + 4)

@@ -11,7 +11,6 @@ from mnemo.code.excerpts import MAX_CHARS, code_result, safe_lines
 from mnemo.code.files import SourceFile, patterns_from, read_cached
 from mnemo.code.ranking import ChunkTable, RankedChunk, Signals, rank, signals_for
 from mnemo.code.syntax import languages_named
-from mnemo.embedding.protocol import Vectors
 from mnemo.results import CodeResult
 from mnemo.storage.code.index import CodeIndex
 from mnemo.storage.code.rows import Chunk
@@ -26,19 +25,19 @@ _ATTEMPTS = 3
 def search(
     ws: Workspace,
     cue: str,
-    vector: "Vectors | None",
     *,
     limit: int,
+    least: float = 0,
     paths: Sequence[str] = (),
     languages: Sequence[str] = (),
     explain: bool = False,
 ) -> list[CodeResult]:
-    """The best chunks for a cue among the files that pass the filters, with scores from 0 to 1."""
+    """The best chunks for a cue among the files that pass the filters, with scores from `least` to 1."""
     wanted = languages_named(languages)
     index = indexing.open_index(ws)
     if index is None:
         return []
-    _catch_up(ws, index, with_vectors=vector is not None)
+    _catch_up(ws, index)
     results: list[CodeResult] = []
     for _ in range(_ATTEMPTS):
         table = index.derived(ChunkTable)
@@ -49,15 +48,16 @@ def search(
             if paths or wanted
             else np.ones(len(table.files), bool)
         )
-        found = signals_for(index, table, cue, vector, allowed, limit)
-        results, stale = _verified(ws, index, table, found, rank(table, found, cue, limit), explain)
+        found = signals_for(index, table, cue, ws.embed_cue, allowed, limit)
+        ranked = [hit for hit in rank(table, found, cue, limit) if hit.score >= least]
+        results, stale = _verified(ws, index, table, found, ranked, explain)
         if not stale:
             break
         indexing.apply(ws, index, indexing.compare(ws, index, stale))
     return results
 
 
-def _catch_up(ws: Workspace, index: CodeIndex, *, with_vectors: bool) -> None:
+def _catch_up(ws: Workspace, index: CodeIndex) -> None:
     if suspects := indexing.suspects(ws, index):
         difference = indexing.compare(ws, index, suspects)
         if len(difference.changed) <= MAX_CAUGHT_UP:
@@ -67,7 +67,7 @@ def _catch_up(ws: Workspace, index: CodeIndex, *, with_vectors: bool) -> None:
                 f"{len(difference.changed)} files have changed. They are being indexed in the background."
             )
             ws.ask_for("learn", "--refresh")
-    if with_vectors:
+    if ws.embedder:
         indexing.fill_vectors(ws, index, MAX_EMBEDDED)
         if ws.embedder and index.pending(1):
             ws.warn("Some code has no vectors yet, and is found by keyword. `mnemo learn` computes them.")

@@ -231,6 +231,10 @@ def shared(key: object, load: Callable[[], T]) -> T:
         return cast(T, found)
 
 
+def is_shared(key: object) -> bool:
+    return key in _loaded
+
+
 @contextmanager
 def failures_of(source: ModelFiles) -> Iterator[None]:
     """The libraries below raise anything from ValueError to a bare Exception for a damaged file."""

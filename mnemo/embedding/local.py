@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from mnemo.config import keys
-from mnemo.embedding.files import ModelFiles, failures_of, first, locate, shared
+from mnemo.embedding.files import ModelFiles, failures_of, first, is_shared, locate, shared
 from mnemo.embedding.protocol import Progress, Vectors, cores, device_absent, space_name
 from mnemo.embedding.recipe import FILES, Recipe, read_recipe
 from mnemo.errors import ConfigError, MissingExtra, ModelUnavailable
@@ -75,6 +75,10 @@ class LocalEmbedder:
     def model(self) -> str:
         return space_name(self._identity, self._config.document_prefix)
 
+    @property
+    def is_loaded(self) -> bool:
+        return is_shared(self._key(self._small_engine, "cpu"))
+
     def embed(
         self, texts: Sequence[str], progress: Progress | None = None, *, hurried: bool = False
     ) -> Vectors:
@@ -109,18 +113,27 @@ class LocalEmbedder:
         _bulk_characters[self._source] += sum(map(len, texts))
         return _bulk_characters[self._source] >= WORTH_STARTING * cores()
 
+    @property
+    def _small_engine(self) -> str:
+        return (
+            "onnx" if self._config.provider == "onnx" or (self._default and self._gpu_usable()) else "torch"
+        )
+
+    def _files(self, engine: str) -> ModelFiles:
+        return self._export if self._default and engine == "onnx" else self._source
+
+    def _key(self, engine: str, device: str) -> tuple[ModelFiles, str, str, str]:
+        return self._files(engine), self._identity, engine, device
+
     def _run_small(self, texts: Sequence[str], cue: bool, progress: Progress | None) -> Vectors:
         """On the CPU, where one text is done before a GPU has been woken."""
-        onnx = self._config.provider == "onnx" or (self._default and self._gpu_usable())
-        return self._run("onnx" if onnx else "torch", "cpu", texts, cue, progress)
+        return self._run(self._small_engine, "cpu", texts, cue, progress)
 
     def _run(
         self, engine: str, device: str, texts: Sequence[str], cue: bool, progress: Progress | None
     ) -> Vectors:
-        source = self._export if self._default and engine == "onnx" else self._source
-        with failures_of(source):
-            key = source, self._identity, engine, device
-            model = shared(key, lambda: self._load(source, engine, device, progress))
+        with failures_of(source := self._files(engine)):
+            model = shared(self._key(engine, device), lambda: self._load(source, engine, device, progress))
             prefix = (
                 self._config.query_prefix or model.recipe.query_prefix
                 if cue

@@ -24,6 +24,10 @@ class Embedder(Protocol):
     def model(self) -> str:
         """Names the vector space, without loading anything. Vectors of two spaces are never mixed."""
 
+    @property
+    def is_loaded(self) -> bool:
+        """Whether a few texts would be embedded in this process, without anything being loaded first."""
+
     def embed(
         self, texts: Sequence[str], progress: Progress | None = None, *, hurried: bool = False
     ) -> Vectors:

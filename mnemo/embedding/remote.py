@@ -135,6 +135,8 @@ def key_variable(config: keys.Embedding) -> str:
 
 
 class RemoteEmbedder:
+    is_loaded = False
+
     def __init__(self, config: keys.Embedding, env: Mapping[str, str]) -> None:
         self._config = config
         self._env = env

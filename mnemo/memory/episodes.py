@@ -9,16 +9,18 @@ from mnemo.memory.draft import checked_labels, checked_text
 from mnemo.memory.names import as_typed
 from mnemo.memory.write import afterwards, index_text
 from mnemo.pending import embed_pending
-from mnemo.records import Episode, Turn, episode_id
+from mnemo.records import USER, Episode, Turn, episode_id, one_line
 from mnemo.requests import Report
 from mnemo.results import Changed
 from mnemo.storage.backend import Store
 from mnemo.storage.deletions import PURGED, Deletions
+from mnemo.text.passages import REPORT
 from mnemo.workspace import Workspace
 
 MAX_TURNS = 200_000
 _BATCH_TURNS = 2000
 _TITLE_CHARS = 80
+_TITLE_PASSAGES = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,11 +102,21 @@ def title_of(store: Store, episode: Episode) -> str | None:
     """Its own, or its first request. That is not stored as one, since a purge would miss a shortened copy."""
     if episode.title or not episode.turn_count:
         return episode.title
-    turns = episode.turns or (store.episode(episode.id) or episode).turns
+    turns = episode.turns or turn_openings(store, episode, slice(_TITLE_PASSAGES))
     worded = (it for it in turns if it.text != PURGED and any(map(str.isalpha, it.text)))
-    first = min(worded, key=lambda turn: turn.speaker != "user", default=None)
-    words = " ".join(first.text[:1000].replace("```", "").split()) if first else ""
-    return (words if len(words) <= _TITLE_CHARS else f"{words[: _TITLE_CHARS - 1].rstrip()}…") or None
+    first = min(worded, key=lambda turn: turn.speaker != USER, default=None)
+    return one_line(first.text[:1000].replace("```", "").strip(), _TITLE_CHARS) or None if first else None
+
+
+def turn_openings(store: Store, episode: Episode, among: slice = slice(None)) -> Sequence[Turn]:
+    """Its turns `among` its passages, each with the first of those. They come from the index, as files are large."""
+    if episode.archived:
+        return (store.episode(episode.id) or episode).turns[among]
+    index, turns = store.index("episodes"), dict[str, Turn]()
+    for it in index.passages(index.keys_of([episode.id])[among]):
+        if it.turn and it.turn != REPORT and it.turn not in turns:
+            turns[it.turn] = Turn(it.turn, it.speaker or "", it.text, it.time)
+    return list(turns.values())
 
 
 def find(ws: Workspace, name: str) -> Episode | None:

@@ -57,12 +57,8 @@ class Correction:
 
 def later_memories(ws: Workspace, memories: Sequence[Memory]) -> dict[str, list[Memory]]:
     """By id, what each memory must not be shown without: its corrections and theirs, the newest first."""
-    direct: dict[str, list[Memory]] = {}
-    wanted = list(memories)
-    while wanted:
-        found = corrections_of(ws, wanted, hurried=True)
-        direct |= {id: [it.later for it in own if it.is_likely] for id, own in found.items()}
-        wanted = list({it.id: it for id in found for it in direct[id] if it.id not in direct}.values())
+    found = chains_from(ws, memories, hurried=True)
+    direct = {id: [it.later for it in own if it.is_likely] for id, own in found.items()}
 
     def chain(id: str) -> list[Memory]:
         reached = list(direct[id])
@@ -71,6 +67,18 @@ def later_memories(ws: Workspace, memories: Sequence[Memory]) -> dict[str, list[
         return sorted(reached, key=_age, reverse=True)[:MAX_LATER]
 
     return {memory.id: chain(memory.id) for memory in memories}
+
+
+def chains_from(
+    ws: Workspace, memories: Sequence[Memory], where: Filter = WRITTEN, *, hurried: bool = False
+) -> dict[str, list[Correction]]:
+    """`corrections_of` these memories, of their likely corrections, and so on."""
+    found: dict[str, list[Correction]] = {}
+    while memories:
+        found |= (new := corrections_of(ws, memories, where, hurried=hurried))
+        later = {it.later.id: it.later for own in new.values() for it in own if it.is_likely}
+        memories = [memory for id, memory in later.items() if id not in found]
+    return found
 
 
 def corrections_of(

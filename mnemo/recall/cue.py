@@ -44,8 +44,19 @@ class Cue:
     optional: frozenset[str]
     """The terms that name the period or spell out an abbreviation: a text may hold them, and need not."""
     period: Period | None
-    vector: "Vectors | None"
-    scale: Scale | None
+    ws: Workspace
+
+    @cached_property
+    def vector(self) -> "Vectors | None":
+        """The model may still be reading, so what needs only words is best done first."""
+        return self.ws.embed_cue(self.text) if self.text else None
+
+    @cached_property
+    def scale(self) -> Scale | None:
+        """None where the model cannot tell what it means."""
+        if self.vector is None or not can_read(self.ws, self.text):
+            return None
+        return scale_for(self.ws, self.text, self.vector)
 
     @cached_property
     def is_small_talk(self) -> bool:
@@ -85,23 +96,23 @@ class Cue:
 
 
 def read_cue(ws: Workspace, text: str) -> Cue:
-    text = cleaned(ws, text)
+    ws.embed_ahead(text := cleaned(ws, text))
     return analysed(ws, text, period_of(text, dates.now(), ws.env.get("TZ")))
 
 
 def cleaned(ws: Workspace, text: str) -> str:
     """A remote model is sent the cue, and bytes that were not UTF-8 stop any tokenizer."""
-    return ws.redact(text.strip()[: 4 * READ_CHARACTERS].encode(errors="replace").decode())[:READ_CHARACTERS]
+    opening = text.strip()[: 4 * READ_CHARACTERS].encode(errors="replace").decode()
+    return ws.once(Workspace.redact, opening)[:READ_CHARACTERS]
 
 
 def analysed(ws: Workspace, text: str, period: Period | None = None) -> Cue:
     """Of a text that is already `cleaned`."""
-    vector = ws.embed_cue(text) if text else None
-    scale = scale_for(ws, text, vector) if vector is not None and can_read(ws, text) else None
+    ws.embed_ahead(text)
     said = search_terms(text)
     spelled = [_SPELLED_OUT[term] for term in said if term in _SPELLED_OUT and _SPELLED_OUT[term] not in said]
     optional = frozenset([*spelled, *terms(period.phrase if period else "")])
-    return Cue(text, (*said, *spelled), identifiers(text), optional, period, vector, scale)
+    return Cue(text, (*said, *spelled), identifiers(text), optional, period, ws)
 
 
 def without_names(ws: Workspace, cue: Cue, names: Collection[str]) -> Cue:

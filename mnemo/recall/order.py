@@ -17,7 +17,7 @@ from mnemo.recall.hits import (
     later_of,
 )
 from mnemo.text.passages import FRAMES
-from mnemo.text.terms import terms
+from mnemo.text.terms import term_set
 
 HEAD_START = 0.3
 """By how much a turn, code or a global memory must beat a project's memory to stand before it."""
@@ -67,7 +67,7 @@ def project_first(hits: list[Hit], cue: Cue) -> list[Hit]:
     memories = [hit for hit in hits if isinstance(hit, MemoryHit)]
     own = [hit for hit in memories if hit.memory.level == "project"]
     for hit in reversed([hit for hit in memories if hit.memory.level == "global"] if own else []):
-        asked = set(cue.terms).intersection(terms(hit.text))
+        asked = set(cue.terms).intersection(term_set(hit.text))
         if rivals := [it for it in own if it.evidence <= hit.evidence and _overrides(it, hit, asked)]:
             hits = _moved_after(hits, hit, rivals[-1])
     return hits
@@ -210,7 +210,7 @@ def _moved_after(hits: list[Hit], hit: Hit, other: Hit) -> list[Hit]:
 
 
 def _overrides(own: MemoryHit, shared: MemoryHit, asked: set[str]) -> bool:
-    holds_as_much = asked <= set(terms(own.text))
+    holds_as_much = asked <= term_set(own.text)
     if shared.evidence - own.evidence >= (HEAD_START if holds_as_much else HEAD_START / 2):
         return False
     return _closeness(own, shared) >= (_SAME_SUBJECT_AND_WORDS if holds_as_much else _SAME_SUBJECT)
@@ -219,7 +219,7 @@ def _overrides(own: MemoryHit, shared: MemoryHit, asked: set[str]) -> bool:
 def _closeness(one: MemoryHit, other: MemoryHit) -> float:
     """Their cosine, or that of their sets of terms where either has no vector, bent to the same scale."""
     if one.vector is None or other.vector is None:
-        first, second = set(terms(one.text)), set(terms(other.text))
+        first, second = term_set(one.text), term_set(other.text)
         return float((len(first & second) / math.sqrt(len(first) * len(second) or 1)) ** 0.65)
     frame = _FRAME_CLOSENESS * (one.memory.type == other.memory.type and one.memory.type in FRAMES)
     return (float(one.vector @ other.vector) - frame) / (1 - frame)
@@ -229,7 +229,7 @@ def _leads(later: MemoryHit, earlier: MemoryHit, likelihood: float, cue: Cue) ->
     """Not when the cue asks for the earlier one: by its time, an identifier or, in doubt, what sets it apart."""
     if cue.period and not cue.period.holds(later.memory.created_at):
         return False
-    old, new = set(terms(earlier.text)), set(terms(later.text))
+    old, new = term_set(earlier.text), term_set(later.text)
     is_picked = len(old & new) >= _ALIKE * len(old | new) and not (old - new).isdisjoint(cue.terms)
     is_named = earlier.signals.get("identifiers", 0) > later.signals.get("identifiers", 0)
     return not is_named and (likelihood >= _SURE or not is_picked)

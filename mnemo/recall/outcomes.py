@@ -14,7 +14,7 @@ from mnemo.records import USER, Filter
 from mnemo.storage.backend import POSITION_BITS, Found, Store
 from mnemo.text.outcomes import Outcome
 from mnemo.text.passages import PASSAGE_BYTES
-from mnemo.text.terms import terms
+from mnemo.text.terms import term_set
 
 AMENDING = 0.7
 """A later conclusion on the subject leads if it has this share of the earlier one's evidence."""
@@ -111,7 +111,7 @@ def by_outcome(turns: list[TurnHit], cue: Cue, where: Filter) -> list[TurnHit]:
         if is_dated and (hit.id == own.id or _gives_way(hit, it.outcome, cue)):
             led[own.id] = own
             placed.setdefault(own.id, replace(hit, passage=_conclusion(it, found.get(own.id))))
-            lacking = set(cue.terms).intersection(terms(hit.text)).difference(terms(own.conclusion))
+            lacking = set(cue.terms).intersection(term_set(hit.text)).difference(term_set(own.conclusion))
             if not lacking or (_is_question(hit) and len(own.request) <= QUOTED_REQUEST):
                 continue
         placed.setdefault(hit.id, hit)
@@ -124,7 +124,7 @@ def _is_question(hit: TurnHit) -> bool:
 
 def _gives_way(hit: TurnHit, outcome: Outcome, cue: Cue) -> bool:
     """Whether the conclusion says more about the cue than this request or this narration."""
-    said, concluded = set(cue.terms).intersection(terms(hit.text)), set(terms(outcome.conclusion))
+    said, concluded = set(cue.terms).intersection(term_set(hit.text)), term_set(outcome.conclusion)
     if hit.passage.speaker != USER:
         return is_on_subject(concluded, said, _asked(cue))
     takes_it_up = len(outcome.conclusion) >= _SUBSTANCE and not said.isdisjoint(concluded)
@@ -144,12 +144,12 @@ def _later_first(turns: list[TurnHit], led: dict[str, Precedent], cue: Cue) -> l
     """The best conclusion gives way to the latest that amends it, unless the cue names a time."""
     if cue.period or cue.asks_when or not (turns and (best := led.get(turns[0].id))):
         return turns
-    held, asked = set(terms(best.text)), _asked(cue)
+    held, asked = term_set(best.text), _asked(cue)
     amending = [
         hit
         for hit in turns
         if (it := led.get(hit.id)) and it.time > best.time and hit.evidence >= AMENDING * turns[0].evidence
-        if is_on_subject(set(terms(it.text)), held, asked)
+        if is_on_subject(term_set(it.text), held, asked)
     ]
     latest = max(amending, key=lambda hit: hit.passage.time, default=turns[0])
     return [latest, *(hit for hit in turns if hit is not latest)]

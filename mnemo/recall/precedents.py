@@ -7,19 +7,18 @@ needed. `benches/precedents.py` fits the weights.
 import math
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
-from itertools import islice
+from itertools import compress, islice
 from typing import Literal, Protocol
 
 from mnemo import formulas
 from mnemo.formulas import Features
 from mnemo.recall.calibration import can_read, standing_out
 from mnemo.recall.cue import READ_CHARACTERS, cleaned, names_no_subject
-from mnemo.recall.relevance import rarity, words_in
+from mnemo.recall.relevance import rarity, word_counts, words_in
 from mnemo.text.passages import sentences
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
@@ -130,7 +129,7 @@ def read_task(ws: Workspace, text: str, *, failed: bool = False) -> Task | None:
         opening += terms(sentence)
         if _weight(opening) >= _SUBJECT_WEIGHT:
             break
-    counts = _counts(text)
+    counts = word_counts(text)
     return Task(text, counts, frozenset(opening[:_OPENING_TERMS]).intersection(counts))
 
 
@@ -142,8 +141,8 @@ def matches(task: Task, source: Precedents) -> list[Match]:
     stressed = {it: worth[it] * (_damped(task.counts[it]) + _STRESS * (it in task.opening)) for it in asked}
     telling = sorted(filter(frequencies.get, asked), key=lambda term: -stressed[term])[:_TELLING]
     found = source.best(telling, _CANDIDATES) if telling else []
-    held = [_counts(it.text) for it in found]
-    rows = [_shared_words(task, worth, stressed, own) for own in held]
+    held = [_held(it.text)[0] for it in found]
+    rows = [_shared_words(task, worth, stressed, *_held(it.text)) for it in found]
     ranked = sorted(range(len(found)), key=lambda at: -rows[at]["word cosine"])
     weighed = []
     for at in ranked:
@@ -171,7 +170,7 @@ def with_meaning(ws: Workspace, task: Task, found: Sequence[Match]) -> list[Matc
     """The same, judged by meaning too where the model can."""
     if not (found and ws.embedder and can_read(ws, task.text)):
         return list(found)
-    vector = ws.embed_cue(task.text[:_EMBEDDED_CHARACTERS])
+    vector = ws.embed_cue(task.text)
     stored = ws.embed([_gist(it.precedent) for it in found], lambda *_: None, hurried=True)
     meanings = None if vector is None or stored is None else standing_out(ws, task.text, vector, stored)
     if meanings is None:
@@ -182,13 +181,20 @@ def with_meaning(ws: Workspace, task: Task, found: Sequence[Match]) -> list[Matc
     ]
 
 
-def likely(ws: Workspace, task: Task, found: Sequence[Match]) -> list[Match]:
-    """Of `matches`, those that bear on the task. The best comes first, unless a later one amends it."""
-    near = [it for it in found if it.chance >= NEAR]
+def shortlist(ws: Workspace, task: Task, near: Sequence[Match]) -> list[Match]:
+    """The best by words, and the latest on its subject or else the next. The model starts on them."""
     later = sorted((it for it in near if it.precedent.id in near[0].later), key=lambda it: it.precedent.time)
-    asked = {it.precedent.id: it for it in [*near[:1], *later[-1:], *near[1:]]}
-    judged = with_meaning(ws, task, list(asked.values())[:MOST])
-    if later and judged[0].chance >= LIKELY and judged[1].chance >= AMENDING:
+    found = list({it.precedent.id: it for it in [*near[:1], *later[-1:], *near[1:]]}.values())[:MOST]
+    if found and ws.embedder and can_read(ws, task.text):
+        ws.embed_ahead(task.text, [_gist(it.precedent) for it in found])
+    return found
+
+
+def likely(ws: Workspace, task: Task, shortlisted: Sequence[Match]) -> list[Match]:
+    """Those that bear on the task. The best comes first, unless a later one amends it."""
+    judged = with_meaning(ws, task, shortlisted)
+    is_later = len(judged) > 1 and judged[1].precedent.id in judged[0].later
+    if is_later and judged[0].chance >= LIKELY and judged[1].chance >= AMENDING:
         return judged[::-1]
     return sorted((it for it in judged if it.chance >= LIKELY), key=lambda it: -it.chance)
 
@@ -199,60 +205,74 @@ def is_on_subject(held: Container[str], other: Container[str], asked: Mapping[st
     return sum(it for term, it in shared.items() if term in held) > SAME_SUBJECT * sum(shared.values())
 
 
-def changed_since(ws: Workspace, precedent: Precedent) -> list[str]:
-    """Its files that have been changed or removed in this checkout since.
+def changed_since(ws: Workspace, found: Sequence[Precedent]) -> list[list[str]]:
+    """For each, its files that have been changed or removed in this checkout since.
 
     A file's time says so for certain only if it is earlier, since git rewrites files that it checks out.
     """
-    since, written = precedent.time.timestamp() + _SETTLING_SECONDS, {}
-    for path in precedent.paths:
+    written = {}
+    for path in {path for it in found for path in it.paths}:
         if real := ws.checkout.resolve(path):
             written[path] = os.path.getmtime(real) if os.path.exists(real) else math.inf
-    doubtful = [path for path, at in written.items() if at > since]
-    if not (doubtful and ws.checkout.is_git):
-        return [path for path in doubtful if written[path] < math.inf]
+    starts = [it.time.timestamp() + _SETTLING_SECONDS for it in found]
+    doubtful = [
+        [path for path in it.paths if written.get(path, 0) > since]
+        for it, since in zip(found, starts, strict=True)
+    ]
+    if not (any(doubtful) and ws.checkout.is_git):
+        return [[path for path in own if written[path] < math.inf] for own in doubtful]
+    uncommitted, commits = _changes(ws, sorted(set().union(*doubtful)), min(compress(starts, doubtful)))
 
-    def git(*arguments: str) -> list[str]:
-        return ws.checkout.git(f"--work-tree={ws.checkout.root}", *arguments, "--", *doubtful).split("\0")
-
-    uncommitted = set(git("ls-files", "-z", "--modified", "--others"))
-    uncommitted.update(git("diff-index", "-z", "--cached", "--name-only", "HEAD"))
-    commits: dict[str, list[float]] = {path: [] for path in doubtful}
-    at = 0.0
-    log = (
-        "log",
-        "-z",
-        "--no-renames",
-        "--no-show-signature",
-        "--name-only",
-        "--format=/%at",
-        f"--since=@{since:.0f} +0000",
-    )
-    for field in git(*log):
-        if field.startswith("/"):
-            at = float(field[1:])
-        elif at > since:
-            commits.get(field.removeprefix("\n"), []).append(at)
-
-    def is_changed(path: str) -> bool:
-        times = commits[path]
+    def is_changed(precedent: Precedent, since: float, path: str) -> bool:
+        times = [at for at in commits.get(path, ()) if at > since]
         # A conversation's own edits are committed soon after it, without the file being written again.
         is_its_own = (
             precedent.kind == "conversation" and len(times) == 1 and times[0] + 1 < written[path] < math.inf
         )
         return bool(times) and not (is_its_own and times[0] - since < _COMMITTED_WITHIN_SECONDS)
 
-    return [path for path in doubtful if path in uncommitted or is_changed(path)]
+    return [
+        [path for path in own if path in uncommitted or is_changed(it, since, path)]
+        for it, since, own in zip(found, starts, doubtful, strict=True)
+    ]
+
+
+def _changes(ws: Workspace, paths: list[str], since: float) -> tuple[set[str], dict[str, list[float]]]:
+    """Those that differ from the last commit, and when each was committed."""
+
+    def git(*arguments: str) -> list[str]:
+        said = ws.checkout.ask(
+            f"--work-tree={ws.checkout.root}", *arguments, "-z", "--no-renames", "--", *paths
+        )
+        return os.fsdecode(said or b"").split("\0")
+
+    uncommitted = {
+        it[3:]
+        for it in git("status", "--porcelain", "--untracked-files=all", "--ignored", "--ignore-submodules")
+    }
+    commits: dict[str, list[float]] = {}
+    at = 0.0
+    for field in git(
+        "log", "--no-show-signature", "--name-only", "--format=/%at", f"--since=@{since:.0f} +0000"
+    ):
+        if field.startswith("/"):
+            at = float(field[1:])
+        else:
+            commits.setdefault(field.removeprefix("\n"), []).append(at)
+    return uncommitted, commits
 
 
 def _shared_words(
-    task: Task, worth: Mapping[str, float], stressed: Mapping[str, float], held: Mapping[str, int]
+    task: Task,
+    worth: Mapping[str, float],
+    stressed: Mapping[str, float],
+    held: Mapping[str, int],
+    length: float,
 ) -> Features:
     """A word counts as far as it is rare, both in programming at large and among these precedents."""
     shared = [term for term in stressed if term in held]
     asked = _length(stressed.values())
     product = sum(stressed[term] * worth[term] * _damped(held[term]) for term in shared)
-    length = _length(rarity(term) * _damped(count) for term, count in held.items())
 
     def covered(wanted: Iterable[str], share: Callable[[int], float]) -> float:
         squares = {term: worth[term] ** 2 for term in wanted}
@@ -273,7 +293,7 @@ def _shared_words(
 
 def _share_of(request: str, task: Task) -> float:
     """How much of a request, or of a commit's subject, the task says again."""
-    own = _counts(request[:_EMBEDDED_CHARACTERS])
+    own, _ = _held(request[:_EMBEDDED_CHARACTERS])
     return _weight(term for term in own if term in task.counts) / (1 + _weight(own))
 
 
@@ -284,13 +304,11 @@ def _gist(precedent: Precedent) -> str:
     return f"{lead}\n{precedent.conclusion}".strip()[:_EMBEDDED_CHARACTERS]
 
 
-@lru_cache(maxsize=256)
-def _counts(text: str) -> Mapping[str, int]:
-    """In the order of the text. The same precedents come up at one prompt after another."""
-    counts, words = Counter(terms(text)), words_in(text)
-    return {term: count for term, count in counts.items() if term in words} | dict.fromkeys(
-        words - counts.keys(), 1
-    )
+@lru_cache(maxsize=1024)
+def _held(text: str) -> tuple[Mapping[str, int], float]:
+    """Its words, and their length as a vector. The same precedents come up at one prompt after another."""
+    counts = word_counts(text)
+    return counts, _length(rarity(term) * _damped(count) for term, count in counts.items())
 
 
 def _weight(said: Iterable[str]) -> float:

@@ -6,6 +6,7 @@ those of a conversation in `weighing.py`. `benches/relevance.py` fits them, and 
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -141,12 +142,23 @@ def rarity(term: str) -> float:
     return {1: 0.1, 2: 0.7, 3: 0.7}.get(len(term), 1.0)
 
 
+def word_counts(text: str) -> Counter[str]:
+    """In the order of the text.
+
+    Thai has few letters, so any two texts share pairs of them. Longer runs stand in for its words.
+    """
+    counts = Counter(terms(text))
+    for run in () if text.isascii() else _THAI.findall(text):
+        dict.update(counts, {run[at : at + _THAI_WORD]: 1 for at in range(len(run) - _THAI_WORD + 1)})
+    for word in function_words(text):
+        del counts[word]
+    return counts
+
+
+@lru_cache(maxsize=2048)
 def words_in(text: str) -> frozenset[str]:
-    """Thai has few letters, so any two texts share pairs of them. Longer runs stand in for its words."""
-    runs = (
-        run[at : at + _THAI_WORD] for run in _THAI.findall(text) for at in range(len(run) - _THAI_WORD + 1)
-    )
-    return frozenset([*terms(text), *runs]) - function_words(text)
+    """The same memories and the same answer come up at one moment after another."""
+    return frozenset(word_counts(text))
 
 
 def is_foreign(text: str) -> bool:

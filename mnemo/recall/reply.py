@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mnemo import dates
 from mnemo.code.branches import unmerged_branch
@@ -23,9 +23,6 @@ from mnemo.results import AnyResult, CodeRef, CommitResult, EpisodeResult, Memor
 from mnemo.text.passages import PASSAGE_BYTES, REPORT, sentences
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace
-
-if TYPE_CHECKING:
-    from mnemo.recall.precedents import Precedent
 
 WRITERS_OWN = (None, "named")
 """The relations of refs that the writer made. mnemo draws the others by likeness or by use."""
@@ -50,7 +47,6 @@ class Remembered:
 def reply(ws: Workspace, request: Remember, hits: Sequence[Hit]) -> Remembered:
     """One result for each hit that fits the budget, in the same order."""
     from mnemo.recall.order import by_claim
-    from mnemo.recall.outcomes import outcomes_of
 
     budget = ws.config.recall.budget if request.budget is None else request.budget
     if budget:
@@ -58,7 +54,7 @@ def reply(ws: Workspace, request: Remember, hits: Sequence[Hit]) -> Remembered:
     else:
         texts = {hit: hit.memory.text if isinstance(hit, MemoryHit) else hit.text for hit in hits}
     turns = [hit for hit in texts if isinstance(hit, TurnHit)]
-    episodes, split, outcomes = _episodes(turns), _split_turns(turns), outcomes_of(turns)
+    episodes, split, concluded = _episodes(turns), _split_turns(turns), _concluded(ws, turns)
 
     results: list[AnyResult] = []
     for hit, text in ((hit, texts[hit]) for hit in hits if hit in texts):
@@ -77,8 +73,7 @@ def reply(ws: Workspace, request: Remember, hits: Sequence[Hit]) -> Remembered:
             is_part = hit in split or text != hit.text
             whole = _whole_turn(hit) if is_part and not budget else None
             shared["excerpt"] = (is_part and not whole) or None
-            if (outcome := outcomes.get(hit)) and outcome.precedent.id == hit.id:
-                shared |= _concluded(ws, outcome.precedent, episode)
+            shared |= concluded.get(hit, {})
             results.append(_turn(ws, hit, episode, whole or text, shared))
     return Remembered(
         _masked(ws, results), len(hits) - len(texts) or None, None if results else _hint(request)
@@ -215,16 +210,22 @@ def _turn(ws: Workspace, hit: TurnHit, episode: Episode, text: str, shared: dict
     )
 
 
-def _concluded(ws: Workspace, precedent: "Precedent", episode: Episode) -> dict[str, Any]:
-    from mnemo.recall.outcomes import QUOTED_REQUEST
+def _concluded(ws: Workspace, turns: list[TurnHit]) -> dict[TurnHit, dict[str, Any]]:
+    """The further fields of those that are an agent's conclusion."""
+    from mnemo.recall.outcomes import QUOTED_REQUEST, outcomes_of
     from mnemo.recall.precedents import changed_since
 
-    listed = replace(precedent, paths=precedent.paths[:_LISTED_PATHS])
-    changed = changed_since(ws, listed) if episode.scope == ws.project.id else []
+    outcomes = ((hit, it.precedent) for hit, it in outcomes_of(turns).items())
+    listed = {hit: replace(it, paths=it.paths[:_LISTED_PATHS]) for hit, it in outcomes if it.id == hit.id}
+    here = [hit for hit in listed if hit.store.scope == ws.project.id]
+    changed = dict(zip(here, changed_since(ws, [listed[hit] for hit in here]), strict=True))
     return {
-        "request": one_line(ws.redact(precedent.request), QUOTED_REQUEST) or None,
-        "files": [*map(ws.redact, listed.paths)] or None,
-        "changed_since": [*map(ws.redact, changed)] or None,
+        hit: {
+            "request": one_line(ws.redact(it.request), QUOTED_REQUEST) or None,
+            "files": [*map(ws.redact, it.paths)] or None,
+            "changed_since": [*map(ws.redact, changed.get(hit, ()))] or None,
+        }
+        for hit, it in listed.items()
     }
 
 

@@ -7,7 +7,7 @@ from mnemo.code.index import has_history, is_learned
 from mnemo.pending import embed_backlog
 from mnemo.recall import order
 from mnemo.recall.calibration import crowding_of, sparseness_of
-from mnemo.recall.corrections import corrections_of
+from mnemo.recall.corrections import chains_from, corrections_of
 from mnemo.recall.cue import Cue, read_cue
 from mnemo.recall.hits import (
     FLOOR,
@@ -34,6 +34,7 @@ from mnemo.storage.backend import Collection, Store
 from mnemo.workspace import Workspace
 
 _NOT_LEARNED = "This checkout has not been learned. Run `mnemo learn`."
+_ROUNDING = 0.001
 
 Rankings = Mapping[str, MemoryRanking]
 """By the scope of their store."""
@@ -58,10 +59,10 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     corpora = _corpora(ws, request, hurried=hurried)
     rankings = {c.store.scope: MemoryRanking(ws, c, cue, request) for c in corpora if c.name == "memories"}
 
+    code = _rank_code(ws, cue, request)  # It has the most to do before it needs the cue's vector.
     memories = passing(request, [hit for ranking in rankings.values() for hit in ranking.best()])
     turns = [hit for c in corpora if c.name == "episodes" for hit in rank_turns(ws, c, cue, request)]
     turns = by_outcome(passing(request, turns), cue, request.where)
-    code = _rank_code(ws, cue, request)
     commits = _rank_commits(ws, cue, request)
     rivals, extras = (commits, []) if request.kinds and request.file is None else ([], commits)
 
@@ -79,10 +80,11 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
     hits = order.with_commits(hits, extras) if request.file is None else [*hits, *extras]
 
     # Corrections have corrections too. All are followed, so that every page is cut from the same list.
-    while unjudged := {it.id: it.memory for own in along.values() for it in own if it.id not in newer}:
-        further = corrections_of(ws, list(unjudged.values()), request.memory_filter, hurried=hurried)
-        newer |= further
-        along = {**along, **_as_hits(order.corrections_to_bring([], further), memories, rankings)}
+    unjudged = {it.id: it.memory for own in along.values() for it in own if it.id not in newer}
+    further = chains_from(ws, list(unjudged.values()), request.memory_filter, hurried=hurried)
+    further = {id: own for id, own in further.items() if id not in newer}
+    newer |= further
+    along = {**along, **_as_hits(order.corrections_to_bring([], further), memories, rankings)}
 
     settings = ws.config.recall
     hits = order.with_companions(
@@ -143,17 +145,17 @@ def _rank_code(ws: Workspace, cue: Cue, request: Remember) -> list[CodeHit]:
             return []
     from mnemo.code.search import search as search_code
 
+    damping = SMALL_TALK if cue.is_idle else 1
+    floor = FLOOR if has_default_floor(request) else floor_of(request)
     found = search_code(
         ws,
         cue.text,
-        cue.vector,
         limit=count_of(request),
+        least=floor / damping - _ROUNDING,
         paths=request.paths,
         languages=request.languages,
         explain=request.explain,
     )
-    damping = SMALL_TALK if cue.is_idle else 1
-    floor = FLOOR if has_default_floor(request) else floor_of(request)
     hits = (CodeHit.scoring(code, code.score * damping) for code in found)
     return [hit for hit in hits if hit.score >= floor]
 

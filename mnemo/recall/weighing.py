@@ -49,7 +49,7 @@ def weigh(ws: Workspace, activity: Activity, answer: str, trail: Trail) -> list[
         if ws.embedder:
             embed_backlog(ws, [store.index("memories") for store in stores], hurried=True)
         cue = analysed(ws, text)
-    said, answered = words_in(text), _terms(answer[:_ANSWER_CHARACTERS])
+    said, answered = words_in(text), words_in(answer[:_ANSWER_CHARACTERS])
     found = [it for store in stores for it in _candidates(ws, store, activity, cue, said, answered)]
     meanings = sorted([0.0] * _RUNNER_UP + [it.features.get("standing out", 0) for it in found])
     anchored = {memory.id for memory in activity.anchored}
@@ -104,7 +104,7 @@ def _candidates(
     found = []
     for passage in passages:
         memory = memories[passage.owner]
-        own = _terms(passage.text) | _terms(" ".join([*memory.tags, *memory.triggers]))
+        own = words_in(passage.text) | words_in(" ".join([*memory.tags, *memory.triggers]))
         features = _shared_words(said, own, here)
         features["answer"] = _shared_words(answered, own, here)["word cosine"]
         found.append(_Candidate(memory, passage.text, features))
@@ -154,9 +154,3 @@ def _with_trail(now: Features, activity: Activity, trail: Trail, id: str) -> Fea
 @lru_cache(maxsize=4096)
 def _power(words: frozenset[str]) -> float:
     return sum(rarity(term) ** 4 for term in words)
-
-
-@lru_cache(maxsize=2048)
-def _terms(text: str) -> frozenset[str]:
-    """The same memories and the same answer come up at one moment after another."""
-    return words_in(text)

@@ -5,7 +5,7 @@ Square brackets mark it, because Gemini CLI escapes angle brackets in injected t
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 OPEN = "[mnemo:recalled]"
@@ -70,6 +70,20 @@ def _may_read_as(text: str, marker: str) -> bool:
 def size(text: str) -> int:
     """In UTF-8 bytes, which no host's count of characters exceeds. Codex's cap is in bytes."""
     return len(text.encode(errors="replace"))
+
+
+def cost(lines: Iterable[str]) -> int:
+    """What these lines add to a frame, each with its break."""
+    return sum(size(line) + 1 for line in lines)
+
+
+def accepted(lines: Iterable[str]) -> Iterator[bool]:
+    """For each line, whether a host's cap has room for it after those before it that had."""
+    room = CAP - BYTES
+    for line in lines:
+        fits = cost([line]) <= room
+        room -= cost([line]) * fits
+        yield fits
 
 
 def clipped(text: str, limit: int) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
+from mnemo.text.terms import terms
+
 READ_CHARACTERS = 20_000
 _DEEPEST = 4
 _SEPARATORS = ";&|()\n`"
@@ -17,6 +19,15 @@ _LAUNCHERS = frozenset(
 )
 _LAUNCHING = frozenset({"run", "exec", "dlx", "-m"})
 """After a tool's name, as in `uv run pytest` or `python -m pytest`."""
+_ACTS = [
+    frozenset(terms(names))
+    for names in "commit,push,merge,rebase,tag,release publish,deploy,migrate migration,pr".split(",")  # noqa: SIM905
+]
+"""What is hard to take back, each by all of its names."""
+_BYSTANDERS = frozenset("cat cd echo find grep head less ls man printf pwd rg sed tail wc which".split())  # noqa: SIM905
+_LOOKS = frozenset({"blame", "diff", "log", "show", "status"})
+_HARMLESS = _LOOKS | {"base", "checks", "help", "list", "ls", "stash", "view"}
+"""Beside one of these, the name of an act is not that act: `git stash push`, `git merge-base`."""
 
 
 def commands_in(line: str, depth: int = 0) -> list[tuple[str, ...]]:
@@ -39,6 +50,33 @@ def commands_in(line: str, depth: int = 0) -> list[tuple[str, ...]]:
 def runs(command: Sequence[str], wanted: Sequence[str]) -> bool:
     """Whether a simple command is the wanted one. `git -C app push` is a `git push`, and `git stash push` is not."""
     return any(_starts_with(command[start:], wanted) for start in _starts(command))
+
+
+def only_looks(line: str) -> bool:
+    return all(
+        _program(words[0]) in _BYSTANDERS
+        or (_program(words[0]) == "git" and not _LOOKS.isdisjoint(words[1:2]))
+        for words in commands_in(line)
+    )
+
+
+def acts_in(line: str) -> set[str]:
+    """`git commit`, `npm run release` and `./deploy.sh` act. `git log --grep commit` and `gh pr view` do not."""
+    named: set[str] = set()
+    for program, *rest in commands_in(line):
+        # What follows a flag is its value, and what follows git's subcommand is a branch or a file.
+        plain = [
+            word
+            for before, word in zip([program, *rest], rest, strict=False)
+            if "-" not in (before[:1], word[:1])
+        ]
+        name = _program(program)
+        said = set(
+            terms(" ".join([name, *(it for it in plain[: 1 if name == "git" else 2] if " " not in it)]))
+        )
+        if name not in _BYSTANDERS and _HARMLESS.isdisjoint(said):
+            named |= said
+    return {name for names in _ACTS if names & named for name in names}
 
 
 def _scripts(words: Sequence[str]) -> Iterator[str]:

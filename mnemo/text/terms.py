@@ -38,6 +38,12 @@ def terms(text: str) -> list[str]:
     return list(chain.from_iterable(map(token_terms, tokens(text))))
 
 
+@lru_cache(maxsize=1024)
+def term_set(passage: str) -> frozenset[str]:
+    """For a short stored text, which one search may compare several times."""
+    return frozenset(terms(passage))
+
+
 def tokens(text: str) -> list[str]:
     """Words, whole identifiers and runs of CJK, as they were written."""
     if text.isascii():

@@ -9,7 +9,7 @@ import pytest
 
 from mnemo import Mnemo, background
 from mnemo.agents import hooks, injections
-from mnemo.agents.attention import FileUse
+from mnemo.agents.moments import FileUse
 from support.processes import MNEMO
 from tests.agents.players import (
     HOOK_FILES,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from mnemo.code import names
 from mnemo.code.excerpts import code_result, safe_lines
 from mnemo.code.files import SourceFile, open_source
+from mnemo.code.index import open_index
 from mnemo.code.names import PathMention, mentions
 from mnemo.code.refs.fingerprint import Fingerprint
 from mnemo.code.refs.staleness import judge, with_evidence
@@ -212,7 +213,10 @@ def excerpt(ws: Workspace, ref: Ref) -> CodeResult | None:
     place = track(ws, ref)
     if place.source is None or place.source.is_binary or not place.source.text.strip():
         return None
-    lines = safe_lines(ws, place.source)
+    index = ws.once(open_index)
+    known = index.files().get(place.path) if index else None
+    is_clean = known and known.digest == place.source.digest and not (known.has_secrets or known.skipped)
+    lines = safe_lines(ws, place.source, may_hold_secrets=not is_clean)
     return code_result(ws, place.path, lines, (place.start or 1, place.end or len(lines)), place.symbol)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from mnemo.code.files import Files, SourceFile
 from mnemo.code.refs import fingerprint
 from mnemo.code.syntax import Definition, same_language
+from mnemo.redact.clues import places
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -37,6 +38,7 @@ _IMPORT = re.compile(
     r"""|^[ \t]*(?:\#include|require\w*|import|\w*)[ \t]+"([\w./-]+)"$""",
     re.MULTILINE,
 )
+_DEFINES = re.compile(r"(?:[: ][^=\n(]{0,80})?=[^=]")
 _NEEDS_IMPORTS = ("python", "javascript", "typescript")
 
 
@@ -168,8 +170,10 @@ def _values(source: SourceFile) -> dict[str, list[Definition]]:
 
 def _may_define(source: SourceFile, name: str) -> bool:
     """A quick test, without parsing."""
-    assigned = rf"\b{name}\b(?:[: ][^=\n(]{{0,80}})?=[^=]|define {name}"
-    return name in source.text and bool(re.search(assigned, source.text))
+    text = source.text
+    return any(
+        _DEFINES.match(text, at + len(name)) or text.endswith("define ", 0, at) for at in places(text, name)
+    )
 
 
 def _imported(files: Files, source: SourceFile, name: str, owner: str) -> Constant | None:

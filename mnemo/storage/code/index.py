@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -53,6 +54,8 @@ _SYMBOL = "name, symbols.symbol, kind, symbols.start, symbols.end, chunk, path"
 
 _TERM_SHIFT = 21
 _BUCKETS = 1 << (32 - _TERM_SHIFT)
+_KEPT_CHUNKS = 12_000
+"""A process keeps about so many chunks' postings, which take some 10 MB."""
 _IN_BUCKET = "id BETWEEN ?1 << 32 AND (?1 + 1 << 32) - 1"
 
 MAX_SHARED = 250_000
@@ -110,6 +113,14 @@ class CodeIndex:
     def chunks(self, keys: Sequence[int]) -> dict[int, Chunk]:
         sql = f"SELECT key, start, end, symbol, gist FROM chunks WHERE key IN {EACH}"
         return {key: Chunk(*row) for key, *row in self.db.query(sql, [listed(keys)])}
+
+    def postings_of(self, terms: Iterable[int]) -> list[Entries]:
+        """Each term's entries, in ascending order of chunk."""
+        read, found = self.derived(CodeIndex._read_buckets), []
+        for term in terms:
+            entries, held = read(term >> _TERM_SHIFT)
+            found.append(entries[held == term])
+        return found
 
     def defining(self, names: Iterable[str]) -> list[tuple[str, Symbol]]:
         """Each definition with one of these unqualified names, in any letter case, and its file."""
@@ -251,6 +262,15 @@ class CodeIndex:
             self.layer.remove(range(first, first + size))
             self.file_layer.remove([first] if size else [])
 
+    def _read_buckets(self) -> Callable[[int], tuple[Entries, Any]]:
+        """A reader of each bucket with its terms side by side. It keeps a smaller share of a larger index."""
+
+        @lru_cache(_BUCKETS * _KEPT_CHUNKS // max(self.counts().chunks, _KEPT_CHUNKS))
+        def read(number: int) -> tuple[Entries, Any]:
+            return (entries := self.postings.bucket(number)), entries["term"].copy()
+
+        return read
+
     def _read_files(self) -> dict[str, IndexedFile]:
         columns = "path, skipped, has_secrets, first, lengths, stamp, digest"
         rows = self.db.query(f"SELECT {columns} FROM files ORDER BY first")
@@ -288,16 +308,6 @@ class CodePostings:
             for number, bucket in enumerate(buckets.tolist())
         )
 
-    def of(self, terms: Iterable[int]) -> list[Entries]:
-        """Each term's entries, in ascending order of chunk."""
-        import numpy as np
-
-        found = []
-        for term in terms:
-            entries = self._bucket(term >> _TERM_SHIFT)
-            found.append(entries.take(np.flatnonzero(entries["term"] == term)))
-        return found
-
     def merge(self, live: Iterable[range]) -> None:
         """Rewrite each bucket as one row that holds only these chunks."""
         import numpy as np
@@ -308,7 +318,7 @@ class CodePostings:
             is_live[span.start : span.stop] = True
         with self._db.transaction() as connection:
             for bucket in range(_BUCKETS):
-                entries = self._bucket(bucket)
+                entries = self.bucket(bucket)
                 kept = entries.take(np.flatnonzero(is_live.take(entries["chunk"], mode="clip")))
                 connection.execute(f"DELETE FROM postings WHERE {_IN_BUCKET}", [bucket])
                 self._insert([(bucket << 32, kept.tobytes())] if len(kept) else [])
@@ -316,7 +326,7 @@ class CodePostings:
     def _insert(self, rows: Iterable[tuple[int, bytes]]) -> None:
         self._db.many("INSERT INTO postings VALUES (?, ?)", rows)
 
-    def _bucket(self, bucket: int) -> Entries:
+    def bucket(self, bucket: int) -> Entries:
         import numpy as np
 
         rows = self._db.query(f"SELECT entries FROM postings WHERE {_IN_BUCKET}", [bucket])

@@ -50,6 +50,10 @@ _SMALL_BYTES = 4096
 _decode_small = lru_cache(maxsize=4096)(intake.decode_memory)
 
 
+def decode_memory(record: bytes, path: str) -> Memory:
+    return (_decode_small if len(record) < _SMALL_BYTES else intake.decode_memory)(record, path=path)
+
+
 class Catalog:
     def __init__(self, path: Path, folder: Folder) -> None:
         schema = _SCHEMA + ";".join(map(search.schema, INDEXES.values()))
@@ -229,8 +233,7 @@ class Catalog:
         return [self._memory(*row) for row in rows]
 
     def _memory(self, file: str, record: bytes) -> Memory:
-        decode = _decode_small if len(self._whole(record)) < _SMALL_BYTES else intake.decode_memory
-        return decode(record, path=self._folder.absolute(file))
+        return decode_memory(self._whole(record), path=self._folder.absolute(file))
 
     def _whole(self, record: bytes) -> bytes:
         """A page of zeros passes its checksum, and SQLite takes one for the end of a long value."""

@@ -21,7 +21,7 @@ from mnemo.storage.erased import Erased
 from mnemo.storage.formats import episode_file, memory_file, rewriting
 from mnemo.storage.home import LOCK_SECONDS, Home
 from mnemo.storage.local import erasing, listing
-from mnemo.storage.local.catalog import Catalog
+from mnemo.storage.local.catalog import Catalog, decode_memory
 from mnemo.storage.local.folder import EPISODES, LISTING, PLACES, Folder
 from mnemo.storage.local.history import LocalHistory
 from mnemo.storage.local.mirror import Mirror
@@ -95,7 +95,7 @@ class LocalStore(LocalHistory):
         return self.catalog.select(collection, where)
 
     def get(self, ids: Iterable[str]) -> list[Memory]:
-        return self._verified("memories", ids, intake.decode_memory)
+        return self._verified("memories", ids, decode_memory)
 
     def named(self, name: str, *, partly: bool = False) -> list[Memory]:
         return self.get(memory.id for memory in self.catalog.named(name, partly))
