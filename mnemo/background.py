@@ -18,6 +18,8 @@ from mnemo.workspace import BACKGROUND, Workspace
 _TRUSTED_SECONDS = 30
 """For this long, a request that is still waiting is taken to have a runner."""
 
+_NICENESS = 10
+
 # Without -P, a folder named `mnemo` in the user's repository would be imported.
 _PYTHON = [sys.executable, "-P", "-m"]
 
@@ -88,8 +90,15 @@ def _run(home: Home, arguments: list[str]) -> None:
         home.clear_failure(arguments[0])
 
 
-if __name__ == "__main__":
+def _give_way() -> None:
     if hasattr(os, "nice"):
-        os.nice(10)
+        os.nice(_NICENESS)
+    # Linux may schedule each session as a group, and a process's own niceness then counts only within it.
+    with suppress(OSError):
+        Path("/proc/self/autogroup").write_text(str(_NICENESS))
+
+
+if __name__ == "__main__":
+    _give_way()
     with suppress(Busy):
         _serve(Home(Path(sys.argv[1])), sys.argv[2], sys.argv[3:])

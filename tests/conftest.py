@@ -69,6 +69,14 @@ def no_model(monkeypatch):
 
 
 @pytest.fixture
+def started(monkeypatch):
+    """The background commands that this process asked for, which do not run."""
+    asked = []
+    monkeypatch.setattr("mnemo.background.start", lambda _ws, *arguments: asked.append(arguments))
+    return asked
+
+
+@pytest.fixture
 def word_vectors(monkeypatch):
     """Vectors without the cost of a model, in this process only."""
     monkeypatch.setattr("mnemo.workspace.open_embedder", lambda *_: WordVectors())

@@ -134,6 +134,8 @@ def _handle(ws: Workspace, event: _Event, check_caller: Callable[[], None]) -> s
         from mnemo.code.index import learn_unasked
 
         learn_unasked(ws)
+    if event.hook.stage == "reply":
+        _refresh_code(ws)
     if event.hook.stage in ("reply", "end"):  # Nothing is injected there, so nothing more is imported.
         return ""
     return _inject(ws, event).deliver(check_caller)
@@ -213,8 +215,6 @@ def _moments(ws: Workspace, event: _Event, about: "Moment") -> "Iterator[tuple[W
                 written = "\n".join(versions[0] for versions in file.passages)
                 files.setdefault(where, []).append(FileUse(path, file.located(), file.edited, written))
     for where, used in files.items():
-        if any(file.edited for file in used):
-            _refresh_code(where)
         yield where, replace(about, kind="file", files=tuple(used))
 
 
@@ -248,6 +248,7 @@ def _capture(ws: Workspace, event: _Event) -> None:
 
 
 def _refresh_code(ws: Workspace) -> None:
+    """Once for all of a turn's edits and commits. A search that comes sooner catches up by itself."""
     from mnemo.storage.code.checkouts import find_index
 
     if find_index(ws.home, ws.checkout):

@@ -10,12 +10,12 @@ from mnemo.config.load import load_config
 from mnemo.embedding import open_embedder
 from mnemo.errors import MnemoError
 
-_PACKAGES = ("memory", "recall", "storage.local", "storage.vectors")
+_PACKAGES = ("agents", "code.refs", "memory", "recall", "storage.local", "storage.vectors")
 _MODULES = (
-    "mnemo.agents.hooks",
-    "mnemo.agents.injections",
     "mnemo.code.search",
+    "concurrent.futures.thread",
     "filelock",
+    "turbovec",
     "yaml",
     "numpy.ma",
 )

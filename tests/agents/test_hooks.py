@@ -10,7 +10,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mnemo import background
 from mnemo.agents import hooks
 from mnemo.hosts import HOSTS
 from tests.agents.players import PLAYERS, Claude, Codex, Copilot, Cursor, Gemini
@@ -20,13 +19,7 @@ every_host = pytest.mark.parametrize("player", PLAYERS, ids=lambda player: playe
 RULE = "Always use pnpm instead of npm in this repo."
 CHARGE = "def charge(total):\n    return total\n"
 
-
-@pytest.fixture(autouse=True)
-def started(monkeypatch):
-    """The background commands that hooks in this process asked for. `memory.capture()` stands in for one."""
-    commands = []
-    monkeypatch.setattr(background, "start", lambda _ws, *arguments: commands.append(arguments))
-    return commands
+pytestmark = pytest.mark.usefixtures("started")
 
 
 def eventually(condition):
@@ -139,13 +132,15 @@ def test_a_file_with_many_memories_says_how_many_are_left(memory, repo, no_model
     assert agent.read("README.md") == ""
 
 
-def test_an_edit_refreshes_the_code_only_where_it_was_learned(memory, repo, home, no_model, started):
-    Claude(repo).edit("README.md")
-    assert started == []
+def test_the_end_of_a_turn_refreshes_the_code_only_where_it_was_learned(
+    memory, repo, home, no_model, started
+):
+    Claude(repo).reply("Done.")
+    assert ("learn", "--refresh") not in started
     memory.learn()
     memory.install(["claude"])
     write(repo, {"billing.py": "def refund_parcel(total):\n    return total\n"})
-    Claude(repo, installed=True).edit("billing.py")
+    Claude(repo, installed=True).reply("Done.")
     assert eventually(lambda: files_holding(home, "refund_parcel"))
 
 

@@ -6,18 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mnemo import Mnemo, background
+from mnemo import Mnemo
 from mnemo.errors import NotFound
 from tests.agents.players import Claude
 from tests.helpers import commit, files_holding, make_repo
 
-pytestmark = pytest.mark.usefixtures("no_model")
+pytestmark = pytest.mark.usefixtures("started", "no_model")
 FILES = [f"part{number}.py" for number in range(12)]
-
-
-@pytest.fixture(autouse=True)
-def no_background(monkeypatch):
-    monkeypatch.setattr(background, "start", lambda *_: None)
 
 
 def one_for_each_file(memory, repo):

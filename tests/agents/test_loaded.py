@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from mnemo import Mnemo, background
+from mnemo import Mnemo
 from tests.agents.players import Claude, Codex, Cursor, Gemini
 from tests.exchange.records import active
 from tests.helpers import git, snapshot, write
@@ -31,10 +31,7 @@ applies_to: cwd={repo}-other; reuse_rule=always
 - Their secret plan [Task 1]
 """
 
-
-@pytest.fixture(autouse=True)
-def _no_worker(no_model, monkeypatch):
-    monkeypatch.setattr(background, "start", lambda *_: None)
+pytestmark = pytest.mark.usefixtures("started", "no_model")
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mnemo import Mnemo, background
+from mnemo import Mnemo
 from mnemo.agents import hooks, injections
 from mnemo.agents.moments import FileUse
 from support.processes import MNEMO
@@ -23,16 +23,11 @@ from tests.agents.players import (
 )
 from tests.helpers import commit, git, make_repo, write
 
-pytestmark = pytest.mark.usefixtures("no_model")
+pytestmark = pytest.mark.usefixtures("started", "no_model")
 every_host = pytest.mark.parametrize("player", PLAYERS, ids=lambda player: player.name)
 RULE = "Never force-push to main"
 HUNDRED = "".join(f"line_{number} = {number}\n" for number in range(1, 101))
 END = 1 << 30
-
-
-@pytest.fixture(autouse=True)
-def no_background(monkeypatch):
-    monkeypatch.setattr(background, "start", lambda *_: None)
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ from uuid import uuid4
 
 import pytest
 
-from mnemo import background
 from mnemo.text.frame import size
 from tests.agents import players
 from tests.agents.players import Claude
@@ -20,12 +19,7 @@ FLAKY = "test_socks fails about one run in ten. Find out why."
 CAUSE = "The root cause is that every worker binds port 1080 in the socks fixture. It now takes a free port."
 AGAIN = "test_socks is flaky again"
 
-
-@pytest.fixture(autouse=True)
-def asked_for(monkeypatch):
-    commands = []
-    monkeypatch.setattr(background, "start", lambda _, *command: commands.append(command))
-    return commands
+pytestmark = pytest.mark.usefixtures("started")
 
 
 def ago(days):
@@ -198,7 +192,7 @@ def test_a_brief_reply_belongs_to_the_request_that_raised_the_question(no_model,
     assert "bound port 1080" in Claude(repo).say(AGAIN).splitlines()[1]
 
 
-def test_an_import_leaves_vectors_to_the_background_and_embeds_no_narration(backend, memory, repo, asked_for):
+def test_an_import_leaves_vectors_to_the_background_and_embeds_no_narration(backend, memory, repo, started):
     rows = [
         claude(kind, text, "long", repo)
         for step in range(20)
@@ -211,7 +205,7 @@ def test_an_import_leaves_vectors_to_the_background_and_embeds_no_narration(back
     rows += [claude("user", FLAKY, "long", repo), claude("assistant", CAUSE, "long", repo)]
     memory.import_(save(Path.home() / "long.jsonl", rows), format="claude")
     assert memory.status().levels["project"].pending_vectors == 42
-    assert ("consolidate", "--index-only") in asked_for and CAUSE in Claude(repo).say(AGAIN)
+    assert ("consolidate", "--index-only") in started and CAUSE in Claude(repo).say(AGAIN)
     assert memory.consolidate(index_only=True).embedded == 42
     assert memory.status().levels["project"].pending_vectors == 0
 

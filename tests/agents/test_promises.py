@@ -2,15 +2,11 @@
 
 import pytest
 
-from mnemo import background
 from tests.agents.players import PLAYERS, Claude
 
 LONG = " ".join(f"Step {number} of the release needs care." for number in range(60)) + " Tag it last."
 
-
-@pytest.fixture(autouse=True)
-def _no_worker(no_model, monkeypatch):
-    monkeypatch.setattr(background, "start", lambda *_: None)
+pytestmark = pytest.mark.usefixtures("started", "no_model")
 
 
 @pytest.mark.parametrize("player", PLAYERS, ids=lambda player: player.name)

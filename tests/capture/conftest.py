@@ -1,16 +1,7 @@
 import pytest
 
-from mnemo import background
 from mnemo.capture import queue
 from tests.capture.transcripts import exchange, save
-
-
-@pytest.fixture
-def started(monkeypatch):
-    """The background commands that were asked for, which do not run: the test works the queue off itself."""
-    asked = []
-    monkeypatch.setattr(background, "start", lambda _ws, *arguments: asked.append(arguments))
-    return asked
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mnemo import Mnemo, background
+from mnemo import Mnemo
 from mnemo.capture.queue import enqueue
 from tests.agents.players import PLAYERS, Claude, Codex, Cursor
 from tests.capture.transcripts import exchange, lines, save
@@ -17,10 +17,7 @@ SECRET = "Never tell Quentin about the merger."
 ANSWER = "Quentin will not hear of it."
 WAYS = ["home", "project", "table", "repository", "variable"]
 
-
-@pytest.fixture(autouse=True)
-def _no_worker(no_model, monkeypatch):
-    monkeypatch.setattr(background, "start", lambda *_: None)
+pytestmark = pytest.mark.usefixtures("started", "no_model")
 
 
 @pytest.fixture

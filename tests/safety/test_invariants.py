@@ -16,7 +16,7 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from mnemo import Mnemo, background
+from mnemo import Mnemo
 from mnemo.agents import hooks
 from tests.helpers import git, make_repo
 
@@ -232,8 +232,7 @@ class TwoHomes(RuleBasedStateMachine):
                 memory.status()
 
 
-def test_no_order_of_work_leaks_or_loses_anything(tmp_path, no_model, monkeypatch):
-    monkeypatch.setattr(background, "start", lambda *_: None)
+def test_no_order_of_work_leaks_or_loses_anything(tmp_path, no_model, started, monkeypatch):
     monkeypatch.setenv("MNEMO_INBOX_CAPACITY", "2")
     monkeypatch.setenv("MNEMO_SYNC_EPISODES", "true")
     starter = make_repo(tmp_path / "starter", {"README.md": "# Starter\n"})
