@@ -128,6 +128,8 @@ class Host:
     """What is left to the user, where no setting approves the tools everywhere."""
     trust_step: str = ""
     """How the user trusts new hooks, for a host that skips them until then and records it in `servers_file`."""
+    project_step: str = ""
+    """How each person lets a checkout's entries run, for a host that skips them until then."""
 
     def path(self, template: str, env: Mapping[str, str], cwd: Path) -> Path:
         user = user_folder(env)
@@ -460,6 +462,7 @@ _QWEN = Host(
     skills="{folder}/skills",
     project_files=_in_project(".qwen/settings.json", ".qwen/settings.json", ".qwen/skills"),
     approval={"trust": True},
+    project_step="Start Qwen Code here once and approve the project's hooks, and run `qwen mcp approve mnemo`.",
 )
 
 _CLINE = Host(

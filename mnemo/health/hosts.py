@@ -60,11 +60,9 @@ def _hooks_of(ws: Workspace, setup: Setup, connection: Connection) -> Check:
     called = Calls(ws.home).last(setup.name)
     detail = f"{name}: last called {dates.stamp(called)[:19]}Z" if called else f"{name}: never called"
     if not connection.trusted:
-        return Check("", "notice", f"{detail}, and not trusted.", setup.host.trust_step)
+        return Check("", "notice", f"{detail}, and not trusted.", setup.first_step)
     if not called:
-        remedy = (
-            setup.host.trust_step or "Restart the agent and send it a prompt; then run `mnemo doctor` again."
-        )
+        remedy = setup.first_step or "Restart the agent and send it a prompt; then run `mnemo doctor` again."
         return Check("", "notice", f"{detail}.", remedy)
     return Check("", "ok", f"{detail}.")
 

@@ -1,4 +1,4 @@
-"""Conversations played through the hooks, in each host's own shapes."""
+"""Conversations played through the hooks, for what `tests/hosts` does not see in the real programs."""
 
 import json
 import os
@@ -35,9 +35,8 @@ def ask(agent, prompt):
     return agent.say(prompt) + agent.read("README.md")
 
 
-@every_host
-def test_a_rule_reaches_the_next_conversation_and_another_host(player, memory, repo, home, no_model):
-    other = PLAYERS[PLAYERS.index(player) - 1]
+@pytest.mark.parametrize(("player", "other"), [(Claude, Cursor), (Cursor, Claude)])
+def test_a_rule_reaches_the_next_conversation_and_another_host(player, other, memory, repo, home, no_model):
     memory.install([player.name, other.name])
 
     first = player(repo, "first", installed=True)
@@ -56,7 +55,7 @@ def test_a_rule_reaches_the_next_conversation_and_another_host(player, memory, r
     assert not files_holding(home, "Quentin")
 
 
-@every_host
+@pytest.mark.parametrize("player", [Claude, Cursor])
 def test_a_prompt_brings_its_memories_once_and_small_talk_brings_none(player, memory, repo):
     agent = player(repo)
     agent.start()
@@ -171,13 +170,8 @@ def test_stepping_into_a_submodule_stays_in_the_project(memory, repo, no_model, 
     assert Claude(repo).start("compact") and not Claude(inner).start("compact")
 
 
-def test_gemini_gets_the_start_with_its_first_prompt_where_no_path_is_attached(memory, repo, home, no_model):
-    memory.memorize("The deploy key is in @secrets/deploy.pem", type="feedback")
+def test_a_host_that_takes_no_text_at_the_start_is_told_of_trouble_once(repo, home, no_model):
     agent = Gemini(repo)
-    for source in ("startup", "clear"):
-        assert agent.fire("SessionStart", source=source) == ""
-        assert agent.say("Where is the deploy key?").count("@secrets/deploy.pem") == 1
-        assert agent.say("Where is the deploy key?") == ""
     write(home, {"mnemo.toml": "[recall\n"})
     assert "mnemo.toml" in agent.start() and agent.say("ok") == ""
 

@@ -109,7 +109,13 @@ def test_a_project_s_entries_work_alone(host):
     """Claude Code's are there too, because Copilot CLI runs them."""
     host.mnemo("install", "--project", "--target", host.name, "--target", "claude")
     if host.name == "qwen":
+        assert "approve the project's hooks" in check(host, "hooks")["remedy"]
         host.run("qwen", "mcp", "approve", "mnemo")
+        host.open()
+        host.see("Approve these hooks")
+        host.run("tmux", "send-keys", "Enter")
+        host.see("Approve these hooks", gone=True)
+        host.run("tmux", "kill-server")
     assert stores(host, "Releases are on Thursdays") == (host.name not in ("copilot", "cline"))
 
 

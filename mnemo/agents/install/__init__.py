@@ -199,7 +199,12 @@ class Setup:
         is_due = connection and (
             not connection.trusted or self._edits.action(self.files["hooks"]) != "unchanged"
         )
-        return self.host.trust_step if is_due else ""
+        return self.first_step if is_due else ""
+
+    @property
+    def first_step(self) -> str:
+        """What the user must do before the host runs these hooks."""
+        return (self.project and self.host.project_step) or self.host.trust_step
 
     def _add_server(self, launcher: Launcher, approve: bool | None) -> bool:
         """False if the name is taken, since that server is then not mnemo's to approve."""
