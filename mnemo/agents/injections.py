@@ -16,7 +16,7 @@ from mnemo.agents.moments import OPENINGS, Choice, Moment, SoFar
 from mnemo.capture.transcripts import frames
 from mnemo.hosts import HOSTS
 from mnemo.recall import pins
-from mnemo.recall.cue import cleaned
+from mnemo.recall.cue import GIST_CHARACTERS, cleaned
 from mnemo.records import WRITTEN, Memory, derived_id
 from mnemo.storage.conversations import Log, LoggedEntry, LoggedInjection, Logs
 from mnemo.text import frame
@@ -208,7 +208,7 @@ def _choices(ws: Workspace, moment: Moment, so_far: SoFar) -> list[Choice]:
 
         # The model reads while words are matched: first the prompt, and then the likeliest precedents.
         if any(store.index("memories").size().passages for store in ws.stores()):
-            ws.embed_ahead(cleaned(ws, moment.said))
+            ws.embed_ahead(cleaned(ws, moment.said)[:GIST_CHARACTERS])
         sought = precedents.seek(ws, moment, so_far)
     if moment.kind in OPENINGS:
         tied = pins.pinned(ws)

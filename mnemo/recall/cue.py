@@ -15,6 +15,8 @@ from mnemo.text.terms import is_unspaced, terms, token_terms, tokens
 from mnemo.workspace import Workspace
 
 READ_CHARACTERS = 4000
+GIST_CHARACTERS = 600
+"""Of a prompt or an error, the model reads this much. The rest is mostly what was pasted in."""
 MAX_TERMS = 64
 
 _QUESTION = re.compile(r"[?？]|^\W*(?:wh[aeioy]|how\b)", re.IGNORECASE)
@@ -45,11 +47,13 @@ class Cue:
     """The terms that name the period or spell out an abbreviation: a text may hold them, and need not."""
     period: Period | None
     ws: Workspace
+    embedded: str
+    """The part that the model reads."""
 
     @cached_property
     def vector(self) -> "Vectors | None":
         """The model may still be reading, so what needs only words is best done first."""
-        return self.ws.embed_cue(self.text) if self.text else None
+        return self.ws.embed_cue(self.embedded) if self.embedded else None
 
     @cached_property
     def scale(self) -> Scale | None:
@@ -106,13 +110,13 @@ def cleaned(ws: Workspace, text: str) -> str:
     return ws.once(Workspace.redact, opening)[:READ_CHARACTERS]
 
 
-def analysed(ws: Workspace, text: str, period: Period | None = None) -> Cue:
+def analysed(ws: Workspace, text: str, period: Period | None = None, embedded: int = READ_CHARACTERS) -> Cue:
     """Of a text that is already `cleaned`."""
-    ws.embed_ahead(text)
+    ws.embed_ahead(text[:embedded])
     said = search_terms(text)
     spelled = [_SPELLED_OUT[term] for term in said if term in _SPELLED_OUT and _SPELLED_OUT[term] not in said]
     optional = frozenset([*spelled, *terms(period.phrase if period else "")])
-    return Cue(text, (*said, *spelled), identifiers(text), optional, period, ws)
+    return Cue(text, (*said, *spelled), identifiers(text), optional, period, ws, text[:embedded])
 
 
 def without_names(ws: Workspace, cue: Cue, names: Collection[str]) -> Cue:

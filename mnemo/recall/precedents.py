@@ -17,7 +17,7 @@ from typing import Literal, Protocol
 from mnemo import formulas
 from mnemo.formulas import Features
 from mnemo.recall.calibration import can_read, standing_out
-from mnemo.recall.cue import READ_CHARACTERS, cleaned, names_no_subject
+from mnemo.recall.cue import GIST_CHARACTERS, READ_CHARACTERS, cleaned, names_no_subject
 from mnemo.recall.relevance import rarity, word_counts, words_in
 from mnemo.text.passages import sentences
 from mnemo.text.terms import terms
@@ -35,7 +35,6 @@ SAME_SUBJECT = 0.55
 
 _CANDIDATES = 6
 _PEERS = 4
-_EMBEDDED_CHARACTERS = 600
 _TELLING = 32
 _IMAGINED = 10
 """Added to every collection: among three precedents, a word in two of them is not yet a common word."""
@@ -170,7 +169,7 @@ def with_meaning(ws: Workspace, task: Task, found: Sequence[Match]) -> list[Matc
     """The same, judged by meaning too where the model can."""
     if not (found and ws.embedder and can_read(ws, task.text)):
         return list(found)
-    vector = ws.embed_cue(task.text)
+    vector = ws.embed_cue(task.text[:GIST_CHARACTERS])
     stored = ws.embed([_gist(it.precedent) for it in found], lambda *_: None, hurried=True)
     meanings = None if vector is None or stored is None else standing_out(ws, task.text, vector, stored)
     if meanings is None:
@@ -186,7 +185,7 @@ def shortlist(ws: Workspace, task: Task, near: Sequence[Match]) -> list[Match]:
     later = sorted((it for it in near if it.precedent.id in near[0].later), key=lambda it: it.precedent.time)
     found = list({it.precedent.id: it for it in [*near[:1], *later[-1:], *near[1:]]}.values())[:MOST]
     if found and ws.embedder and can_read(ws, task.text):
-        ws.embed_ahead(task.text, [_gist(it.precedent) for it in found])
+        ws.embed_ahead(task.text[:GIST_CHARACTERS], [_gist(it.precedent) for it in found])
     return found
 
 
@@ -293,15 +292,15 @@ def _shared_words(
 
 def _share_of(request: str, task: Task) -> float:
     """How much of a request, or of a commit's subject, the task says again."""
-    own, _ = _held(request[:_EMBEDDED_CHARACTERS])
+    own, _ = _held(request[:GIST_CHARACTERS])
     return _weight(term for term in own if term in task.counts) / (1 + _weight(own))
 
 
 def _gist(precedent: Precedent) -> str:
     """A brief conclusion may not say what it is about."""
-    room = max(0, _EMBEDDED_CHARACTERS - len(precedent.conclusion))
+    room = max(0, GIST_CHARACTERS - len(precedent.conclusion))
     lead = precedent.request if precedent.kind == "commit" else precedent.request[:room]
-    return f"{lead}\n{precedent.conclusion}".strip()[:_EMBEDDED_CHARACTERS]
+    return f"{lead}\n{precedent.conclusion}".strip()[:GIST_CHARACTERS]
 
 
 @lru_cache(maxsize=1024)

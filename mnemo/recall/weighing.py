@@ -10,7 +10,7 @@ import numpy as np
 from mnemo.formulas import Features
 from mnemo.pending import embed_backlog
 from mnemo.recall.calibration import crowding_of, standing_out
-from mnemo.recall.cue import Cue, analysed, cleaned
+from mnemo.recall.cue import GIST_CHARACTERS, Cue, analysed, cleaned
 from mnemo.recall.relevance import (
     TRACED,
     Activity,
@@ -48,7 +48,7 @@ def weigh(ws: Workspace, activity: Activity, answer: str, trail: Trail) -> list[
     if activity.is_said:
         if ws.embedder:
             embed_backlog(ws, [store.index("memories") for store in stores], hurried=True)
-        cue = analysed(ws, text)
+        cue = analysed(ws, text, embedded=GIST_CHARACTERS)
     said, answered = words_in(text), words_in(answer[:_ANSWER_CHARACTERS])
     found = [it for store in stores for it in _candidates(ws, store, activity, cue, said, answered)]
     meanings = sorted([0.0] * _RUNNER_UP + [it.features.get("standing out", 0) for it in found])
