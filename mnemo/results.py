@@ -68,6 +68,9 @@ class MemoryResult(Result):
     unconfirmed: bool | None = None
     shared: bool | None = None
     """It is a file in the checkout's `.mnemo/`, which anyone who can commit may have written."""
+    pinned: bool | None = None
+    for_paths: list[str] | None = None
+    for_commands: list[str] | None = None
     unmerged_branch: str | None = None
     """The git branch that it was written on, if that work has not reached this checkout."""
     author: str | None = None

@@ -57,6 +57,8 @@ class Route:
     summary: str
     writes: bool = False
     checkout: bool = False
+    lists_projects: bool = False
+    """A caller who is kept from the served project may call it all the same, to learn which there are."""
 
 
 def _verb(
@@ -124,7 +126,15 @@ ROUTES = (
     replace(_verb("GET", Mnemo.sources, ListedSources), checkout=True),
     replace(_change(Mnemo.drop_source, Dropped), checkout=True),
     Route("GET", "status", {}, HomeStatus, views.status, str(views.status.__doc__)),
-    Route("GET", "overview", {}, views.Overview, views.overview, str(views.overview.__doc__)),
+    Route(
+        "GET",
+        "overview",
+        {},
+        views.Overview,
+        views.overview,
+        str(views.overview.__doc__),
+        lists_projects=True,
+    ),
     _view("curve", views.curve, _NAME),
     _view("conflicts", views.conflicts),
     _view("timeline", views.timeline, _LISTING),
@@ -164,8 +174,8 @@ def _endpoint(route: Route, access: Access) -> Callable[..., Response]:
         arguments = given.model_dump(exclude_unset=True)
         project = _PROJECT["project"].checked("project", arguments.pop("project", None))
         caller = request.state.caller
-        if route.name == "overview" and not project and not access.reaches_served(caller):
-            project = caller.projects[0]  # It is how a caller learns which there are.
+        if route.lists_projects and not project and not access.reaches_served(caller):
+            project = caller.projects[0]
         visit = access.open(caller, project, writes=route.writes, reads_code=route.checkout)
         return success(route.call(visit, **arguments), visit.warnings)
 

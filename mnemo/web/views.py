@@ -9,6 +9,7 @@ from mnemo.health.status import HomeStatus
 from mnemo.memory import strength
 from mnemo.memory.browse import PAGE, Conversation, Record, list_episodes, record
 from mnemo.memory.conflicts import open_pairs
+from mnemo.memory.episodes import turn_openings
 from mnemo.memory.names import resolve
 from mnemo.project import Project
 from mnemo.records import WRITTEN, Filter, Memory, Status
@@ -163,10 +164,12 @@ def conflicts(ws: Workspace) -> Conflicts:
 def timeline(ws: Workspace, archived: bool = False, limit: int | None = None) -> Timeline:
     """The latest conversations with the times at which they went on, so that each is listed under all its days."""
 
+    store = ws.stores("project")[0]
+
     def times(conversation: Conversation) -> list[str]:
-        whole = ws.stores("project")[0].episode(conversation.id)
+        turns = (turn for it in store.episode_headers([conversation.id]) for turn in turn_openings(store, it))
         # Every time zone's midnight falls on a quarter of an hour.
-        last = {it.time.timestamp() // _QUARTER_SECONDS: it.time for it in (whole.turns if whole else ())}
+        last = {it.time.timestamp() // _QUARTER_SECONDS: it.time for it in turns}
         return sorted({conversation.ended_at, *map(dates.stamp, last.values())}, reverse=True)
 
     listed = list_episodes(ws, ListEpisodes(archived=archived, limit=limit)).episodes

@@ -1,9 +1,7 @@
 import json
 import os
 import sys
-import threading
 from datetime import timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -11,59 +9,17 @@ from mnemo import dates
 from mnemo.capture import curator, worker
 from mnemo.capture.curator import SCHEMA
 from mnemo.errors import MnemoError
+from tests.capture.scripted_curator import FACT, answer, curating, finding
 from tests.capture.transcripts import claude, codex, exchange, lines, save
 from tests.helpers import MNEMO, files_holding, write
 
-FACT = "The export job times out because the orders table lacks an index."
 KEY = "sk-ant-api03-" + "Zq7Xw2Lm9Kp4Rt6Yb8Nc3Vd5Hf1Js0Ga" * 2
-
-
-def finding(**changes):
-    fields = {"text": FACT, "type": "project", "importance": 0.9, "reason": "It took a day to find."}
-    return {**fields, "triggers": ["sluggish csv download"], "turn": 1, "supersedes": [], **changes}
-
-
-def answer(*memories):
-    return json.dumps({"memories": memories, "title": "Slow export", "report": "Found the missing index."})
-
-
-class Endpoint(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append((self.path, self.headers, body))
-        reply = {
-            "/v1/messages": {
-                "content": [
-                    {"type": "thinking", "thinking": "{"},
-                    {"type": "text", "text": self.server.answer},
-                ],
-                "usage": {"input_tokens": 900, "cache_read_input_tokens": 100, "output_tokens": 200},
-            },
-            "/v1/chat/completions": {
-                "choices": [{"message": {"content": self.server.answer}}],
-                "usage": {"prompt_tokens": 1000, "completion_tokens": 200},
-            },
-        }[self.path]
-        self.send_response(self.server.status)
-        self.end_headers()
-        self.wfile.write(json.dumps(reply).encode() if self.server.status == 200 else b"refused")
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
 def endpoint(monkeypatch):
-    with HTTPServer(("127.0.0.1", 0), Endpoint) as server:
-        server.requests, server.answer, server.status = [], answer(finding()), 200
-        server.shown = lambda: json.loads(server.requests[-1][2]["messages"][-1]["content"])
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        monkeypatch.setenv("MNEMO_CURATOR_PROVIDER", "openai")
-        monkeypatch.setenv("MNEMO_CURATOR_MODEL", "small")
-        monkeypatch.setenv("MNEMO_CURATOR_URL", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setattr(worker, "SECOND_LOOK_SECONDS", 0)
+    with curating(monkeypatch) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize(("provider", "header"), [("openai", "Authorization"), ("anthropic", "x-api-key")])

@@ -10,6 +10,7 @@ from mnemo import Mnemo
 from mnemo.capture.review import PROPOSED
 from mnemo.memory import draft, inbox
 from tests.agents.players import Claude
+from tests.capture.scripted_curator import FACT, answer, curating, finding
 from tests.helpers import commit, make_repo, write
 from tests.web.pages import click, expect, follow, open_row
 
@@ -140,6 +141,28 @@ def test_editing_in_review_does_what_the_commands_do(api, memory, repo, visit):
     expect(page.locator("#panel .links")).to_contain_text("install-with-npm")
     assert (memory.reflect(stale=True).total, memory.review().pending, memory.reflect().inbox) == (0, [], [])
     assert memory.show(old).archived_for == "superseded"
+
+
+def test_a_curator_s_title_and_proposal_are_reviewed(started, api, memory, repo, visit, monkeypatch):
+    old = memory.memorize("The export job is fast").id
+    with curating(monkeypatch) as curator:
+        curator.answer = answer(finding(supersedes=[old]))
+        agent = Claude(repo)
+        agent.say("Why is the export job slow?"), agent.reply("An index is missing."), agent.end()
+        assert memory.capture().curated == 1
+
+    page = visit(api, "Review")
+    follow(page, "Unconfirmed", "#view")
+    for shown in (FACT, "It took a day to find.", "Would replace The export job is fast"):
+        expect(page.locator(".case")).to_contain_text(shown)
+    follow(page, "Where it was said", ".case")
+    expect(page.locator("#panel h2").first).to_have_text("Slow export")
+    expect(page.locator("#panel")).to_contain_text("Found the missing index.")
+    click(page, "Approve")
+    expect(page.locator(".case")).to_have_count(0)
+    assert memory.show(old).archived_for == "superseded"
+    follow(page, "Timeline", "nav")
+    expect(page.locator("#view .row")).to_contain_text("Slow export")
 
 
 def test_the_preview_of_consolidate_is_the_run(api, memory, repo, visit):

@@ -201,3 +201,6 @@ def test_a_memory_can_be_pinned_and_tied_to_paths_and_commands(serve, memory, vi
     expect(page.locator("#panel .facts")).to_contain_text("for alembic revision")
     shown = memory.show("migrations")
     assert (shown.pinned, shown.for_paths) == (True, ["*.{sql,ddl}", "db/"])
+    page.get_by_role("searchbox").fill("reversible migrations")
+    expect(page.locator("#view h1")).to_have_text("Search")
+    expect(page.locator("#view .row")).to_contain_text(re.compile("pinned.*for db/.*for alembic revision"))
