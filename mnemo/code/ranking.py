@@ -72,7 +72,7 @@ _ASKED_BONUS: dict[Role, float] = {"test": 0.5, "example": 0.3}
 
 
 _TEST = re.compile(
-    r"^testing/|(?:^|/)(?:(?i:tests?|__tests__|__mocks__|specs?|testdata|fixtures?|e2e|[\w.]+[._-]tests?)|[a-z]+Test)/"
+    r"^testing/|(?:^|/)(?:(?i:tests?|__tests__|__mocks__|specs?|testdata|fixtures?|e2e|regress|[\w.]+[._-]tests?)|[a-z]+Test)/"
     r"|(?:^|/)(?:test[_-][^/]*|conftest|tests?|[^/]*[._-](?:tests?|spec|unittest)|[^/]*[a-z](?:Tests?|Spec))\.\w+$"
 )
 _EXAMPLE = re.compile(r"(?i)(?:^|/)_?(?:examples?|samples?|demos?|docs?|docs_src|bench(?:es|marks?)?|perf)/")
