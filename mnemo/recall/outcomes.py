@@ -92,7 +92,7 @@ def outcomes_of(turns: Iterable[TurnHit]) -> dict[TurnHit, Indexed]:
 def by_outcome(turns: list[TurnHit], cue: Cue, where: Filter) -> list[TurnHit]:
     """Each conclusion in the place, and with the score, of the best turn of its outcome.
 
-    Another of its turns stays only for words of the cue that the conclusion lacks.
+    Another of its turns stays for words of the cue that the conclusion lacks, and a request if it is too long to quote.
     """
     if not (outcomes := outcomes_of(turns)):
         return turns
@@ -112,7 +112,8 @@ def by_outcome(turns: list[TurnHit], cue: Cue, where: Filter) -> list[TurnHit]:
             led[own.id] = own
             placed.setdefault(own.id, replace(hit, passage=_conclusion(it, found.get(own.id))))
             lacking = set(cue.terms).intersection(term_set(hit.text)).difference(term_set(own.conclusion))
-            if not lacking or (_is_question(hit) and len(own.request) <= QUOTED_REQUEST):
+            is_request, is_quoted = hit.passage.speaker == USER, len(own.request) <= QUOTED_REQUEST
+            if (is_quoted and _is_question(hit)) or not (lacking or (is_request and not is_quoted)):
                 continue
         placed.setdefault(hit.id, hit)
     return [*_later_first(list(placed.values()), led, cue), *unanswered]

@@ -37,13 +37,14 @@ from mnemo.storage.backend import POSITION_BITS, Found, Keys, SearchIndex
 from mnemo.text.passages import speaker_terms
 from mnemo.workspace import Workspace
 
+TURN_MEANING = 0.7
 TURN_WORDS = 0.45
 WINDOW = {-2: 0.6, -1: 0.8, 0: 1.0, 1: 0.5, 2: 0.4}
 """How much a word counts for a turn, by how many turns away it was said."""
 ANSWER = 0.8
 """How much of a question's closeness passes to the turn that answers it."""
-CONVERSATION = 0.3
-"""The share of a turn's meaning that comes from the best turn of its conversation."""
+CONVERSATION = 0.45
+"""How much a turn gains of the meaning and words of its conversation's best passage."""
 TURN_DISCOUNT = 0.06
 """Talk matches by chance more often than a memory does."""
 OWN_PART = 0.26
@@ -62,9 +63,11 @@ DEEP = 0.015
 """For each unit of the cross-encoder's logit, under `--deep`."""
 
 _CONTEXT_CHARACTERS = 160
-_SEEDS = 14
-_READ = 30
+_SEEDS = 30
+_READ = 60
 """Beyond those asked for: passages that bring in their neighbours, and passages whose text is read."""
+_TURNS_AN_OUTCOME = 2
+"""A request and its conclusion may become one result, so more turns are kept than are asked for."""
 _PROVING = 3
 """The proof is the best among this many of the first turns, and the turns before them."""
 _USUAL_CHARACTERS = 160
@@ -111,7 +114,7 @@ def rank_turns(ws: Workspace, corpus: Corpus, cue: Cue, request: Remember) -> li
     for passage, own in turns:
         total = sum(own.values())
         evidence = proof * (total / highest) if highest > 0 and proof > 0 else total + proof - highest
-        if evidence < floor or len(best) == count_of(request):
+        if evidence < floor or len(best) == _TURNS_AN_OUTCOME * count_of(request):
             break
         if not (floor_of(request) and _is_bystander(passage, own)):
             hit = TurnHit(signals={**own, "proof": evidence - total}, store=corpus.store, passage=passage)
@@ -156,13 +159,13 @@ def _signals(
     worth = TURN_WORDS / max(1.0, keywords.wanted**0.5, keywords.wanted / 2)
     words = worth * (keywords.rarities @ own)
     signals = {
-        "meaning": (1 - CONVERSATION) * meaning,
-        "conversation": CONVERSATION * np.maximum.reduceat(meaning, starts)[conversations],
+        "meaning": TURN_MEANING * meaning,
+        "conversation": CONVERSATION * np.maximum.reduceat(meaning + words, starts)[conversations],
         "words": words,
         "neighbours": worth * (keywords.rarities @ (around * shares).max(axis=2)) - words,
         "identifiers": identifiers,
     }
-    answering = (1 - CONVERSATION) * ANSWER * np.maximum(0, before - meaning)
+    answering = TURN_MEANING * ANSWER * np.maximum(0, before - meaning)
     return signals, answering.astype(np.float32), reduce(np.add, proved.values())
 
 
