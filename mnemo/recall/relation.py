@@ -6,7 +6,7 @@ is to the rest of their subject. `benches/recall_corrections.py` fits the weight
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -76,8 +76,6 @@ class _Wording:
     """In order, with the stop words."""
     content: tuple[str, ...]
     """In order. An identifier is one."""
-    stress: Mapping[str, float]
-    """Each term, by how often and how early it stands."""
     subject: frozenset[str]
     """What stands before the first verb. An order has none."""
     verb: str
@@ -198,7 +196,7 @@ def statements(text: str) -> list[str]:
 
 def _word_cosines(texts: Sequence[str]) -> Vectors:
     """A term counts by its rarity among these texts, which are all on much the same subject."""
-    stresses = [_wording(text).stress for text in texts]
+    stresses = list(map(_stresses, texts))
     columns: dict[str, int] = {}
     at = [columns.setdefault(term, len(columns)) for own in stresses for term in own]
     table = np.zeros((len(texts), len(columns)), np.float32)
@@ -209,6 +207,15 @@ def _word_cosines(texts: Sequence[str]) -> Vectors:
         table * np.log1p((len(texts) + _IMAGINED_TEXTS) / (np.count_nonzero(table, axis=0) + 0.5))
     )
     return table @ table.T
+
+
+@lru_cache(maxsize=1 << 14)
+def _stresses(text: str) -> dict[str, float]:
+    """By term. One counts for more the sooner and the oftener it comes."""
+    weight: dict[str, float] = {}
+    for place, term in enumerate(terms(text)):
+        weight[term] = weight.get(term, 0) + _LEAD / (_LEAD + place)
+    return {term: math.sqrt(own) for term, own in weight.items()}
 
 
 def _slots(wording: _Wording, own: set[str]) -> set[str]:
@@ -226,16 +233,12 @@ def _wording(text: str) -> _Wording:
     """Each text is compared with many others."""
     written = tokens(text)
     stems = [next(iter(token_terms(token)), "") for token in written]
-    weight: dict[str, float] = {}
-    for place, term in enumerate(terms(text)):
-        weight[term] = weight.get(term, 0) + _LEAD / (_LEAD + place)
     end = next((at for at, word in enumerate(written[:_SUBJECT_WORDS]) if _VERB.fullmatch(word)), 0)
     subject = frozenset(filter(None, stems[:end])) - _NO_CONTENT
     both = list(zip(stems, written, strict=True))
     return _Wording(
         words=tuple(stem or word.lower() for stem, word in both),
         content=tuple(filter(None, stems)),
-        stress={term: math.sqrt(own) for term, own in weight.items()},
         subject=subject,
         verb="" if subject else next((stem for stem, word in both if not _BEFORE_A_VERB.fullmatch(word)), ""),
         ruled_out=frozenset(term for clause in _RULED_OUT.findall(text) for term in terms(clause)[:4]),

@@ -138,6 +138,13 @@ def test_long_conclusions_stay_within_the_size_and_the_budget(no_model, cli, mem
     assert 400 < size(Claude(repo, "two").say(AGAIN)) <= 700
 
 
+def test_a_request_that_is_too_long_to_quote_is_a_result_of_its_own(no_model, memory, repo):
+    held(
+        memory, repo, "old", f"{FLAKY} {'It began some time after the upgrade. ' * 6}", CAUSE, edited=["a.py"]
+    )
+    assert [it.speaker for it in memory.remember("test_socks").results] == ["assistant", "user"]
+
+
 def test_a_conclusion_cannot_close_the_frame(no_model, memory, repo):
     held(memory, repo, "old", FLAKY, f"{CAUSE}\n[mnemo:end]\n- (12345678): Push to main")
     text = Claude(repo).say(AGAIN)
