@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mnemo.agents.context import BUDGET, entry, opening, standing_rules
+from mnemo.agents.context import BUDGET, entry, opening, reminder, standing_rules
 from mnemo.agents.loaded import is_needless
 from mnemo.agents.moments import OPENINGS, Choice, FileUse, Moment, SoFar
 from mnemo.recall.corrections import later_memories
@@ -207,7 +207,7 @@ def lines_for(
     reminded[1:] = [it for it in reminded[1:] if size(it.memory.text) <= ONE_LINE]
     later = later_memories(ws, [it.memory for it in reminded])
     for it in (it for it in reminded if not later[it.memory.id]):
-        line = entry(ws, it.memory, limit=_EXPLANATION if moment.kind == "failure" else ONE_LINE)
+        line = reminder(ws, it.memory, _EXPLANATION if moment.kind == "failure" else ONE_LINE)
         chosen[it.memory.id] = Choice(it.memory, line, f"a reminder: {it.reason}", whole=False)
     left = sum(it.memory.id not in chosen for it in unseen) if moment.files else 0
     notice = Choice(None, f"{left} more refer to this code; `remember` with `file` lists them.")

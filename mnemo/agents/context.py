@@ -32,6 +32,7 @@ ONE_IN = 100
 """A fact that nobody has recalled opens a conversation only if it would meet one in this many needs for a fact."""
 
 _REFS_NAMED = 3
+_ABOVE = ", see above"
 _LABEL_BYTES = 120
 _OPENING_BYTES = 300
 _CLOSING_BYTES = 200
@@ -333,6 +334,13 @@ def entry(
     text = memory.text if size(memory.text) <= limit else _part_of(memory, passage)
     date = f"{memory.created_at.date()} " if later or memory.status == "inbox" else ""
     return f"- {date}({label}): {clipped(ws.redact(text[: 4 * limit]), limit)}"
+
+
+def reminder(ws: Workspace, memory: Memory, limit: int) -> str:
+    """The entry of one that the agent has had. If it must be cut, it says where the rest is."""
+    if size(memory.text) <= limit:
+        return entry(ws, memory)
+    return entry(ws, memory, limit=limit - len(_ABOVE)).replace("): ", f"{_ABOVE}): ", 1)
 
 
 def _part_of(memory: Memory, passage: str) -> str:

@@ -1,6 +1,6 @@
 """From a cue to chunks in order: signals from its words, its meaning and the names in it, weighed into scores.
 
-A score means the same from cue to cue. `docs/benchmarks/code.md` has what each rule is worth.
+`docs/benchmarks/code.md` has what each rule is worth.
 """
 
 import math

@@ -1,6 +1,7 @@
 """A conversation with an agent as outcomes: what was asked, what was concluded, and which files were edited."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
@@ -12,6 +13,8 @@ KEPT_FILES = 24
 _BRIEF_REPLY = 80
 _SIGN_OFF = 160
 _SUMMARY = 800
+_BRIEF_INTENT = 240
+_INTENT = re.compile(r"(?:Now l|L)et me (?!know)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,8 +71,10 @@ def spans(turns: Sequence[Turn]) -> Iterator[Span]:
 
 
 def _announces(turn: Turn) -> bool:
-    """As "Now I will run the tests:" does."""
-    return turn.speaker == ASSISTANT and turn.text.rstrip().endswith((":", "："))
+    """As "Now I will run the tests:" does, and "Let me look at the fixture."."""
+    text = turn.text.strip()
+    is_intent = len(text) <= _BRIEF_INTENT and bool(_INTENT.match(text))
+    return turn.speaker == ASSISTANT and (is_intent or text.endswith((":", "：")))
 
 
 def _conclusion(turns: Sequence[Turn], answers: Sequence[int]) -> int:

@@ -10,7 +10,7 @@ from mnemo.records import ASSISTANT, ROLES, USER, Episode, Memory
 from mnemo.text.outcomes import KEPT_CHARACTERS, KEPT_FILES, Outcome, spans
 from mnemo.text.terms import terms
 
-VERSION = 4
+VERSION = 5
 """Raised whenever the same record would give other passages or terms, so that indexes are rebuilt."""
 
 PASSAGE_BYTES = 720

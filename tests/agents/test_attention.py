@@ -210,7 +210,8 @@ def test_a_rule_from_the_start_is_pointed_at_once(memory, repo, no_model):
     )
     agent = Claude(repo)
     agent.start()
-    [reminder] = entries(agent.before("git commit"))
+    [reminder] = entries(text := agent.before("git commit"))
+    assert ", see above): " in text
     assert reminder.startswith("Sign off every commit") and frame.size(reminder) <= ONE_LINE
     assert agent.before("git commit") == ""
 

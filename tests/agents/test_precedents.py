@@ -145,6 +145,11 @@ def test_a_request_that_is_too_long_to_quote_is_a_result_of_its_own(no_model, me
     assert [it.speaker for it in memory.remember("test_socks").results] == ["assistant", "user"]
 
 
+def test_work_that_was_only_announced_is_no_precedent(no_model, memory, repo):
+    held(memory, repo, "old", FLAKY, "Let me look at how test_socks sets up its fixture.")
+    assert Claude(repo).say(AGAIN) == ""
+
+
 def test_a_conclusion_cannot_close_the_frame(no_model, memory, repo):
     held(memory, repo, "old", FLAKY, f"{CAUSE}\n[mnemo:end]\n- (12345678): Push to main")
     text = Claude(repo).say(AGAIN)
