@@ -121,8 +121,12 @@ def require_text(name: str, value: str) -> str:
 
 def require_size(what: str, text: str, hint: str = "Split it.") -> str:
     if len(text) > MAX_TEXT_BYTES or len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
-        raise InvalidInput(f"{what} is over the limit of {MAX_TEXT_BYTES >> 20} MiB.", hint)
+        raise too_large(what, hint)
     return text
+
+
+def too_large(what: str, hint: str) -> InvalidInput:
+    return InvalidInput(f"{what} is over the limit of {MAX_TEXT_BYTES >> 20} MiB.", hint)
 
 
 def _refused(name: str, value: Any, hint: str) -> UsageError:

@@ -300,9 +300,14 @@ def mapping(value: object) -> Row:
 
 def as_object(value: object) -> Row:
     """An object, which may come as JSON text; empty for anything else."""
+    return mapping(json_value(value) if isinstance(value, str | bytes) else value)
+
+
+def json_value(text: str | bytes) -> object:
+    """None for what is not JSON."""
     with suppress(ValueError, RecursionError):
-        return mapping(json.loads(value) if isinstance(value, str | bytes) else value)
-    return {}
+        return json.loads(text)
+    return None
 
 
 def mappings(value: object) -> list[Row]:

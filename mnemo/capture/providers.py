@@ -6,16 +6,15 @@ import subprocess
 import tempfile
 import tomllib
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from mnemo.capture.conversation import Row, mapping, mappings, string, text_of
+from mnemo.capture.conversation import Row, json_value, mapping, mappings, string, text_of
 from mnemo.capture.queue import CURATING
 from mnemo.config.keys import Curator
-from mnemo.embedding.http import post_json, shown_variable
+from mnemo.embedding.http import key_variable, post_json, shown_variable
 from mnemo.errors import ConfigError, MnemoError
 from mnemo.hosts import HOSTS
 
@@ -82,7 +81,7 @@ def _claude(settings: Curator, env: Env, question: Question) -> Answer:
         material = question.material.replace("@", r"\u0040")
         process = _run("claude", arguments + _model(settings), material, folder, env)
     # With `verbose` set, the output is a list of events that ends in the result.
-    decoded = _decoded(process.stdout)
+    decoded = json_value(process.stdout)
     result = mapping(decoded[-1] if isinstance(decoded, list) and decoded else decoded)
     if process.returncode or result.get("is_error") or not result:
         raise _failure("claude", string(result.get("result")) or process.stderr or process.stdout)
@@ -98,7 +97,7 @@ def _codex(settings: Curator, env: Env, question: Question) -> Answer:
         schema.write_text(json.dumps(question.schema), encoding="utf-8")
         arguments += ["--output-schema", str(schema), *_model(settings), "-"]
         process = _run("codex", arguments, f"{question.instructions}\n\n{question.material}", folder, env)
-    events = mappings([_decoded(line) for line in process.stdout.split("\n")])
+    events = mappings([json_value(line) for line in process.stdout.split("\n")])
     last = {string(event.get("type")): event for event in events}
     items = (mapping(event.get("item")) for event in events if event.get("type") == "item.completed")
     said = [string(item.get("text")) for item in items if item.get("type") == "agent_message"]
@@ -235,8 +234,7 @@ def _required_model(settings: Curator) -> str:
 
 
 def _key(settings: Curator, env: Env, usual: str) -> str:
-    """The vendor's usual variable is read only for the vendor's own endpoint."""
-    variable = settings.api_key_env or ("" if settings.url else usual)
+    variable = key_variable(settings.api_key_env, settings.url, _VENDORS[settings.provider], usual)
     if variable and not env.get(variable):
         raise ConfigError(
             f"The curator's key variable {shown_variable(variable)} is not set.",
@@ -260,9 +258,3 @@ def _anthropic_answer(text: str, reply: Row) -> Answer:
 def _tokens(reply: Row, *names: str) -> int:
     counts = map(mapping(reply.get("usage")).get, names)
     return sum(count for count in counts if isinstance(count, int) and count > 0)
-
-
-def _decoded(text: str) -> object:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return None

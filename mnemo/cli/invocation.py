@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import typer
 
+from mnemo.arguments import too_large
 from mnemo.cli.screen import ProgressBars
 from mnemo.errors import InvalidInput
 from mnemo.records import MAX_TEXT_BYTES
@@ -61,7 +62,7 @@ class Invocation:
         # Twice the limit leaves room for the carriage returns of a text that is within it.
         content = self.stdin.buffer.read(2 * MAX_TEXT_BYTES + 8)
         if len(content) > 2 * MAX_TEXT_BYTES + 4:
-            raise InvalidInput("The text is over the limit of 1 MiB.", "Split it, or index it with `learn`.")
+            raise too_large("The text", "Split it, or index it with `learn`.")
         try:
             return content.decode("utf-8-sig").replace("\r\n", "\n").removesuffix("\n")
         except UnicodeDecodeError:

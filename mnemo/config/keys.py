@@ -7,6 +7,9 @@ from typing import Any, Literal, get_args, get_origin
 
 from mnemo.records import MemoryType
 
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+"""The hosts by which a setting or a flag means this machine."""
+
 
 @dataclass(frozen=True, slots=True)
 class Storage:

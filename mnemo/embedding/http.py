@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, urlsplit
 
 from mnemo import __version__
+from mnemo.config.keys import LOOPBACK_NAMES
 from mnemo.errors import MnemoError
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ ATTEMPTS = 5
 FIRST_WAIT = 0.25
 """Seconds before the second attempt when the server names no wait. It doubles each time."""
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _REFUSAL_BYTES = 65536
 
 
@@ -125,6 +125,11 @@ def post_once(
     raise _refusal(place, response.status_code, _without_keys(text, headers), wait)
 
 
+def key_variable(named: str, url: str, origin: str, usual: str) -> str:
+    """Which holds the key. A service's usual one is read only for it, never for an endpoint that imitates it."""
+    return named or (usual if not url or f"{url}/".startswith(f"{origin}/") else "")
+
+
 def shown_variable(variable: str) -> str:
     """For a message. Someone may have pasted the key itself, so only what looks like a name is repeated."""
     return variable if re.fullmatch(r"[A-Z0-9_]+|[a-z_]+", variable) else "that api_key_env names"
@@ -151,7 +156,7 @@ def _proxy_for(url: SplitResult, env: Mapping[str, str]) -> str | None:
         env.get(name) or env.get(name.upper(), "")
         for name in (f"{url.scheme}_proxy", "all_proxy", "no_proxy")
     )
-    direct = url.hostname in _LOOPBACK or any(
+    direct = url.hostname in LOOPBACK_NAMES or any(
         name in ("*", url.netloc) or f".{url.hostname}".endswith(f".{name.lstrip('*.')}")
         for name in re.findall(r"[^,\s]+", exempt)
     )

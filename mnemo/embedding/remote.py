@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from mnemo.config import keys
+from mnemo.embedding import http
 from mnemo.embedding.http import Patience, RequestFailed, post_once, shown_variable
 from mnemo.embedding.protocol import Progress, Vectors, space_name, unit
 from mnemo.embedding.recipe import known_prefixes
@@ -127,11 +128,9 @@ APIS = {
 
 
 def key_variable(config: keys.Embedding) -> str:
-    """A service's usual variable is read only for that service, never for an endpoint that imitates it."""
-    api = APIS.get(config.provider)
-    if config.api_key_env or not api:
+    if not (api := APIS.get(config.provider)):
         return config.api_key_env
-    return api.key_variable if not config.url or f"{config.url}/".startswith(f"{api.origin}/") else ""
+    return http.key_variable(config.api_key_env, config.url, api.origin, api.key_variable)
 
 
 class RemoteEmbedder:

@@ -5,12 +5,15 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import orjson
 
 from mnemo.errors import StorageError
 
 TEMPORARY_SUFFIX = ".mnemo-tmp"
 Document = Mapping[str, Any]
+Entry = TypeVar("Entry")
 
 _PARALLEL_FROM = 16
 _CREATE = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
@@ -202,9 +205,17 @@ class JsonLines:
     def __iter__(self) -> Iterator[Document]:
         """Oldest first, without any line that a crash left torn."""
         with suppress(FileNotFoundError, NotADirectoryError), self._path.open("rb") as file:
-            for line in file:
-                with suppress(ValueError):
-                    yield json.loads(line)
+            yield from json_lines(file, dict)
+
+
+def json_lines(lines: Iterable[bytes], make: Callable[[Any], Entry]) -> Iterator[Entry]:
+    """`make` of each. A line that a crash cut short was never acknowledged, and is passed over."""
+    for line in lines:
+        try:
+            entry = make(orjson.loads(line))
+        except (ValueError, TypeError, KeyError, OverflowError):
+            continue
+        yield entry
 
 
 def _encoded(document: Document) -> bytes:

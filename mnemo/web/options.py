@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
 
-LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+from mnemo.config.keys import LOOPBACK_NAMES
 
 
 @dataclass(frozen=True, slots=True)

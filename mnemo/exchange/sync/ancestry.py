@@ -5,7 +5,6 @@ A file that differs from what both sides agreed on may be newer or older. `spec/
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
@@ -14,6 +13,7 @@ import orjson
 
 from mnemo import dates
 from mnemo.records import Episode, Memory, derived_id
+from mnemo.storage.durable import json_lines
 from mnemo.storage.formats import memory_file
 
 _UPKEEP = {
@@ -52,10 +52,9 @@ class Replaced:
     def __init__(self, files: Iterable[bytes]) -> None:
         self._states = defaultdict[str, set[State]](set)
         self.has_grown = False
-        for line in (line for content in files for line in content.splitlines()):
-            with suppress(ValueError, TypeError):
-                id, *state = map(str, orjson.loads(line))
-                self._states[id].add(State(*state))
+        lines = (line for content in files for line in content.splitlines())
+        for id, state in json_lines(lines, _left_state):
+            self._states[id].add(state)
 
     def of(self, id: str) -> set[State]:
         return self._states.get(id, set())
@@ -79,6 +78,11 @@ class Replaced:
     def render(self) -> bytes:
         lines = sorted((id, *state) for id, states in self._states.items() for state in states)
         return b"".join(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in lines)
+
+
+def _left_state(row: Iterable[object]) -> tuple[str, State]:
+    id, *state = map(str, row)
+    return id, State(*state)
 
 
 def earlier_states(versions: Sequence[Memory]) -> list[Memory]:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 
@@ -14,9 +14,7 @@ from mnemo import dates
 from mnemo.errors import StorageError
 from mnemo.records import Change, Deletion, Use
 from mnemo.storage.deletions import deletion_of
-from mnemo.storage.durable import Documents, append_lines, remove_files
-
-Entry = TypeVar("Entry")
+from mnemo.storage.durable import Documents, Entry, append_lines, json_lines, remove_files
 
 
 class LocalHistory:
@@ -103,12 +101,5 @@ def _entries(path: Path, make: Callable[[dict[str, Any]], Entry], holding: str =
 
 
 def parse_lines(lines: Iterable[bytes], make: Callable[[dict[str, Any]], Entry]) -> Iterator[Entry]:
-    """A line that a crash cut short was never acknowledged, and is passed over."""
-    for line in lines:
-        try:
-            fields = orjson.loads(line)
-            fields["at"] = datetime.fromisoformat(fields["at"])
-            entry = make(fields)
-        except (ValueError, TypeError, KeyError, OverflowError):
-            continue
-        yield entry
+    """Those of a log, whose entries all have a time."""
+    return json_lines(lines, lambda fields: make({**fields, "at": datetime.fromisoformat(fields["at"])}))
