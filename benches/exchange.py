@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
+from unittest.mock import patch
 
 from mnemo import Mnemo
 from mnemo.records import Filter
@@ -88,6 +89,7 @@ def without_it(folder: Path, count: int) -> None:
     )
     path, archive, remote = source(folder / "all.jsonl", count), folder / "all.tar.gz", folder / "remote.git"
     assert timed(f"Import {count:,}, no model", lambda: first.import_(path)).imported == count
+    timed("Compare them, as the background does", lambda: first.consolidate(index_only=True))
     assert len(timed("Import them again", lambda: first.import_(path)).skipped) == count
     assert timed("Export JSON Lines", lambda: first.export(folder / "out.jsonl")).exported == count
     assert timed("Export an archive", lambda: first.export(archive)).exported == count
@@ -109,7 +111,7 @@ def main() -> None:
     parser.add_argument("--embedded", type=int, default=2_000)
     options = parser.parse_args()
     print("| Step | Seconds | CPU seconds |\n|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, patch("mnemo.background.start"):
         if options.embedded:
             with_the_model(Path(folder), options.embedded)
         if options.memories:

@@ -76,7 +76,8 @@ def standing_in(cache: Path, size: int) -> Iterator[None]:
             vectors[others] = default_embedder().embed([texts[row] for row in others])
         return vectors
 
-    with patch.object(Workspace, "embed", embed):
+    # A background command would use the real model.
+    with patch.object(Workspace, "embed", embed), patch("mnemo.background.start"):
         yield
 
 
@@ -136,7 +137,7 @@ def bulk_import(store: Store) -> tuple[float, float]:
     embedder, texts = default_embedder(), corpus.texts(store.size)
     embedder.embed(texts[:64])
     alone = seconds(lambda: embedder.embed(texts))
-    with store.open() as memory:
+    with store.open() as memory, patch("mnemo.background.start"):
         return seconds(lambda: memory.import_(path, format=store.kind)), alone
 
 

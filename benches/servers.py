@@ -18,6 +18,7 @@ from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import requests
 
@@ -133,7 +134,9 @@ def view(folder: Path, memories: int) -> None:
     if not (folder / "shop").exists():
         memory = Mnemo(folder / "home", make_repo(folder / "shop"))
         (folder / "memories.jsonl").write_text("\n".join(map(json.dumps, corpus.memories(memories))))
-        memory.import_(folder / "memories.jsonl")
+        with patch("mnemo.background.start"):
+            memory.import_(folder / "memories.jsonl")
+        memory.consolidate(index_only=True)
         memory.consolidate()
     with (
         Served(folder / "shop", env={"MNEMO_HOME": str(folder / "home")}) as served,

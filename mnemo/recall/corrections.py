@@ -116,6 +116,7 @@ def judge_changes(ws: Workspace, store: Store) -> None:
 
 
 def judge_if_few(ws: Workspace, store: Store) -> None:
+    """Many, as after a large import, are left to the background."""
     _likelihoods(ws, store, [])
 
 

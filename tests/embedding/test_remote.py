@@ -232,7 +232,7 @@ def test_with_no_variable_named_a_service_gets_its_usual_key(provider, monkeypat
 
 
 def test_an_endpoint_is_reached_through_the_callers_proxy(openai, monkeypatch):
-    monkeypatch.setattr(http, "_LOOPBACK", ())
+    monkeypatch.setattr(http, "LOOPBACK_NAMES", ())
     with socks_proxy(openai.settings["url"]) as (address, connections):
         env = {"ALL_PROXY": f"socks://{address}"}
         assert embedder(env | {"no_proxy": "127.0.0.1"}, **openai.settings).embed_cue("x").any()

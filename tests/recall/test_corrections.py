@@ -175,3 +175,10 @@ def test_a_store_of_the_last_release_gets_its_pairs_and_loses_its_false_ones(
     assert (("consolidate", "--index-only") in asked) == (not at_once)
     assert [(it.other, it.id) for it in memory.consolidate().conflicts] == [(old, new)]
     assert store.get([other])[0].refs == ()
+
+
+def test_a_large_import_leaves_the_comparing_to_the_background(no_model, started, memory, load, monkeypatch):
+    monkeypatch.setattr(corrections, "AT_ONCE", 2)
+    load([{"text": text} for text in (OLD, NEW, UNRELATED)])
+    assert ("consolidate", "--index-only") in started
+    assert not memory.workspace().stores()[0].state(corrections.JUDGED)
