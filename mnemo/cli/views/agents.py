@@ -57,11 +57,9 @@ def _injections(reply: Injections, screen: Screen) -> None:
             when = injection.at[:19].replace("T", " ")
             screen.line((f"{when} UTC  ", "dim"), f"{injection.moment}, {injection.bytes:,} bytes", indent=2)
             for memory in injection.memories:
-                figures = f"  {memory.probability:.2f}, {memory.bytes:,} bytes" + ", in part" * (
-                    not memory.whole
-                )
-                name = memory.name or memory.id[:8]
-                screen.line((name, "cyan"), f": {memory.reason}", (figures, "dim"), indent=4)
+                figures = f"  {memory.bytes:,} bytes, chance {memory.probability:.2f}"
+                screen.line((memory.name or memory.id[:8], "cyan"), (figures, "dim"), indent=4)
+                screen.line(memory.reason, indent=6)
         screen.line()
 
 
