@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
@@ -76,8 +76,13 @@ def standing_in(cache: Path, size: int) -> Iterator[None]:
             vectors[others] = default_embedder().embed([texts[row] for row in others])
         return vectors
 
-    # A background command would use the real model.
-    with patch.object(Workspace, "embed", embed), patch("mnemo.background.start"):
+    # A background command would use the real model, and pairs of sentences would all seem to correct each other.
+    uncompared = patch("mnemo.recall.comparing.compared", return_value=())
+    with (
+        patch.object(Workspace, "embed", embed),
+        patch("mnemo.background.start"),
+        uncompared if size > len(corpus.sentences()) else nullcontext(),
+    ):
         yield
 
 

@@ -135,7 +135,8 @@ class Stage:
         assert not memory.warnings, memory.warnings
         assert (check := memory.run(checks.index)).status == "ok", check.detail
         for store in (memory.home / "global", *memory.home.glob("projects/*")):
-            left = [path for path in store.rglob("*-tmp") if path.parent.name != "state"]
+            # What is under `state/` holds no text.
+            left = [path for path in store.rglob("*-tmp") if path.relative_to(store).parts[0] != "state"]
             assert not left, ("left over", left)
         if not any(PURGED in text for text in texts):
             files = (path for path in memory.home.rglob("*") if path.is_file())

@@ -13,7 +13,7 @@ from mnemo.memory.conflicts import Conflict, listed
 from mnemo.memory.draft import with_named_code
 from mnemo.memory.merge import duplicates, merged
 from mnemo.pending import EMBED_BATCH, embed_pending
-from mnemo.recall.corrections import Correction, all_corrections, are_marked, judge_changes
+from mnemo.recall.corrections import Correction, all_corrections, are_marked, judge_changes, judge_if_few
 from mnemo.records import Filter, Memory, Ref, Use, derived_id, one_line, text_digest
 from mnemo.requests import Consolidate
 from mnemo.storage.backend import POSITION_BITS, Keys, SearchIndex, Store
@@ -334,7 +334,7 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
             embedded += embed_pending(ws, indexes)
             for index in indexes:
                 index.compact()
-            judge_changes(ws, store)
+            (judge_changes if asked.index_only or ws.is_background else judge_if_few)(ws, store)
     conflicts.sort(key=lambda it: -it.likelihood)
     return Consolidated(**lists, conflicts=listed(conflicts), embedded=embedded)
 

@@ -28,6 +28,8 @@ POSSIBLE = 0.03
 MAX_LATER = 3
 AT_ONCE, IN_A_HURRY = 300, 16
 """So many memories are judged while a caller, or a hook, waits. A larger backlog is left to the background."""
+FOR_A_LIST = 2000
+"""And so many for a list of all pairs, which takes a few seconds."""
 
 JUDGED = "corrections"
 """The store's state that holds the pairs. It is derived, so no archive carries it."""
@@ -105,7 +107,15 @@ def corrected_by(ws: Workspace, memory: Memory) -> list[Correction]:
 def all_corrections(ws: Workspace, store: Store, *, dry_run: bool = False) -> list[Correction]:
     """Every pair of a store that may be one, the likeliest first."""
     backlog = _Backlog(ws, store)
-    known = backlog.with_judged(backlog.ids) if dry_run else backlog.judge()
+    if len(backlog.ids) > FOR_A_LIST:
+        known = backlog.known
+        ws.ask_for("consolidate", "--index-only")
+        ws.warn(
+            f"{len(backlog.ids):,} memories are being compared in the background, and their conflicts are not "
+            "listed yet. `mnemo consolidate --index-only` waits for them."
+        )
+    else:
+        known = backlog.with_judged(backlog.ids) if dry_run else backlog.judge()
     earlier = {memory.id: memory for memory in [*store.get(known), *store.referring_to("conflicts")]}
     return _standing(store, list(earlier.values()), known)
 

@@ -181,4 +181,8 @@ def test_a_large_import_leaves_the_comparing_to_the_background(no_model, started
     monkeypatch.setattr(corrections, "AT_ONCE", 2)
     load([{"text": text} for text in (OLD, NEW, UNRELATED)])
     assert ("consolidate", "--index-only") in started
-    assert not memory.workspace().stores()[0].state(corrections.JUDGED)
+    monkeypatch.setattr(corrections, "FOR_A_LIST", 2)
+    assert memory.consolidate().conflicts == [] and "3 memories are being compared" in memory.warnings[0]
+    assert len(later(memory)) == 1
+    memory.consolidate(index_only=True)
+    assert len(memory.consolidate().conflicts) == 1 and not memory.warnings
