@@ -90,7 +90,7 @@ class Team:
                     for row in (it for it in rows if it["timestamp"] < self.labels["cut"]):
                         at = (datetime.fromisoformat(row["timestamp"]) + late).isoformat()
                         own = {"sessionId": session, "uuid": f"{copy:02}{row['uuid'][2:]}", "timestamp": at}
-                        print(json.dumps(row | own), file=file)
+                        print(json.dumps(row | own | _reworded(row, copy)), file=file)
         return folder
 
     def payloads(self, scratch: Path, prompts: int) -> Iterator[Row]:
@@ -115,6 +115,19 @@ class Team:
                 is_hooked = re.fullmatch(matchers[fields["hook_event_name"]] or ".*", fields["tool_name"])
                 if is_hooked and (tools := tools + 1) <= TOOL_EVENTS_A_PROMPT:
                     yield common | fields
+
+
+def _reworded(row: Row, copy: int) -> Row:
+    """The same words again would be taken for a fork, and stored once."""
+    if not (copy and teams.text_of(row)):
+        return {}
+    blocks = [
+        it | {"text": f"Take {copy}. {it['text']}"}
+        if it.get("type") == "text" and it["text"][:1].isalpha()
+        else it
+        for it in teams.blocks(row)
+    ]
+    return {"message": row["message"] | {"content": blocks}}
 
 
 def hooks(team: Team, setting: Setting) -> list[Timing]:
