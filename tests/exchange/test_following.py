@@ -57,7 +57,7 @@ def test_the_commands(cli, repo):
 
 def test_an_unchanged_source_is_not_opened(memory, repo, home, monkeypatch):
     memory.import_(rules(repo, TABS), follow=True)
-    monkeypatch.setattr("mnemo.exchange.importing.Reading", None)
+    monkeypatch.setattr("mnemo.exchange.importing.SourceImport", None)
     before = snapshot(home)
     assert memory.context().text.count(TABS) == 1
     assert snapshot(home) == before

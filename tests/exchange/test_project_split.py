@@ -195,7 +195,12 @@ def test_projects_that_a_person_merged_stay_merged(joined):
 
 def test_a_split_that_was_cut_short_is_finished(joined, monkeypatch):
     with monkeypatch.context() as broken:
-        broken.setattr("mnemo.exchange.split.batches", lambda *_: 1 / 0)
+        batches = Workspace.batches
+        broken.setattr(
+            Workspace,
+            "batches",
+            lambda ws, task, *rest: 1 / 0 if task == "Clearing" else batches(ws, task, *rest),
+        )
         with pytest.raises(ZeroDivisionError):
             at(joined[1]).split_project()
     assert tuple(map(texts, joined)) == (OF_A, OF_B)
