@@ -11,6 +11,8 @@ from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from pathlib import Path
 
+import orjson
+
 from mnemo.errors import StorageError
 from mnemo.pending import embed_pending
 from mnemo.records import WRITTEN, Filter, Memory, Relation, derived_id, pair_digest
@@ -169,7 +171,7 @@ class _Backlog:
         self._ws, self._store = ws, store
         state = store.state(JUDGED)
         self._state = state = state if state.get("weights") == _weights_id() else {}
-        self.known = _decoded(str(state.get("pairs", "")))
+        self.known = _decoded(str(state.get("pairs", "{}")))
         is_behind = state.get("embedded") != state.get("mark") and self._is_embedded()
         self.ids, self._mark = store.changed_since(state.get("embedded" if is_behind else "mark"))
 
@@ -194,17 +196,19 @@ class _Backlog:
         from mnemo.recall.comparing import compared, newer_neighbours
 
         ws, store, again = self._ws, self._store, dict.fromkeys(ids)
-        known: dict[str, dict[str, float]] = {}
+        known: dict[str, Mapping[str, float]] = {}
         if len(ids) < store.index("memories").size().owners:
             again |= dict.fromkeys(later for id in ids for later in self.known.get(id, ()))
             again |= dict.fromkeys(newer_neighbours(ws, store, ids))
             outdated = {*self.ids, *again}
-            for earlier in self.known.keys() - self.ids:
-                known[earlier] = {id: it for id, it in self.known[earlier].items() if id not in outdated}
+            changed = set(self.ids)
+            known = {earlier: own for earlier, own in self.known.items() if earlier not in changed}
+            for earlier in [id for id, own in known.items() if not outdated.isdisjoint(own)]:
+                known[earlier] = {id: it for id, it in known[earlier].items() if id not in outdated}
         for pair in compared(ws, store, list(again), by_words=by_words):
             if (likelihood := round(pair.likelihood, 2)) >= POSSIBLE:
-                own = known.setdefault(pair.earlier.owner, {})
-                own[pair.later.owner] = max(likelihood, own.get(pair.later.owner, 0))
+                own, later = known.get(pair.earlier.owner, {}), pair.later.owner
+                known[pair.earlier.owner] = {**own, later: max(likelihood, own.get(later, 0))}
         return known
 
     def _is_embedded(self) -> bool:
@@ -267,17 +271,14 @@ def _age(memory: Memory) -> tuple[datetime, datetime]:
 
 @cache
 def _weights_id() -> str:
-    return derived_id(Path(__file__).with_name("relation.json").read_text("utf-8"))
+    return derived_id(Path(__file__).with_name("relation.json").read_text("utf-8"), "as JSON")
 
 
 def _encoded(known: Likelihoods) -> str:
     """As one string, so that a process which has decoded it before need not do so again."""
-    return "\n".join(f"{old}\t{new}\t{it}" for old, own in known.items() for new, it in own.items())
+    return orjson.dumps({earlier: own for earlier, own in known.items() if own}).decode()
 
 
 @lru_cache(maxsize=8)
 def _decoded(pairs: str) -> Likelihoods:
-    known: dict[str, dict[str, float]] = {}
-    for earlier, later, likelihood in (line.split("\t") for line in pairs.splitlines()):
-        known.setdefault(earlier, {})[later] = float(likelihood)
-    return known
+    return dict(orjson.loads(pairs))
