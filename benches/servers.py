@@ -136,6 +136,7 @@ def view(folder: Path, memories: int) -> None:
         (folder / "memories.jsonl").write_text("\n".join(map(json.dumps, corpus.memories(memories))))
         with patch("mnemo.background.start"):
             memory.import_(folder / "memories.jsonl")
+        memory.consolidate(index_only=True)
         memory.consolidate()
     with (
         Served(folder / "shop", env={"MNEMO_HOME": str(folder / "home")}) as served,

@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from mnemo.arguments import Argument
 
 
-def model_of(name: str, arguments: Mapping[str, Argument]) -> type[BaseModel]:
-    """It refuses unknown names and converts JSON's types. The values are the request's to check."""
+def model_of(name: str, arguments: Mapping[str, Argument], *, strict: bool = False) -> type[BaseModel]:
+    """It refuses unknown names, and converts JSON's types unless `strict`. The values are the request's to check."""
     fields: dict[str, Any] = {key: _field(argument) for key, argument in arguments.items()}
-    return create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+    return create_model(name, __config__=ConfigDict(extra="forbid", strict=strict), **fields)
 
 
 def _field(argument: Argument) -> tuple[Any, Any]:

@@ -179,6 +179,9 @@ def _endpoint(route: Route, access: Access) -> Callable[..., Response]:
         visit = access.open(caller, project, writes=route.writes, reads_code=route.checkout)
         return success(route.call(visit, **arguments), visit.warnings)
 
-    model = model_of(f"{route.name.title().replace('-', '')}Request", {**route.takes, **_PROJECT})
+    name = f"{route.name.title().replace('-', '')}Request"
+    model = model_of(
+        name, {**route.takes, **_PROJECT}, strict=route.method == "POST"
+    )  # A query has only texts.
     endpoint.__annotations__["given"] = Annotated[model, Query() if route.method == "GET" else Body()]
     return endpoint

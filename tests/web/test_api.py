@@ -143,3 +143,8 @@ def test_the_official_mcp_client_uses_the_tools(api, memory):
 def test_half_a_surrogate_pair_over_mcp_is_stored_as_a_replacement_character(api):
     assert api.tool("memorize", text="cut \ud83d", name="cut")[0] is False
     assert api.get("show", name="cut")["text"] == "cut \ufffd"
+
+
+def test_a_body_must_have_the_types_that_the_schema_gives(api):
+    assert api.send("POST", "consolidate", index_only=0).status_code == 400
+    assert api.post("note", text="A lead", attention=1)["attention"] > 0
