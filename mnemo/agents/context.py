@@ -32,7 +32,7 @@ ONE_IN = 100
 """A fact that nobody has recalled opens a conversation only if it would meet one in this many needs for a fact."""
 
 _REFS_NAMED = 3
-_ABOVE = ", see above"
+_ABOVE = "see above"
 _LABEL_BYTES = 120
 _OPENING_BYTES = 300
 _CLOSING_BYTES = 200
@@ -318,7 +318,13 @@ def promised_entry(ws: Workspace, memory: Memory) -> str:
 
 
 def entry(
-    ws: Workspace, memory: Memory, *, later: Sequence[str] = (), passage: str = "", limit: int = ENTRY_BYTES
+    ws: Workspace,
+    memory: Memory,
+    *,
+    later: Sequence[str] = (),
+    passage: str = "",
+    limit: int = ENTRY_BYTES,
+    mark: str = "",
 ) -> str:
     """Its id, whatever is to be doubted about it, and its text. It ends in "…" if that is not whole.
 
@@ -330,6 +336,7 @@ def entry(
     marks += [f"from branch {clipped(it, _LABEL_BYTES)}" for it in [unmerged_branch(ws, memory)] if it]
     marks += _stale_code(ws, memory)
     marks += [f"see later {id[:SHORT_ID]}" for id in later]
+    marks += [mark] if mark else []
     label = " ".join(quoted(", ".join(marks)).split())
     text = memory.text if size(memory.text) <= limit else _part_of(memory, passage)
     date = f"{memory.created_at.date()} " if later or memory.status == "inbox" else ""
@@ -340,7 +347,7 @@ def reminder(ws: Workspace, memory: Memory, limit: int) -> str:
     """The entry of one that the agent has had. If it must be cut, it says where the rest is."""
     if size(memory.text) <= limit:
         return entry(ws, memory)
-    return entry(ws, memory, limit=limit - len(_ABOVE)).replace("): ", f"{_ABOVE}): ", 1)
+    return entry(ws, memory, limit=limit - len(f", {_ABOVE}"), mark=_ABOVE)
 
 
 def _part_of(memory: Memory, passage: str) -> str:

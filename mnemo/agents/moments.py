@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from mnemo.capture.conversation import spoken
@@ -27,7 +28,7 @@ class FileUse:
     """What an edit put there, if the host says."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Moment:
     kind: MomentKind
     text: str = ""
@@ -39,7 +40,7 @@ class Moment:
     host: str = ""
     session: str = ""
 
-    @property
+    @cached_property
     def said(self) -> str:
         """The words of a prompt or an error. Only these are compared by meaning."""
         return spoken(self.text[:_SAID_CHARACTERS]) if self.kind in ("prompt", "failure") else ""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from mnemo.cli.screen import Screen, view
 from mnemo.hosts import HOSTS
-from mnemo.records import one_line
+from mnemo.records import SHORT_ID, one_line
 
 if TYPE_CHECKING:
     from mnemo.agents.account import Injections
@@ -58,7 +58,8 @@ def _injections(reply: Injections, screen: Screen) -> None:
             screen.line((f"{when} UTC  ", "dim"), f"{injection.moment}, {injection.bytes:,} bytes", indent=2)
             for memory in injection.memories:
                 figures = f"  {memory.bytes:,} bytes, chance {memory.probability:.2f}"
-                screen.line((memory.name or memory.id[:8], "cyan"), (figures, "dim"), indent=4)
+                figures += "" if memory.whole else ", in part"
+                screen.line((memory.name or memory.id[:SHORT_ID], "cyan"), (figures, "dim"), indent=4)
                 screen.line(memory.reason, indent=6)
         screen.line()
 
