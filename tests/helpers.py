@@ -11,7 +11,7 @@ __all__ = ["MNEMO", "Cli", "commit", "files_holding", "git", "make_repo", "snaps
 
 def snapshot(home):
     """The bytes of every file that is not derived."""
-    files = (path for path in home.rglob("*") if path.is_file() and path.name != "corrections.json")
+    files = (path for path in home.rglob("*") if path.is_file())
     return {path: path.read_bytes() for path in files if "cache" not in path.relative_to(home).parts}
 
 

@@ -172,8 +172,8 @@ def judge_pairs(ws: Workspace, provider: str | None = None) -> None:
     """
     if ws.config.curator.provider == "none" or ws.remote:
         return
-    pairs = (it for store in ws.stores(shared=False) for it in all_corrections(ws, store))
-    doubtful = [it for it in pairs if it.verdict is None and it.likelihood >= WORTH_A_LOOK]
+    pairs = (it for store in ws.stores(shared=False) for it in all_corrections(ws, store, WORTH_A_LOOK))
+    doubtful = [it for it in pairs if it.verdict is None]
     # Of what it proposed itself, the curator need not be asked again.
     asked = [it for it in doubtful if PROPOSED not in {*it.earlier.extra, *it.later.extra}][:MAX_PAIRS]
     if not asked:

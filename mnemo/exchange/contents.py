@@ -14,7 +14,7 @@ from mnemo.exchange.merging import merged_episode
 from mnemo.memory import erase
 from mnemo.memory.merge import merge_duplicates
 from mnemo.pending import embed_pending
-from mnemo.recall.corrections import JUDGED, judge_if_few
+from mnemo.recall import corrections
 from mnemo.records import EVERYTHING, GLOBAL, Change, Deletion, Episode, Memory, Use
 from mnemo.storage.backend import Collection, Store
 from mnemo.storage.deletions import Deletions
@@ -45,7 +45,7 @@ def contents_of(store: Store) -> Contents:
         deletions=store.deletions(),
         uses=store.uses(),
         journal=store.journal(),
-        states={name: store.state(name) for name in store.states() if name != JUDGED},
+        states={name: store.state(name) for name in store.states()},
     )
 
 
@@ -162,4 +162,4 @@ def make_searchable(ws: Workspace, scopes: Iterable[str]) -> None:
     for scope in scopes:
         its = within(ws, scope)
         embed_pending(its, [its.store(scope).index(collection) for collection in get_args(Collection)])
-        judge_if_few(its, its.store(scope))
+        corrections.judge_changes(its, its.store(scope), corrections.AT_ONCE)

@@ -42,7 +42,7 @@ def conflicts(ws: Workspace, asked: ListConflicts) -> OpenConflicts:
 
 
 def open_pairs(ws: Workspace, level: str = "both") -> list[Correction]:
-    found = (it for store in ws.stores(level) for it in all_corrections(ws, store) if it.is_likely)
+    found = (it for store in ws.stores(level) for it in all_corrections(ws, store))
     return sorted(found, key=lambda it: -it.likelihood)
 
 

@@ -13,7 +13,7 @@ from mnemo.memory.conflicts import Conflict, listed
 from mnemo.memory.draft import with_named_code
 from mnemo.memory.merge import duplicates, merged
 from mnemo.pending import EMBED_BATCH, embed_pending
-from mnemo.recall.corrections import Correction, all_corrections, are_marked, judge_changes, judge_if_few
+from mnemo.recall.corrections import AT_ONCE, Correction, all_corrections, are_marked, judge_changes
 from mnemo.records import Filter, Memory, Ref, Use, derived_id, one_line, text_digest
 from mnemo.requests import Consolidate
 from mnemo.storage.backend import POSITION_BITS, Keys, SearchIndex, Store
@@ -324,9 +324,7 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
             embedded += count
             gone = {memory.id for memory in plan.after.values() if memory.status == "archived"}
             pairs = all_corrections(ws, store, dry_run=asked.dry_run)
-            conflicts += [
-                it for it in pairs if it.is_likely and gone.isdisjoint((it.earlier.id, it.later.id))
-            ]
+            conflicts += [it for it in pairs if gone.isdisjoint((it.earlier.id, it.later.id))]
             for step, entries in plan.outcome.lists().items():
                 lists[step] += entries
         if not asked.dry_run:
@@ -334,7 +332,7 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
             embedded += embed_pending(ws, indexes)
             for index in indexes:
                 index.compact()
-            (judge_changes if asked.index_only or ws.is_background else judge_if_few)(ws, store)
+            judge_changes(ws, store, None if asked.index_only or ws.is_background else AT_ONCE)
     conflicts.sort(key=lambda it: -it.likelihood)
     return Consolidated(**lists, conflicts=listed(conflicts), embedded=embedded)
 

@@ -11,7 +11,7 @@ from mnemo.memory.draft import check_pins, draft, parse_refs, with_moments, with
 from mnemo.memory.merge import absorb, duplicate_of, inherit
 from mnemo.memory.names import resolve
 from mnemo.pending import embed_pending
-from mnemo.recall.corrections import PROBABLE, WORTH_A_LOOK, corrected_by, judge_if_few
+from mnemo.recall.corrections import IN_A_HURRY, PROBABLE, WORTH_A_LOOK, corrected_by, judge_changes
 from mnemo.records import Memory, text_digest
 from mnemo.requests import Memorize
 from mnemo.results import Brief, CodeRef
@@ -141,9 +141,13 @@ def brief(memory: Memory) -> Brief:
 def index_text(ws: Workspace, store: Store, text: str, collection: Collection = "memories") -> None:
     """Give a text that was just written its vectors, and a memory its relations."""
     with afterwards(ws):
-        embed_pending(ws, [store.index(collection)], EMBEDDED_PER_WRITE + len(text) // 100)
+        _embed(ws, store, text, collection)
         if collection == "memories":
-            judge_if_few(ws, store)
+            judge_changes(ws, store, IN_A_HURRY)
+
+
+def _embed(ws: Workspace, store: Store, text: str, collection: Collection) -> None:
+    embed_pending(ws, [store.index(collection)], EMBEDDED_PER_WRITE + len(text) // 100)
 
 
 @contextmanager
@@ -180,7 +184,7 @@ def _given(memory: Memory) -> tuple[object, ...]:
 
 def _similar(ws: Workspace, store: Store, memory: Memory) -> list[Similar]:
     """What it may replace. Saying again a text that was superseded probably takes back its successor."""
-    index_text(ws, store, memory.text)
+    _embed(ws, store, memory.text, "memories")
     successors = store.get(
         it.superseded_by for it in store.with_text(text_digest(memory.text)) if it.superseded_by
     )

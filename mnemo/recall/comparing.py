@@ -12,6 +12,7 @@ from mnemo.recall import relation
 from mnemo.recall.calibration import can_read, centred
 from mnemo.recall.cue import READ_CHARACTERS, search_terms
 from mnemo.recall.scoring import Keywords
+from mnemo.records import pair_digest
 from mnemo.storage.backend import Found, IndexSize, SearchIndex, Store
 from mnemo.workspace import Workspace
 
@@ -36,6 +37,7 @@ class Compared:
     vectors: "Vectors | None"
     chances: float = 1.0
     """How many pairs of statements the two memories hold. Two long documents have some that look alike."""
+    digest: str = ""
 
     @property
     def model(self) -> relation.Model:
@@ -64,6 +66,7 @@ def compared(
                 pair.features |= relation.of_records(earlier, later)
                 pair.features |= relation.of_wording(pair.earlier.text, pair.later.text)
                 pair.chances = math.prod(max(1, len(it.text) / _STATEMENT) for it in (earlier, later))
+                pair.digest = pair_digest(earlier, later)
                 kept.append(pair)
         if ws.may_embed(store.scope):
             _align_sentences(ws, [it for it in kept if it.vectors is not None and _deserves_reading(it)])

@@ -1,22 +1,21 @@
 """Which newer memories correct which older ones: judged once by `relation`, kept with the store, and looked up.
 
 A write is judged straight away. Whatever arrived in another way, such as an edit by hand, is judged by the
-next look-up, which finds it through `Store.changed_since`.
+next look-up, which finds it through `Store.changed_since`. A pair holds for the two texts that it was judged on.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
-
-import orjson
+from typing import Any
 
 from mnemo.errors import StorageError
 from mnemo.pending import embed_pending
 from mnemo.records import WRITTEN, Filter, Memory, Relation, derived_id, pair_digest
-from mnemo.storage.backend import Store
+from mnemo.storage.backend import Pair, Store
 from mnemo.workspace import Workspace
 
 LIKELY = 0.33
@@ -29,21 +28,17 @@ POSSIBLE = 0.03
 """Less likely pairs are not kept."""
 MAX_LATER = 3
 AT_ONCE, IN_A_HURRY = 300, 16
-"""So many memories are judged while a caller, or a hook, waits. A larger backlog is left to the background."""
+"""So many memories are judged while a search waits, and a hook or a write. More are left to the background."""
 FOR_A_LIST = 2000
 """And so many for a list of all pairs, which takes a few seconds."""
 
-JUDGED = "corrections"
-"""The store's state that holds the pairs. It is derived, so no archive carries it."""
 VERDICTS = "verdicts"
 """The store's state that says, by `pair_digest`, whether the curator holds a pair to be a correction."""
 
 _EMBEDDED_EACH = 8
+_PAGE = 256
 _HOPS = 8
 _AT_ONE_TIME = timedelta(seconds=10)
-
-Likelihoods = Mapping[str, Mapping[str, float]]
-"""By the id of the earlier memory, and then of the later."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +87,10 @@ def corrections_of(
     found: dict[str, list[Correction]] = {memory.id: [] for memory in memories}
     for scope in dict.fromkeys(memory.scope for memory in memories):
         store, own = ws.store(scope), [memory for memory in memories if memory.scope == scope]
-        for it in _standing(store, own, _likelihoods(ws, store, own, hurried=hurried)):
+        ids, fresh = [memory.id for memory in own], []
+        if judge_changes(ws, store, IN_A_HURRY if hurried else AT_ONCE) is None:
+            fresh = _judged(ws, store, _with_newer(ws, store, ids), by_words=hurried)
+        for it in _standing(store, own, [*store.pairs(ids), *fresh]):
             if where.passes(it.later) and len(found[it.earlier.id]) < MAX_LATER:
                 found[it.earlier.id].append(it)
     return found
@@ -101,35 +99,30 @@ def corrections_of(
 def corrected_by(ws: Workspace, memory: Memory) -> list[Correction]:
     """What a memory that was just written may correct, the likeliest first."""
     store = ws.store(memory.scope)
-    known = _likelihoods(ws, store, [memory])
-    earlier = store.get(id for id, own in known.items() if memory.id in own)
-    return [it for it in _standing(store, earlier, known) if it.later.id == memory.id]
+    judged = judge_changes(ws, store, IN_A_HURRY) or {}
+    pairs = judged[memory.id] if memory.id in judged else _judged(ws, store, [memory.id])
+    earlier = store.get(it.earlier for it in pairs if it.likelihood)
+    return [it for it in _standing(store, earlier, pairs) if it.later.id == memory.id]
 
 
-def all_corrections(ws: Workspace, store: Store, *, dry_run: bool = False) -> list[Correction]:
-    """Every pair of a store that may be one, the likeliest first."""
-    backlog = _Backlog(ws, store)
-    if len(backlog.ids) > FOR_A_LIST:
-        known = backlog.known
-        ws.ask_for("consolidate", "--index-only")
+def all_corrections(
+    ws: Workspace, store: Store, least: float = LIKELY, *, dry_run: bool = False
+) -> list[Correction]:
+    """A store's pairs from this likelihood on, the likeliest first."""
+    backlog, fresh = _backlog(ws, store, FOR_A_LIST), []
+    if backlog is None:
         ws.warn(
-            f"{len(backlog.ids):,} memories are being compared in the background, and their conflicts are not "
-            "listed yet. `mnemo consolidate --index-only` waits for them."
+            f"Over {FOR_A_LIST:,} memories are still to be compared, and their conflicts are not listed yet. "
+            "`mnemo consolidate --index-only` waits for that."
         )
-    else:
-        known = backlog.with_judged(backlog.ids) if dry_run else backlog.judge()
-    earlier = {memory.id: memory for memory in [*store.get(known), *store.referring_to("conflicts")]}
-    return _standing(store, list(earlier.values()), known)
-
-
-def judge_changes(ws: Workspace, store: Store) -> None:
-    """Judge whatever has been written or edited since the last time, and keep the outcome."""
-    _Backlog(ws, store).judge()
-
-
-def judge_if_few(ws: Workspace, store: Store) -> None:
-    """Many, as after a large import, are left to the background."""
-    _likelihoods(ws, store, [])
+    elif backlog and dry_run:
+        fresh = _judged(ws, store, _with_newer(ws, store, backlog))
+    elif backlog:
+        judge_changes(ws, store, FOR_A_LIST)
+    pairs, verdicts = [*store.pairs(), *fresh], store.state(VERDICTS)
+    ids = {it.earlier for it in pairs if it.likelihood >= least or it.digest in verdicts}
+    earlier = {memory.id: memory for memory in [*store.get(sorted(ids)), *store.referring_to("conflicts")]}
+    return [it for it in _standing(store, list(earlier.values()), pairs) if it.likelihood >= least]
 
 
 def keep_verdict(ws: Workspace, pair: Correction, replaces: bool) -> None:
@@ -159,86 +152,101 @@ def may_correct(earlier: Memory, later: Memory) -> bool:
     return _age(later) > _age(earlier) and not stand_together and all(map(WRITTEN.passes, (earlier, later)))
 
 
-class _Backlog:
-    """What a store's last judgement does not cover.
-
-    The state holds the pairs together with the `mark` that they are good for, and is replaced whole. So two
-    processes need no lock: if one overwrites the other, the difference is judged again. `embedded` is the
-    last mark at which no vector was pending. What came after it is judged again once none is.
-    """
-
-    def __init__(self, ws: Workspace, store: Store) -> None:
-        self._ws, self._store = ws, store
-        state = store.state(JUDGED)
-        self._state = state = state if state.get("weights") == _weights_id() else {}
-        self.known = _decoded(str(state.get("pairs", "{}")))
-        is_behind = state.get("embedded") != state.get("mark") and self._is_embedded()
-        self.ids, self._mark = store.changed_since(state.get("embedded" if is_behind else "mark"))
-
-    def judge(self) -> Likelihoods:
-        if not self.ids:
-            return self.known
-        ws, store, state = self._ws, self._store, self._state
-        # A note, or a file that was edited by hand, has no vector yet.
-        embed_pending(ws, [store.index("memories")], _EMBEDDED_EACH * len(self.ids))
-        if (is_embedded := self._is_embedded()) and state.get("embedded") != state.get("mark"):
-            self.ids, self._mark = store.changed_since(state.get("embedded"))
-        known = self.with_judged(self.ids)
-        marks = {"mark": self._mark, "embedded": self._mark if is_embedded else state.get("embedded")}
-        with suppress(OSError, StorageError):  # A home may be read-only.
-            store.set_state(JUDGED, {"weights": _weights_id(), **marks, "pairs": _encoded(known)})
-        return known
-
-    def with_judged(self, ids: Sequence[str], *, by_words: bool = False) -> Likelihoods:
-        """These are judged as the later of a pair, and as the earlier, since they may be old or back-dated."""
-        if not ids:
-            return self.known
-        from mnemo.recall.comparing import compared, newer_neighbours
-
-        ws, store, again = self._ws, self._store, dict.fromkeys(ids)
-        known: dict[str, Mapping[str, float]] = {}
-        if len(ids) < store.index("memories").size().owners:
-            again |= dict.fromkeys(later for id in ids for later in self.known.get(id, ()))
-            again |= dict.fromkeys(newer_neighbours(ws, store, ids))
-            outdated = {*self.ids, *again}
-            changed = set(self.ids)
-            known = {earlier: own for earlier, own in self.known.items() if earlier not in changed}
-            for earlier in [id for id, own in known.items() if not outdated.isdisjoint(own)]:
-                known[earlier] = {id: it for id, it in known[earlier].items() if id not in outdated}
-        for pair in compared(ws, store, list(again), by_words=by_words):
-            if (likelihood := round(pair.likelihood, 2)) >= POSSIBLE:
-                own, later = known.get(pair.earlier.owner, {}), pair.later.owner
-                known[pair.earlier.owner] = {**own, later: max(likelihood, own.get(later, 0))}
-        return known
-
-    def _is_embedded(self) -> bool:
-        index = self._store.index("memories")
-        if self._ws.embedder and index.size().passages:
-            index.use_model(self._ws.embedder.model)
-        return bool(self._ws.embedder) and not index.size().pending
-
-
-def _likelihoods(
-    ws: Workspace, store: Store, memories: Sequence[Memory], *, hurried: bool = False
-) -> Likelihoods:
-    """Right for these memories at least. A `hurried` caller does not wait for the model over a backlog."""
-    backlog = _Backlog(ws, store)
-    if len(backlog.ids) <= (IN_A_HURRY if hurried else AT_ONCE):
-        return backlog.judge()
+def _backlog(ws: Workspace, store: Store, most: int | None) -> list[str] | None:
+    """The memories that are still to be judged. None if they are over `most`, and left to the background."""
+    ids, _ = store.changed_since(_progress(ws, store)["mark"], None if most is None else most + 1)
+    if most is None or len(ids) <= most:
+        return ids
     ws.ask_for("consolidate", "--index-only")
-    return backlog.with_judged([memory.id for memory in memories], by_words=hurried)
+    return None
 
 
-def _standing(store: Store, memories: Sequence[Memory], known: Likelihoods) -> list[Correction]:
-    """The open pairs in which these are the earlier, the likeliest first. A person's word goes before all."""
+def judge_changes(ws: Workspace, store: Store, most: int | None) -> dict[str, list[Pair]] | None:
+    """Judge what has been written or edited since the last time, and return the pairs by their later memory.
+
+    None means that over `most` were left to the background. Each page is kept with the mark that it reaches,
+    so the work survives an interruption and needs no lock.
+    """
+    backlog = _backlog(ws, store, most)
+    # A note, or a file that was edited by hand, has no vector yet.
+    if backlog and embed_pending(ws, [store.index("memories")], _EMBEDDED_EACH * len(backlog)):
+        backlog = _backlog(ws, store, most)
+    if not backlog:
+        return None if backlog is None else {}
+    judged: dict[str, list[Pair]] = {}
+    is_all, is_embedded = len(backlog) >= store.index("memories").size().owners, _is_embedded(ws, store)
+    progress, waiting = _progress(ws, store), set(backlog)
+    while waiting and (page := store.changed_since(progress["mark"], _PAGE))[0]:
+        ids, mark = page
+        waiting.difference_update(ids)
+        ids = ids if is_all else [id for id in _with_newer(ws, store, ids) if id not in waiting]
+        pairs = _judged(ws, store, ids)
+        progress |= {"mark": mark, "embedded": mark} if is_embedded else {"mark": mark}
+        with suppress(StorageError):  # A role of a database may be allowed only to read.
+            store.keep_pairs(pairs, progress)
+        judged |= {id: [] for id in ids}
+        for pair in pairs:
+            judged[pair.later].append(pair)
+        if len(backlog) > _PAGE:
+            ws.progress("Comparing", len(backlog) - len(waiting), len(backlog))
+    return judged
+
+
+def _progress(ws: Workspace, store: Store) -> dict[str, Any]:
+    """Judging goes on from `mark`. What came after `embedded` lacked vectors, and is judged again once none does."""
+    progress = {"weights": _weights_id(), "mark": None, "embedded": None}
+    if (kept := store.pairs_progress()).get("weights") == progress["weights"]:
+        progress |= kept
+    if progress["embedded"] != progress["mark"] and _is_embedded(ws, store):
+        progress["mark"] = progress["embedded"]
+    return progress
+
+
+def _is_embedded(ws: Workspace, store: Store) -> bool:
+    index = store.index("memories")
+    if ws.embedder and index.size().passages:
+        index.use_model(ws.embedder.model)
+    return bool(ws.embedder) and not index.size().pending
+
+
+def _with_newer(ws: Workspace, store: Store, ids: Sequence[str]) -> list[str]:
+    """With the memories that may correct them, since they may be old or back-dated."""
+    from mnemo.recall.comparing import newer_neighbours
+
+    known = (it.later for it in store.pairs(ids))
+    return list(dict.fromkeys([*ids, *known, *newer_neighbours(ws, store, ids)]))
+
+
+def _judged(ws: Workspace, store: Store, ids: Sequence[str], *, by_words: bool = False) -> list[Pair]:
+    """Each of these memories as the later of a pair. Of two long ones, the likeliest passages count."""
+    from mnemo.recall.comparing import compared
+
+    found = []
+    for it in compared(ws, store, ids, by_words=by_words):
+        likelihood = round(it.likelihood, 2)
+        found.append(Pair(it.earlier.owner, it.later.owner, likelihood * (likelihood >= POSSIBLE), it.digest))
+    return list({pair[:2]: pair for pair in sorted(found)}.values())
+
+
+def _standing(store: Store, memories: Sequence[Memory], pairs: Sequence[Pair]) -> list[Correction]:
+    """The open pairs in which these are the earlier, the likeliest first. A person's word goes before all.
+
+    Where two memories are in `pairs` twice, the last counts.
+    """
+    known: dict[str, list[Pair]] = {memory.id: [] for memory in memories}
+    for pair in {it[:2]: it for it in pairs if it.earlier in known}.values():
+        known[pair.earlier] += [pair] if pair.likelihood else []
     rivals = {it.id: [ref.target for ref in it.refs if ref.relation == "conflicts"] for it in memories}
-    if not (ids := {id for it in memories for id in (*known.get(it.id, ()), *rivals[it.id])}):
+    if not (
+        ids := {id for it in memories for id in (*(pair.later for pair in known[it.id]), *rivals[it.id])}
+    ):
         return []
     others, verdicts = {memory.id: memory for memory in store.get(ids)}, store.state(VERDICTS)
     found: dict[tuple[str, str], Correction] = {}
     for earlier in filter(WRITTEN.passes, memories):
-        judged = known.get(earlier.id, {}).items()
-        for other, likelihood in ((others[id], it) for id, it in judged if id in others):
+        for _, id, likelihood, digest in known[earlier.id]:
+            if not (other := others.get(id)) or digest != pair_digest(earlier, other):
+                continue
             later = _in_its_place(store, other)
             if may_correct(earlier, later) and not any(
                 are_marked(earlier, it, "siblings") for it in (other, later)
@@ -271,14 +279,4 @@ def _age(memory: Memory) -> tuple[datetime, datetime]:
 
 @cache
 def _weights_id() -> str:
-    return derived_id(Path(__file__).with_name("relation.json").read_text("utf-8"), "as JSON")
-
-
-def _encoded(known: Likelihoods) -> str:
-    """As one string, so that a process which has decoded it before need not do so again."""
-    return orjson.dumps({earlier: own for earlier, own in known.items() if own}).decode()
-
-
-@lru_cache(maxsize=8)
-def _decoded(pairs: str) -> Likelihoods:
-    return dict(orjson.loads(pairs))
+    return derived_id(Path(__file__).with_name("relation.json").read_text("utf-8"))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from mnemo.config.keys import Config
 from mnemo.embedding.protocol import Vectors
@@ -63,6 +63,17 @@ class Found:
     time: datetime
     turn: str | None
     speaker: str | None
+
+
+class Pair(NamedTuple):
+    """Two memories that were compared, by their ids."""
+
+    earlier: str
+    later: str
+    likelihood: float
+    """That the later makes the earlier false."""
+    digest: str
+    """The `pair_digest` of the two texts that this holds for."""
 
 
 class SearchIndex(Protocol):
@@ -154,8 +165,19 @@ class Store(Protocol):
     def stored_bytes(self) -> int:
         """The size of its memories and episodes, without indexes and history."""
 
-    def changed_since(self, mark: str | None) -> tuple[list[str], str]:
-        """The ids of notes and memories written, restored or edited by hand since `mark`, and a new mark."""
+    def changed_since(self, mark: str | None, limit: int | None = None) -> tuple[list[str], str]:
+        """The ids of notes and memories written, restored or edited by hand since `mark`, and a new mark.
+
+        With `limit`, only the first so many, and any that were written together with the last of them.
+        """
+
+    def pairs(self, earlier: Sequence[str] | None = None) -> list[Pair]:
+        """Those that were kept for these memories, or for all. Like the indexes, they are derived."""
+
+    def keep_pairs(self, pairs: Sequence[Pair], progress: Mapping[str, Any] | None = None) -> None:
+        """Add or replace pairs, remove those whose likelihood is 0, and note how far comparing has come."""
+
+    def pairs_progress(self) -> Mapping[str, Any]: ...
 
     def put(self, memories: Sequence[Memory], action: str, actor: str) -> list[Memory]:
         """Create or replace by id, and journal it. Returns them as stored: redacted, with a free name.

@@ -16,7 +16,6 @@ Document = Mapping[str, Any]
 Entry = TypeVar("Entry")
 
 _PARALLEL_FROM = 16
-_LARGE_BYTES = 1 << 16
 _CREATE = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 
@@ -150,11 +149,8 @@ def rewrite_settings(file: Path, change: Callable[[bytes], bytes], *, private: b
 class Documents:
     """A folder of small JSON documents, each replaced whole."""
 
-    def __init__(self, folder: Path, *, keeps_large: bool = False) -> None:
-        """With `keeps_large`, the last large one is parsed again only once it has changed. No caller may edit it."""
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._keeps_large = keeps_large
-        self._large: tuple[bytes, Document] = b"", {}
 
     def names(self) -> list[str]:
         try:
@@ -165,17 +161,12 @@ class Documents:
 
     def require(self, name: str) -> Document:
         path = self._path(name)
-        content, (known, parsed) = path.read_bytes(), self._large
-        if content and content == known:
-            return parsed
         try:
-            document = json.loads(content)
+            document = json.loads(path.read_bytes())
         except ValueError:
             document = None
         if not isinstance(document, dict):
             raise StorageError(f"{path} is damaged.", "Repair or delete that file.")
-        if self._keeps_large and len(content) >= _LARGE_BYTES:
-            self._large = content, document
         return document
 
     def get(self, name: str) -> Document:

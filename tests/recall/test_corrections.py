@@ -166,7 +166,7 @@ def test_a_store_of_the_last_release_gets_its_pairs_and_loses_its_false_ones(
     old, new, other = (memory.memorize(text).id for text in (OLD, NEW, UNRELATED))
     store = memory.workspace().stores()[0]
     store.put([replace(store.get([other])[0], refs=(Ref("memory", old, "conflicts"),))], "consolidate", "")
-    store.set_state(corrections.JUDGED, {})
+    store.keep_pairs([it._replace(likelihood=0) for it in store.pairs()], {})
     monkeypatch.setattr(corrections, "AT_ONCE", at_once)
     monkeypatch.setattr(corrections, "IN_A_HURRY", at_once)
 
@@ -182,7 +182,41 @@ def test_a_large_import_leaves_the_comparing_to_the_background(no_model, started
     load([{"text": text} for text in (OLD, NEW, UNRELATED)])
     assert ("consolidate", "--index-only") in started
     monkeypatch.setattr(corrections, "FOR_A_LIST", 2)
-    assert memory.consolidate().conflicts == [] and "3 memories are being compared" in memory.warnings[0]
+    assert (
+        memory.consolidate().conflicts == []
+        and "Over 2 memories are still to be compared" in memory.warnings[0]
+    )
     assert len(later(memory)) == 1
     memory.consolidate(index_only=True)
     assert len(memory.consolidate().conflicts) == 1 and not memory.warnings
+
+
+def test_comparing_goes_on_where_it_was_interrupted(backend, no_model, started, memory, load, monkeypatch):
+    monkeypatch.setattr(corrections, "IN_A_HURRY", 0)
+    monkeypatch.setattr(corrections, "_PAGE", 1)
+    old, other, new = (memory.memorize(text).id for text in (OLD, UNRELATED, NEW))
+    compared, asked = comparing.compared, []
+
+    def stopping_at_the_third(ws, store, ids, **options):
+        asked.append(list(ids))
+        if len(asked) == 3:
+            raise KeyboardInterrupt
+        return compared(ws, store, ids, **options)
+
+    monkeypatch.setattr(comparing, "compared", stopping_at_the_third)
+    with pytest.raises(KeyboardInterrupt):
+        memory.consolidate(index_only=True)
+    assert conflicts(memory) == [(old, new)]
+    assert asked == [[old], [other], [new], [new]]
+
+
+def test_a_write_does_not_wait_for_what_others_wrote(backend, no_model, started, memory, load, monkeypatch):
+    monkeypatch.setattr(corrections, "AT_ONCE", 0)
+    load(
+        [{"text": OLD}, *({"text": f"Invoice {number} is paid"} for number in range(corrections.IN_A_HURRY))]
+    )
+    monkeypatch.setattr(corrections, "AT_ONCE", 300)
+    compared, asked = comparing.compared, []
+    monkeypatch.setattr(comparing, "compared", lambda *it, **by: asked.append(it[2]) or compared(*it, **by))
+    new = memory.memorize(NEW)
+    assert [it.text for it in new.similar] == [OLD] and asked == [[new.id]]

@@ -1,6 +1,7 @@
 """The SQLite mirror of one store's files. Derived: it can be deleted at any time."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from mnemo.records import Episode, Filter, Memory, text_digest
 from mnemo.storage import intake
-from mnemo.storage.backend import POSITION_BITS, STORED, Collection, Keys, Order
+from mnemo.storage.backend import POSITION_BITS, STORED, Collection, Keys, Order, Pair
 from mnemo.storage.local import search
 from mnemo.storage.local.folder import Folder
 from mnemo.storage.sqlite.connection import EACH, Connection, listed
@@ -35,6 +36,9 @@ CREATE INDEX unconfirmed ON memories (status, created_at) WHERE confirmed = 0;
 -- Tags, and the targets of refs by kind.
 CREATE TABLE labels (kind TEXT, label TEXT, number INTEGER, PRIMARY KEY (kind, label, number)) WITHOUT ROWID;
 CREATE INDEX labels_of ON labels (number);
+CREATE TABLE pairs (
+    earlier TEXT, later TEXT, likelihood REAL, digest TEXT, PRIMARY KEY (earlier, later)
+) WITHOUT ROWID;
 CREATE TABLE episodes (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, file TEXT NOT NULL UNIQUE,
     status TEXT, branch TEXT, started_at REAL, ended_at REAL, record BLOB
@@ -133,12 +137,31 @@ class Catalog:
         conditions, values = _memory_conditions(where)
         return int(self.db.value(f"SELECT count(*) FROM memories WHERE {conditions}", values))
 
-    def changed_since(self, mark: str | None) -> tuple[list[str], str]:
+    def changed_since(self, mark: str | None, limit: int | None) -> tuple[list[str], str]:
         origin, latest = self.mark("origin"), self.mark("revision")
         marked_origin, _, revision = (mark or "").partition(":")
         since = int(revision) if marked_origin == origin else -1
-        sql = "SELECT id FROM memories INDEXED BY by_revision WHERE revision > ? AND status != 'archived'"
-        return [id for (id,) in self.db.query(sql, [since])], f"{origin}:{latest}"
+        sql = (
+            "SELECT id, revision FROM memories INDEXED BY by_revision "
+            "WHERE revision > ? AND status != 'archived' ORDER BY revision LIMIT ?"
+        )
+        rows = self.db.query(sql, [since, limit or -1])
+        return [id for id, _ in rows], f"{origin}:{rows[-1][1] if len(rows) == limit else latest}"
+
+    def pairs(self, earlier: Sequence[str] | None) -> list[Pair]:
+        condition, values = ("TRUE", []) if earlier is None else (f"earlier IN {EACH}", [listed(earlier)])
+        return list(map(Pair._make, self.db.query(f"SELECT * FROM pairs WHERE {condition}", values)))
+
+    def keep_pairs(self, pairs: Sequence[Pair], progress: Mapping[str, Any] | None) -> None:
+        with self.db.transaction() as db:
+            db.executemany("REPLACE INTO pairs VALUES (?, ?, ?, ?)", (it for it in pairs if it.likelihood))
+            unlikely = (it[:2] for it in pairs if not it.likelihood)
+            db.executemany("DELETE FROM pairs WHERE earlier = ? AND later = ?", unlikely)
+            if progress is not None:
+                self.set_mark("pairs", json.dumps(progress))
+
+    def pairs_progress(self) -> Mapping[str, Any]:
+        return dict(json.loads(self.mark("pairs") or "{}"))
 
     def episodes(self, where: Filter, limit: int | None, offset: int) -> list[Episode]:
         conditions, values = _episode_conditions(where, "started_at", "ended_at")
@@ -182,6 +205,8 @@ class Catalog:
                 db.execute("INSERT INTO files VALUES (?, ?, ?)", [file, *problem])
 
     def scrub(self) -> None:
+        held = "(SELECT id FROM memories)"
+        self.db.many(f"DELETE FROM pairs WHERE earlier NOT IN {held} OR later NOT IN {held}", [()])
         for index in self.indexes.values():
             index.scrub()
         self.db.scrub()

@@ -23,7 +23,7 @@ class LocalHistory:
         self._uses = self._folder / "uses.jsonl"
         self._deletions = self._folder / "deletions.jsonl"
         self._journal = self._folder / "journal.jsonl"
-        self._states = Documents(self._folder, keeps_large=True)
+        self._states = Documents(self._folder)
         self._parsed: dict[Path, tuple[bytes, list[Use]]] = {}
 
     def record_use(self, use: Use) -> None:

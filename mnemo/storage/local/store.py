@@ -8,14 +8,14 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mnemo import dates
 from mnemo.config.keys import Config
 from mnemo.errors import Busy, CacheDamaged, InvalidInput
 from mnemo.records import Change, Episode, Filter, Memory, new_id, slug
 from mnemo.storage import intake
-from mnemo.storage.backend import STORED, Collection, Keys, Order, SearchIndex
+from mnemo.storage.backend import STORED, Collection, Keys, Order, Pair, SearchIndex
 from mnemo.storage.durable import link_files, move_files, remove_files, write_file, write_files
 from mnemo.storage.erased import Erased
 from mnemo.storage.formats import episode_file, memory_file, rewriting
@@ -122,8 +122,17 @@ class LocalStore(LocalHistory):
     def stored_bytes(self) -> int:
         return self.catalog.stored_bytes()
 
-    def changed_since(self, mark: str | None) -> tuple[list[str], str]:
-        return self.catalog.changed_since(mark)
+    def changed_since(self, mark: str | None, limit: int | None = None) -> tuple[list[str], str]:
+        return self.catalog.changed_since(mark, limit)
+
+    def pairs(self, earlier: Sequence[str] | None = None) -> list[Pair]:
+        return self.catalog.pairs(earlier)
+
+    def keep_pairs(self, pairs: Sequence[Pair], progress: Mapping[str, Any] | None = None) -> None:
+        self.catalog.keep_pairs(pairs, progress)
+
+    def pairs_progress(self) -> Mapping[str, Any]:
+        return self.catalog.pairs_progress()
 
     def put(self, memories: Sequence[Memory], action: str, actor: str) -> list[Memory]:
         if not memories:

@@ -1,4 +1,4 @@
-"""A scope's uses, deletions, journal, earlier versions and marks, as one user may see them."""
+"""A scope's uses, deletions, journal, earlier versions, pairs and marks, as one user may see them."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,10 +8,13 @@ from typing import Any
 from mnemo.errors import StorageError
 from mnemo.records import GLOBAL, Change, Deletion, Memory, Use
 from mnemo.storage import intake
+from mnemo.storage.backend import Pair
 from mnemo.storage.postgres.schema import SHARED
 from mnemo.storage.postgres.server import Server
 
 VISIBLE = "scope = %s AND owner = ANY(%s)"
+_SET_STATE = "INSERT INTO states VALUES (%s, %s, %s, %s) ON CONFLICT (scope, owner, name) DO UPDATE SET value = excluded.value"
+_STATE = "scope = %s AND owner = %s AND name = %s"
 
 
 class PostgresHistory:
@@ -22,6 +25,8 @@ class PostgresHistory:
         self._user = user
         self._key = f"{GLOBAL}/{user}" if scope == GLOBAL else scope
         self._visible = [self._key, [SHARED, user]]
+        self._pairs = f"pairs/{self._key}"
+        """A pair is a row of `states`: its scope is this and the earlier id, and its name the later id."""
 
     def record_use(self, use: Use) -> None:
         sql = "INSERT INTO uses (scope, at, ids, kind) VALUES (%s, %s, %s, %s)"
@@ -85,11 +90,34 @@ class PostgresHistory:
         return dict(json.loads(rows[0][0])) if rows else {}
 
     def set_state(self, name: str, value: Mapping[str, Any]) -> None:
-        self._server.many(
-            "INSERT INTO states VALUES (%s, %s, %s, %s) "
-            "ON CONFLICT (scope, owner, name) DO UPDATE SET value = excluded.value",
-            [[self._key, self._user, name, json.dumps(dict(value))]],
+        self._server.many(_SET_STATE, [[self._key, self._user, name, json.dumps(dict(value))]])
+
+    def pairs(self, earlier: Sequence[str] | None = None) -> list[Pair]:
+        start = f"{self._pairs} "
+        condition = "starts_with(scope, %s)" if earlier is None else "scope = ANY(%s)"
+        rows = self._server.query(
+            f"SELECT scope, name, value FROM states WHERE owner = %s AND {condition}",
+            [self._user, start if earlier is None else [start + id for id in earlier]],
         )
+        return [Pair(scope.removeprefix(start), later, *json.loads(value)) for scope, later, value in rows]
+
+    def keep_pairs(self, pairs: Sequence[Pair], progress: Mapping[str, Any] | None = None) -> None:
+        rows = [([f"{self._pairs} {it.earlier}", self._user, it.later], it) for it in pairs]
+        kept = [[*key, json.dumps(it[2:])] for key, it in rows if it.likelihood]
+        if progress is not None:
+            kept.append([self._pairs, self._user, "progress", json.dumps(dict(progress))])
+        with self._server.transaction():
+            self._server.lock(f"{self._pairs} {self._user}")
+            self._server.many(
+                f"DELETE FROM states WHERE {_STATE}", [key for key, it in rows if not it.likelihood]
+            )
+            self._server.many(_SET_STATE, kept)
+
+    def pairs_progress(self) -> Mapping[str, Any]:
+        rows = self._server.query(
+            f"SELECT value FROM states WHERE {_STATE}", [self._pairs, self._user, "progress"]
+        )
+        return dict(json.loads(rows[0][0])) if rows else {}
 
     def _replace_versions(self, versions: Mapping[str, Sequence[Memory]]) -> None:
         """Each version stays as private as it was, and any that is not given goes."""

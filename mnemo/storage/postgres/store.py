@@ -138,16 +138,16 @@ class PostgresStore(PostgresHistory):
         )
         return sum(size or 0 for size in self._server.query(sql, self._visible * 2)[0])
 
-    def changed_since(self, mark: str | None) -> tuple[list[str], str]:
+    def changed_since(self, mark: str | None, limit: int | None = None) -> tuple[list[str], str]:
         # Writers of a scope take turns, so its revisions are committed in order. A mark that came
         # with an archive from another store names that store, and is not trusted.
         origin = f"{self._key}/{self._server.identity}"
         marked_origin, _, revision = (mark or "").rpartition(":")
         since = int(revision) if marked_origin == origin else -1
-        sql = f"SELECT id, status, revision FROM memories WHERE {VISIBLE} AND revision > %s"
-        rows = self._server.query(sql, [*self._visible, since])
-        latest = max((revision for _, _, revision in rows), default=since)
-        return [id for id, status, _ in rows if status != "archived"], f"{origin}:{latest}"
+        sql = f"SELECT id, revision FROM memories WHERE {VISIBLE} AND revision > %s AND status != 'archived'"
+        first = f"FETCH FIRST {limit:d} ROWS WITH TIES" if limit else ""
+        rows = self._server.query(f"{sql} ORDER BY revision {first}", [*self._visible, since])
+        return [id for id, _ in rows], f"{origin}:{rows[-1][1] if rows else since}"
 
     def put(self, memories: Sequence[Memory], action: str, actor: str) -> list[Memory]:
         if not memories:
