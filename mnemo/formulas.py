@@ -41,10 +41,12 @@ def saturation(counts: Numbers, k1: float) -> Numbers:
 
 
 def top(scores: Numbers, k: int) -> Numbers:
-    """The positions of the `k` highest scores, in no order."""
+    """The positions of the `k` highest scores, in no order. Of a table, those of each row."""
     import numpy as np
 
-    return scores.argpartition(-k)[len(scores) - k :] if k < len(scores) else np.arange(len(scores))
+    if k < (count := scores.shape[-1]):
+        return scores.argpartition(-k)[..., count - k :]
+    return np.zeros(scores.shape, np.intp) + np.arange(count)
 
 
 def logit(weights: Mapping[str, float], features: Mapping[str, float]) -> float:

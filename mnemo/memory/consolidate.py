@@ -8,6 +8,7 @@ from datetime import datetime
 from mnemo import dates
 from mnemo.code.refs.anchors import follow
 from mnemo.embedding.protocol import Vectors
+from mnemo.formulas import top
 from mnemo.memory import inbox, strength
 from mnemo.memory.conflicts import Conflict, listed
 from mnemo.memory.draft import with_named_code
@@ -22,6 +23,7 @@ from mnemo.workspace import Workspace
 
 NEIGHBOURS = 5
 _SHOWN = 160
+_LINKED_AT_ONCE = 128
 NEAR = 0.35
 """Stored vectors that are less close are not of two texts that could merge."""
 
@@ -57,7 +59,7 @@ class Neighbourhood:
         import numpy as np
 
         found: dict[tuple[str, str], float] = {}
-        for batch in self._ws.batches("Linking", ids if self._ws.embedder else []):
+        for batch in self._ws.batches("Linking", ids if self._ws.embedder else [], _LINKED_AT_ONCE):
             near = list(self._near(self._index.keys_of(batch), floor))
             keys = np.unique(np.array([pair[:2] for pair in near], dtype=np.int64))
             owners = {passage.key: passage.owner for passage in self._index.passages(keys)}
@@ -74,23 +76,37 @@ class Neighbourhood:
     def _near(self, keys: Keys, floor: float) -> Iterator[tuple[int, int, float]]:
         import numpy as np
 
-        for key, stored in zip(keys.tolist(), self._index.vectors(keys), strict=True):
-            row = self._pending_rows.get(key)
-            vector = stored if row is None or self._vectors is None else self._vectors[row]
-            if not vector.any():
-                continue
-            others, cosines = self._index.nearest(vector, NEIGHBOURS + 1)
-            if self._vectors is not None:
-                others = np.concatenate([others, self._pending_keys])
-                cosines = np.concatenate([cosines, self._vectors @ vector])
-            for best in np.argsort(-cosines)[: NEIGHBOURS + 1].tolist():
-                if cosines[best] >= floor and others[best] >> POSITION_BITS != key >> POSITION_BITS:
-                    yield key, int(others[best]), min(1.0, float(cosines[best]))
+        vectors = self._vectors_of(keys)
+        keys, vectors = keys[has_one := vectors.any(axis=1)], vectors[has_one]
+        if not len(keys):
+            return
+        others = self._index.neighbours(vectors, NEIGHBOURS + 1)
+        if self._vectors is not None:
+            others = np.hstack([others, self._pending_keys[top(vectors @ self._vectors.T, NEIGHBOURS + 1)]])
+        cosines = np.vecdot(self._vectors_of(others.ravel()).reshape(*others.shape, -1), vectors[:, None])
+        for key, row, own in zip(keys.tolist(), others.tolist(), cosines.tolist(), strict=True):
+            for cosine, other in sorted(set(zip(own, row, strict=True)), reverse=True)[: NEIGHBOURS + 1]:
+                if cosine >= floor and other >> POSITION_BITS != key >> POSITION_BITS:
+                    yield key, other, min(1.0, cosine)
+
+    def _vectors_of(self, keys: Keys) -> Vectors:
+        """All zeros for a key that has none, stored or held aside."""
+        import numpy as np
+
+        stored = self._index.vectors(keys)
+        if self._vectors is None:
+            return stored
+        width = self._vectors.shape[1]
+        vectors = stored if stored.shape[1] == width else np.zeros((len(keys), width), np.float32)
+        rows = np.array([self._pending_rows.get(key, -1) for key in keys.tolist()], np.int64)
+        vectors[rows >= 0] = self._vectors[rows[rows >= 0]]
+        return vectors
 
 
 def is_contained(shorter: str, longer: str) -> bool:
     """Whether every whole sentence of one is a sentence of the other. Case counts: `-d` is not `-D`."""
-    return len(shorter) <= len(longer) and _sentences(shorter) <= _sentences(longer)
+    has_its_words = all(word in longer for word in re.findall(r"\w+", shorter[:100]))
+    return has_its_words and len(shorter) <= len(longer) and _sentences(shorter) <= _sentences(longer)
 
 
 def _sentences(text: str) -> set[str]:

@@ -92,6 +92,12 @@ class SearchIndex(Protocol):
     def nearest(self, vector: Vectors, k: int, within: "Keys | None" = None) -> "tuple[Keys, Vectors]":
         """The keys and cosines of the `k` nearest passages, best first."""
 
+    def neighbours(self, vectors: Vectors, k: int) -> Keys:
+        """For each of many stored texts' vectors, a row of keys among which its `k` nearest very likely are.
+
+        They are in no order, and some may no longer exist.
+        """
+
     def vectors(self, keys: Keys) -> Vectors:
         """One row a key, all zeros where it has no vector. No columns while there is no vector."""
 

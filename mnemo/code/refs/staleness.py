@@ -58,10 +58,9 @@ def anchored(stores: Iterable[Store]) -> Iterator[Memory]:
 
 def with_evidence(ws: Workspace, memory: Memory) -> Memory:
     """Each code ref also remembers what this text rests on, in the code as it was when the ref was set."""
-    claim = claim_of(memory.text)
 
     def completed(ref: Ref) -> Ref:
-        if not Fingerprint.parse(ref.digest) or _stored(ref, claim):
+        if not Fingerprint.parse(ref.digest) or _stored(ref, claim := claim_of(memory.text)):
             return ref
         then = _evidence_then(ws, ref, claim, track(ws, ref))
         return replace(ref, digest=f"{str(ref.digest).partition('+')[0]}+{then}") if then else ref

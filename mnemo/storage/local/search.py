@@ -171,6 +171,9 @@ class LocalIndex:
     def nearest(self, vector: Vectors, k: int, within: "Keys | None" = None) -> "tuple[Keys, Vectors]":
         return self.layer.nearest(vector, k, within)
 
+    def neighbours(self, vectors: Vectors, k: int) -> Keys:
+        return self.layer.neighbours(vectors, k)
+
     def vectors(self, keys: Keys) -> Vectors:
         return self.layer.get(keys)
 

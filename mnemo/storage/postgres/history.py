@@ -13,7 +13,10 @@ from mnemo.storage.postgres.schema import SHARED
 from mnemo.storage.postgres.server import Server
 
 VISIBLE = "scope = %s AND owner = ANY(%s)"
-_SET_STATE = "INSERT INTO states VALUES (%s, %s, %s, %s) ON CONFLICT (scope, owner, name) DO UPDATE SET value = excluded.value"
+_SET_STATE = (
+    "INSERT INTO states VALUES (%s, %s, %s, %s) "
+    "ON CONFLICT (scope, owner, name) DO UPDATE SET value = excluded.value"
+)
 _STATE = "scope = %s AND owner = %s AND name = %s"
 
 

@@ -107,6 +107,12 @@ class PostgresIndex:
         rows = sorted(rows, key=lambda row: (-row[1], -row[0]))[:k]
         return np.array([key for key, _ in rows], np.int64), np.array([c for _, c in rows], np.float32)
 
+    def neighbours(self, vectors: Vectors, k: int) -> Keys:
+        found = np.full((len(vectors), k), -1, np.int64)
+        for row, (keys, _) in zip(found, (self.nearest(vector, k) for vector in vectors), strict=True):
+            row[: len(keys)] = keys
+        return found
+
     def vectors(self, keys: Keys) -> Vectors:
         spaces = [section for section in self.sections if section.vectors]
         matrix = np.zeros((len(keys), max((section.dimension for section in spaces), default=0)), np.float32)

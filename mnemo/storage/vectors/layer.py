@@ -121,19 +121,20 @@ class VectorLayer:
         """The keys and exact cosines of the `k` nearest vectors, best first. `within` applies before `k`."""
         import numpy as np
 
-        from mnemo.storage.vectors.searcher import Searcher, SearchPlan
+        state = self._table.state()
+        if k < 1 or not self._holds_any(state, len(vector)):
+            return np.zeros(0, np.int64), np.zeros(0, np.float32)
+        allowed = None if within is None else _array(within)
+        searcher = self._searcher_for(state, 1)
+        return searcher.nearest(state, np.asarray(vector, np.float32), min(k, state.size), allowed)
+
+    def neighbours(self, vectors: Vectors, k: int) -> "Keys":
+        import numpy as np
 
         state = self._table.state()
-        if k < 1 or not state.size or len(vector) != state.dimension or self._foreign(state):
-            return np.zeros(0, np.int64), np.zeros(0, np.float32)
-        self._searches += 1
-        plan = SearchPlan(self._bits, graph=not self.quantization.enabled, warm=self._searches > WARM_AFTER)
-        searcher = self._searcher
-        if not (searcher and searcher.serves(state, plan)):
-            searcher = self._searcher = None  # Frees the old one's memory first.
-            searcher = self._searcher = Searcher(self._table, state, plan)
-        allowed = None if within is None else _array(within)
-        return searcher.nearest(state, np.asarray(vector, np.float32), min(k, state.size), allowed)
+        if not self._holds_any(state, vectors.shape[1]):
+            return np.zeros((len(vectors), 0), np.int64)
+        return self._searcher_for(state, len(vectors)).neighbours(state, vectors, k)
 
     def compact(self, *, quick: bool = False) -> bool:
         """Take a new snapshot if one is due, and say whether it was. It may take long: hold no transaction.
@@ -183,6 +184,20 @@ class VectorLayer:
     @property
     def _bits(self) -> int:
         return self.quantization.bits if self.quantization.enabled else _DEFAULT_BITS
+
+    def _holds_any(self, state: LayerState, dimension: int) -> bool:
+        return bool(state.size) and dimension == state.dimension and not self._foreign(state)
+
+    def _searcher_for(self, state: LayerState, searches: int) -> "Searcher":
+        from mnemo.storage.vectors.searcher import Searcher, SearchPlan
+
+        self._searches += searches
+        plan = SearchPlan(self._bits, graph=not self.quantization.enabled, warm=self._searches > WARM_AFTER)
+        searcher = self._searcher
+        if not (searcher and searcher.serves(state, plan)):
+            searcher = self._searcher = None  # Frees the old one's memory first.
+            searcher = self._searcher = Searcher(self._table, state, plan)
+        return searcher
 
     def _foreign(self, state: LayerState) -> bool:
         return state.model is not None and getattr(self._caller, "model", state.model) != state.model

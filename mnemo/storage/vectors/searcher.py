@@ -92,6 +92,15 @@ class Searcher:
         best = np.argsort(-cosines, kind="stable")[:k]
         return keys[best], cosines[best]
 
+    def neighbours(self, state: LayerState, vectors: Vectors, k: int) -> Keys:
+        self._tail.catch_up(self._table, state)
+        tail = self._tail.block
+        found = [tail.keys[top(vectors @ tail.vectors.T, k)]]
+        if self._codes:
+            walked = self._graph.neighbours(vectors, k) if self._graph else None
+            found.append(self._codes.propose(vectors, k) if walked is None else walked)
+        return np.hstack(found)
+
     def _best(self, state: LayerState, serials: Keys, keys: Keys, scores: Vectors, k: int) -> Block:
         """The rows of the best-scored keys, enough to hold `k` that are still as they were scored."""
         wanted = k
@@ -111,7 +120,7 @@ class Searcher:
         while available:
             keys = graph.propose(vector, wanted) if graph else None
             if keys is None:
-                keys, graph = codes.propose(vector, wanted, mask), None
+                keys, graph = codes.propose(vector[None], wanted, mask)[0], None
             block = read(self._table, state, keys)
             current = np.count_nonzero(block.serials <= self._covered)
             needed = needed or max(k, len(keys) // 2)

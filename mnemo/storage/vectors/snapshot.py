@@ -34,6 +34,7 @@ _LINKS = 16
 _BUILD_BEAM = 200
 _NARROWEST_BEAM, _WIDEST_BEAM = 96, 400
 """Between these, half the root of the size keeps recall@10 above 0.99."""
+_NEIGHBOURS_BEAM = 24
 _LEAST_SPREAD = 0.01
 
 _SAMPLE = 2048
@@ -120,13 +121,12 @@ class Codes:
         mask[slots[self.keys[slots] == within]] = True
         return mask
 
-    def propose(self, vector: Vectors, k: int, mask: Mask | None) -> Keys:
-        """More than `k` keys, among which the `k` nearest very likely are."""
+    def propose(self, vectors: Vectors, k: int, mask: Mask | None = None) -> Keys:
+        """For each vector a row of more than `k` keys, among which the `k` nearest very likely are."""
         factor, extra = _CANDIDATES[self.bits]
         wanted = min(int(k * factor) + extra, len(self.keys))
-        query = _padded(vector[None])
-        _, slots = self._codes.search(query, wanted, mask=mask)
-        return np.asarray(self.keys[slots[0]])
+        _, slots = self._codes.search(_padded(vectors), wanted, mask=mask)
+        return np.asarray(self.keys[np.asarray(slots)])
 
 
 class _Signs:
@@ -142,17 +142,20 @@ class _Signs:
         return self._words().tobytes()
 
     def search(self, queries: Vectors, k: int, mask: Mask | None) -> tuple[None, list[Keys]]:
+        return None, [self._search(query[None], k, mask) for query in queries]
+
+    def _search(self, query: Vectors, k: int, mask: Mask | None) -> Keys:
         """Shortlists by Hamming distance, then scores those signs against the query's full components."""
         words = self._words()
         agreement = np.zeros(words.shape[1], np.int32)
-        for column, word in zip(words, _signs(queries)[0], strict=True):
+        for column, word in zip(words, _signs(query)[0], strict=True):
             agreement -= np.bitwise_count(column ^ word)
         slots = np.arange(len(agreement)) if mask is None else np.flatnonzero(mask)
         slots = slots[top(agreement[slots], _SHORTLIST * k)]
-        by_byte = queries.reshape(-1, 8) @ _BYTE_BITS.T
+        by_byte = query.reshape(-1, 8) @ _BYTE_BITS.T
         packed = np.ascontiguousarray(words[:, slots].T).view(np.uint8)
         scores = by_byte.take(packed + 256 * np.arange(len(by_byte))).sum(axis=1)
-        return None, [slots[top(scores, k)]]
+        return np.asarray(slots[top(scores, k)])
 
     def _words(self) -> NDArray[np.uint64]:
         """One row for each 64 components, so that every pass of a search reads contiguous memory."""
@@ -222,6 +225,13 @@ class Graph:
         if distances[0, -1] - distances[0, beam // 4] < _LEAST_SPREAD:
             return None
         return np.asarray(labels[0, :k].view(np.int64))
+
+    def neighbours(self, vectors: Vectors, k: int) -> "Keys | None":
+        """A row for each vector. A walk finds those of a stored text with a far narrower beam than a cue needs."""
+        with suppress(RuntimeError):
+            labels, _ = self._index.knn_query(vectors, min(max(k, _NEIGHBOURS_BEAM), len(self)))
+            return np.asarray(labels[:, :k].view(np.int64))
+        return None
 
 
 def load_codes(table: VectorTable, state: LayerState) -> Codes | None:
