@@ -1,6 +1,5 @@
 """What one conversation has been shown, and how much of its budget is left. Nothing is shown twice."""
 
-import copy
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -43,7 +42,7 @@ class Injector:
         self._logs = logs_of(ws)
         self._conversation = about.host, session, subagent
         self._log = self._logs.read(*self._conversation)
-        self._state = copy.deepcopy(self._log.state)
+        self._state = dict(self._log.state)
         self._chosen: list[tuple[str, Choice]] = []
         self._caught_up = False
 
@@ -60,7 +59,7 @@ class Injector:
             if not (log.subagent or HOSTS[log.host].keeps_start):
                 log.forget_start()
             log.waiting, log.guessed = True, guessed
-        self._log, self._state = log, copy.deepcopy(log.state)
+        self._log, self._state = log, dict(log.state)
         self._logs.drop_old()
 
     def catch_up(self) -> None:

@@ -55,7 +55,7 @@ class SoFar:
     room: int
     """Bytes for the chosen lines, with one for each line's break. The frame is already taken off."""
     state: dict[str, Any] = field(default_factory=dict)
-    """`choose` may change it, and it is kept as JSON. It must stay small and quote nothing that was said."""
+    """`choose` may replace its values, and it is kept as JSON. It must stay small and quote nothing that was said."""
     cut: frozenset[str] = frozenset()
     """The ids that were printed only in part."""
 

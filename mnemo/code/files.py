@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 MAX_FILE_BYTES = 2 << 20
 COARSEST_TICK_SECONDS = 2
 
+_FILES_KEPT = 256
 _UNREAD = b"\0too large"
 _STRAY_BYTES = dict(enumerate(bytes(range(0x80, 0x100)).decode("cp1252", errors="replace"), 0xDC80))
 
@@ -152,24 +153,17 @@ def stamp(status: os.stat_result) -> int:
 
 def read(checkout: Checkout, path: str) -> SourceFile | None:
     """None unless it is a readable, plain file inside the checkout."""
-    return _read(checkout, path, cached=False)
+    return _read(checkout.resolve(path), path, cached=False)
 
 
 def read_cached(checkout: Checkout, path: str) -> SourceFile | None:
     """As `read`, but a file that has not changed since it was last read is not parsed again."""
-    return _read(checkout, path, cached=True)
+    return _read(checkout.resolve(path), path, cached=True)
 
 
 def open_source(ws: "Workspace", path: str) -> SourceFile | None:
-    return _open(ws.checkout, path)
-
-
-def _open(checkout: Checkout, path: str) -> SourceFile | None:
-    """A file of the checkout, unless it, or what it links to, is one that holds credentials."""
-    real = checkout.resolve(path)
-    if real is None or _is_secret(path) or _is_secret(os.path.relpath(real, checkout.root)):
-        return None
-    return read_cached(checkout, path)
+    """A file of the checkout as this call first saw it, unless it, or what it links to, holds credentials."""
+    return ws.once(files_at).read(path)
 
 
 class Files:
@@ -177,12 +171,14 @@ class Files:
 
     def __init__(self, checkout: Checkout, commit: str | None = None) -> None:
         self.checkout, self.commit = checkout, commit
-        self.read = cache(self._read)
+        self.read = lru_cache(_FILES_KEPT)(self._read)
         self.listing = cache(self._listing)
 
     def _read(self, path: str) -> SourceFile | None:
         if self.commit is None:
-            return _open(self.checkout, path)
+            real = self.checkout.resolve(path)
+            inside = (real or "").removeprefix(os.path.join(self.checkout.root, ""))
+            return None if any(map(_is_secret, {path, inside})) else _read(real, path, cached=True)
         is_open = is_commit(self.commit) and self.checkout.is_git and not _is_secret(path)
         content = self.checkout.ask("cat-file", "blob", f"{self.commit}:{path}") if is_open else None
         return None if content is None else SourceFile(path, content[: MAX_FILE_BYTES + 1])
@@ -208,8 +204,7 @@ def _is_secret(path: str) -> bool:
     return skipped_by_name(path) == SECRET or not SECRET_FOLDERS.isdisjoint(path.split("/"))
 
 
-def _read(checkout: Checkout, path: str, *, cached: bool) -> SourceFile | None:
-    real = checkout.resolve(path)
+def _read(real: str | None, path: str, *, cached: bool) -> SourceFile | None:
     try:
         if real is None or not stat.S_ISREG((status := os.stat(real)).st_mode):
             return None
@@ -228,12 +223,12 @@ def _load(real: str, path: str) -> SourceFile:
         return SourceFile(path, file.read())
 
 
-@lru_cache(maxsize=48)
+@lru_cache(maxsize=_FILES_KEPT)
 def _load_once(real: str, path: str, _stamp: int) -> SourceFile:
     return _first_seen(_load(real, path))
 
 
-@lru_cache(maxsize=48)
+@lru_cache(maxsize=_FILES_KEPT)
 def _first_seen(source: SourceFile) -> SourceFile:
     return source
 

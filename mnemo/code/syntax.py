@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Literal
 
 from mnemo.code.names import last_name
@@ -79,6 +79,7 @@ _GRAMMARS = {
 _CPP_SIGNS = (b"\nnamespace ", b"\nclass ", b"template <", b"template<", b"std::", b"public:")
 
 
+@lru_cache(maxsize=4096)
 def language_of(path: str) -> str:
     """`text` for whatever is not known."""
     return _BY_SUFFIX.get(posixpath.splitext(path)[1][1:].lower(), "text")

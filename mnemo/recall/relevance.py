@@ -63,10 +63,10 @@ class Trail:
     def follow(self, activity: Activity, weighed: Iterable["Weighed"]) -> None:
         self.prompts += activity.kind == "prompt"
         self.actions += activity.kind != "prompt"
-        for it in weighed:
-            self.best.pop(it.memory.id, None)
-            self.best[it.memory.id] = [round(it.features[name], 2) for name in TRACED]
-        self.best = dict(list(self.best.items())[-_MOST_TRACED:])
+        new = {it.memory.id: [round(it.features[name], 2) for name in TRACED] for it in weighed}
+        self.best = dict(
+            [*(it for it in self.best.items() if it[0] not in new), *new.items()][-_MOST_TRACED:]
+        )
 
     def as_state(self) -> dict[str, object]:
         return {"prompts": self.prompts, "actions": self.actions, "best": self.best}

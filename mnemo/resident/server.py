@@ -166,6 +166,7 @@ class Resident:
             calls.prepare(Path(self._home), self._env)
         finally:
             gc.freeze()
+            gc.set_threshold(50_000)  # A command makes many objects and few cycles.
             gc.enable()
             self._last_used = time.monotonic()
             self._warm.set()

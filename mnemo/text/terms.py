@@ -35,10 +35,12 @@ def terms(text: str) -> list[str]:
 
     `load_user_cfg` gives itself and `load`, `user`, `cfg`, so it is found either way, and best exactly.
     """
-    return list(chain.from_iterable(map(token_terms, tokens(text))))
+    written = tokens(text)
+    analyse = _analyse if max(map(len, written), default=0) <= MAX_TERM else token_terms
+    return list(chain.from_iterable(map(analyse, written)))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def term_set(passage: str) -> frozenset[str]:
     """For a short stored text, which one search may compare several times."""
     return frozenset(terms(passage))

@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from heapq import nsmallest
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -53,12 +54,13 @@ class Fingerprint:
             around,
         )
 
-    @classmethod
-    def parse(cls, digest: str | None) -> "Fingerprint | None":
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def parse(digest: str | None) -> "Fingerprint | None":
         if not (match := _FORMAT.fullmatch((digest or "").partition("+")[0])):
             return None
         sketch = frozenset(int(value, 16) for value in re.findall("....", match[4]))
-        return cls(match[1], match[2], int(match[3]), sketch, match[5])
+        return Fingerprint(match[1], match[2], int(match[3]), sketch, match[5])
 
     def __str__(self) -> str:
         sketch = "".join(f"{value:04x}" for value in sorted(self.sketch))

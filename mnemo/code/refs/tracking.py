@@ -61,9 +61,9 @@ def spelled(ref: Ref) -> str:
 
 def track(ws: Workspace, ref: Ref) -> Location:
     lost = last_known(ref, "missing" if ws.checkout.has_files else "unchecked")
-    if ws.checkout.resolve(ref.target) is None:
-        return lost
     source, known = open_source(ws, ref.target), Fingerprint.parse(ref.digest)
+    if source is None and ws.checkout.resolve(ref.target) is None:
+        return lost
     is_whole = not (ref.symbol or ref.start_line)
     if is_whole and source is None and ws.checkout.exists(ref.target):
         return Location(ref.target, "current")
