@@ -1,13 +1,16 @@
 """What one argument of a verb may be. The command line, MCP and HTTP are all built from these."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from functools import cache
-from typing import Any, NamedTuple, TypeVar, cast, dataclass_transform
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, dataclass_transform
 
 from mnemo.errors import InvalidInput, UsageError
 from mnemo.records import MAX_TEXT_BYTES, is_utf8
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 MAX_VALUES = 100
 """Of an argument that takes several."""
@@ -131,3 +134,29 @@ def too_large(what: str, hint: str) -> InvalidInput:
 
 def _refused(name: str, value: Any, hint: str) -> UsageError:
     return UsageError(f"The {name.replace('_', ' ')} cannot be {repr(value)[:40]}.", hint)
+
+
+def model_of(name: str, arguments: Mapping[str, Argument], *, strict: bool = False) -> "type[BaseModel]":
+    """For MCP and HTTP. It refuses unknown names, and converts JSON's types unless `strict`.
+
+    The values are the request's to check.
+    """
+    from pydantic import ConfigDict, create_model
+
+    fields: dict[str, Any] = {key: _field(argument) for key, argument in arguments.items()}
+    return create_model(name, __config__=ConfigDict(extra="forbid", strict=strict), **fields)
+
+
+def _field(argument: Argument) -> tuple[Any, Any]:
+    from pydantic import Field
+
+    kind: Any = argument.kind if argument.kind in (int, float, bool) else str
+    kind = list[kind] if argument.many else kind
+    kind = kind | str if argument.many and argument.sought else kind  # One name needs no list.
+
+    def describe(schema: dict[str, Any]) -> None:
+        schema.get("anyOf", [schema])[0].update(argument.schema())
+
+    default = ... if argument.default is MISSING else [] if argument.default == () else argument.default
+    field = Field(default, description=argument.help, json_schema_extra=describe)
+    return kind | None if default is None else kind, field

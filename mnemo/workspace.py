@@ -19,7 +19,7 @@ from mnemo.records import CHECKOUT, GLOBAL, SHARED_FOLDER, Change, Level, Memory
 from mnemo.redact import redact
 from mnemo.storage.backend import Backend, SearchIndex, Store
 from mnemo.storage.choose import open_backend, open_local, user_in_store
-from mnemo.storage.erased import Erased
+from mnemo.storage.deletions import Erased
 from mnemo.storage.home import Home
 
 if TYPE_CHECKING:

@@ -8,11 +8,10 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from mnemo.capture.conversation import ParsedTranscript
-from mnemo.capture.notes import capture
+from mnemo.capture.notes import capture, once
 from mnemo.capture.off_record import OffRecord, capturing
 from mnemo.capture.queue import HOOK_BYTES, heir
 from mnemo.capture.readers import READERS
-from mnemo.capture.repeats import once
 from mnemo.capture.transcripts import read, version_of
 from mnemo.dates import now
 from mnemo.errors import ConfigError, InvalidInput, NotFound

@@ -14,7 +14,6 @@ from mnemo.capture.usage import cost_of
 from mnemo.errors import ConfigError, MnemoError, NotFound
 from mnemo.records import Episode, Filter
 from mnemo.requests import Curate
-from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
 _CHARS_PER_TOKEN = 4
@@ -65,7 +64,7 @@ def curate_earlier(ws: Workspace, asked: Curate) -> Curated:
 
 def _unread(ws: Workspace, asked: Curate) -> dict[Origin, list[int]]:
     """The newest first, each with the characters of its calls."""
-    files, store, rollouts = QueueFiles(ws.home.root), ws.stores("project")[0], _rollouts(ws)
+    files, store, rollouts = ws.home.queue, ws.stores("project")[0], _rollouts(ws)
     queued, unread, elsewhere = set(files.curations.names()), dict[Origin, list[int]](), 0
     for listed in store.episodes(asked.where):
         origin = _origin(ws, listed, rollouts)
@@ -99,7 +98,7 @@ def _origin(ws: Workspace, episode: Episode, rollouts: dict[str, str]) -> Origin
     origin = Origin(
         episode.host or "", episode.session, ws.project.id, str(ws.folder), rollouts.get(episode.session)
     )
-    bookmark = QueueFiles(ws.home.root).bookmarks.get(origin.key)
+    bookmark = ws.home.queue.bookmarks.get(origin.key)
     return Origin.of(bookmark) if bookmark else origin
 
 
@@ -113,7 +112,7 @@ def _estimate(ws: Workspace, calls: list[int], conversations: int) -> Estimate:
 
 def _run(ws: Workspace, origins: list[Origin], reply: Curated) -> Curated:
     """One conversation's failure holds up no other, but a curator that keeps failing is not paid again."""
-    files, failures = QueueFiles(ws.home.root), list[MnemoError]()
+    files, failures = ws.home.queue, list[MnemoError]()
     for done, origin in enumerate(origins):
         ws.progress("Curating", done, len(origins))
         current = ws.elsewhere(ws.folder, ws.project)  # It runs for long, and can be switched off meanwhile.

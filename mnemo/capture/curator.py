@@ -26,7 +26,6 @@ from mnemo.records import USER, WRITTEN, Episode, Memory, MemoryType, Turn, epis
 from mnemo.requests import Report
 from mnemo.storage.deletions import PURGED
 from mnemo.storage.durable import Document
-from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
 MAX_FINDINGS = 20
@@ -152,7 +151,7 @@ def _refused(why: str) -> CuratorFailed:
 
 def curate(ws: Workspace, origin: Origin) -> int:
     """Returns the number of notes added. Progress is saved after each call, so none is paid for twice."""
-    curated, store = QueueFiles(ws.home.root).curated, ws.stores("project")[0]
+    curated, store = ws.home.queue.curated, ws.stores("project")[0]
     id, added = episode_id(origin.session), 0
     progress = curated.get(origin.key) or {"turns": 0}
     # The episode is fetched anew for each call: the person may purge a turn while the model is thinking.

@@ -14,7 +14,6 @@ from mnemo.capture.conversation import DISTINCTIVE_CHARS, ParsedTranscript
 from mnemo.config.load import FILE_NAME, SWITCHES, Layer, read_layers
 from mnemo.dates import now, parse_date, stamp
 from mnemo.records import USER, Turn, derived_id, text_digest
-from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
 _WRITTEN_LATE = timedelta(minutes=1)
@@ -31,7 +30,7 @@ def off_by_variable(ws: Workspace) -> bool:
 
 def off_periods(ws: Workspace, *, save: bool = True) -> list[tuple[datetime, datetime]]:
     """When the settings files had capture off here. A change is logged, dated by its file, when first seen."""
-    log = QueueFiles(ws.home.root).switches
+    log = ws.home.queue.switches
     places = _switches_in_files(ws)
     changes = [change for change in log if change["where"] in places]
     last = {change["where"]: change["values"] for change in changes}
@@ -106,7 +105,7 @@ class OffRecord:
 
     def __init__(self, ws: Workspace, session: str, *, dry_run: bool = False) -> None:
         self._ws, self._session = ws, session
-        self._files = QueueFiles(ws.home.root)
+        self._files = ws.home.queue
         self._periods = off_periods(ws, save=not dry_run)
         self._state = _State(**self._files.off_record.get(derived_id(session)))
         self._saved = asdict(self._state)

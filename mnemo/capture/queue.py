@@ -23,7 +23,6 @@ from mnemo.hosts import HOSTS
 from mnemo.project import find_checkout
 from mnemo.records import Turn, derived_id
 from mnemo.storage.durable import Document
-from mnemo.storage.queue import QueueFiles
 from mnemo.storage.sqlite.opencode import is_session
 from mnemo.workspace import Workspace
 
@@ -112,7 +111,7 @@ def watch(ws: Workspace, host: str, session: str, transcript_path: str | None, p
         add_job(ws, origin, record)
         return
     record.save()
-    bookmarks = QueueFiles(ws.home.root).bookmarks
+    bookmarks = ws.home.queue.bookmarks
     if record.off and origin.transcript and not bookmarks.get(origin.key):
         bookmarks.jot(origin.key, {**asdict(origin), "place": astuple(START), "version": None})
 
@@ -142,7 +141,7 @@ def add_job(
 
     With a budget, a transcript that cannot be read is left. Where capture is off no job is written.
     """
-    files, on = QueueFiles(ws.home.root), capturing(ws)
+    files, on = ws.home.queue, capturing(ws)
     bookmark = files.bookmarks.get(origin.key)
     origin = replace(origin, transcript=origin.transcript or bookmark.get("transcript"))
     position = (
@@ -193,7 +192,7 @@ def reading_in(job: Document) -> Reading:
 
 def note_worktree(ws: Workspace) -> None:
     """Git keeps no trace of a worktree that has been removed, so note whose it is while it stands."""
-    root, worktrees = str(ws.checkout.root), QueueFiles(ws.home.root).worktrees
+    root, worktrees = str(ws.checkout.root), ws.home.queue.worktrees
     main = ws.checkout.place if ws.checkout.is_git else root
     if main != root and worktrees.get(derived_id(root)).get("main") != main:
         ws.home.create()
@@ -202,7 +201,7 @@ def note_worktree(ws: Workspace) -> None:
 
 def heir(ws: Workspace, gone: Path) -> Path | None:
     """For a folder that is gone: the checkout whose worktree it was, or else the root of the project that held it."""
-    worktrees = QueueFiles(ws.home.root).worktrees
+    worktrees = ws.home.queue.worktrees
     gone = Path(os.path.realpath(gone))
     for place in (gone, *gone.parents):
         if os.path.isdir(main := worktrees.get(derived_id(str(place))).get("main", "")):
@@ -229,7 +228,7 @@ def job_time(name: str) -> datetime:
 
 def backlog(ws: Workspace) -> Backlog:
     """What waits in this home, whatever its project."""
-    files = QueueFiles(ws.home.root)
+    files = ws.home.queue
     since = {job_key(name): job_time(name) for name in reversed(files.jobs.names())}
     failures = [failure for name in files.failures.names() if (failure := files.failures.get(name))]
     for failure in failures:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from mnemo.dates import DateLike, now, parse_date, stamp
 from mnemo.storage.durable import Document
-from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
 _PRICED_PER = 1_000_000
@@ -51,15 +50,13 @@ def record_call(ws: Workspace, input_tokens: int, output_tokens: int, *, ok: boo
         "model": curator.model,
     }
     tokens = {"ok": ok, "input_tokens": input_tokens, "output_tokens": output_tokens}
-    QueueFiles(ws.home.root).usage.append(
-        [{**call, **tokens, "prices": [curator.input_price, curator.output_price]}]
-    )
+    ws.home.queue.usage.append([{**call, **tokens, "prices": [curator.input_price, curator.output_price]}])
 
 
 def usage(ws: Workspace, since: DateLike | None = None) -> Usage:
     """Every project's calls, oldest day first. One made with no price set is costed at today's prices."""
     start = parse_date(since) if since else None
-    calls = [call for call in QueueFiles(ws.home.root).usage if not start or parse_date(call["at"]) >= start]
+    calls = [call for call in ws.home.queue.usage if not start or parse_date(call["at"]) >= start]
     names = {project.id: project.name for project in ws.backend.projects()}
     groups: dict[tuple[str, str], list[Document]] = defaultdict(list)
     for call in calls:

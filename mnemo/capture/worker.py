@@ -17,7 +17,6 @@ from mnemo.capture.transcripts import version_of
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import CacheDamaged, MnemoError, NotFound
 from mnemo.records import derived_id
-from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace
 
 SECOND_LOOK_SECONDS = 2
@@ -103,7 +102,7 @@ def _joined(readings: Iterable[Reading]) -> list[Reading]:
 
 class _Worker:
     def __init__(self, ws: Workspace) -> None:
-        self.files = QueueFiles(ws.home.root)
+        self.files = ws.home.queue
         self.turns = self.notes = self.curated = 0
         self._ws = ws
         self._failed: set[str] = set()

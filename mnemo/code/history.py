@@ -16,7 +16,7 @@ from mnemo.pending import fill
 from mnemo.redact import redact
 from mnemo.storage.code.checkouts import find_history, make_history
 from mnemo.storage.code.history import MAX_CHARACTERS, Commit, History
-from mnemo.storage.erased import Erased
+from mnemo.storage.deletions import Erased
 from mnemo.text import passages
 from mnemo.text.passages import Passage
 from mnemo.text.terms import terms

@@ -17,8 +17,7 @@ from mnemo.pending import embed_pending
 from mnemo.recall import corrections
 from mnemo.records import EVERYTHING, GLOBAL, Change, Deletion, Episode, Memory, Use
 from mnemo.storage.backend import Collection, Store
-from mnemo.storage.deletions import Deletions
-from mnemo.storage.erased import Erased
+from mnemo.storage.deletions import Deletions, Erased
 from mnemo.workspace import BATCH, Workspace
 
 SYNC_STATE = "sync"

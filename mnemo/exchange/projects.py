@@ -14,7 +14,6 @@ from mnemo.project import PORTABLE, Project
 from mnemo.records import GLOBAL, Filter
 from mnemo.storage.deletions import Deletions
 from mnemo.storage.durable import rewrite_settings
-from mnemo.storage.queue import QueueFiles
 from mnemo.storage.sources import SourceRecords
 from mnemo.workspace import Workspace
 
@@ -125,7 +124,7 @@ def copy_settings(ws: Workspace, source: Project, target: Project) -> None:
 
 def _copy_switches(ws: Workspace, source: Project, target: Project) -> None:
     """The times at which capture was off, which an import of those days still needs."""
-    log = QueueFiles(ws.home.root).switches
+    log = ws.home.queue.switches
     changes = [{**it, "where": target.id} for it in log if it["where"] == source.id]
     if changes and all(it["where"] != target.id for it in log):
         log.append(changes)

@@ -17,7 +17,6 @@ from typing import Literal
 from mnemo.checkout import Checkout, is_commit
 from mnemo.project import Project, find_checkout, made_at
 from mnemo.records import SYNCED, Change, Episode, Memory
-from mnemo.storage.queue import QueueFiles
 from mnemo.workspace import Workspace, checkout_mark
 
 Side = Literal["ours", "theirs", "both"]
@@ -183,7 +182,7 @@ class Whereabouts:
         return {name: found.pop() for name, found in sides.items() if len(found) == 1 and len(name) > 2}
 
     def _conversation_folders(self) -> Iterator[tuple[str, Side]]:
-        bookmarks = QueueFiles(self._ws.home.root).bookmarks
+        bookmarks = self._ws.home.queue.bookmarks
         for bookmark in map(bookmarks.get, bookmarks.names()):
             if bookmark.get("project") == self._project.id and os.path.isdir(bookmark.get("folder", "")):
                 clone = find_checkout(Path(bookmark["folder"]), [], self._ws.env).clone

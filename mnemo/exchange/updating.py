@@ -17,8 +17,7 @@ from mnemo.memory.draft import distinct
 from mnemo.memory.strength import with_uses
 from mnemo.records import GLOBAL, Memory, Ref, Use, derived_id, text_digest
 from mnemo.storage.backend import Store
-from mnemo.storage.deletions import Deletions
-from mnemo.storage.erased import ERASED
+from mnemo.storage.deletions import ERASED, Deletions
 from mnemo.storage.sources import Item, Source, SourceRecords
 from mnemo.workspace import Workspace
 

@@ -10,7 +10,7 @@ from mnemo.code import history
 from mnemo.code import index as indexing
 from mnemo.code.index import learned_tops
 from mnemo.errors import CacheDamaged, ConfigError, MnemoError, StorageError
-from mnemo.health import checks, hosts
+from mnemo.health import checks
 from mnemo.health.checks import Check, is_exposed
 from mnemo.pending import embed_pending
 from mnemo.redact import safe_message
@@ -27,8 +27,8 @@ _OF_PROJECT = (
     checks.index,
     checks.vectors,
     checks.code,
-    hosts.hooks,
-    hosts.tools,
+    checks.hooks,
+    checks.tools,
     checks.queue,
 )
 _OF_HOME = (checks.background, checks.permissions, checks.disk)

@@ -15,11 +15,10 @@ from mcp.server import Server, ServerRequestContext
 from pydantic import BaseModel, ValidationError
 
 from mnemo import __version__, replies
-from mnemo.arguments import Argument
+from mnemo.arguments import Argument, model_of
 from mnemo.engine import Mnemo
 from mnemo.errors import Forbidden, MnemoError, UsageError
 from mnemo.mcp.tools import INSTRUCTIONS, TOOLS, Tool
-from mnemo.schemas import model_of
 from mnemo.workspace import Workspace
 
 Request = ServerRequestContext[Any, Any]

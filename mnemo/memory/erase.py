@@ -9,8 +9,7 @@ from mnemo.memory.merge import merge_duplicates
 from mnemo.records import EVERYTHING, GLOBAL
 from mnemo.storage import home_files
 from mnemo.storage.backend import Store
-from mnemo.storage.deletions import PURGED
-from mnemo.storage.erased import ERASED, MIN_CHARACTERS, Erased, erasure
+from mnemo.storage.deletions import ERASED, MIN_CHARACTERS, PURGED, Erased, erasure
 from mnemo.text.english import FILLERS, INTERJECTIONS, STOP_WORDS
 from mnemo.workspace import Workspace
 

@@ -16,8 +16,7 @@ from mnemo.records import EVERYTHING, GLOBAL, Deletion, Episode, Filter, Memory,
 from mnemo.results import Changed
 from mnemo.storage import home_files
 from mnemo.storage.backend import Store, holding_rarest
-from mnemo.storage.deletions import PURGED, Deletions
-from mnemo.storage.erased import Erased
+from mnemo.storage.deletions import PURGED, Deletions, Erased
 from mnemo.text.english import FILLERS
 from mnemo.text.terms import terms
 from mnemo.workspace import Workspace

@@ -12,8 +12,7 @@ from mnemo.recall.relevance import rarity
 from mnemo.recall.scoring import Keywords, among
 from mnemo.records import USER, Filter
 from mnemo.storage.backend import POSITION_BITS, Found, Store
-from mnemo.text.outcomes import Outcome
-from mnemo.text.passages import PASSAGE_BYTES
+from mnemo.text.passages import PASSAGE_BYTES, Outcome
 from mnemo.text.terms import term_set
 
 AMENDING = 0.7

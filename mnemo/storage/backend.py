@@ -10,7 +10,7 @@ from mnemo.config.keys import Config
 from mnemo.embedding.protocol import Vectors
 from mnemo.project import Project
 from mnemo.records import Change, Deletion, Episode, Filter, Memory, Use
-from mnemo.storage.erased import Erased
+from mnemo.storage.deletions import Erased
 
 if TYPE_CHECKING:
     import numpy as np

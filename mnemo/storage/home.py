@@ -4,15 +4,22 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from mnemo import dates
 from mnemo.errors import Busy, NewerFormat, StorageError
 from mnemo.records import CHECKOUT, GLOBAL
 from mnemo.redact import redact
-from mnemo.storage.durable import TEMPORARY_SUFFIX, Documents, make_folder, write_file
+from mnemo.storage.durable import (
+    TEMPORARY_SUFFIX,
+    Documents,
+    JsonLines,
+    make_folder,
+    write_file,
+)
 
 FORMAT_VERSION = 1
 LOCK_SECONDS = 60
@@ -46,6 +53,10 @@ class Home:
                 f"{self.root} has format {version}, and this mnemo reads up to {FORMAT_VERSION}.",
                 "Upgrade mnemo. Nothing there was changed.",
             )
+
+    @cached_property
+    def queue(self) -> "QueueFiles":
+        return QueueFiles(self.root)
 
     @property
     def is_created(self) -> bool:
@@ -141,3 +152,30 @@ class Home:
             raise StorageError(
                 f"{self._format} does not hold a format number.", "Restore that file from a backup."
             ) from None
+
+
+class QueueFiles:
+    """The capture queue's files, as `spec/queue.md` describes them. They cannot be rebuilt."""
+
+    def __init__(self, root: Path) -> None:
+        self._folder = root / "queue"
+        self.jobs = Documents(self._folder / "jobs")
+        self.bookmarks = Documents(self._folder / "bookmarks")
+        self.curations = Documents(self._folder / "curations")
+        self.curated = Documents(self._folder / "curated")
+        self.worktrees = Documents(self._folder / "worktrees")
+        self.failures = Documents(self._folder / "failures")
+        self.switches = JsonLines(root / "off-record" / "switches.jsonl")
+        self.fingerprints = JsonLines(root / "off-record" / "fingerprints.jsonl")
+        self.off_record = Documents(root / "off-record" / "conversations")
+        self.usage = JsonLines(root / "usage.jsonl")
+
+    def writable(self) -> bool:
+        return os.access(self._folder, os.W_OK)
+
+    def exclusive(self, work: str) -> AbstractContextManager[object]:
+        """Waits for whoever else is doing this work. The lock dies with its holder."""
+        from filelock import FileLock
+
+        make_folder(self._folder)
+        return FileLock(self._folder / f"{work}.lock", mode=0o600)

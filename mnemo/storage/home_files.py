@@ -13,11 +13,10 @@ from typing import Any
 
 from mnemo.config.load import FILE_NAME
 from mnemo.records import Memory, derived_id
+from mnemo.storage.deletions import Erased
 from mnemo.storage.durable import Documents, write_file, write_files
-from mnemo.storage.erased import Erased
 from mnemo.storage.home import Home
 from mnemo.storage.local.folder import Folder
-from mnemo.storage.queue import QueueFiles
 
 _SINGLE = (FILE_NAME, "usage.jsonl", "off-record/switches.jsonl", "off-record/fingerprints.jsonl")
 
@@ -60,12 +59,12 @@ _WORDS = ("turns", "title", "branch", "error", "message")
 
 
 def is_queued(home: Home, project: str, session: str) -> bool:
-    return any(name.endswith(derived_id(project, session)) for name in QueueFiles(home.root).jobs.names())
+    return any(name.endswith(derived_id(project, session)) for name in home.queue.jobs.names())
 
 
 def unqueue(home: Home, project: str, session: str) -> None:
     """Drop a conversation's jobs, curation and failures. Its bookmark holds no text, and stays."""
-    files, key = QueueFiles(home.root), derived_id(project, session)
+    files, key = home.queue, derived_id(project, session)
     for documents in (files.jobs, files.curations, files.curated, files.failures):
         if names := [name for name in documents.names() if name.endswith(key)]:
             with files.exclusive("store"):
@@ -80,7 +79,7 @@ def rewrite_queue(home: Home, change: Callable[[str], str]) -> None:
             return [[*turn[:2], change(turn[2]), turn[3], *map(change, turn[4:])] for turn in value]
         return change(value) if isinstance(value, str) else value
 
-    files = QueueFiles(home.root)
+    files = home.queue
     with files.exclusive("store") if files.jobs.names() else nullcontext():
         for documents in (files.jobs, files.failures, home.failure_files):
             for name in documents.names():

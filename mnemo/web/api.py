@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from mnemo import requests
 from mnemo.agents.account import Injections
 from mnemo.agents.context import Context
-from mnemo.arguments import Argument, arguments_of
+from mnemo.arguments import Argument, arguments_of, model_of
 from mnemo.capture.review import ToReview, unapprove
 from mnemo.code.history import ShownCommit
 from mnemo.engine import Mnemo
@@ -28,8 +28,7 @@ from mnemo.memory.sharing import Shared
 from mnemo.memory.write import Memorized
 from mnemo.recall.reply import Remembered
 from mnemo.results import Changed
-from mnemo.schemas import model_of
-from mnemo.web import checkout, memory_map, views
+from mnemo.web import checkout, views
 from mnemo.web.access import Access, Visit
 from mnemo.web.replies import Failed, Success, success
 
@@ -141,7 +140,7 @@ ROUTES = (
     _view("start-up", views.start_up, {"limit": _LISTING["limit"]}),
     _view("unapprove", unapprove, _NAME | _OLDER, "POST", writes=True),
     _view("lines", checkout.learned_lines, _PLACE, checkout=True),
-    _view("map", memory_map.draw_map),
+    _view("map", views.draw_map),
     _view("code", checkout.linked_code, _NAME, checkout=True),
     _view("stale", checkout.stale, checkout=True),
     _view("search-code", checkout.search_code, _CUE, "POST", checkout=True),

@@ -1,17 +1,111 @@
-"""Listen, say where, and serve until stopped."""
+"""`serve`: the API, MCP, health, metrics and the web view's files, behind one gate, until it is stopped."""
 
+import mimetypes
 import secrets
 import socket
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import uvicorn
+from anyio import to_thread
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from mnemo import __version__
 from mnemo.engine import Mnemo
-from mnemo.errors import InvalidInput, MnemoError
+from mnemo.errors import InvalidInput, MnemoError, UsageError
+from mnemo.mcp.server import McpCall, build_server, mended
+from mnemo.web import api
 from mnemo.web.access import Access
-from mnemo.web.app import build_app
+from mnemo.web.gate import Gate, Metrics, too_large
 from mnemo.web.options import Options
+from mnemo.web.replies import Failed, Refused, Success, failure, success
+
+STATIC = Path(__file__).with_name("static")
+THREADS = 16
+"""Each may hold a database connection, of which PostgreSQL allows 100 by default."""
+_SEE_ROUTES = "/openapi.json lists the routes and their arguments."
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    status: str
+
+
+class _McpEndpoint(StreamableHTTPASGIApp):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        unread = [{"type": "http.request", "body": mended(await Request(scope, receive).body())}]
+
+        async def receive_mended() -> Message:
+            return unread.pop() if unread else await receive()
+
+        await super().__call__(scope, receive_mended, send)
+
+
+def build_app(access: Access, options: Options) -> ASGIApp:
+    def open_memory(call: McpCall) -> Mnemo:
+        project = call.project or call.request.query_params.get("project")
+        return access.open(call.request.state.caller, project, writes=call.writes)
+
+    mcp = StreamableHTTPSessionManager(
+        build_server(open_memory, remote=True), json_response=True, stateless=True
+    )
+
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        to_thread.current_default_thread_limiter().total_tokens = THREADS
+        async with mcp.run():
+            yield
+
+    app = FastAPI(
+        title="mnemo",
+        version=__version__,
+        lifespan=lifespan,
+        # Both documentation pages would load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers={RequestValidationError: _invalid, HTTPException: _unrouted},
+    )
+    metrics = Metrics()
+
+    @app.get("/health", response_model=Success[Health], responses={503: {"model": Failed}})
+    def health() -> Response:
+        """Whether the server can reach its store. It needs no token."""
+        access.check_storage()
+        return success(Health("ok"))
+
+    api.add_routes(app, access)
+    app.add_route("/mcp", _McpEndpoint(mcp))  # type: ignore[arg-type]
+    app.add_route("/metrics", lambda _request: metrics.report())
+    app.add_route("/", lambda _request: FileResponse(STATIC / "index.html"))
+    # Windows' registry often has `.js` down as plain text, which a browser will not run as a module.
+    mimetypes.add_type("text/javascript", ".js")
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.add_middleware(Gate, access, options)
+    app.add_middleware(metrics.measuring, {getattr(route, "path", "") for route in app.routes})
+    return app
+
+
+async def _invalid(_request: Request, error: RequestValidationError) -> Response:
+    faults = (f"{'.'.join(map(str, fault['loc']))[:60]}: {fault['msg']}." for fault in error.errors()[:5])
+    return failure(UsageError(" ".join(faults), f"A body is application/json. {_SEE_ROUTES}"))
+
+
+async def _unrouted(_request: Request, error: HTTPException) -> Response:
+    if error.status_code == 413:
+        return failure(too_large())
+    code = "not_found" if error.status_code == 404 else "usage"
+    return failure(Refused(error.status_code, code, f"{error.detail}.", _SEE_ROUTES, error.headers))
+
 
 SHORTEST_TOKEN = 24
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}

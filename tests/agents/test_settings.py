@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mnemo.agents.install.edits import JsonSettings, TomlSettings
 from mnemo.agents.install.jsonc import JsonDocument
-from mnemo.agents.install.settings import JsonSettings, TomlSettings
 
 SERVER = {"command": "/opt/é b/mnemo", "args": ["mcp"], "env": {"MNEMO_HOME": "/h"}}
 HOOKS = {"Stop": {"hooks": [{"command": "ours"}]}, "Start": {"matcher": "x", "hooks": [{"command": "ours"}]}}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mnemo import Mnemo
 from mnemo.errors import InvalidInput
-from mnemo.storage.erased import Erased, erasure
+from mnemo.storage.deletions import Erased, erasure
 from mnemo.storage.home import Home
 from tests.helpers import commit, make_repo, snapshot, write
 from tests.memory.stored import held_in, rows_of

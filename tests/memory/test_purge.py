@@ -10,7 +10,7 @@ from mnemo import Mnemo
 from mnemo.errors import NotFound
 from mnemo.records import Filter, derived_id
 from mnemo.storage.clone import SyncFailed
-from mnemo.storage.queue import QueueFiles
+from mnemo.storage.home import QueueFiles
 from tests.helpers import commit, git, make_repo, write
 from tests.memory.stored import held_in, rows_of
 

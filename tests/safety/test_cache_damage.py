@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from mnemo import Mnemo
+from mnemo.storage.sqlite.connection import DatabaseFiles
 from mnemo.storage.sqlite.database import Database
-from mnemo.storage.sqlite.files import DatabaseFiles
 from tests.helpers import commit
 
 FACTS = {

@@ -13,8 +13,8 @@ import uvicorn
 from mnemo import Mnemo
 from mnemo.memory import draft, inbox
 from mnemo.web.access import Access
-from mnemo.web.app import build_app
 from mnemo.web.options import Options
+from mnemo.web.server import build_app
 from support import browser
 from support.serving import Client
 

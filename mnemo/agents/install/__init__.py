@@ -10,10 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from mnemo.agents.install import entries
-from mnemo.agents.install.edits import Action, Edits
+from mnemo.agents.install.edits import Action, Edits, JsonSettings, TomlSettings
 from mnemo.agents.install.entries import Launcher, is_our_handler, is_our_server, is_ours
 from mnemo.agents.install.jsonc import Route
-from mnemo.agents.install.settings import JsonSettings, TomlSettings
 from mnemo.embedding.remote import key_variable
 from mnemo.errors import InvalidInput, MnemoError, NotFound, UsageError
 from mnemo.folders import user_folder

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mnemo.errors import InvalidInput
 from mnemo.records import Episode, Memory, new_id, slug
-from mnemo.storage.erased import Erased
+from mnemo.storage.deletions import Erased
 from mnemo.storage.formats import episode_file, frontmatter, memory_file
 from mnemo.storage.local.folder import EPISODES, LISTING, PLACES
 

@@ -16,13 +16,21 @@ from mnemo.errors import Busy, CacheDamaged, InvalidInput
 from mnemo.records import Change, Episode, Filter, Memory, new_id, slug
 from mnemo.storage import intake
 from mnemo.storage.backend import STORED, Collection, Keys, Order, Pair, SearchIndex
+from mnemo.storage.deletions import Erased
 from mnemo.storage.durable import link_files, move_files, remove_files, write_file, write_files
-from mnemo.storage.erased import Erased
 from mnemo.storage.formats import episode_file, memory_file, rewriting
 from mnemo.storage.home import LOCK_SECONDS, Home
-from mnemo.storage.local import erasing, listing
+from mnemo.storage.local import erasing
 from mnemo.storage.local.catalog import Catalog, decode_memory
-from mnemo.storage.local.folder import EPISODES, LISTING, PLACES, Folder
+from mnemo.storage.local.folder import (
+    EPISODES,
+    LISTING,
+    LISTING_HEADER_LINES,
+    PLACES,
+    Folder,
+    listing_of,
+    written_by_hand,
+)
 from mnemo.storage.local.history import LocalHistory
 from mnemo.storage.local.mirror import Mirror
 
@@ -424,13 +432,13 @@ class LocalStore(LocalHistory):
 
     def _write_listing(self) -> bool:
         """Whether it could be written. If not, it is removed, so that it never shows what was purged."""
-        room = max(0, self._config.index.max_lines - listing.HEADER_LINES)
+        room = max(0, self._config.index.max_lines - LISTING_HEADER_LINES)
         strongest = self.catalog.memories(Filter(statuses=("active",)), "strongest", room + 1, 0)
-        content = listing.render(strongest[:room], more=len(strongest) > room)
+        content = listing_of(strongest[:room], more=len(strongest) > room)
         path = self.folder.path / LISTING
         try:
             if (old := path.read_bytes() if path.is_file() else b"") != content:
-                if own := listing.written_by_hand(old):
+                if own := written_by_hand(old):
                     write_file(path.with_name(f"MEMORY-{new_id()[:6]}.txt"), own)
                 write_file(path, content, sync=False)
         except OSError:

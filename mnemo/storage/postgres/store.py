@@ -17,11 +17,10 @@ from mnemo.errors import Forbidden
 from mnemo.records import EVERYTHING, GLOBAL, Change, Episode, Filter, Memory, Turn, text_digest
 from mnemo.storage import intake
 from mnemo.storage.backend import POSITION_BITS, STORED, Collection, Keys, Order
-from mnemo.storage.erased import Erased
+from mnemo.storage.deletions import Erased
 from mnemo.storage.postgres.history import VISIBLE, PostgresHistory
-from mnemo.storage.postgres.indexing import open_section, share_vectors, write_passages
 from mnemo.storage.postgres.schema import SHARED
-from mnemo.storage.postgres.search import PostgresIndex
+from mnemo.storage.postgres.search import PostgresIndex, open_section, share_vectors, write_passages
 from mnemo.storage.postgres.server import Server
 from mnemo.text import passages
 from mnemo.text.passages import Passage

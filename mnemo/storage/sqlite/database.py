@@ -18,12 +18,13 @@ from mnemo.storage.sqlite.connection import (
     BUSY_SECONDS,
     PAGE_BYTES,
     Connection,
+    DatabaseFiles,
+    Stamps,
     connect,
     error_code,
     has_checksums,
     start_checksums,
 )
-from mnemo.storage.sqlite.files import DatabaseFiles, Stamps
 
 MOST_OPEN = 32
 """Each open file takes three descriptors and a page cache, so a process closes the longest unused."""
