@@ -285,9 +285,9 @@ class Mnemo(Runner):
 
     def review(self) -> ToReview:
         """List what was captured automatically; approve, edit or discard it."""
-        from mnemo.capture.review import pending
+        from mnemo.capture.review import to_review
 
-        return self.run(pending)
+        return self.run(to_review)
 
     @_takes(requests.Approve)
     def approve(self, asked: requests.Approve) -> Changed:
@@ -315,7 +315,7 @@ class Mnemo(Runner):
     @_takes(requests.Import)
     def import_(self, asked: requests.Import) -> Imported | Backfilled:
         """Bring in memories or conversations. Running it again takes in what has changed."""
-        if asked.format in requests.TRANSCRIPTS:
+        if asked.format in requests.HOST_NAMES:
             from mnemo.capture.backfill import backfill
 
             return self.run(backfill, asked)

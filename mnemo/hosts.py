@@ -162,6 +162,11 @@ class Host:
             filter(None, (self.name, shared, derived_id(str(root)) if shared == "project" else ""))
         )
 
+    @property
+    def hook_words(self) -> str:
+        """What a settings file holds if it has mnemo's hooks."""
+        return f" hook {self.name}"
+
     def is_covered(self, shared: str, env: Mapping[str, str], root: Path) -> bool:
         """Whether a project's or a plugin's hook is to keep quiet, because another one answers.
 
@@ -170,7 +175,7 @@ class Host:
         files = [self.path(self.hooks_file, env, root)]
         files += [root / self.project_files["hooks"]] * (shared == "plugin")
         return any(env.get(it.signature_variable or "") for it in HOSTS.values() if it is not self) or any(
-            file.is_file() and f" hook {self.name}".encode() in file.read_bytes() for file in files
+            file.is_file() and self.hook_words.encode() in file.read_bytes() for file in files
         )
 
 

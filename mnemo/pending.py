@@ -32,15 +32,25 @@ class Filled(NamedTuple):
     """The vectors that the model made for them: one for each text that had none yet."""
 
 
+def use_model(ws: Workspace, index: SearchIndex) -> bool:
+    """Call before a store's vectors are read or written. Says whether this call's model may give it any.
+
+    A project's own endpoint may not, and then leaves the vectors of the store's own model alone.
+    """
+    may_embed = ws.may_embed_for(index)
+    if ws.embedder and index.size().passages:
+        index.use_model(ws.embedder.model, replace=may_embed)
+    return bool(ws.embedder) and may_embed
+
+
 def embed_pending(
     ws: Workspace, indexes: Iterable[SearchIndex], limit: int | None = None, *, compact: bool = True
 ) -> int:
     """Give vectors to the stores' passages that lack them, up to `limit`, and return how many got one."""
     done = 0
     for index in indexes:
-        if ws.embedder and index.size().passages:
-            index.use_model(ws.embedder.model)
-            total = done + (index.size().pending if ws.may_embed_for(index) else 0)
+        if use_model(ws, index):
+            total = done + index.size().pending
             filled = fill(ws, index, range(done, total if limit is None else min(total, limit)), limit=limit)
             done += filled.passages
             if compact and filled.passages:
@@ -50,10 +60,7 @@ def embed_pending(
 
 def embed_backlog(ws: Workspace, indexes: Sequence[SearchIndex], *, hurried: bool) -> None:
     """Give vectors to the passages that lack them, or say that some still do."""
-    assert ws.embedder
-    for index in indexes:
-        index.use_model(ws.embedder.model)
-    pending = sum(index.size().pending for index in indexes if ws.may_embed_for(index))
+    pending = sum(index.size().pending for index in indexes if use_model(ws, index))
     if pending > (2 * _EMBEDDED_OF_BACKLOG if hurried else EMBEDDED_AT_ONCE):
         pending -= embed_pending(ws, indexes, _EMBEDDED_OF_BACKLOG)
         if ws.embedder:
@@ -90,6 +97,8 @@ def fill(
         if new and (fresh := ws.embed(new, progress, hurried=hurried)) is not None:
             if shared:
                 shared.put(model, new, fresh)
+            # An endpoint may have come to serve another model under the same name.
+            vectors = {text: it for text, it in vectors.items() if len(it) == fresh.shape[1]}
             vectors.update(zip(new, fresh, strict=True))
             computed += len(new)
         if ready := [(key, text) for key, text in pending if text in vectors]:

@@ -169,8 +169,11 @@ class Memory:
     def archived(self, reason: ArchivedFor, at: datetime, successor: str | None = None) -> "Memory":
         return replace(self, status="archived", archived_for=reason, superseded_by=successor, updated_at=at)
 
-    def restored(self) -> "Memory":
-        return replace(self, status="active", archived_for=None, superseded_by=None)
+    def restored(self, at: datetime) -> "Memory":
+        """It starts to fade afresh."""
+        return replace(
+            self, status="active", archived_for=None, superseded_by=None, arrived_at=at, updated_at=at
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 
 READS_ONLY = "`remember` only reads; to store something, use `memorize`."
 
-TRANSCRIPTS = ("claude", "codex", "gemini", "cursor", "copilot", "opencode", "qwen", "cline")
+HOST_NAMES = ("claude", "codex", "gemini", "cursor", "copilot", "opencode", "qwen", "cline")
 """The names in `hosts.py`, which most commands need not load."""
 
 _PEERS = ("mnemonist", "claudemem", "remem", "subcog")
@@ -56,7 +56,7 @@ DryRun = Annotated[bool, Argument(bool, "Report what would be done, and change n
 
 
 def _kinds(given: list[str]) -> list[str]:
-    plurals = {"memories": "memory", "notes": "note", "episodes": "episode"}
+    plurals = {"memories": "memory", "notes": "note", "episodes": "episode", "commits": "commit"}
     return [plurals.get(word, word) for word in " ".join(given).lower().replace(",", " ").split()]
 
 
@@ -235,6 +235,8 @@ class Remember(Filtered):
             kinds -= {"episode", "code"}
         if self.branch or self.since or self.until:
             kinds -= {"code"}
+        if self.types or self.tags or self.branch:
+            kinds -= {"commit"}
         return kinds
 
     @cached_property
@@ -303,7 +305,7 @@ class ShowContext(Request):
         Argument(
             int,
             "The most to show; 6,200 and any pins by default, 0 for no limit.",
-            metavar="CHARS",
+            metavar="BYTES",
             flags=("--budget",),
         ),
     ] = None
@@ -437,7 +439,7 @@ Targets = Annotated[
     Sequence[str],
     Argument(
         str,
-        f"Only this host: {', '.join(TRANSCRIPTS)}. Repeat it for more.",
+        f"Only this host: {', '.join(HOST_NAMES)}. Repeat it for more.",
         many=True,
         flags=("--target",),
         metavar="HOST",
@@ -489,7 +491,7 @@ class Import(Request):
         Argument(
             str,
             "memories or turns (JSON Lines), archive, markdown, rules, claude-memory, codex-memory; "
-            f"another tool's: {', '.join(_PEERS)}; an agent's transcripts: {', '.join(TRANSCRIPTS)}.",
+            f"another tool's: {', '.join(_PEERS)}; an agent's transcripts: {', '.join(HOST_NAMES)}.",
             choices=(
                 "memories",
                 "turns",
@@ -499,7 +501,7 @@ class Import(Request):
                 "claude-memory",
                 "codex-memory",
                 *_PEERS,
-                *TRANSCRIPTS,
+                *HOST_NAMES,
             ),
             flags=("--from",),
             metavar="FORMAT",
@@ -512,11 +514,11 @@ class Import(Request):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.follow and self.format in TRANSCRIPTS:
+        if self.follow and self.format in HOST_NAMES:
             raise UsageError(
                 "Transcripts are not followed by `import`.", "`mnemo install` has hooks capture them."
             )
-        if self.level == "global" and self.format in ("turns", *TRANSCRIPTS):
+        if self.level == "global" and self.format in ("turns", *HOST_NAMES):
             raise UsageError(
                 "Conversations cannot be imported at the global level.", "Import into the project."
             )

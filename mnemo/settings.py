@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -116,19 +117,21 @@ class Settings:
 
     def unset(self, key: str, *, project: bool = False) -> Setting:
         """Remove a setting, or a mistyped key, from a file. Returns the value now in force."""
+        if _plain_key(key) == "projects":
+            raise ConfigError("That would remove every project's settings.", "Name one, with --project.")
         places = [(False, ["projects", self._project[0].id]), (True, [])] if project else [(False, [])]
         changed = None
-        for in_repository, table in places:
-            file, keys = self._file(in_repository), [*table, *key.split(".")]
+        for (in_repository, table), spelling in product(places, {key, _plain_key(key)}):
+            file, keys = self._file(in_repository), [*table, *spelling.split(".")]
             if file.exists() and edited(file, old := file.read_bytes(), keys, None) != old:
                 self._write(file, keys, None, private=not in_repository)
                 changed = str(file)
-        if changed and key not in key_types():
+        if changed and _plain_key(key) not in key_types():
             return Setting(key, None, "default", path=changed)
         return replace(self.get(key), path=changed)
 
     def _write(self, file: Path, keys: list[str], value: Any, *, private: bool) -> None:
-        with self._switching() if "agents" in keys else nullcontext():
+        with self._switching() if {"agents", "projects"}.intersection(keys) else nullcontext():
             rewrite_settings(file, partial(edited, file, keys=keys, value=value), private=private)
 
     @cached_property
@@ -158,9 +161,12 @@ class Settings:
         return layers
 
 
+def _plain_key(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
 def _known_key(key: str) -> str:
-    key = key.strip().lower().replace("-", "_")
-    if key not in key_types():
+    if (key := _plain_key(key)) not in key_types():
         raise ConfigError(f"{key[:80]!r} is not a setting.", nearest_key(key))
     return key
 

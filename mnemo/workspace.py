@@ -190,16 +190,17 @@ class Workspace:
     def warn(self, *warnings: str) -> None:
         self.warnings.extend(warning for warning in dict.fromkeys(warnings) if warning not in self.warnings)
 
-    def redact(self, text: str) -> str:
-        """The text without its secrets. The reply says when there were any."""
+    def redact(self, text: str, *, quietly: bool = False) -> str:
+        """The text without its secrets. Unless `quietly`, the reply says when there were any."""
         clean, kinds = redact(text, personal=self.config.redaction.personal)
-        if kinds:
+        if kinds and not quietly:
             self.warn(f"Secrets were redacted: {', '.join(kinds)}.")
-        if (rest := self.erased.text(clean)) != clean:
+        if (rest := self.erased.text(clean)) == clean:
+            return clean
+        if not quietly:
             self.warn("A string that was erased with `mnemo erase` was left out.")
-            # Once more, as the store would: a mark may now stand where a secret is expected.
-            return redact(rest, personal=self.config.redaction.personal)[0]
-        return clean
+        # Once more, as the store would: a mark may now stand where a secret is expected.
+        return redact(rest, personal=self.config.redaction.personal)[0]
 
     @cached_property
     def erased(self) -> Erased:
@@ -253,13 +254,19 @@ class Workspace:
         worktree = os.path.relpath(found.git_folder, found.common_folder) if found.git_folder else ""
         return CHECKOUT + derived_id(found.clone or str(found.root), worktree)[:12]
 
+    def is_here(self, scope: str) -> bool:
+        """Whether that store's refs lead into this checkout."""
+        return scope in (self.project.id, self.shared_scope, GLOBAL)
+
     def store_to_write(self, level: Level) -> Store:
         if level == "project":
             self.register_project()
         return self.stores(level)[0]
 
     def project_named(self, name: str) -> Project:
-        """The known project with this id, or else this name."""
+        """The known project with this id, or else this name. `.` is the one around the working folder."""
+        if name in (".", self.project.id):
+            return self.project
         found = named(name, self.backend.projects())
         if len(found) > 1:
             raise Ambiguous(f"{name!r} names {', '.join(p.id for p in found)}.", "Give the project's id.")

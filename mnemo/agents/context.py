@@ -20,6 +20,7 @@ from mnemo.records import MEMORY_TYPES, SHORT_ID, Filter, Memory
 from mnemo.storage.backend import Store
 from mnemo.text import frame
 from mnemo.text.frame import clipped, quoted, size
+from mnemo.text.terms import names_no_subject
 from mnemo.workspace import Workspace
 
 ENTRY_BYTES = 1200
@@ -265,13 +266,14 @@ def _recently_recalled(ws: Workspace, *, rules: bool) -> dict[str, Memory]:
 
 
 def _troubles(ws: Workspace) -> list[str]:
+    if ws.remote:  # They quote the operator's errors.
+        return []
     notices = [
         f"mnemo's background `{failure.task}` has been failing since {failure.since[:10]}; "
         f"`mnemo doctor` says more. Last error: {failure.message}"
         for failure in ws.home.failures()
     ]
-    if not ws.remote:  # It quotes the operator's last error.
-        notices += filter(None, [queue.backlog(ws).notice()])
+    notices += filter(None, [queue.backlog(ws).notice()])
     return [f"Trouble: {clipped(notice, 2 * _CLOSING_BYTES)}" for notice in notices]
 
 
@@ -286,7 +288,7 @@ def _last_conversation(ws: Workspace, store: Store) -> list[str]:
         return ["\n".join([*lines, f"- Report: {clipped(ws.redact(episode.report), 2 * _CLOSING_BYTES)}"])]
     turns = turn_openings(store, episode, slice(-_LAST_PASSAGES, None))
     # "ok" and "thanks" do not say where it stopped.
-    asked = [turn for turn in turns if turn.speaker == "user" and size(turn.text) > len("thank you, bye")]
+    asked = [turn for turn in turns if turn.speaker == "user" and not names_no_subject(turn.text)]
     last = dict.fromkeys([*asked[-1:], *[turn for turn in turns if turn.speaker != "user"][-1:]])
     for turn in sorted(last, key=turns.index):
         lines.append(f"- {clipped(ws.redact(f'{turn.speaker} said: {turn.text}'), _CLOSING_BYTES)}")

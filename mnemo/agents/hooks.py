@@ -77,7 +77,7 @@ def run(
         return ""
     event = None
     with suppress(Exception):
-        event = None if env.get(queue.CURATING) else _parse(known, shared, payload, folder)
+        event = None if env.get(queue.CURATING) else _parse(known, shared, payload, folder, env)
         if event and not _is_idle(event):
             return _answer(known, event, _respond(event, env, check_caller))
     return _answer(known, event)
@@ -266,7 +266,7 @@ def _task(event: _Event) -> str:
     return f"{event.hook.stage}-hook"
 
 
-def _parse(host: Host, shared: str, payload: bytes, folder: Path) -> _Event | None:
+def _parse(host: Host, shared: str, payload: bytes, folder: Path, env: Mapping[str, str]) -> _Event | None:
     """None for what is no event of this host's, or none that mnemo acts on."""
     fields = as_object(payload)
     hook = _hook(host, fields)
@@ -295,7 +295,7 @@ def _parse(host: Host, shared: str, payload: bytes, folder: Path) -> _Event | No
         source=text_in(fields, "source"),
         said=said,
         turn=str(fields.get("generation_id") or fields.get("turn_id") or fields.get("timestamp") or ""),
-        call=read_call(host, fields, folder / cwd if cwd else project),
+        call=read_call(host, fields, folder / cwd if cwd else project, env),
         transformed_prompt=text_in(fields, "transformedPrompt"),
     )
 

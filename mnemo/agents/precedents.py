@@ -18,7 +18,7 @@ from mnemo.recall.precedents import (
     Precedent,
     Precedents,
     Task,
-    changed_since,
+    changed_files,
     likely,
     matches,
     read_task,
@@ -65,7 +65,7 @@ class Sought:
         groups = [likely(ws, task, it) for it in self.shortlists] if room >= 2 * _LEAST_BYTES else []
         groups.sort(key=lambda group: -max((it.chance for it in group), default=0))
         new = [it for group in groups for it in group if it.precedent.id not in self.shown][:MOST]
-        chosen, changes = [], changed_since(ws, [it.precedent for it in new])
+        chosen, changes = [], changed_files(ws, [it.precedent for it in new])
         for it, changed, most in zip(new, changes, (FIRST_BYTES, SECOND_BYTES), strict=False):
             before, after = _around(ws, it.precedent, changed, is_amended=new[0].precedent.id in it.later)
             if (limit := min(most, room - size(before + after) - 1)) < _LEAST_BYTES:
@@ -95,7 +95,7 @@ def again(ws: Workspace, held: LoggedEntry) -> list[Choice]:
     """One that was chosen at an event which could not inject, if it is still there."""
     choices = []
     for found in filter(None, (source.named(held.id) for source in _sources(ws, ""))):
-        before, after = _around(ws, found, changed_since(ws, [found])[0])
+        before, after = _around(ws, found, changed_files(ws, [found])[0])
         line = before + _gist(ws, found, None, held.bytes - size(before + after)) + after
         choices.append(Choice(None, line, held.reason, held.probability, precedent=found))
     return choices

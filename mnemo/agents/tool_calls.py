@@ -10,6 +10,7 @@ from typing import Any
 
 from mnemo.capture.conversation import as_object
 from mnemo.capture.readers import PATCHED, PATH_FIELDS
+from mnemo.folders import expanded
 from mnemo.hosts import Host
 from mnemo.text.shell import commands_in
 
@@ -73,7 +74,7 @@ class ToolCall:
     error: str = ""
 
 
-def read_call(host: Host, fields: Mapping[str, Any], folder: Path) -> ToolCall:
+def read_call(host: Host, fields: Mapping[str, Any], folder: Path, env: Mapping[str, str]) -> ToolCall:
     tool = text_in(fields, "tool_name", "toolName")
     given = fields.get("tool_input", fields.get("toolArgs"))
     arguments = as_object(given)
@@ -81,7 +82,7 @@ def read_call(host: Host, fields: Mapping[str, Any], folder: Path) -> ToolCall:
     files: list[Touched] = []
     if tool in host.shells:
         folder /= text_in(arguments, "workdir", "dir_path", "working_directory", "cwd")
-        folder, files = _in_shell(script, folder)
+        folder, files = _in_shell(script, folder, env)
     elif tool in (*host.reads, *host.edits) and (name := text_in(arguments, *PATH_FIELDS)):
         files = [Touched(folder / name, tool in host.edits, _lines_read(arguments), _edits(arguments))]
     elif tool in host.edits:
@@ -131,21 +132,21 @@ def _patched(patch: str, folder: Path) -> Iterator[Touched]:
         yield Touched(folder / name, edited=True, passages=tuple(filter(any, versions)))
 
 
-def _in_shell(script: str, start: Path) -> tuple[Path, list[Touched]]:
+def _in_shell(script: str, start: Path, env: Mapping[str, str]) -> tuple[Path, list[Touched]]:
     """The folder in which a command line ends, and the files that it prints or writes."""
     folder, last = start, False
     files: list[Touched] = []
 
     def find(name: str) -> Path | None:
         # After the call, a host may give the folder that `cd` has already led to.
-        paths = (base / os.path.expanduser(name) for base in (folder, start) if "\0" not in name)
+        paths = (base / expanded(name, env) for base in (folder, start) if "\0" not in name)
         return next(filter(os.path.isfile, paths), None)
 
     for program, *given in commands_in(script):
         program = os.path.basename(program)
         words = list(takewhile(lambda word: not word.startswith(">"), given))
         if program == "cd" and words and "\0" not in words[-1]:
-            there = Path(os.path.normpath(folder / os.path.expanduser(words[-1])))
+            there = Path(os.path.normpath(folder / expanded(words[-1], env)))
             folder = there if os.path.isdir(there) else folder
         named = list(filter(None, map(find, words[:100]))) if program in (*_READERS, "tee") else []
         lines = _lines_printed(program, words)

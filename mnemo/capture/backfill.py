@@ -12,7 +12,7 @@ from mnemo.capture.notes import capture, once
 from mnemo.capture.off_record import OffRecord, capturing
 from mnemo.capture.queue import HOOK_BYTES, heir
 from mnemo.capture.readers import READERS
-from mnemo.capture.transcripts import read, version_of
+from mnemo.capture.transcripts import extent_of, read
 from mnemo.dates import now
 from mnemo.errors import ConfigError, InvalidInput, NotFound
 from mnemo.hosts import HOSTS
@@ -98,7 +98,7 @@ class _Backfill:
         except OSError as error:
             self.skipped.append(SkippedTranscript(str(file), error.strerror or str(error)))
             return
-        if not conversation.recognised and named and any((version_of(file) or ())[:1]):
+        if not conversation.recognised and named and any((extent_of(file) or ())[:1]):
             raise InvalidInput(
                 f"{file} holds no conversation in {self._host}'s format.",
                 f"It must be UTF-8 with one JSON object a line, and --from one of {', '.join(HOSTS)}.",

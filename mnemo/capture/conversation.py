@@ -135,7 +135,7 @@ class ParsedTranscript:
     """The last turn of the previous reading, without its text, with the files edited since."""
     calls: dict[str, tuple[str, set[str]]] = field(default_factory=dict)
     """For each editing call, the turn before it and the files that it added to that turn."""
-    pending: dict[str, Any] = field(default_factory=dict)
+    carried: dict[str, Any] = field(default_factory=dict)
     """What a reader keeps from one row for a later one."""
 
     def held(self, session: object, folder: object = None, branch: object = None) -> None:

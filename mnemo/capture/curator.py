@@ -1,7 +1,6 @@
 """The opt-in curator: a language model is shown the turns that it has not read, and what it finds is kept."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, TypeVar
@@ -12,7 +11,7 @@ from mnemo.capture.conversation import spoken
 from mnemo.capture.notes import NoteFilter
 from mnemo.capture.providers import Answer, CuratorFailed, Question, ask
 from mnemo.capture.queue import HOOK_BYTES, Origin, locate
-from mnemo.capture.review import PROPOSED
+from mnemo.capture.review import PROPOSED, proposed_with
 from mnemo.capture.rules import statements
 from mnemo.capture.transcripts import read as read_transcript
 from mnemo.capture.usage import record_call
@@ -26,6 +25,7 @@ from mnemo.records import USER, WRITTEN, Episode, Memory, MemoryType, Turn, epis
 from mnemo.requests import Report
 from mnemo.storage.deletions import PURGED
 from mnemo.storage.durable import Document
+from mnemo.text.terms import names_no_subject
 from mnemo.workspace import Workspace
 
 MAX_FINDINGS = 20
@@ -43,10 +43,7 @@ _STRONGEST = 10
 MAX_KNOWN = 40
 MAX_PAIRS = MAX_KNOWN // 2
 SENT = f"what you and the agent said, redacted, and up to {MAX_KNOWN} of your memories"
-_ASSENT = re.compile(
-    r"(?:(?:ok|okay|yes|yep|no|sure|good|great|thanks|thank you|please|go on|go ahead|continue)\b\W*)+",
-    re.IGNORECASE,
-)
+
 
 INSTRUCTIONS = f"""\
 You keep the long-term memory of a coding agent. You are given JSON: `turns` of a conversation between a \
@@ -164,17 +161,26 @@ def curate(ws: Workspace, origin: Origin) -> int:
     return added
 
 
+def may_curate(ws: Workspace) -> bool:
+    """Nothing is sent to a curator where capture is off, or for a caller on another machine."""
+    return ws.config.curator.provider != "none" and ws.config.agents.is_capturing and not ws.remote
+
+
 def judge_pairs(ws: Workspace, provider: str | None = None) -> None:
     """Put the pairs that may be corrections to the curator, in one call, and keep its verdicts for `review`.
 
     A failure is only a warning: the pairs stay as they are, and the next call asks again.
     """
-    if ws.config.curator.provider == "none" or ws.remote:
+    if not may_curate(ws):
         return
     pairs = (it for store in ws.stores(shared=False) for it in all_corrections(ws, store, WORTH_A_LOOK))
     doubtful = [it for it in pairs if it.verdict is None]
     # Of what it proposed itself, the curator need not be asked again.
-    asked = [it for it in doubtful if PROPOSED not in {*it.earlier.extra, *it.later.extra}][:MAX_PAIRS]
+    asked = [
+        it
+        for it in doubtful
+        if it.earlier.id not in proposed_with(it.later) and it.later.id not in proposed_with(it.earlier)
+    ][:MAX_PAIRS]
     if not asked:
         return
     texts = [
@@ -224,7 +230,7 @@ def _one_call(turns: Sequence[Turn]) -> Iterator[Turn]:
 
 
 def _has_substance(turn: Turn) -> bool:
-    return turn.speaker == USER and turn.text != PURGED and not _ASSENT.fullmatch(turn.text[:200])
+    return turn.speaker == USER and turn.text != PURGED and not names_no_subject(turn.text[:200])
 
 
 def _curate_turns(ws: Workspace, episode: Episode, turns: list[Turn], provider: str | None) -> int:

@@ -21,7 +21,7 @@ _WRITTEN_LATE = timedelta(minutes=1)
 
 
 def capturing(ws: Workspace) -> bool:
-    return ws.config.agents.enabled and ws.config.agents.capture
+    return ws.config.agents.is_capturing
 
 
 def off_by_variable(ws: Workspace) -> bool:
@@ -30,8 +30,14 @@ def off_by_variable(ws: Workspace) -> bool:
 
 def off_periods(ws: Workspace, *, save: bool = True) -> list[tuple[datetime, datetime]]:
     """When the settings files had capture off here. A change is logged, dated by its file, when first seen."""
+    ids = [ws.project.id, *ws.project.known_as("id")]  # With those of the projects that were merged into it.
+    return [period for id in ids for period in _off_periods(ws, _switches_in_files(ws, id), save)]
+
+
+def _off_periods(
+    ws: Workspace, places: dict[str, tuple[str, dict[str, bool]]], save: bool
+) -> list[tuple[datetime, datetime]]:
     log = ws.home.queue.switches
-    places = _switches_in_files(ws)
     changes = [change for change in log if change["where"] in places]
     last = {change["where"]: change["values"] for change in changes}
     new = [
@@ -56,7 +62,7 @@ def off_periods(ws: Workspace, *, save: bool = True) -> list[tuple[datetime, dat
     return [*periods, (since, datetime.max.replace(tzinfo=UTC))] if since else periods
 
 
-def _switches_in_files(ws: Workspace) -> dict[str, tuple[str, dict[str, bool]]]:
+def _switches_in_files(ws: Workspace, project: str) -> dict[str, tuple[str, dict[str, bool]]]:
     """The home's, the checkout's and the project table's, weakest first, each with its file."""
     env = {name: value for name, value in ws.env.items() if not name.startswith("MNEMO_")}
     own, *others = read_layers(ws.home.path, (ws.project, ws.checkout.root), env)
@@ -64,7 +70,7 @@ def _switches_in_files(ws: Workspace) -> dict[str, tuple[str, dict[str, bool]]]:
     return {
         "home": (own.source, _switches([own])),
         str(ws.checkout.root): (file, _switches([layer for layer in others if layer.source == file])),
-        ws.project.id: (own.source, _switches([layer for layer in others if layer.source != file])),
+        project: (own.source, _switches([layer for layer in others if layer.source != file])),
     }
 
 
@@ -100,6 +106,15 @@ class _State:
     """Prompts that a hook saw with capture on, although they had been said off the record before."""
 
 
+def is_paused(ws: Workspace, session: str) -> bool:
+    """Whether capture was off when a conversation was last seen."""
+    return _state_of(ws, session).off
+
+
+def _state_of(ws: Workspace, session: str) -> _State:
+    return _State(**ws.home.queue.off_record.get(derived_id(session)))
+
+
 class OffRecord:
     """Tells one conversation's turns apart. Nothing but a change of settings is written until `save`."""
 
@@ -107,7 +122,7 @@ class OffRecord:
         self._ws, self._session = ws, session
         self._files = ws.home.queue
         self._periods = off_periods(ws, save=not dry_run)
-        self._state = _State(**self._files.off_record.get(derived_id(session)))
+        self._state = _state_of(ws, session)
         self._saved = asdict(self._state)
         self._new: dict[str, str] = {}
 

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from mnemo.capture.conversation import Row, json_value, mapping, mappings, string, text_of
 from mnemo.capture.queue import CURATING
 from mnemo.config.keys import Curator
-from mnemo.embedding.http import key_variable, post_json, shown_variable
+from mnemo.embedding.http import endpoint, key_variable, post_json, shown_variable
 from mnemo.errors import ConfigError, MnemoError
 from mnemo.hosts import HOSTS
 
@@ -154,7 +154,7 @@ def _anthropic(settings: Curator, env: Env, question: Question) -> Answer:
     }
     key = _key(settings, env, "ANTHROPIC_API_KEY")
     headers = {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
-    url = _endpoint(settings.url or _VENDORS["anthropic"], "/messages")
+    url = endpoint(settings.url or _VENDORS["anthropic"], "/v1", "/messages", needs_root=True)
     reply = mapping(post_json(url, body, headers, env, timeout=TIMEOUT_SECONDS))
     return _anthropic_answer(text_of(reply.get("content")), reply)
 
@@ -170,7 +170,7 @@ def _openai(settings: Curator, env: Env, question: Question) -> Answer:
         "response_format": {"type": "json_schema", "json_schema": shape},
     }
     key = _key(settings, env, "OPENAI_API_KEY")
-    url = _endpoint(settings.url or _VENDORS["openai"], "/chat/completions")
+    url = endpoint(settings.url or _VENDORS["openai"], "/v1", "/chat/completions")
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     reply = mapping(post_json(url, body, headers, env, timeout=TIMEOUT_SECONDS))
     message = mapping(next(iter(mappings(reply.get("choices"))), {}).get("message"))
@@ -241,13 +241,6 @@ def _key(settings: Curator, env: Env, usual: str) -> str:
             "Set it where the agent is started, or name another in curator.api_key_env.",
         )
     return env.get(variable, "").strip()
-
-
-def _endpoint(url: str, route: str) -> str:
-    """Takes a bare host, an API's base, or the whole endpoint."""
-    base = url.rstrip("/").removesuffix(route)
-    bare = "/" not in base.partition("://")[2] or (route == "/messages" and not base.endswith("/v1"))
-    return f"{base}/v1{route}" if bare else base + route
 
 
 def _anthropic_answer(text: str, reply: Row) -> Answer:

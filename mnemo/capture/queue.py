@@ -16,7 +16,7 @@ from pathlib import Path
 
 from mnemo.capture.conversation import ParsedTranscript, Reading, spoken
 from mnemo.capture.off_record import OffRecord, capturing, off_by_variable
-from mnemo.capture.transcripts import START, ReadPosition, appendable, read, version_of
+from mnemo.capture.transcripts import START, ReadPosition, appendable, extent_of, read
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import InvalidInput
 from mnemo.hosts import HOSTS
@@ -81,8 +81,6 @@ def enqueue(
     turns: Sequence[Turn] = (),
 ) -> None:
     """Queue what is new in a conversation and start the worker. `turns` come from the hook's payload."""
-    if ws.env.get(CURATING):
-        return
     origin, record = _origin(ws, host, session, transcript_path), OffRecord(ws, session)
     record.hook("")
     record.save()
@@ -153,7 +151,7 @@ def add_job(
     conversation, version = ParsedTranscript(now(), from_start=not position.offset), None
     if path and (appendable(path) or not hurried):
         with suppress(*((OSError, InvalidInput) if hurried else ())):
-            before = version_of(path)
+            before = extent_of(path)
             conversation, position = read(origin.host, path, position, budget, ws)
             version = None if hurried and before and position.offset < before[0] else before
 

@@ -150,7 +150,7 @@ def _claude_prompt(text: str, time: object, id: object, into: ParsedTranscript) 
         text = f"{name} {arguments}" if arguments else ""
     if not text.lstrip().startswith(_CLAUDE_NOTICES):
         # Only while it is the last turn: later, the same words are a new request.
-        if (last := into.last) and last.id == into.pending.pop(f"typed {text}", None) and not last.files:
+        if (last := into.last) and last.id == into.carried.pop(f"typed {text}", None) and not last.files:
             del into.turns[last.id]
         into.say(USER, text, time, id)
 
@@ -160,7 +160,7 @@ def _claude_queue(row: Row, into: ParsedTranscript) -> None:
 
     Where a row with the same words follows, that one stands.
     """
-    waiting, operation = into.pending.setdefault("queue", deque()), row.get("operation")
+    waiting, operation = into.carried.setdefault("queue", deque()), row.get("operation")
     if operation == "enqueue":
         waiting.append(row)
     elif operation == "popAll":
@@ -172,7 +172,7 @@ def _claude_queue(row: Row, into: ParsedTranscript) -> None:
         # The queue also carries commands, and notices in tags or JSON.
         if operation == "remove" and "content" not in row and text[:1] not in "</{!" and text not in lately:
             into.say(USER, text, time, id := f"typed-{derived_id(string(time))[:12]}")
-            into.pending[f"typed {text}"] = id
+            into.carried[f"typed {text}"] = id
 
 
 def _claude_reply_to_tool(row: Row, results: list[Row], into: ParsedTranscript) -> None:
@@ -222,7 +222,7 @@ def _codex(row: Row, into: ParsedTranscript) -> None:
             # The editor extensions put open files and selections before the request.
             text = text.rpartition(_CODEX_REQUEST)[2] if speaker == USER else text
             last = next(reversed(into.turns.values()), None)
-            if not (last and last.speaker == speaker and last.text == text.strip()):
+            if not (last and last.speaker == speaker and last.text == spoken(text)):
                 into.say(speaker, text, row.get("timestamp"))
         elif item.get("type") == "thread_name_updated":
             into.titled(item.get("thread_name"))
@@ -236,8 +236,8 @@ def _codex(row: Row, into: ParsedTranscript) -> None:
     elif string(payload.get("output")).startswith(("apply_patch verification failed", "patch rejected")):
         into.failed(payload.get("call_id"))
     elif payload.get("name") == "request_user_input":
-        into.pending[string(payload.get("call_id"))] = as_object(payload.get("arguments")).get("questions")
-    elif questions := mappings(into.pending.pop(string(payload.get("call_id")), None)):
+        into.carried[string(payload.get("call_id"))] = as_object(payload.get("arguments")).get("questions")
+    elif questions := mappings(into.carried.pop(string(payload.get("call_id")), None)):
         answers = mapping(as_object(payload.get("output")).get("answers"))
         given = ((it, _codex_answers(answers.get(string(it.get("id"))))) for it in questions)
         into.answered(given, row.get("timestamp"), payload.get("call_id"))
@@ -341,13 +341,13 @@ def _copilot(row: Row, into: ParsedTranscript) -> None:
     elif row.get("type") == "tool.execution_start":
         _called("copilot", into, data.get("toolName"), data.get("arguments"), data.get("toolCallId"))
         if data.get("toolName") == "ask_user":
-            into.pending[string(data.get("toolCallId"))] = mapping(data.get("arguments"))
+            into.carried[string(data.get("toolCallId"))] = mapping(data.get("arguments"))
     elif row.get("type") == "tool.execution_complete" and data.get("success") is False:
         into.failed(data.get("toolCallId"))
         if (error := string(mapping(data.get("error")).get("message"))).startswith(_COPILOT_REFUSAL):
             into.interject(error.removeprefix(_COPILOT_REFUSAL), row.get("timestamp"), row.get("id"))
     elif row.get("type") == "tool.execution_complete":
-        question = into.pending.pop(string(data.get("toolCallId")), None)
+        question = into.carried.pop(string(data.get("toolCallId")), None)
         lead, _, answer = string(mapping(data.get("result")).get("content")).partition(": ")
         if question and lead in ("User responded", "User selected"):
             into.answered([(question, [answer])], row.get("timestamp"), row.get("id"))
@@ -414,7 +414,7 @@ def _opencode_call(part: Row, into: ParsedTranscript, time: object, id: str) -> 
             lists = (it if isinstance(it, list) else [it] for it in answers)
             into.answered(zip(questions, lists, strict=False), time, id)
     elif (error := string(state.get("error"))).startswith("The user rejected"):
-        into.say(USER, error.partition(_OPENCODE_REFUSAL)[2], time, id)
+        into.interject(error.partition(_OPENCODE_REFUSAL)[2], time, id)
 
 
 _CLINE_TYPED = re.compile(r"<user_input[^<>]*>(.*)</user_input>", re.DOTALL)

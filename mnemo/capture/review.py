@@ -43,7 +43,7 @@ class ToReview:
     pending: list[Unconfirmed]
 
 
-def pending(ws: Workspace) -> ToReview:
+def to_review(ws: Workspace) -> ToReview:
     """What is unconfirmed, or held by the curator to replace another, at both levels and newest first."""
     found = [memory for store in ws.stores() for memory in store.memories(Filter(confirmed=False))]
     found += {it.later.id: it.later for it in ws.once(_upheld) if it.later.confirmed}.values()
@@ -121,9 +121,14 @@ def _upheld(ws: Workspace) -> list[Correction]:
     return [it for store in stores for it in all_corrections(ws, store) if it.verdict]
 
 
-def _proposed(ws: Workspace, memory: Memory) -> list[Memory]:
+def proposed_with(memory: Memory) -> list[str]:
+    """The ids that the curator proposed to retire when it wrote this note. That lapses once it is confirmed."""
     listed = None if memory.confirmed else memory.extra.get(PROPOSED)
-    ids = [str(id) for id in listed if id != memory.id] if isinstance(listed, list) else []
+    return [str(id) for id in listed if id != memory.id] if isinstance(listed, list) else []
+
+
+def _proposed(ws: Workspace, memory: Memory) -> list[Memory]:
+    ids = proposed_with(memory)
     ids += [it.earlier.id for it in ws.once(_upheld) if it.later.id == memory.id and it.earlier.id not in ids]
     return [old for store in ws.stores() if ids for old in store.get(ids) if old.status != "archived"]
 

@@ -63,7 +63,7 @@ class ReadPosition:
 START = ReadPosition()
 
 
-def version_of(path: Path) -> list[int] | None:
+def extent_of(path: Path) -> list[int] | None:
     """The offset of its end, and when it last changed. None if there is no such transcript."""
     if opencode.is_session(path):
         return opencode.version(path)
@@ -91,7 +91,7 @@ def read(
     the next reading. Lines that cannot be taken are listed in the conversation's `problems`.
     Given the workspace in which it was held, the turns name the files that were edited.
     """
-    if not (version := version_of(path)):
+    if not (version := extent_of(path)):
         raise InvalidInput(
             f"There is no transcript at {path}.", "Give a transcript file, or a folder of them."
         )
@@ -131,7 +131,7 @@ def _reached(conversation: ParsedTranscript, offset: int, checksum: int = 0) -> 
 
 def last_answer(host: str, path: Path) -> str:
     """What the agent said last, if that is near the end of the transcript."""
-    if not (appendable(path) and (version := version_of(path))):
+    if not (appendable(path) and (version := extent_of(path))):
         return ""
     conversation = ParsedTranscript(datetime.now(UTC))
     if opencode.is_session(path):

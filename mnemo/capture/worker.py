@@ -11,12 +11,11 @@ from pathlib import Path
 from mnemo.capture import queue
 from mnemo.capture.conversation import Reading
 from mnemo.capture.notes import capture, index_captured
-from mnemo.capture.off_record import OffRecord, capturing, off_periods
+from mnemo.capture.off_record import OffRecord, capturing, is_paused, off_periods
 from mnemo.capture.queue import Backlog, Origin
-from mnemo.capture.transcripts import version_of
+from mnemo.capture.transcripts import extent_of
 from mnemo.dates import now, parse_date, stamp
 from mnemo.errors import CacheDamaged, MnemoError, NotFound
-from mnemo.records import derived_id
 from mnemo.workspace import Workspace
 
 SECOND_LOOK_SECONDS = 2
@@ -135,14 +134,14 @@ class _Worker:
             with self._attempt("read", key):
                 bookmark = self.files.bookmarks.get(key)
                 path = queue.locate(Origin.of(bookmark)) if bookmark else None
-                if path and version_of(path) != bookmark["version"]:
+                if path and extent_of(path) != bookmark["version"]:
                     self._read(Origin.of(bookmark))
                 elif time.time() - self.files.bookmarks.written_at(key) > WATCHED.total_seconds():
                     self.files.bookmarks.remove([key])
 
     def _read(self, origin: Origin) -> None:
         """Only a hook, or `switching`, can tell where capture resumed in a conversation."""
-        paused = self.files.off_record.get(derived_id(origin.session)).get("off")
+        paused = is_paused(self._ws, origin.session)
         if paused and not Path(origin.folder).is_dir():
             return
         ws = self._workspace(origin)
@@ -184,7 +183,7 @@ class _Worker:
 
     def curate(self, key: str, *, patient: bool) -> bool:
         """Returns whether it was tried."""
-        from mnemo.capture.curator import curate
+        from mnemo.capture.curator import curate, may_curate
 
         with self.files.exclusive("curate"):
             if key not in self.files.curations.names() or (patient and not self._due(key)):
@@ -195,7 +194,7 @@ class _Worker:
                 waiting = self.files.curations.require(key)
                 origin = Origin.of(waiting)
                 ws = self._workspace(origin)
-                if ws.config.curator.provider != "none" and capturing(ws):
+                if may_curate(ws):
                     self.notes += curate(ws, origin)
                     self.curated += 1
                     self._written[ws.project.id] = ws

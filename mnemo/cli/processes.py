@@ -11,7 +11,7 @@ from mnemo.cli.screen import Screen, view
 from mnemo.errors import MissingExtra, NotFound
 from mnemo.exchange import checking
 from mnemo.exchange.checking import CheckedChange
-from mnemo.folders import home_folder
+from mnemo.folders import expanded, home_folder
 from mnemo.hosts import HOSTS
 from mnemo.resident import control
 from mnemo.web.options import Options
@@ -34,6 +34,7 @@ def mcp(
     """Serve MCP tools on standard input and output, for a host to start."""
     from mnemo.resident.relay import Relay
 
+    project = project and Path(expanded(str(project), call(ctx).env))
     if project and not (call(ctx).folder / project).is_dir():
         raise NotFound(f"{project} is not a folder.", "Give the project's folder.")
     Relay(str(call(ctx).folder), dict(call(ctx).env), str(project) if project else None).serve()

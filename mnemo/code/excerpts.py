@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from mnemo.code.files import SourceFile
 from mnemo.records import derived_id
-from mnemo.redact import redact
+from mnemo.redact import MARK, redact
 from mnemo.results import CodeResult
 from mnemo.workspace import Workspace
 
@@ -43,7 +43,7 @@ def code_result(
         first -= 1
     whole = "\n".join(lines[first - 1 : last])
     text = whole[:MAX_CHARS].rstrip()
-    if "[REDACTED:" in text:
+    if MARK in text:
         ws.warn("Secrets were redacted from code.")
     return CodeResult(
         id=derived_id(path, str(start), str(end)),

@@ -410,12 +410,13 @@ class _Walker:
 def _ignored_by_git(ws: "Workspace", paths: Sequence[str]) -> set[str] | None:
     """The untracked files and folders that git ignores, under these paths. None where git cannot say."""
     options = ["--others", "--ignored", "--exclude-standard", "--directory"]
-    output = git_output(ws, "ls-files", "-z", *options, "--", *paths)
+    # With the caller's own settings, which may name a file of rules.
+    output = (
+        ask(ws.checkout.root, ws.env, "ls-files", "-z", *options, "--", *paths)
+        if ws.checkout.is_git
+        else None
+    )
     return None if output is None else {name.rstrip("/") for name in git_names(output)}
-
-
-def git_output(ws: "Workspace", *arguments: str) -> bytes | None:
-    return ask(ws.checkout.root, ws.env, *arguments) if ws.checkout.is_git else None
 
 
 def git_names(output: bytes | None) -> list[str]:

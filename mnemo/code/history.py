@@ -13,7 +13,6 @@ from typing import Literal
 from mnemo import dates
 from mnemo.checkout import is_commit
 from mnemo.pending import fill
-from mnemo.redact import redact
 from mnemo.storage.code.checkouts import find_history, make_history
 from mnemo.storage.code.history import MAX_CHARACTERS, Commit, History
 from mnemo.storage.deletions import Erased
@@ -232,8 +231,8 @@ def _seconds(said: str) -> int:
 
 
 def _safe(ws: Workspace, text: str) -> str:
-    """As `Workspace.redact`, without a warning at every later search."""
-    return ws.erased.text(redact(text, personal=ws.config.redaction.personal)[0])
+    """A warning would come again at every later search."""
+    return ws.redact(text, quietly=True)
 
 
 def _git(ws: Workspace, *arguments: str, input: str = "") -> str | None:

@@ -85,6 +85,10 @@ class Agents:
     learn: bool = True
     budget: int = 16000
 
+    @property
+    def is_capturing(self) -> bool:
+        return self.enabled and self.capture
+
 
 @dataclass(frozen=True, slots=True)
 class Curator:

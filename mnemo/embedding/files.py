@@ -29,6 +29,8 @@ QUIET_SECONDS = 60
 KEPT = 4
 """Models held in memory. The one loaded longest ago makes room."""
 
+MODEL_FOLDERS = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME", "HUGGINGFACE_HUB_CACHE", "HF_ASSETS_CACHE")
+"""The variables that `locate` reads."""
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".onnx", ".onnx_data", ".data")
 _timeouts: dict[str, tuple[float, ModelUnavailable]] = {}

@@ -68,10 +68,9 @@ def post_json(
     env: Mapping[str, str],
     *,
     timeout: float = 120,
-    patience: float = 90,
 ) -> Any:
-    """`post_once`, again after overload, server errors and dropped connections, for `patience` seconds."""
-    left = Patience(patience)
+    """`post_once`, again after overload, server errors and dropped connections, for a minute and a half."""
+    left = Patience(90)
     while True:
         try:
             return post_once(url, body, headers, env, timeout)
@@ -123,6 +122,18 @@ def post_once(
             wait=0 if dropped else None,
         ) from None
     raise _refusal(place, response.status_code, _without_keys(text, headers), wait)
+
+
+def endpoint(url: str, root: str, route: str, *, needs_root: bool = False) -> str:
+    """From an origin, an API's root or the endpoint itself, as people variously write them.
+
+    With `needs_root`, the route follows `root` wherever the service is mounted.
+    """
+    base, mark, query = url.partition("?")
+    base = base.rstrip("/")
+    if not base.endswith(route) and (base.count("/") <= 2 or (needs_root and not base.endswith(root))):
+        base = base.removesuffix("/v1") + root
+    return base.removesuffix(route) + route + mark + query
 
 
 def key_variable(named: str, url: str, origin: str, usual: str) -> str:

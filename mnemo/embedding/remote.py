@@ -237,15 +237,8 @@ class RemoteEmbedder:
         return {}
 
     def _endpoint(self, url: str) -> str:
-        """From an origin, an API root or the endpoint itself, as people variously write them."""
-        base, mark, query = url.partition("?")
-        base = base.rstrip("/")
         route = self._api.route.format(model=quote(self._name, safe=""))
-        if base.count("/") <= 2:
-            base += self._api.root
-        elif self._config.provider == "ollama" and not base.endswith(("/api", route)):
-            base = base.removesuffix("/v1") + self._api.root
-        return base.removesuffix(route) + route + mark + query
+        return http.endpoint(url, self._api.root, route, needs_root=self._config.provider == "ollama")
 
 
 def _is_too_big(failure: RequestFailed) -> bool:

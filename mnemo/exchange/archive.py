@@ -39,7 +39,7 @@ def pack(ws: Workspace) -> tuple[bytes, int]:
         nonlocal count
         yield _MANIFEST, orjson.dumps({"version": VERSION, "projects": list(map(asdict, projects))})
         for scope in [GLOBAL, *(project.id for project in projects)]:
-            contents = contents_of(ws.store(scope))
+            contents = contents_of(ws, ws.store(scope))
             count += len(contents.memories) + len(contents.episodes)
             for kind, records in _records(contents).items():
                 for number, part in enumerate(_parts(records), 1):
@@ -66,7 +66,7 @@ def restore(ws: Workspace, path: Path, *, dry_run: bool) -> tuple[int, list[Skip
                         places[part[1], id] = place
                 except UNREADABLE as error:
                     skipped.append(unreadable(place, error))
-        elif name.startswith("files/") and home_files.is_archived(name.removeprefix("files/")):
+        elif name.startswith("files/") and home_files.is_exported(name.removeprefix("files/")):
             files[name.removeprefix("files/")] = redact(content.decode(errors="replace"))[0].encode()
         else:
             skipped.append(skip(Position(f"{path}:{name[:200]!a}"), "It is no part of a mnemo archive."))
@@ -219,4 +219,6 @@ def _restore_files(ws: Workspace, files: dict[str, bytes]) -> None:
             f"The archive's settings are in {kept}. They never replace this home's own, nor choose "
             "where data is stored or sent: copy over those that you want."
         )
-    home_files.add_from_archive(ws.home, files)
+    ws.reread_erased()
+    if home_files.add_from_archive(ws.home, files) and ws.erased:
+        home_files.rewrite_queue(ws.home, ws.erased.text)

@@ -60,7 +60,9 @@ def check(folder: Path, env: Mapping[str, str], base: str | None) -> CheckedChan
         memories.append(intake.redacted_memory(written, personal=False))
         if memories[-1] != written:
             problems[path] = "It holds a secret. Take that out, and replace it if it was pushed."
-    retired = {name for memory in memories for name in memory.supersedes}
+    retired = {
+        name for memory in memories for name in memory.supersedes if name not in (memory.id, memory.name)
+    }
     standing = [memory for memory in memories if retired.isdisjoint((memory.id, memory.name))]
     doubtful = [
         Doubtful(memory.id, memory.name, memory.imported_from, memory.text, changes)

@@ -7,8 +7,9 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
+from mnemo import dates
 from mnemo.errors import UsageError
 from mnemo.exchange.merging import merged_episode
 from mnemo.memory import erase
@@ -16,7 +17,7 @@ from mnemo.memory.merge import merge_duplicates
 from mnemo.pending import embed_pending
 from mnemo.recall import corrections
 from mnemo.records import EVERYTHING, GLOBAL, Change, Deletion, Episode, Memory, Use
-from mnemo.storage.backend import Collection, Store
+from mnemo.storage.backend import STORED, Store
 from mnemo.storage.deletions import Deletions, Erased
 from mnemo.workspace import BATCH, Workspace
 
@@ -35,8 +36,8 @@ class Contents:
     states: dict[str, Mapping[str, Any]] = field(default_factory=dict)
 
 
-def contents_of(store: Store) -> Contents:
-    store.refresh(thorough=True)
+def contents_of(ws: Workspace, store: Store) -> Contents:
+    ws.warn(*store.refresh(thorough=True))
     return Contents(
         memories=store.memories(EVERYTHING)[::-1],
         versions=[version for id in store.versioned() for version in store.versions(id)],
@@ -49,7 +50,13 @@ def contents_of(store: Store) -> Contents:
 
 
 def add_contents(
-    ws: Workspace, store: Store, contents: Contents, action: str, *, dry_run: bool = False
+    ws: Workspace,
+    store: Store,
+    contents: Contents,
+    action: str,
+    *,
+    dry_run: bool = False,
+    moving: bool = False,
 ) -> dict[str, str]:
     """Add what a store lacks, and return why any memory or episode was left out, by its id.
 
@@ -67,10 +74,10 @@ def add_contents(
             if known.text != memory.text:
                 left[memory.id] = f"{known.name} now says something else; this is kept as an earlier version."
                 outvoted.append(memory)
-        elif purged.reaches(memory):
-            left[memory.id] = "It was purged."
+        elif admitted := _admitted(memory, purged, moving):
+            new.append(admitted)
         else:
-            new.append(memory)
+            left[memory.id] = "It was purged."
     if dry_run:
         return left | _add_episodes(ws, store, contents.episodes, purged, dry_run)
 
@@ -91,6 +98,14 @@ def add_contents(
         # With those that were present, which a run that was cut short may have left unmerged.
         merge_duplicates(store, [*new, *present.values()], action, ws.actor)
     return left | _add_episodes(ws, store, contents.episodes, purged, dry_run)
+
+
+def _admitted(memory: Memory, purged: Deletions, moving: bool) -> Memory | None:
+    """One that is `moving` from another project is no old copy, so a purge of the same text here spares it."""
+    if not purged.reaches(memory):
+        return memory
+    is_spared = moving and not (purged.names(memory) or purged.took_source_of(memory))
+    return replace(memory, arrived_at=dates.now()) if is_spared else None
 
 
 def _without(erased: Erased, contents: Contents) -> Contents:
@@ -154,11 +169,13 @@ def within(ws: Workspace, scope: str) -> Workspace:
     project = next((it for it in ws.backend.projects() if it.id == scope), None)
     if scope == ws.project.id or not project:
         return ws.elsewhere(ws.folder, ws.project)
-    return ws.elsewhere(ws.home.path, project)
+    other = ws.elsewhere(ws.home.path, project)
+    other.follows = False  # It has none of that project's checkouts, in which its sources lie.
+    return other
 
 
 def make_searchable(ws: Workspace, scopes: Iterable[str]) -> None:
     for scope in scopes:
         its = within(ws, scope)
-        embed_pending(its, [its.store(scope).index(collection) for collection in get_args(Collection)])
+        embed_pending(its, [its.store(scope).index(collection) for collection in STORED])
         corrections.judge_changes(its, its.store(scope), corrections.AT_ONCE)

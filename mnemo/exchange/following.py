@@ -11,7 +11,7 @@ from mnemo.errors import CacheDamaged, InvalidInput, MnemoError, NotFound, Usage
 from mnemo.hosts import HOSTS
 from mnemo.project import find_checkout, identify
 from mnemo.records import GLOBAL, SHARED_FOLDER, Level
-from mnemo.storage.sources import SHARED, Item, Source, SourceRecords, source_id, stamp
+from mnemo.storage.sources import SHARED, Item, Source, SourceRecords, file_stamp, source_id
 from mnemo.workspace import Workspace
 
 PATIENCE_SECONDS = 3600
@@ -89,8 +89,9 @@ def sources(ws: Workspace) -> ListedSources:
 
 def drop(ws: Workspace, name: str, *, keep: bool = False) -> Dropped:
     """Stop following a source, and unless `keep`, archive what it brought. Importing it again restores that."""
-    from mnemo.exchange.importing import known_as, set_archived
+    from mnemo.exchange.importing import known_as
     from mnemo.exchange.updating import Update
+    from mnemo.memory.episodes import set_archived
 
     ws.require_local()
     ws.follows = False
@@ -145,7 +146,7 @@ def _followed(ws: Workspace) -> Iterator[tuple[str, Source]]:
         elif os.path.lexists(ws.checkout.root / SHARED_FOLDER) or ws.home.store_folder(scope).exists():
             yield scope, Source(SHARED, SHARED_FOLDER, root, SHARED, followed=True)
     # What a host has learned comes from conversations, so it is kept only where they are.
-    follows_hosts = ws.config.sources.hosts and ws.config.agents.enabled and ws.config.agents.capture
+    follows_hosts = ws.config.sources.hosts and ws.config.agents.is_capturing
     known_here = SourceRecords(ws.home, ws.project.id).all()
     for scope, known_there in ((ws.project.id, known_here), (GLOBAL, SourceRecords(ws.home, GLOBAL).all())):
         yield from (
@@ -170,7 +171,7 @@ def _read(ws: Workspace, scope: str, source: Source, *, is_patient: bool) -> Non
     if source.format == SHARED and not source.read_at:
         _drop_abandoned(ws)
     reading = SourceImport(ws, source, scope)
-    source.stamps = {str(source.location): stamp(source.location)}
+    source.stamps = {str(source.location): file_stamp(source.location)}
     is_absent = source.format != SHARED and _is_absent(source.location)
     warnings = list(ws.warnings)
     try:

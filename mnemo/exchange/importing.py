@@ -30,14 +30,14 @@ from mnemo.exchange.sources.entries import (
 from mnemo.exchange.updating import Draft, Update
 from mnemo.folders import user_folder
 from mnemo.memory.draft import checked_text
-from mnemo.memory.episodes import add_turns
+from mnemo.memory.episodes import add_turns, set_archived
 from mnemo.recall.pins import warn_of_excess
 from mnemo.records import EVERYTHING, GLOBAL, Episode, Memory, Turn, derived_id, episode_id, text_digest
 from mnemo.requests import Import
 from mnemo.storage import intake
 from mnemo.storage.deletions import Deletions
 from mnemo.storage.formats import shared_file
-from mnemo.storage.sources import SHARED, Item, Source, SourceRecords, source_id, stamp
+from mnemo.storage.sources import SHARED, Item, Source, SourceRecords, file_stamp, source_id
 from mnemo.workspace import Workspace
 
 _DOCUMENTS: dict[str, Callable[[Path, Path], Read]] = {
@@ -151,7 +151,7 @@ class SourceImport:
             self._stamp(self._watched(path))
         found = list(READERS[source.format](path, *[root] * (source.format in _DOCUMENTS)))
         included = {it.file if isinstance(it, Skipped) else it.place.file for it in found}
-        source.stamps = {it: stamp(it) for it in included if source.followed} | source.stamps
+        source.stamps = {it: file_stamp(it) for it in included if source.followed} | source.stamps
         return found
 
     def take_in(self, found: list[SourceEntry | Skipped]) -> None:
@@ -203,7 +203,7 @@ class SourceImport:
         return paths
 
     def _stamp(self, paths: list[Path]) -> None:
-        self.source.stamps = {str(it): stamp(it) for it in paths if self.source.followed}
+        self.source.stamps = {str(it): file_stamp(it) for it in paths if self.source.followed}
 
     def _read_shared(self, root: Path) -> Read:
         self._stamp([self.source.location])
@@ -405,17 +405,6 @@ class SourceImport:
 
     def _skip(self, entry: SourceEntry, reason: str) -> None:
         self.skipped.append(skip(entry.place, reason))
-
-
-def set_archived(ws: Workspace, ids: set[str], archived: bool) -> int:
-    """Of conversations. Returns how many were not so before."""
-    store = ws.store(ws.project.id)
-    changing = [it.id for it in store.episode_headers(ids) if it.archived != archived]
-    for batch in ws.batches("Archiving" if archived else "Restoring", changing, 50):
-        with store.writing():
-            episodes = filter(None, map(store.episode, batch))
-            store.put_episodes([replace(it, archived=archived) for it in episodes], ws.actor)
-    return len(changing)
 
 
 def _problems(all: list[str]) -> list[str]:

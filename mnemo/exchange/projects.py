@@ -50,7 +50,7 @@ def rename(ws: Workspace, project: str, name: str) -> ProjectSummary:
     """Only the name changes: the id, and so the folder, stay."""
     if not name.strip():
         raise InvalidInput("The new name is empty.", "Give a name.")
-    old = _named(ws, project)
+    old = ws.project_named(project)
     renamed = replace(old.once_named(old.name), name=label(ws, name))
     ws.backend.save_project(renamed)
     return summary(ws, renamed)
@@ -59,7 +59,7 @@ def rename(ws: Workspace, project: str, name: str) -> ProjectSummary:
 def merge(ws: Workspace, source: str, target: str) -> Merged:
     """Move all of one project into another, which from then on answers for both."""
     ws.require_local()
-    leaving, staying = _named(ws, source), _named(ws, target)
+    leaving, staying = ws.project_named(source), ws.project_named(target)
     if leaving.id == staying.id:
         raise UsageError(
             "A project cannot be merged into itself.", "Name two projects from `mnemo projects`."
@@ -80,10 +80,9 @@ def move_into(ws: Workspace, leaving: Project, staying: Project) -> tuple[Projec
     with source.writing():
         if problems := source.refresh(thorough=True):
             raise InvalidInput(f"{leaving.name} has files that would be left behind.", problems[0])
-        _copy_switches(ws, leaving, staying)
         ws.backend.save_project(staying)
-        contents = contents_of(source)
-        add_contents(ws, target, contents, "merge")
+        contents = contents_of(ws, source)
+        add_contents(ws, target, contents, "merge", moving=True)
         ids = [*(it.id for it in contents.memories), *(it.id for it in contents.episodes)]
         # The versions of a file that was deleted by hand go along, to where a purge can still find them.
         remains = set(source.versioned()).difference(ids, Deletions.of(target).ids)
@@ -92,9 +91,7 @@ def move_into(ws: Workspace, leaving: Project, staying: Project) -> tuple[Projec
         source.hand_over(target, {id: id for id in gone})
         for batch in ws.batches("Clearing", gone):
             source.purge(batch, ws.actor, scrub=batch[-1] == gone[-1])
-        SourceRecords(ws.home, leaving.id).hand_over(
-            SourceRecords(ws.home, staying.id), {leaving.id: staying.id}
-        )
+        SourceRecords(ws.home, leaving.id).hand_over(SourceRecords(ws.home, staying.id))
         ws.backend.drop_project(leaving.id)
     return staying, len(ids)
 
@@ -156,10 +153,6 @@ def checked_project(id: str, record: Mapping[str, Any]) -> Project:
     if id == GLOBAL or not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,63}", id):
         raise ValueError(id)
     return Project(id, str(record["name"])[:200], tuple(map(str, record["aliases"])))
-
-
-def _named(ws: Workspace, name: str) -> Project:
-    return ws.project if name in (".", ws.project.id) else ws.project_named(name)
 
 
 def summary(ws: Workspace, project: Project) -> ProjectSummary:

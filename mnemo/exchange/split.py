@@ -6,8 +6,10 @@ a checkout that wrote all of it, and otherwise the checkout leaves with what it 
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
+from mnemo import dates
 from mnemo.checkout import Checkout
 from mnemo.errors import Ambiguous, InvalidInput, NotFound, UsageError
 from mnemo.exchange.contents import Contents, add_contents, contents_of, make_searchable
@@ -17,6 +19,7 @@ from mnemo.project import (
     PORTABLE,
     Project,
     checkouts_of,
+    find_checkout,
     new_project,
     on_other_host,
     relatives,
@@ -25,6 +28,7 @@ from mnemo.project import (
 from mnemo.records import EVERYTHING, Episode, Memory, derived_id, episode_id
 from mnemo.requests import SplitProject
 from mnemo.storage.backend import Store
+from mnemo.storage.sources import SourceRecords
 from mnemo.workspace import Workspace
 
 _STATE = "split"
@@ -135,7 +139,7 @@ class Parting:
         self._ws, self._source, self._ours, self._is_asked = ws, source, ours, asked is not None
         clones = {it.clone for it in ours}
         self._theirs = [it for it in checkouts_of(source, ws.checkout) if it.clone not in clones]
-        self._contents = contents = contents_of(ws.store(source.id))
+        self._contents = contents = contents_of(ws, ws.store(source.id))
         whereabouts = Whereabouts(ws, source, ours, self._theirs, suspect_gone=self._is_asked)
         self.verdicts = whereabouts.of(contents.episodes, contents.memories)
         self.verdicts |= _chosen(asked or SplitProject(), contents.memories, contents.episodes)
@@ -150,8 +154,6 @@ class Parting:
     def run(self) -> None:
         """Nothing is removed until all is copied, and one that was cut short is taken up again."""
         ws, source = self._ws, self._ws.store(self._source.id)
-        if problems := source.refresh(thorough=True):
-            ws.warn(*problems)
         self.target = self.target.claiming([*self._leaving, f"split:{self._source.id}"])
         copy_settings(ws, self._source, self.target)
         ws.backend.save_project(self.target)
@@ -160,6 +162,11 @@ class Parting:
             {id for id, it in self.verdicts.items() if it.side == side} for side in ("ours", "both")
         )
         move_records(ws, source, target, ours, both)
+        clones = {it.clone for it in self._ours}
+        SourceRecords(ws.home, source.scope).hand_over(
+            SourceRecords(ws.home, target.scope),
+            lambda it: find_checkout(Path(it.root), (), ws.env).clone in clones,
+        )
         for store, side in ((source, "theirs"), (target, "ours")):
             if guessed := [id for id, it in self.verdicts.items() if not it.certain and it.side == side]:
                 store.set_state(_STATE, {"guessed": guessed})
@@ -208,7 +215,7 @@ def move_records(
 ) -> None:
     """Move records with their versions, journal and uses. Those `copied` stay, and arrive with new ids."""
     with source.writing():
-        whole = contents_of(source)
+        whole = contents_of(ws, source)
         by_id = {it.id: it for it in whole.memories}
         new_ids = {id: id for id in ids} | {id: derived_id(id, target.scope) for id in copied if id in by_id}
         staying = {it.id for it in whole.memories if it.id not in ids}
@@ -220,7 +227,7 @@ def move_records(
             uses=whole.uses,
             journal=[replace(it, id=new_ids[it.id]) for it in whole.journal if it.id in new_ids],
         )
-        add_contents(ws, target, moving, "split")
+        add_contents(ws, target, moving, "split", moving=True)
         source.hand_over(target, new_ids)
         kept = {id: id for id in staying}
         unlinked = (_among(by_id[id], kept, by_id) for id in staying)
@@ -237,7 +244,7 @@ def _among(memory: Memory, ids: Mapping[str, str], everyone: Collection[str]) ->
         return id is not None and id in everyone and id not in ids
 
     if is_parted(memory.superseded_by):
-        memory = memory.restored()
+        memory = memory.restored(dates.now())
     refs = (ref for ref in memory.refs if ref.kind != "memory" or not is_parted(ref.target))
     return replace(
         memory,

@@ -36,8 +36,7 @@ def create(ws: Workspace, asked: CreateToken) -> ListedToken:
     owner = ws.user if asked.user is None else " ".join(checked_labels(ws, [asked.user], "user name"))
     if not owner:
         raise InvalidInput("The user's name is empty.", "Give the name that `mnemo doctor` shows them.")
-    here = (".", ws.project.id, ws.project.name)
-    ids = [ws.project.id if name in here else ws.project_named(name).id for name in asked.projects or ["."]]
+    ids = [ws.project_named("." if name == ws.project.name else name).id for name in asked.projects or ["."]]
     if ws.project.id in ids:
         ws.register_project()
     return _listed(*table.create(owner, list(dict.fromkeys(ids)), read_only=asked.read_only))

@@ -17,8 +17,8 @@ from mnemo.embedding.local import choose_device
 from mnemo.errors import CacheDamaged
 from mnemo.hosts import HOSTS
 from mnemo.project import checkouts_of, repository_of, strays
-from mnemo.records import Filter
-from mnemo.storage.backend import Store
+from mnemo.records import GLOBAL, Filter
+from mnemo.storage.backend import STORED, Store
 from mnemo.storage.code.checkouts import find_history, is_sound
 from mnemo.storage.conversations import Calls
 from mnemo.storage.home import Home
@@ -84,9 +84,7 @@ def files(ws: Workspace) -> Check:
 
 
 def index(ws: Workspace) -> Check:
-    stores = {level: ws.stores(level)[0] for level in ("project", "global")}
-    local = {level: store for level, store in stores.items() if isinstance(store, LocalStore)}
-    if not local:
+    if not (local := local_stores(ws)):
         return Check("index", "ok", "The database keeps its own indexes.")
     try:
         faults = [
@@ -101,10 +99,14 @@ def index(ws: Workspace) -> Check:
     return Check("index", "ok", "Files, keywords and vectors agree.")
 
 
+def local_stores(ws: Workspace) -> dict[str, LocalStore]:
+    """Those whose indexes are in the home, by what a message calls them."""
+    names = {ws.project.id: "project", GLOBAL: "global"}
+    return {names.get(it.scope, "shared"): it for it in ws.stores() if isinstance(it, LocalStore)}
+
+
 def vectors(ws: Workspace) -> Check:
-    sizes = [
-        store.index(collection).size() for store in ws.stores() for collection in ("memories", "episodes")
-    ]
+    sizes = [store.index(collection).size() for store in ws.stores() for collection in STORED]
     pending, done = sum(size.pending for size in sizes), sum(size.vectors for size in sizes)
     detail = f"{done:,} of {done + pending:,} passages have one."
     if pending and ws.config.embedding.provider != "none":

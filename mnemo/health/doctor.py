@@ -14,10 +14,10 @@ from mnemo.health import checks
 from mnemo.health.checks import Check, is_exposed
 from mnemo.pending import embed_pending
 from mnemo.redact import safe_message
+from mnemo.storage.backend import STORED
 from mnemo.storage.code.checkouts import rebuilding
 from mnemo.storage.home import Home
 from mnemo.storage.local.repair import rebuild
-from mnemo.storage.local.store import LocalStore
 from mnemo.workspace import Workspace
 
 _OF_MODEL = (checks.model, checks.device)
@@ -110,9 +110,8 @@ def repairs(ws: Workspace) -> Iterator[str]:
         yield f"Cleared the record of a failure of `{failure.task}`, which returns if it fails again."
     ws.home.remove_leftovers()
     computed = 0
-    for level in ("project", "global"):
-        store = ws.stores(level)[0]
-        if isinstance(store, LocalStore) and store.folder.path.is_dir():
+    for level, store in checks.local_stores(ws).items():
+        if store.folder.path.is_dir():
             rebuild(store, ws.settings(store.scope).redaction.personal)
             store.refresh()
             yield f"Rebuilt the {level} store's index."
@@ -125,7 +124,7 @@ def repairs(ws: Workspace) -> Iterator[str]:
         if rebuilt := history.update(ws, afresh=True):
             computed += history.fill_vectors(ws, rebuilt)
             yield "Rebuilt the index of commits."
-    indexes = [store.index(collection) for store in ws.stores() for collection in ("memories", "episodes")]
+    indexes = [store.index(collection) for store in ws.stores() for collection in STORED]
     if computed := computed + embed_pending(ws, indexes):
         yield f"Computed the missing vectors: {computed:,}."
     for index in indexes:

@@ -164,4 +164,5 @@ class ProjectFinder:
     def _is_no_project(self, folder: Path) -> bool:
         """Desktop hosts start servers in such places, and memories must not be filed under them."""
         user = Path(user_folder(self._env)).resolve()
-        return user.is_relative_to(folder) or any(folder == user / host.folder for host in HOSTS.values())
+        own = (host.path("{folder}", self._env, folder).resolve() for host in HOSTS.values())
+        return user.is_relative_to(folder) or folder in own

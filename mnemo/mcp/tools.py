@@ -52,9 +52,8 @@ def _some(request: type, **descriptions: str) -> dict[str, Argument]:
 
 
 def _remember(memory: Mnemo, budget: int | None = None, **given: Any) -> Any:
-    found = memory.remember(
-        budget=budget if budget is None else min(budget or MAX_BUDGET, MAX_BUDGET), **given
-    )
+    budget = memory.workspace().config.recall.budget if budget is None else budget
+    found = memory.remember(budget=min(budget or MAX_BUDGET, MAX_BUDGET), **given)
     return replace(found, hint=None)  # It speaks of the command line's flags.
 
 

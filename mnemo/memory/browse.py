@@ -165,11 +165,14 @@ def reflect(ws: Workspace, asked: Reflect) -> Reflected:
     )
 
 
+def page_size(limit: int | None) -> int | None:
+    """None for a limit of 0, which asks for all."""
+    return PAGE if limit is None else limit or None
+
+
 def list_episodes(ws: Workspace, asked: ListEpisodes) -> Conversations:
     where = replace(asked.where, statuses=("archived",) if asked.archived else ("active",))
-    found = ws.stores("project")[0].episodes(
-        where, PAGE if asked.limit is None else asked.limit or None, asked.offset
-    )
+    found = ws.stores("project")[0].episodes(where, page_size(asked.limit), asked.offset)
     return Conversations([_conversation(ws, episode) for episode in found])
 
 

@@ -13,7 +13,7 @@ from mnemo.memory import inbox, strength
 from mnemo.memory.conflicts import Conflict, listed
 from mnemo.memory.draft import with_named_code
 from mnemo.memory.merge import duplicates, merged
-from mnemo.pending import EMBED_BATCH, embed_pending
+from mnemo.pending import EMBED_BATCH, embed_pending, use_model
 from mnemo.recall.corrections import AT_ONCE, Correction, all_corrections, are_marked, judge_changes
 from mnemo.records import Filter, Memory, Ref, Use, derived_id, one_line, text_digest
 from mnemo.requests import Consolidate
@@ -32,7 +32,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b\w\.\w\.)\s+|(?<=[。！？])\s*")
 
 
 class Neighbourhood:
-    """A store's vectors, with the pending ones held aside until `save`, so that a dry run stores none."""
+    """A store's vectors, with the pending ones held aside until `save`, so that a dry run foretells the real one."""
 
     def __init__(self, ws: Workspace, index: SearchIndex) -> None:
         import numpy as np
@@ -42,19 +42,18 @@ class Neighbourhood:
         self._index = index
         self._pending: list[tuple[int, str]] = []
         self._vectors: Vectors | None = None
-        if ws.embedder and index.size().passages:
-            index.use_model(ws.embedder.model)
+        if use_model(ws, index):
             if index.size().pending > EMBED_BATCH:
                 self.embedded = embed_pending(ws, [index])
             index.compact()
-            pending = index.pending(EMBED_BATCH) if ws.may_embed_for(index) else []
+            pending = index.pending(EMBED_BATCH)
             if pending and (vectors := ws.embed([text for _, text in pending])) is not None:
                 self._pending, self._vectors = pending, vectors
                 self.embedded += len(pending)
         self._pending_keys = np.array([key for key, _ in self._pending], dtype=np.int64)
         self._pending_rows = {key: row for row, (key, _) in enumerate(self._pending)}
 
-    def pairs(self, ids: Sequence[str], floor: float) -> dict[tuple[str, str], float]:
+    def cosines(self, ids: Sequence[str], floor: float) -> dict[tuple[str, str], float]:
         """Each of these memories with its nearest others, and the cosine of their closest passages."""
         import numpy as np
 
@@ -161,7 +160,7 @@ class Plan:
         self.before = {memory.id: memory for memory in memories if memory.status != "archived"}
         self.after = dict(self.before)
         self.lapsed: list[Memory] = []
-        self.outcome = Steps()
+        self.steps = Steps()
         self._ws = ws
         self._store = store
         self._at = at
@@ -170,7 +169,7 @@ class Plan:
     def fold_uses(self, uses: Sequence[Use]) -> None:
         for memory in strength.with_uses(list(self.after.values()), uses):
             if memory.access_count > self.after[memory.id].access_count:
-                self.outcome.strengthened.append(_affected(memory))
+                self.steps.strengthened.append(_affected(memory))
             self.after[memory.id] = memory
 
     def merge_duplicates(self) -> None:
@@ -182,12 +181,12 @@ class Plan:
         for item in inbox.by_attention([m for m in self.after.values() if m.status == "inbox"], self._at):
             if item.is_learned and not item.access_count and (item.importance or 0) < inbox.ATTENDED:
                 self.lapsed.append(self.after.pop(item.id))
-                self.outcome.dropped.append(replace(_affected(item), strength=None))
+                self.steps.dropped.append(replace(_affected(item), strength=None))
                 continue
             low, high = PROMOTED
             memory = inbox.to_long_term(item, self._at, low + (high - low) * inbox.attention(item, self._at))
             self.after[item.id] = memory
-            self.outcome.promoted.append(_affected(memory))
+            self.steps.promoted.append(_affected(memory))
 
     def merge(self, pairs: Mapping[tuple[str, str], float]) -> None:
         """Longest keeper first, so that a chain of ever longer texts ends in the longest."""
@@ -237,7 +236,7 @@ class Plan:
             if self._may_fade(memory) and unused >= self._settings.decay_days:
                 self._fade(weaker)
             elif weaker is not memory:
-                self.outcome.decayed.append(_affected(weaker))
+                self.steps.decayed.append(_affected(weaker))
 
     def cap(self) -> None:
         """Needs every memory of the store to have been read."""
@@ -265,7 +264,7 @@ class Plan:
 
     def _merge(self, keeper: Memory, others: Sequence[Memory]) -> None:
         self.after |= {memory.id: memory for memory in merged(keeper, others)}
-        self.outcome.merged.extend(_affected(it, keeper) for it in others)
+        self.steps.merged.extend(_affected(it, keeper) for it in others)
 
     def _link(self, earlier: Memory, later: Memory, cosine: float) -> None:
         both = (earlier, later), (later, earlier)
@@ -273,11 +272,10 @@ class Plan:
         if known <= {"associated"} and max(map(_links, (earlier, later))) < MAX_LINKS:
             for memory, other in both:
                 self._add(memory, Ref("memory", other.id, "similar", round(cosine, 3)))
-            self.outcome.linked.append(_affected(later, earlier))
+            self.steps.linked.append(_affected(later, earlier))
 
     def _add(self, memory: Memory, ref: Ref) -> None:
-        replaced = (ref.target, "associated"), (ref.target, "similar")
-        others = (old for old in memory.refs if (old.target, old.relation) not in replaced)
+        others = (old for old in memory.refs if (old.target, old.relation) != (ref.target, "associated"))
         self.after[memory.id] = replace(memory, refs=(*others, ref))
 
     def _may_fade(self, memory: Memory) -> bool:
@@ -285,7 +283,7 @@ class Plan:
 
     def _fade(self, memory: Memory) -> None:
         self.after[memory.id] = memory.archived("faded", dates.now())
-        self.outcome.archived.append(_affected(memory))
+        self.steps.archived.append(_affected(memory))
 
 
 def _extent(memory: Memory) -> tuple[int, datetime, str]:
@@ -302,9 +300,6 @@ def _may_merge(shorter: Memory, longer: Memory) -> bool:
 
 def _links(memory: Memory) -> int:
     return sum(ref.relation == "similar" for ref in memory.refs)
-
-
-BATCH = 500
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -341,7 +336,7 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
             gone = {memory.id for memory in plan.after.values() if memory.status == "archived"}
             pairs = all_corrections(ws, store, dry_run=asked.dry_run)
             conflicts += [it for it in pairs if gone.isdisjoint((it.earlier.id, it.later.id))]
-            for step, entries in plan.outcome.lists().items():
+            for step, entries in plan.steps.lists().items():
                 lists[step] += entries
         if not asked.dry_run:
             indexes = [store.index("memories"), store.index("episodes")]
@@ -361,7 +356,7 @@ def _run(ws: Workspace, store: Store, at: datetime) -> tuple[Plan, int]:
                 _apply(ws, store, plan)
         except _Overtaken:
             progress = {}
-        did = {step: len(entries) for step, entries in plan.outcome.lists().items()} | {"embedded": embedded}
+        did = {step: len(entries) for step, entries in plan.steps.lists().items()} | {"embedded": embedded}
         last = store.state("consolidation")
         state = {**last, **progress, "ran_at": dates.stamp(dates.now()), "did": did}
         # The day is part of `progress`, so even an idle run puts off the next automatic one.
@@ -394,7 +389,7 @@ def _plan(
     plan.fold_uses(uses)
     plan.merge_duplicates()
     plan.promote()
-    pairs = near.pairs(changed, min(NEAR, settings.merge_threshold))
+    pairs = near.cosines(changed, min(NEAR, settings.merge_threshold))
     plan.merge(pairs)
     plan.drop_lapsed_conflicts()
     plan.link(pairs)
@@ -413,7 +408,7 @@ def _apply(ws: Workspace, store: Store, plan: Plan) -> None:
     # A merged memory is archived only once the one that holds its sentences is known to be written.
     edits.sort(key=lambda memory: memory.archived_for == "merged")
     overtaken: set[str] = set()
-    for batch in ws.batches("Consolidating", edits, BATCH):
+    for batch in ws.batches("Consolidating", edits):
         with store.writing():
             overtaken |= _overtaken(store, plan, batch)
             safe = [memory for memory in batch if not overtaken & {memory.id, memory.superseded_by}]

@@ -31,7 +31,7 @@ from mnemo.workspace import Workspace
 
 MAX_LABEL_CHARACTERS = 200
 MAX_LABELS = 100
-_UNLINKED = "unlinked"
+UNLINKED = "unlinked"
 
 
 def draft(
@@ -172,7 +172,7 @@ def without_refs(ws: Workspace, memory: Memory, specs: Iterable[str]) -> Memory:
             own = ", ".join(spelled(ref) for ref in memory.refs if ref.kind == "code") or "no code"
             raise NotFound(f"{memory.name} has no ref to {ws.redact(spec)[:200]}.", f"It refers to {own}.")
         names = [ref.symbol or ref.target for ref in gone if ref.kind == "code"]
-        unlinked = {_UNLINKED: list(dict.fromkeys([*_unlinked(memory), *names]))} if names else {}
+        unlinked = {UNLINKED: list(dict.fromkeys([*_unlinked(memory), *names]))} if names else {}
         kept = tuple(ref for ref in memory.refs if ref not in gone)
         memory = replace(memory, refs=kept, extra={**memory.extra, **unlinked})
     return memory
@@ -193,7 +193,7 @@ def _is_meant(ws: Workspace, ref: Ref, spec: str) -> bool:
 
 
 def _unlinked(memory: Memory) -> list[str]:
-    written = memory.extra.get(_UNLINKED) or []
+    written = memory.extra.get(UNLINKED) or []
     return list(map(str, written if isinstance(written, list | tuple) else [written]))
 
 

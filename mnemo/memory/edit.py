@@ -8,7 +8,7 @@ from mnemo.errors import InvalidInput, NotFound, Outdated, UsageError
 from mnemo.memory import draft, episodes, sharing
 from mnemo.memory.merge import merge_duplicates
 from mnemo.memory.names import resolve
-from mnemo.memory.write import brief, index_text, retired, succeeding
+from mnemo.memory.write import brief, index_text, retired, succeeding, warn_of_unshared
 from mnemo.records import Filter, Memory
 from mnemo.requests import ForgetMany, Revise
 from mnemo.results import Brief, Changed
@@ -139,6 +139,7 @@ def supersede(ws: Workspace, memory: Memory, outdated: Memory) -> Memory:
 
     memory = change(ws, memory, "supersede", record)
     change(ws, outdated, "supersede", lambda current: retired(current, memory))
+    warn_of_unshared(ws, memory, [outdated])
     return memory
 
 
@@ -155,7 +156,7 @@ class ForgottenMany:
 
 def forget(ws: Workspace, name: str, *, level: str = "both") -> Changed:
     if level != "global" and (episode := episodes.find(ws, name)):
-        return episodes.set_archived(ws, episode, True)
+        return episodes.archive(ws, episode, True)
     return changed(change(ws, resolve(ws, name, archived=False, level=level), "forget", _forgotten))
 
 
@@ -184,13 +185,10 @@ def forget_many(ws: Workspace, asked: ForgetMany) -> ForgottenMany:
 
 def restore(ws: Workspace, name: str) -> Changed:
     if episode := episodes.find(ws, name):
-        return episodes.set_archived(ws, episode, False)
-
-    def restored(memory: Memory) -> Memory:
-        return replace(memory.restored(), arrived_at=dates.now())
+        return episodes.archive(ws, episode, False)
 
     ws.check_model()
-    memory = change(ws, resolve(ws, name, archived=True), "restore", restored)
+    memory = change(ws, resolve(ws, name, archived=True), "restore", lambda it: it.restored(dates.now()))
     index_text(ws, ws.store(memory.scope), memory.text)
     return changed(memory)
 

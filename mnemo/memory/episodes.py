@@ -1,6 +1,6 @@
 """Conversations, kept verbatim and dated."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mnemo import dates
@@ -126,13 +126,23 @@ def find(ws: Workspace, name: str) -> Episode | None:
     return episode if episode and not any(level.named(name) for level in ws.stores()) else None
 
 
-def set_archived(ws: Workspace, episode: Episode, archived: bool) -> Changed:
-    store = ws.store(episode.scope)
-    with store.writing():
-        store.put_episodes([replace(store.episode(episode.id) or episode, archived=archived)], ws.actor)
+def archive(ws: Workspace, episode: Episode, archived: bool) -> Changed:
+    """`forget` or `restore`."""
+    set_archived(ws, [episode.id], archived)
     with afterwards(ws):
-        embed_pending(ws, [] if archived else [store.index("episodes")])
+        embed_pending(ws, [] if archived else [ws.store(episode.scope).index("episodes")])
     return Changed(episode.id, episode.session, "archived" if archived else "active")
+
+
+def set_archived(ws: Workspace, ids: Iterable[str], archived: bool) -> int:
+    """Returns how many were not so before."""
+    store = ws.store(ws.project.id)
+    changing = [it.id for it in store.episode_headers(ids) if it.archived != archived]
+    for batch in ws.batches("Archiving" if archived else "Restoring", changing, 50):
+        with store.writing():
+            episodes = filter(None, map(store.episode, batch))
+            store.put_episodes([replace(it, archived=archived) for it in episodes], ws.actor)
+    return len(changing)
 
 
 def _batches(conversations: Mapping[str, Sequence[Turn]]) -> list[list[str]]:

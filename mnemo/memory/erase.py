@@ -84,9 +84,9 @@ def everywhere(ws: Workspace, erased: Erased) -> list[Holder]:
 
 def drop_sync_history(ws: Workspace) -> None:
     """After a purge or an erasure, since this home's copy of the git history holds the text too."""
-    from mnemo.storage.clone import Clone
+    from mnemo.storage.clone import SyncRepository
 
-    clone = Clone(ws.home, ws.env)
+    clone = SyncRepository(ws.home, ws.env)
     if not clone.state():
         return
     try:

@@ -15,7 +15,7 @@ from mnemo.project import relatives
 from mnemo.records import EVERYTHING, GLOBAL, Deletion, Episode, Filter, Memory, episode_id, slug, text_digest
 from mnemo.results import Changed
 from mnemo.storage import home_files
-from mnemo.storage.backend import Store, holding_rarest
+from mnemo.storage.backend import STORED, Store, holding_rarest
 from mnemo.storage.deletions import PURGED, Deletions, Erased
 from mnemo.text.english import FILLERS
 from mnemo.text.terms import terms
@@ -145,7 +145,7 @@ def _revive_merged(ws: Workspace, store: Store, doomed: Sequence[Memory], gone: 
     """What came from elsewhere, and was merged into a purged conversation's memory, stands by itself again."""
     merged = store.get(id for memory in doomed for id in memory.consolidated_from if id not in gone)
     revived = [
-        replace(it.restored(), updated_at=dates.now())
+        it.restored(dates.now())
         for it in merged
         if it.archived_for == "merged" and it.superseded_by in (None, *gone)
     ]
@@ -308,7 +308,7 @@ def _warn_of_holders(
 
 def _distinctive_words(stores: Sequence[Store], text: str) -> dict[str, int]:
     """Values, such as `Winter25!` or `4821`, and rare long words, each with a weight that puts values first."""
-    indexes = [store.index(it) for store in stores for it in ("memories", "episodes")]
+    indexes = [store.index(it) for store in stores for it in STORED]
     weights = {}
     for word in dict.fromkeys(re.findall(r"[^\W_](?:[^\s\"'`=:,;()]*[^\W_])?", text)):
         if len(word) >= 4 and re.search(r"\d|[^\w./-]|[a-z][A-Z]", word):

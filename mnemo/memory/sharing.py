@@ -6,10 +6,11 @@ They are kept in a store of the checkout's own, which follows those files. Nothi
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from mnemo import dates
 from mnemo.errors import Forbidden, InvalidInput, UsageError
-from mnemo.memory.draft import check_pins
+from mnemo.memory.draft import UNLINKED, check_pins, distinct
 from mnemo.memory.merge import absorb, duplicate_of
 from mnemo.memory.names import resolve
 from mnemo.memory.strength import with_uses
@@ -19,6 +20,15 @@ from mnemo.storage.durable import remove_files, write_file
 from mnemo.storage.formats import shared_file
 from mnemo.storage.sources import SHARED, SourceRecords
 from mnemo.workspace import Workspace
+
+_PRIVATE: dict[str, Any] = {
+    "extra": {},
+    "branch": None,
+    "author": None,
+    "consolidated_from": (),
+    "supersedes": (),
+}
+"""The fields that stay in the home while a memory is shared, with what stands in their place."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +80,10 @@ def unshare(ws: Workspace, name: str) -> Shared:
             own = absorb(known, own)
         elif any(it.status != "archived" for it in store.get([own.id])):
             own = replace(own, id=derived_id(own.id, own.text))
+        elif stayed := store.get([own.id]):
+            refs = (it for it in stayed[0].refs if it.kind != "code" and not source.get([it.target]))
+            private = {name: getattr(stayed[0], name) for name in _PRIVATE}
+            own = replace(own, **private, refs=distinct([*own.refs, *refs]))
         [own] = store.put([own], "unshare", ws.actor)
     with source.writing():
         source.put([written_out(ws, memory, memory.archived("withdrawn", dates.now()))], "unshare", ws.actor)
@@ -86,10 +100,8 @@ def for_checkout(ws: Workspace, memory: Memory) -> Memory:
         )
     store = ws.store(ws.shared_scope)
     refs = tuple(it for it in memory.refs if it.kind == "code" or store.get([it.target]))
-    private = replace(
-        memory, extra={}, branch=None, author=None, consolidated_from=(), supersedes=(), path=None
-    )
-    return replace(private, scope=store.scope, refs=refs, status="active", source="memorize", confirmed=True)
+    public = replace(memory, **_PRIVATE, path=None)
+    return replace(public, scope=store.scope, refs=refs, status="active", source="memorize", confirmed=True)
 
 
 def path_of(ws: Workspace, memory: Memory) -> str | None:
@@ -127,7 +139,8 @@ def written_out(ws: Workspace, before: Memory | None, after: Memory) -> Memory:
     shared_file.parse(content, path, after.scope, dates.now())
     if not exists or content != (root / path).read_bytes():
         write_file(root / path, content, mode=0o644)
-    return replace(after, extra={"imported_from": path})
+    unlinked = {key: value for key, value in after.extra.items() if key == UNLINKED}
+    return replace(after, extra={"imported_from": path, **unlinked})
 
 
 def remove_file(ws: Workspace, memory: Memory) -> None:
@@ -154,5 +167,7 @@ def _make_room(ws: Workspace, file: Path, found: shared_file.Listing, size: int)
             "Forget or unshare some.",
         )
     file.parent.mkdir(exist_ok=True)
-    if ws.checkout.is_git and ws.checkout.git("check-ignore", "--", f"{SHARED_FOLDER}/{file.name}"):
+    if ws.checkout.is_git and ws.checkout.git(
+        "--no-literal-pathspecs", "check-ignore", "--", f"{SHARED_FOLDER}/{file.name}"
+    ):
         ws.warn(f"Git ignores {SHARED_FOLDER}/ here, so nobody else gets this until that rule is removed.")

@@ -73,8 +73,7 @@ def memorize(ws: Workspace, asked: Memorize) -> Memorized:
     memory, created = keep(ws, drafted, outdated)
     if asked.shared:
         memory = sharing.shared_from(ws, memory)
-    elif any(old.is_shared for old in outdated):
-        ws.warn(f"What it replaces has left .mnemo/. To put this in its place: mnemo share {memory.id}")
+    warn_of_unshared(ws, memory, outdated)
     if asked.name and memory.name != drafted.name:
         why = "Another memory has that name" if created else "It was stored before"
         ws.warn(f"{why}, so it is named {memory.name!r}.")
@@ -122,6 +121,11 @@ def succeeding(memory: Memory, outdated: Sequence[Memory]) -> Memory:
     """The memory as the successor of others: it names them, and takes over their strength and moments."""
     supersedes = tuple(dict.fromkeys([*memory.supersedes, *(old.id for old in outdated)]))
     return inherit(replace(memory, supersedes=supersedes), outdated)
+
+
+def warn_of_unshared(ws: Workspace, successor: Memory, outdated: Sequence[Memory]) -> None:
+    if not successor.is_shared and any(old.is_shared for old in outdated):
+        ws.warn(f"What it replaces has left .mnemo/. To put this in its place: mnemo share {successor.id}")
 
 
 def retired(memory: Memory, successor: Memory) -> Memory:

@@ -6,7 +6,6 @@ everything. It is then stretched so that unrelated texts have the default model'
 
 import math
 import struct
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,7 +25,6 @@ CROWDING = 0.8
 _CHATTER = LATIN[::4]
 _FROM_CHATTER = (-0.0846, 0.0699)
 _FROM_QUESTIONS = (0.0667, 0.1105)
-_FROM_TEXTS = (0.1022, 0.0935)
 """The mean and deviation of unrelated statements' relative cosines, under the default model."""
 _USUAL_CHANCE = 0.04
 
@@ -49,34 +47,22 @@ class Scale:
 
     chance: float
     """Its mean cosine with the sample prompts."""
-    stretches: Sequence[float] = (1.0, 0.0, 1.0, 0.0)
-    """The model's gain and offset for a cue's cosines, and then for a stored text's."""
+    gain: float = 1.0
+    offset: float = 0.0
+    """What stretches this model's cosines to the default model's."""
 
     def meaning(self, cosines: Vectors) -> Vectors:
         """What a cue's cosines add to a score."""
-        gain, offset = self.stretches[:2]
-        return _line(cosines, gain, offset + ORDINARY - self.chance * gain)
-
-    def closeness(self, cosines: Vectors) -> Vectors:
-        """A stored text's cosines as the default model would give them."""
-        gain, offset = self.stretches[2:]
-        return _line(cosines, gain, offset + _USUAL_CHANCE - self.chance * gain)
+        return cosines * np.float32(self.gain) + np.float32(self.offset + ORDINARY - self.chance * self.gain)
 
 
 def scale_for(ws: Workspace, text: str, vector: Vectors) -> Scale:
-    return scales_for(ws, [text], vector[None])[0]
-
-
-def scales_for(ws: Workspace, texts: Sequence[str], vectors: Vectors) -> list[Scale]:
     """What a model makes of the prompts is measured once, and kept in the home's cache."""
     usual = _kept(ws, LATIN)
-    if usual is None or len(usual) != vectors.shape[1] + 4:
-        return [Scale(_USUAL_CHANCE)] * len(texts)
-    chances, stretches = (vectors @ usual[:-4]).tolist(), usual[-4:].tolist()
-    for row, prompts in enumerate(map(prompts_like, texts)):
-        if prompts is not LATIN and (own := _kept(ws, prompts)) is not None:
-            chances[row] = float(own @ vectors[row])
-    return [Scale(chance, stretches) for chance in chances]
+    if usual is None or len(usual) != len(vector) + 2:
+        return Scale(_USUAL_CHANCE)
+    own = None if (prompts := prompts_like(text)) is LATIN else _kept(ws, prompts)
+    return Scale(float(vector @ (usual[:-2] if own is None else own)), *usual[-2:].tolist())
 
 
 def can_read(ws: Workspace, text: str) -> bool:
@@ -87,7 +73,7 @@ def can_read(ws: Workspace, text: str) -> bool:
         prompts = FOREIGN
     own, latin = _kept(ws, prompts), _kept(ws, LATIN)
     # The mean of unit vectors is the longer, the more alike they are.
-    return own is None or latin is None or bool(1 - own @ own >= _READABLE * (1 - latin[:-4] @ latin[:-4]))
+    return own is None or latin is None or bool(1 - own @ own >= _READABLE * (1 - latin[:-2] @ latin[:-2]))
 
 
 def centred(ws: Workspace, text: str, vectors: Vectors) -> Vectors:
@@ -109,9 +95,9 @@ def standing_out(ws: Workspace, text: str, vector: Vectors, stored: Vectors) -> 
     """
     assert ws.embedder
     key = (ws.embedder.model, *WORK, *QUESTIONS, *STATEMENTS)
-    if not (kept := derived(ws.home, key, lambda: _measure_work(ws))):
+    usual = np.frombuffer(derived(ws.home, key, lambda: _measure_work(ws)) or b"", np.float32)
+    if len(usual) != len(vector) + 2:
         return None
-    usual = np.frombuffer(kept, np.float32)
     centre, (mean, deviation) = usual[:-2], usual[-2:]
     if (prompts := prompts_like(text)) is not LATIN and (own := _kept(ws, prompts)) is not None:
         centre = own
@@ -161,20 +147,16 @@ def _best_by_chance(ws: Workspace, index: SearchIndex) -> bytes | None:
     return struct.pack("d", np.median(found) - ORDINARY) if len(found) else None
 
 
-def _line(cosines: Vectors, gain: float, offset: float) -> Vectors:
-    return cosines * np.float32(gain) + np.float32(offset)
-
-
 def _kept(ws: Workspace, prompts: list[str]) -> "Vectors | None":
     if not ws.embedder:
         return None
-    key = (ws.embedder.model, *prompts, *QUESTIONS, *STATEMENTS)
+    key = (ws.embedder.model, "mean, gain, offset", *prompts, *QUESTIONS, *STATEMENTS)
     kept = derived(ws.home, key, lambda: _measure(ws, prompts))
     return None if kept is None else np.frombuffer(kept, np.float32)
 
 
 def _measure(ws: Workspace, prompts: list[str]) -> bytes | None:
-    """The prompts' mean vector. For the Latin ones, the model's stretches follow it."""
+    """The prompts' mean vector. For the Latin ones, the model's gain and offset follow it."""
     vectors = ws.embed(prompts + STATEMENTS * (prompts is LATIN), lambda *_: None)
     if vectors is None:
         return None
@@ -189,9 +171,7 @@ def _measure(ws: Workspace, prompts: list[str]) -> bytes | None:
     # Junk comes from both kinds of cue. Either alone sets other models' floors too high or too low.
     unanswered = on_topic[~np.eye(len(QUESTIONS), len(STATEMENTS), dtype=np.bool_)]
     from_cues = np.add(_stretch(unanswered, *_FROM_QUESTIONS), _stretch(chatter, *_FROM_CHATTER)) / 2
-    from_texts = (statements @ (statements - mean).T)[~np.eye(len(statements), dtype=bool)]
-    stretches = [*from_cues, *_stretch(from_texts, *_FROM_TEXTS)]
-    return np.append(mean, stretches).astype(np.float32).tobytes()
+    return np.append(mean, from_cues).astype(np.float32).tobytes()
 
 
 def _stretch(unrelated: Vectors, mean: float, deviation: float) -> tuple[float, float]:

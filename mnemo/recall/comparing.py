@@ -8,6 +8,7 @@ import numpy as np
 
 from mnemo.embedding.protocol import Vectors
 from mnemo.formulas import Features
+from mnemo.pending import use_model
 from mnemo.recall import relation
 from mnemo.recall.calibration import can_read, centred
 from mnemo.recall.cue import READ_CHARACTERS, search_terms
@@ -90,9 +91,8 @@ def _passages(ws: Workspace, index: SearchIndex, ids: Sequence[str]) -> list[tup
     for passage in _distinct(index.passages(index.keys_of(ids))):
         by_owner.setdefault(passage.owner, []).append(passage)
     passages = [passage for own in by_owner.values() for passage in own[:_PASSAGES]]
-    if not (ws.embedder and passages):
+    if not (passages and use_model(ws, index)):
         return [(passage, None) for passage in passages]
-    index.use_model(ws.embedder.model)
     vectors = index.vectors(np.array([passage.key for passage in passages], np.int64))
     rows = zip(passages, vectors, strict=True)
     return [(it, vector if vector.any() and can_read(ws, it.text) else None) for it, vector in rows]

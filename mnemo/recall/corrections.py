@@ -4,7 +4,7 @@ A write is judged straight away. Whatever arrived in another way, such as an edi
 next look-up, which finds it through `Store.changed_since`. A pair holds for the two texts that it was judged on.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from mnemo.errors import StorageError
-from mnemo.pending import embed_pending
+from mnemo.pending import embed_pending, use_model
 from mnemo.records import WRITTEN, Filter, Memory, Relation, derived_id, pair_digest
-from mnemo.storage.backend import Pair, Store
+from mnemo.storage.backend import Judged, Pair, Store
 from mnemo.workspace import Workspace
 
 LIKELY = 0.33
@@ -63,7 +63,7 @@ def later_memories(ws: Workspace, memories: Sequence[Memory]) -> dict[str, list[
         reached = list(direct[id])
         for memory in reached:
             reached += [it for it in direct[memory.id] if it not in reached and it.id != id]
-        return sorted(reached, key=_age, reverse=True)[:MAX_LATER]
+        return sorted(reached, key=_when, reverse=True)[:MAX_LATER]
 
     return {memory.id: chain(memory.id) for memory in memories}
 
@@ -87,10 +87,10 @@ def corrections_of(
     found: dict[str, list[Correction]] = {memory.id: [] for memory in memories}
     for scope in dict.fromkeys(memory.scope for memory in memories):
         store, own = ws.store(scope), [memory for memory in memories if memory.scope == scope]
-        ids, fresh = [memory.id for memory in own], []
-        if judge_changes(ws, store, IN_A_HURRY if hurried else AT_ONCE) is None:
-            fresh = _judged(ws, store, _with_newer(ws, store, ids), by_words=hurried)
-        for it in _standing(store, own, [*store.pairs(ids), *fresh]):
+        ids = [memory.id for memory in own]
+        if (judged := judge_changes(ws, store, IN_A_HURRY if hurried else AT_ONCE)) is None:
+            judged = _judged(ws, store, _with_newer(ws, store, ids), by_words=hurried)
+        for it in _standing(store, own, _updated(store.pairs(ids), judged)):
             if where.passes(it.later) and len(found[it.earlier.id]) < MAX_LATER:
                 found[it.earlier.id].append(it)
     return found
@@ -100,8 +100,8 @@ def corrected_by(ws: Workspace, memory: Memory) -> list[Correction]:
     """What a memory that was just written may correct, the likeliest first."""
     store = ws.store(memory.scope)
     judged = judge_changes(ws, store, IN_A_HURRY) or {}
-    pairs = judged[memory.id] if memory.id in judged else _judged(ws, store, [memory.id])
-    earlier = store.get(it.earlier for it in pairs if it.likelihood)
+    pairs = (judged if memory.id in judged else _judged(ws, store, [memory.id]))[memory.id]
+    earlier = store.get(it.earlier for it in pairs)
     return [it for it in _standing(store, earlier, pairs) if it.later.id == memory.id]
 
 
@@ -109,17 +109,17 @@ def all_corrections(
     ws: Workspace, store: Store, least: float = LIKELY, *, dry_run: bool = False
 ) -> list[Correction]:
     """A store's pairs from this likelihood on, the likeliest first."""
-    backlog, fresh = _backlog(ws, store, FOR_A_LIST), []
-    if backlog is None:
+    if dry_run:
+        backlog = _backlog(ws, store, FOR_A_LIST)
+        judged = None if backlog is None else _judged(ws, store, _with_newer(ws, store, backlog))
+    else:
+        judged = judge_changes(ws, store, FOR_A_LIST)
+    if judged is None:
         ws.warn(
             f"Over {FOR_A_LIST:,} memories are still to be compared, and their conflicts are not listed yet. "
             "`mnemo consolidate --index-only` waits for that."
         )
-    elif backlog and dry_run:
-        fresh = _judged(ws, store, _with_newer(ws, store, backlog))
-    elif backlog:
-        judge_changes(ws, store, FOR_A_LIST)
-    pairs, verdicts = [*store.pairs(), *fresh], store.state(VERDICTS)
+    pairs, verdicts = _updated(store.pairs(), judged or {}), store.state(VERDICTS)
     ids = {it.earlier for it in pairs if it.likelihood >= least or it.digest in verdicts}
     earlier = {memory.id: memory for memory in [*store.get(sorted(ids)), *store.referring_to("conflicts")]}
     return [it for it in _standing(store, list(earlier.values()), pairs) if it.likelihood >= least]
@@ -149,7 +149,7 @@ def may_correct(earlier: Memory, later: Memory) -> bool:
         earlier.imported_from == later.imported_from
         or (not later.is_shared and later.created_at - earlier.created_at < _AT_ONE_TIME)
     )
-    return _age(later) > _age(earlier) and not stand_together and all(map(WRITTEN.passes, (earlier, later)))
+    return _when(later) > _when(earlier) and not stand_together and all(map(WRITTEN.passes, (earlier, later)))
 
 
 def _backlog(ws: Workspace, store: Store, most: int | None) -> list[str] | None:
@@ -161,35 +161,43 @@ def _backlog(ws: Workspace, store: Store, most: int | None) -> list[str] | None:
     return None
 
 
-def judge_changes(ws: Workspace, store: Store, most: int | None) -> dict[str, list[Pair]] | None:
-    """Judge what has been written or edited since the last time, and return the pairs by their later memory.
-
-    None means that over `most` were left to the background. Each page is kept with the mark that it reaches,
-    so the work survives an interruption and needs no lock.
-    """
+def judge_changes(ws: Workspace, store: Store, most: int | None) -> Judged | None:
+    """Judge what has been written or edited since the last time. None if over `most` are left for later."""
     backlog = _backlog(ws, store, most)
     # A note, or a file that was edited by hand, has no vector yet.
     if backlog and embed_pending(ws, [store.index("memories")], _EMBEDDED_EACH * len(backlog)):
         backlog = _backlog(ws, store, most)
-    if not backlog:
-        return None if backlog is None else {}
-    judged: dict[str, list[Pair]] = {}
+    if backlog is None and ws.remote and most != IN_A_HURRY:
+        ws.once(_judge_one_page, store)
+    return (
+        None
+        if backlog is None
+        else {id: own for page in _pages(ws, store, backlog) for id, own in page.items()}
+    )
+
+
+def _judge_one_page(ws: Workspace, store: Store) -> None:
+    """A server has no background, so each call there takes the backlog a step further."""
+    next(_pages(ws, store, _backlog(ws, store, None) or []), None)
+
+
+def _pages(ws: Workspace, store: Store, backlog: Sequence[str]) -> Iterator[Judged]:
+    """Each is kept with the mark that it reaches, so the work survives an interruption and needs no lock."""
+    if not (waiting := set(backlog)):
+        return
     is_all, is_embedded = len(backlog) >= store.index("memories").size().owners, _is_embedded(ws, store)
-    progress, waiting = _progress(ws, store), set(backlog)
+    progress = _progress(ws, store)
     while waiting and (page := store.changed_since(progress["mark"], _PAGE))[0]:
         ids, mark = page
         waiting.difference_update(ids)
         ids = ids if is_all else [id for id in _with_newer(ws, store, ids) if id not in waiting]
-        pairs = _judged(ws, store, ids)
+        judged = _judged(ws, store, ids)
         progress |= {"mark": mark, "embedded": mark} if is_embedded else {"mark": mark}
         with suppress(StorageError):  # A role of a database may be allowed only to read.
-            store.keep_pairs(pairs, progress)
-        judged |= {id: [] for id in ids}
-        for pair in pairs:
-            judged[pair.later].append(pair)
+            store.keep_pairs(judged, progress)
         if len(backlog) > _PAGE:
             ws.progress("Comparing", len(backlog) - len(waiting), len(backlog))
-    return judged
+        yield judged
 
 
 def _progress(ws: Workspace, store: Store) -> dict[str, Any]:
@@ -204,9 +212,7 @@ def _progress(ws: Workspace, store: Store) -> dict[str, Any]:
 
 def _is_embedded(ws: Workspace, store: Store) -> bool:
     index = store.index("memories")
-    if ws.embedder and index.size().passages:
-        index.use_model(ws.embedder.model)
-    return bool(ws.embedder) and not index.size().pending
+    return use_model(ws, index) and not index.size().pending
 
 
 def _with_newer(ws: Workspace, store: Store, ids: Sequence[str]) -> list[str]:
@@ -217,29 +223,31 @@ def _with_newer(ws: Workspace, store: Store, ids: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*ids, *known, *newer_neighbours(ws, store, ids)]))
 
 
-def _judged(ws: Workspace, store: Store, ids: Sequence[str], *, by_words: bool = False) -> list[Pair]:
+def _judged(ws: Workspace, store: Store, ids: Sequence[str], *, by_words: bool = False) -> Judged:
     """Each of these memories as the later of a pair. Of two long ones, the likeliest passages count."""
     from mnemo.recall.comparing import compared
 
-    found = []
+    found: dict[str, dict[str, Pair]] = {id: {} for id in ids}
     for it in compared(ws, store, ids, by_words=by_words):
-        likelihood = round(it.likelihood, 2)
-        found.append(Pair(it.earlier.owner, it.later.owner, likelihood * (likelihood >= POSSIBLE), it.digest))
-    return list({pair[:2]: pair for pair in sorted(found)}.values())
+        pair = Pair(it.earlier.owner, it.later.owner, round(it.likelihood, 2), it.digest)
+        if pair.likelihood >= POSSIBLE:
+            found[pair.later][pair.earlier] = max(pair, found[pair.later].get(pair.earlier, pair))
+    return {id: list(own.values()) for id, own in found.items()}
+
+
+def _updated(kept: Sequence[Pair], judged: Judged) -> list[Pair]:
+    """With what has just been judged, which may not have been kept."""
+    return [*(it for it in kept if it.later not in judged), *(it for own in judged.values() for it in own)]
 
 
 def _standing(store: Store, memories: Sequence[Memory], pairs: Sequence[Pair]) -> list[Correction]:
-    """The open pairs in which these are the earlier, the likeliest first. A person's word goes before all.
-
-    Where two memories are in `pairs` twice, the last counts.
-    """
+    """The open pairs in which these are the earlier, the likeliest first. A person's word goes before all."""
     known: dict[str, list[Pair]] = {memory.id: [] for memory in memories}
-    for pair in {it[:2]: it for it in pairs if it.earlier in known}.values():
-        known[pair.earlier] += [pair] if pair.likelihood else []
+    for pair in (it for it in pairs if it.earlier in known):
+        known[pair.earlier].append(pair)
     rivals = {it.id: [ref.target for ref in it.refs if ref.relation == "conflicts"] for it in memories}
-    if not (
-        ids := {id for it in memories for id in (*(pair.later for pair in known[it.id]), *rivals[it.id])}
-    ):
+    ids = {id for it in memories for id in (*(pair.later for pair in known[it.id]), *rivals[it.id])}
+    if not ids:
         return []
     others, verdicts = {memory.id: memory for memory in store.get(ids)}, store.state(VERDICTS)
     found: dict[tuple[str, str], Correction] = {}
@@ -257,10 +265,10 @@ def _standing(store: Store, memories: Sequence[Memory], pairs: Sequence[Pair]) -
                     found[earlier.id, later.id] = Correction(earlier, later, own, verdict)
         # Sync marks the two texts of a memory that was rewritten on both sides. They may be of one age.
         for rival in (others[id] for id in rivals[earlier.id] if id in others):
-            is_later = (_age(rival), rival.id) > (_age(earlier), earlier.id)
+            is_later = (_when(rival), rival.id) > (_when(earlier), earlier.id)
             if is_later and WRITTEN.passes(rival) and are_marked(earlier, rival, "conflicts"):
                 found[earlier.id, rival.id] = Correction(earlier, rival, 1.0)
-    return sorted(found.values(), key=lambda it: (it.likelihood, _age(it.later)), reverse=True)
+    return sorted(found.values(), key=lambda it: (it.likelihood, _when(it.later)), reverse=True)
 
 
 def _in_its_place(store: Store, memory: Memory) -> Memory:
@@ -272,7 +280,7 @@ def _in_its_place(store: Store, memory: Memory) -> Memory:
     return memory
 
 
-def _age(memory: Memory) -> tuple[datetime, datetime]:
+def _when(memory: Memory) -> tuple[datetime, datetime]:
     """Of two that are dated alike, the one that was stored last is the later."""
     return memory.created_at, memory.arrived_at or memory.created_at
 

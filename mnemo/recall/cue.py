@@ -10,8 +10,8 @@ from mnemo.embedding.protocol import Vectors
 from mnemo.recall.calibration import Scale, can_read, scale_for
 from mnemo.recall.period import Period, period_of
 from mnemo.recall.relevance import function_words
-from mnemo.text.english import FILLERS, INTERJECTIONS, SHORT_FORMS
-from mnemo.text.terms import is_unspaced, terms, token_terms, tokens
+from mnemo.text.english import SHORT_FORMS
+from mnemo.text.terms import FILLER_TERMS, SMALL_TALK_TERMS, is_unspaced, terms, token_terms, tokens
 from mnemo.workspace import Workspace
 
 READ_CHARACTERS = 4000
@@ -28,8 +28,6 @@ _ROLES = {
 }
 _CODED = re.compile(r"[_./:]|[a-z][A-Z]|[A-Za-z]-?\d")
 _TASK_TERMS = 3
-_INTERJECTIONS = frozenset(terms(" ".join(INTERJECTIONS)))
-_FILLERS = frozenset(terms(" ".join(FILLERS)))
 _SPELLED_OUT = {terms(short)[0]: terms(long)[0] for short, long in SHORT_FORMS.items()}
 _HAPPENINGS = frozenset(
     terms("happen discuss talk decide learn note change save write record conversation new")
@@ -65,7 +63,7 @@ class Cue:
     @cached_property
     def is_small_talk(self) -> bool:
         said = set(self.terms)
-        return not self.period and said - _FILLERS <= _INTERJECTIONS and (not said or not said <= _FILLERS)
+        return not self.period and said <= SMALL_TALK_TERMS and (not said or not said <= FILLER_TERMS)
 
     @property
     def is_idle(self) -> bool:
@@ -75,7 +73,7 @@ class Cue:
     @cached_property
     def is_period_alone(self) -> bool:
         """As in "what did we do yesterday": whatever lies in the period answers it."""
-        return bool(self.period) and not set(self.terms) - self.optional - _FILLERS - _HAPPENINGS
+        return bool(self.period) and not set(self.terms) - self.optional - FILLER_TERMS - _HAPPENINGS
 
     @cached_property
     def is_question(self) -> bool:
@@ -125,10 +123,6 @@ def without_names(ws: Workspace, cue: Cue, names: Collection[str]) -> Cue:
         r"\w+(?:['’]s)? ?", lambda word: "" if set(terms(word[0])) & set(names) else word[0], cue.text
     )
     return analysed(ws, text, cue.period) if terms(text) else cue
-
-
-def names_no_subject(text: str) -> bool:
-    return set(terms(text)) - _FILLERS <= _INTERJECTIONS
 
 
 def search_terms(text: str) -> tuple[str, ...]:

@@ -209,11 +209,11 @@ def _moved_after(hits: list[Hit], hit: Hit, other: Hit) -> list[Hit]:
     return [*rest[:place], hit, *rest[place:]]
 
 
-def _overrides(own: MemoryHit, shared: MemoryHit, asked: set[str]) -> bool:
+def _overrides(own: MemoryHit, general: MemoryHit, asked: set[str]) -> bool:
     holds_as_much = asked <= term_set(own.text)
-    if shared.evidence - own.evidence >= (HEAD_START if holds_as_much else HEAD_START / 2):
+    if general.evidence - own.evidence >= (HEAD_START if holds_as_much else HEAD_START / 2):
         return False
-    return _closeness(own, shared) >= (_SAME_SUBJECT_AND_WORDS if holds_as_much else _SAME_SUBJECT)
+    return _closeness(own, general) >= (_SAME_SUBJECT_AND_WORDS if holds_as_much else _SAME_SUBJECT)
 
 
 def _closeness(one: MemoryHit, other: MemoryHit) -> float:

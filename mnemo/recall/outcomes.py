@@ -12,7 +12,7 @@ from mnemo.recall.relevance import rarity
 from mnemo.recall.scoring import Keywords, among
 from mnemo.records import USER, Filter
 from mnemo.storage.backend import POSITION_BITS, Found, Store
-from mnemo.text.passages import PASSAGE_BYTES, Outcome
+from mnemo.text.passages import PASSAGE_BYTES, Outcome, ends_by_asking
 from mnemo.text.terms import term_set
 
 AMENDING = 0.7
@@ -119,7 +119,7 @@ def by_outcome(turns: list[TurnHit], cue: Cue, where: Filter) -> list[TurnHit]:
 
 
 def _is_question(hit: TurnHit) -> bool:
-    return hit.passage.speaker == USER and hit.text.endswith(("?", "？"))
+    return hit.passage.speaker == USER and ends_by_asking(hit.text)
 
 
 def _gives_way(hit: TurnHit, outcome: Outcome, cue: Cue) -> bool:

@@ -30,6 +30,14 @@ _YEAR = r"(?P<year>(?:19|20)\d\d)\b(?![-.]\d)"
 _COUNT = rf"(?P<count>\d{{1,3}}|an?|(?:a )?few|a couple of|{'|'.join(_NUMBERS)})"
 _UNIT = r"(?P<unit>day|week|month|year)s?\b"
 _LEADS = "in|of|from|during|before|until|after|since"
+_LEADS_A_YEAR = (
+    "in|from|during|before|until|after|since|(?:start|beginning|middle|end|half|quarter|rest|as) of"
+)
+_MEASURES = (
+    "m?s|(?:milli)?second|minute|[kmg]i?b|byte|bit|px|pixel|char|character|token|line|row|record|item|file|request"
+    "|step|iteration|call|user|time"
+)
+"""After one of these, a number is no year."""
 # "The week before 9 June" is near that day, not all time up to it.
 _SIDE = re.compile(r"(?<!day )(?<!week )(?<!end )\b(before|until|after|since) ")
 _HINTS = re.compile(rf"\d|day|night|week|month|year|morning|noon|lately|recently|\b(?:{'|'.join(_MONTHS)})")
@@ -110,7 +118,7 @@ def _readers() -> list[tuple[re.Pattern[str], Callable[[re.Match[str], datetime]
         rf"\b{_MONTH},? (?:of )?{_YEAR}": _calendar,
         rf"\b(?:{_LEADS}|last|this|early|late|mid)[ -]{_MONTH}": _calendar,
         rf"\b(?P<season>{'|'.join(_SEASONS)}),? (?:of )?{_YEAR}": _season,
-        rf"\b(?:{_LEADS}) {_YEAR}": _calendar,
+        rf"\b(?:{_LEADS_A_YEAR}) {_YEAR}(?! ?(?:{_MEASURES})s?\b)": _year,
         rf"\b{_COUNT} {_UNIT} ago\b": _ago,
         rf"\b(?:past|the last|last(?! (?:day|week|month|year))) (?:{_COUNT} )?{_UNIT}(?! of)": _past,
         r"\b(?P<which>last|this) (?P<unit>weekend|week|month|year)\b(?! of)": _named,
@@ -131,6 +139,10 @@ def _calendar(found: re.Match[str], today: datetime) -> list[Span]:
             if year or start <= today:
                 spans.append((start, start + _DAY if day else _months_on(start, 1 if month else 12)))
     return spans
+
+
+def _year(found: re.Match[str], today: datetime) -> list[Span]:
+    return _calendar(found, today) if int(found["year"]) <= today.year + 1 else []
 
 
 def _season(found: re.Match[str], _today: datetime) -> list[Span]:

@@ -17,10 +17,10 @@ from typing import Literal, Protocol
 from mnemo import formulas
 from mnemo.formulas import Features
 from mnemo.recall.calibration import can_read, standing_out
-from mnemo.recall.cue import GIST_CHARACTERS, READ_CHARACTERS, cleaned, names_no_subject
+from mnemo.recall.cue import GIST_CHARACTERS, READ_CHARACTERS, cleaned
 from mnemo.recall.relevance import rarity, word_counts, words_in
 from mnemo.text.passages import sentences
-from mnemo.text.terms import terms
+from mnemo.text.terms import names_no_subject, terms
 from mnemo.workspace import Workspace
 
 LIKELY = 0.55
@@ -28,7 +28,7 @@ LIKELY = 0.55
 MOST = 2
 AMENDING = 0.25
 """And from which it comes before an earlier one on its subject that is."""
-NEAR = 0.1
+NEAR = 0.2
 """The chance by words alone from which a candidate is worth embedding."""
 SAME_SUBJECT = 0.55
 """One text is on the subject of another if it holds this share of what the other has in common with the task."""
@@ -204,7 +204,7 @@ def is_on_subject(held: Container[str], other: Container[str], asked: Mapping[st
     return sum(it for term, it in shared.items() if term in held) > SAME_SUBJECT * sum(shared.values())
 
 
-def changed_since(ws: Workspace, found: Sequence[Precedent]) -> list[list[str]]:
+def changed_files(ws: Workspace, found: Sequence[Precedent]) -> list[list[str]]:
     """For each, its files that have been changed or removed in this checkout since.
 
     A file's time says so for certain only if it is earlier, since git rewrites files that it checks out.

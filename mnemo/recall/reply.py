@@ -16,8 +16,7 @@ from mnemo.recall.hits import (
     floor_of,
     later_of,
 )
-from mnemo.records import GLOBAL, Episode, Memory, Ref, one_line
-from mnemo.redact import redact
+from mnemo.records import Episode, Memory, Ref, one_line
 from mnemo.requests import READS_ONLY, Remember
 from mnemo.results import AnyResult, CodeRef, CommitResult, EpisodeResult, MemoryResult, RecordRef
 from mnemo.text.passages import PASSAGE_BYTES, REPORT, sentences
@@ -192,7 +191,7 @@ def _memory(ws: Workspace, hit: MemoryHit, text: str, shared: dict[str, Any]) ->
         for_commands=list(memory.for_commands) or None,
         unmerged_branch=unmerged_branch(ws, memory),
         author=memory.author,
-        project=None if _is_of_this_checkout(ws, memory) else _project(ws, memory.scope),
+        project=None if ws.is_here(memory.scope) else _project(ws, memory.scope),
         **shared,
     )
 
@@ -216,12 +215,12 @@ def _turn(ws: Workspace, hit: TurnHit, episode: Episode, text: str, shared: dict
 def _concluded(ws: Workspace, turns: list[TurnHit]) -> dict[TurnHit, dict[str, Any]]:
     """The further fields of those that are an agent's conclusion."""
     from mnemo.recall.outcomes import QUOTED_REQUEST, outcomes_of
-    from mnemo.recall.precedents import changed_since
+    from mnemo.recall.precedents import changed_files
 
     outcomes = ((hit, it.precedent) for hit, it in outcomes_of(turns).items())
     listed = {hit: replace(it, paths=it.paths[:_LISTED_PATHS]) for hit, it in outcomes if it.id == hit.id}
     here = [hit for hit in listed if hit.store.scope == ws.project.id]
-    changed = dict(zip(here, changed_since(ws, [listed[hit] for hit in here]), strict=True))
+    changed = dict(zip(here, changed_files(ws, [listed[hit] for hit in here]), strict=True))
     return {
         hit: {
             "request": one_line(ws.redact(it.request), QUOTED_REQUEST) or None,
@@ -252,7 +251,7 @@ def _commit(ws: Workspace, hit: CommitHit, text: str, shared: dict[str, Any]) ->
 def _masked(ws: Workspace, results: list[AnyResult]) -> list[AnyResult]:
     """Stored text was redacted on its way in, but the rules and settings may have changed since."""
     together = "\n".join(result.text for result in results)
-    if not redact(together, personal=ws.config.redaction.personal)[1]:
+    if ws.redact(together, quietly=True) == together:
         return results
     return [replace(result, text=ws.redact(result.text)) for result in results]
 
@@ -261,15 +260,11 @@ def _project(ws: Workspace, scope: str) -> str:
     return next((project.name for project in ws.backend.projects() if project.id == scope), scope)
 
 
-def _is_of_this_checkout(ws: Workspace, memory: Memory) -> bool:
-    return memory.scope in (ws.project.id, ws.shared_scope, GLOBAL)
-
-
 def _code_ref(ws: Workspace, memory: Memory, ref: Ref) -> CodeRef:
     from mnemo.code.refs.anchors import locate
     from mnemo.code.refs.tracking import as_code_ref, last_known
 
-    is_here = _is_of_this_checkout(ws, memory)
+    is_here = ws.is_here(memory.scope)
     return locate(ws, ref, memory.text) if is_here else as_code_ref(last_known(ref, "unchecked"))
 
 

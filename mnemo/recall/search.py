@@ -50,13 +50,10 @@ def remember(ws: Workspace, request: Remember) -> Remembered:
     return remembered
 
 
-def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_refs: bool = True) -> list[Hit]:
-    """The page of hits that was asked for, in order. No use is recorded, and no budget applies.
-
-    A `hurried` caller has a deadline, and waits for few pending vectors.
-    """
+def search(ws: Workspace, request: Remember) -> list[Hit]:
+    """The page of hits that was asked for, in order. No use is recorded, and no budget applies."""
     cue = read_cue(ws, request.cue)
-    corpora = _corpora(ws, request, hurried=hurried)
+    corpora = _corpora(ws, request)
     rankings = {c.store.scope: MemoryRanking(ws, c, cue, request) for c in corpora if c.name == "memories"}
 
     code = _rank_code(ws, cue, request)  # It has the most to do before it needs the cue's vector.
@@ -68,7 +65,7 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
 
     # Corrections are looked up only for the memories that can reach the page.
     first = [hit.memory for hit in memories[: count_of(request)]]
-    newer = corrections_of(ws, first, request.memory_filter, hurried=hurried)
+    newer = corrections_of(ws, first, request.memory_filter)
     memories = _with_later(memories, newer)
     along = _as_hits(order.corrections_to_bring(memories, newer), memories, rankings)
 
@@ -81,7 +78,7 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
 
     # Corrections have corrections too. All are followed, so that every page is cut from the same list.
     unjudged = {it.id: it.memory for own in along.values() for it in own if it.id not in newer}
-    further = chains_from(ws, list(unjudged.values()), request.memory_filter, hurried=hurried)
+    further = chains_from(ws, list(unjudged.values()), request.memory_filter)
     further = {id: own for id, own in further.items() if id not in newer}
     newer |= further
     along = {**along, **_as_hits(order.corrections_to_bring([], further), memories, rankings)}
@@ -91,17 +88,17 @@ def search(ws: Workspace, request: Remember, *, hurried: bool = False, follow_re
         hits[: count_of(request)],
         along,
         lambda hit: _referred_to(ws, request, cue, rankings, hit),
-        most_refs=settings.max_ref_expansions if settings.expand_refs and follow_refs and cue.text else 0,
+        most_refs=settings.max_ref_expansions if settings.expand_refs and cue.text else 0,
         count=count_of(request),
     )
     brought = [hit.memory for hit in hits if isinstance(hit, MemoryHit) and hit.id not in newer]
-    hits = _with_later(hits, newer | corrections_of(ws, brought, request.memory_filter, hurried=hurried))
+    hits = _with_later(hits, newer | corrections_of(ws, brought, request.memory_filter))
     hits = order.page(hits, request.offset, end_of(request))
     best = memories[0].evidence if memories else 0
     return [replace(hit, best=best) if isinstance(hit, MemoryHit) else hit for hit in hits]
 
 
-def _corpora(ws: Workspace, request: Remember, *, hurried: bool) -> list[Corpus]:
+def _corpora(ws: Workspace, request: Remember) -> list[Corpus]:
     """The collections that are asked for and hold anything, with their vectors brought up to date."""
     stores = ws.stores(request.level)
     if request.all_projects and request.level != "global" and request.file is None:
@@ -114,7 +111,7 @@ def _corpora(ws: Workspace, request: Remember, *, hurried: bool) -> list[Corpus]
     places = [(store, name) for store, name in places if store.index(name).size().passages]
     by_meaning = bool(request.cue.strip() and ws.embedder)
     if by_meaning:
-        embed_backlog(ws, [store.index(name) for store, name in places], hurried=hurried)
+        embed_backlog(ws, [store.index(name) for store, name in places], hurried=False)
     sizes = [store.index(name).size() for store, name in places]
     sparseness = sparseness_of(sum(size.passages for size in sizes))
     return [
@@ -209,15 +206,14 @@ def _referred_to(ws: Workspace, request: Remember, cue: Cue, rankings: Rankings,
         ids = [ref.target for ref in memory.refs if ref.kind == "memory" and ref.relation in WRITERS_OWN]
         return wanted([found for store in stores for found in store.get(ids)]) if ids else []
 
-    if isinstance(hit, CodeHit) and (own := rankings.get(ws.project.id)):
+    if isinstance(hit, CodeHit):
         from mnemo.code.refs.anchors import about
 
-        yield from wanted(
-            about(ws, own.corpus.store, hit.code.path, (hit.code.start_line, hit.code.end_line))
-        )
+        for store in (it for it in stores if it.scope != GLOBAL and ws.is_here(it.scope)):
+            yield from wanted(about(ws, store, hit.code.path, (hit.code.start_line, hit.code.end_line)))
     elif isinstance(hit, MemoryHit):
         refs = [ref for ref in hit.memory.refs if ref.kind == "code"]
-        if refs and _wants_code(ws, request) and hit.memory.scope in (ws.project.id, GLOBAL):
+        if refs and _wants_code(ws, request) and ws.is_here(hit.memory.scope):
             from mnemo.code.refs.anchors import excerpt
 
             for ref in sorted(refs, key=lambda ref: ref.relation is not None):

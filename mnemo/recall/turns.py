@@ -14,7 +14,7 @@ from mnemo.embedding.protocol import Vectors
 from mnemo.errors import ModelUnavailable
 from mnemo.formulas import top
 from mnemo.recall.calibration import ORDINARY
-from mnemo.recall.cue import Cue, names_no_subject, without_names
+from mnemo.recall.cue import Cue, without_names
 from mnemo.recall.hits import (
     DEEP_TURNS,
     TurnHit,
@@ -34,7 +34,8 @@ from mnemo.recall.scoring import (
 )
 from mnemo.requests import Remember
 from mnemo.storage.backend import POSITION_BITS, Found, Keys, SearchIndex
-from mnemo.text.passages import speaker_terms
+from mnemo.text.passages import ends_by_asking, speaker_terms
+from mnemo.text.terms import names_no_subject
 from mnemo.workspace import Workspace
 
 TURN_MEANING = 0.7
@@ -212,7 +213,7 @@ def _form(passage: Found, asks_when: bool) -> float:
     text = passage.text
     return (
         SUBSTANCE * math.log(min(len(text) + 12, 2 * _USUAL_CHARACTERS) / _USUAL_CHARACTERS)
-        - ASKING * text.endswith("?")
+        - ASKING * ends_by_asking(text)
         + DATED * (asks_when and bool(_SAYS_WHEN.search(text.lower())))
     )
 

@@ -104,13 +104,7 @@ class Text:
 
     def find(self, literals: tuple[str, ...]) -> list[tuple[int, str]]:
         """Each place of each lower-case literal."""
-        lower, found = self.lower, []
-        for literal in self.holding(literals):
-            at = lower.find(literal)
-            while at >= 0:
-                found.append((at, literal))
-                at = lower.find(literal, at + len(literal))
-        return found
+        return [(at, literal) for literal in self.holding(literals) for at in places(self.lower, literal)]
 
     def programs(self) -> list[tuple[int, int, str]]:
         """Where each known program's name starts and ends, and what leads up to its password."""

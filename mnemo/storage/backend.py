@@ -76,6 +76,10 @@ class Pair(NamedTuple):
     """The `pair_digest` of the two texts that this holds for."""
 
 
+Judged: TypeAlias = dict[str, list[Pair]]
+"""By the id of the later memory."""
+
+
 class SearchIndex(Protocol):
     """Keywords and vectors over one store's memories and notes, its episodes or their outcomes.
 
@@ -107,8 +111,8 @@ class SearchIndex(Protocol):
     def keys_of(self, owners: Sequence[str]) -> Keys:
         """The keys of these memories' or episodes' passages, ascending."""
 
-    def use_model(self, model: str) -> None:
-        """Make every vector of another model pending. Called before vectors are read or written."""
+    def use_model(self, model: str, *, replace: bool = True) -> None:
+        """Make every vector of another model pending. Without `replace`, only hide them from this caller."""
 
     def pending(self, limit: int) -> list[tuple[int, str]]:
         """The key and the text to embed of passages that have no vector, newest first."""
@@ -180,8 +184,8 @@ class Store(Protocol):
     def pairs(self, earlier: Sequence[str] | None = None) -> list[Pair]:
         """Those that were kept for these memories, or for all. Like the indexes, they are derived."""
 
-    def keep_pairs(self, pairs: Sequence[Pair], progress: Mapping[str, Any] | None = None) -> None:
-        """Add or replace pairs, remove those whose likelihood is 0, and note how far comparing has come."""
+    def keep_pairs(self, judged: Judged, progress: Mapping[str, Any]) -> None:
+        """In place of all the pairs that these memories had as the later, and with how far comparing has come."""
 
     def pairs_progress(self) -> Mapping[str, Any]: ...
 
@@ -195,7 +199,7 @@ class Store(Protocol):
         """Earlier versions, oldest first."""
 
     def purge(self, ids: Sequence[str], actor: str, *, scrub: bool = True) -> None:
-        """Destroy memories with their versions, or episodes. `scrub` also wipes freed index pages.
+        """Destroy memories with their versions and pairs, or episodes. `scrub` also wipes freed index pages.
 
         Versions go even where their memory's file was deleted by hand.
         """

@@ -37,7 +37,7 @@ def blob_id(content: bytes) -> str:
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
 
 
-class Clone:
+class SyncRepository:
     """Anything that changes it is called under the home's `sync` lock."""
 
     def __init__(self, home: Home, env: Mapping[str, str]) -> None:

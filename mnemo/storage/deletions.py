@@ -190,6 +190,10 @@ class Deletions:
         at = self.memory_digests.get(text_digest(memory.text)) if is_new and self.memory_digests else None
         return at is not None and memory.touched_at < at
 
+    def names(self, memory: Memory) -> bool:
+        """Whether this very memory was purged. A new file with the name of one has its id, but not its text."""
+        return memory.id in self.ids and not self.spares(memory, None)
+
     def spares(self, memory: Memory, base: Memory | None) -> bool:
         """Whether the text of a memory that is reached is an edit which the purging side never saw."""
         is_edit = not base or base.text != memory.text

@@ -21,14 +21,14 @@ from mnemo.storage.local.folder import Folder
 _SINGLE = (FILE_NAME, "usage.jsonl", "off-record/switches.jsonl", "off-record/fingerprints.jsonl")
 
 
-def is_archived(name: str) -> bool:
+def is_exported(name: str) -> bool:
     queued = re.fullmatch(r"(queue|off-record)/[a-z]{1,20}/[\w-][\w.-]{0,150}\.json", name, re.ASCII)
     return name in _SINGLE or queued is not None
 
 
 def to_archive(home: Home) -> dict[str, bytes]:
     queued = sorted([*home.root.glob("queue/*/*.json"), *home.root.glob("off-record/*/*.json")])
-    names = filter(is_archived, [*_SINGLE, *(path.relative_to(home.root).as_posix() for path in queued)])
+    names = filter(is_exported, [*_SINGLE, *(path.relative_to(home.root).as_posix() for path in queued)])
     return {name: _path(home, name).read_bytes() for name in names if _path(home, name).is_file()}
 
 
@@ -37,7 +37,7 @@ def add_from_archive(home: Home, files: Mapping[str, bytes]) -> bool:
     new = {
         _path(home, name): it
         for name, it in files.items()
-        if is_archived(name) and not _path(home, name).exists()
+        if is_exported(name) and not _path(home, name).exists()
     }
     home.create()
     write_files(new)
@@ -113,7 +113,7 @@ def linked_files(memories: Iterable[Memory]) -> list[Path]:
 def unread_files_holding(home: Home, scope: str, texts: Collection[str]) -> list[Path]:
     """What lies in a store's folder without being a record, such as an editor's backup."""
     folder = Folder(home.store_folder(scope), scope)
-    strays = (folder / file for file, _ in folder.strays())
+    strays = (folder / file for file, _ in folder.unread_files())
     paths = [*folder.path.rglob("*~"), *(it for stray in strays for it in (stray, *stray.rglob("*")))]
     contents = ((path, path.read_bytes()) for path in sorted(set(paths)) if path.is_file())
     return [path for path, content in contents if any(text.encode() in content for text in texts)]

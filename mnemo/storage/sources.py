@@ -1,7 +1,7 @@
 """What this home has imported, and what it follows. None of it is synced or exported: a path is one machine's."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -42,7 +42,7 @@ class Source:
 
     @property
     def is_unchanged(self) -> bool:
-        return bool(self.stamps) and all(stamp(path) == known for path, known in self.stamps.items())
+        return bool(self.stamps) and all(file_stamp(path) == known for path, known in self.stamps.items())
 
 
 @dataclass(slots=True)
@@ -66,6 +66,7 @@ class SourceRecords:
     """Those of one scope."""
 
     def __init__(self, home: Home, scope: str) -> None:
+        self._scope = scope
         self._documents = Documents(home.store_folder(scope) / "state" / "sources")
 
     def all(self) -> dict[str, Source]:
@@ -98,23 +99,27 @@ class SourceRecords:
             source.stamps = {}
             self.save(source)
 
-    def hand_over(self, target: "SourceRecords", scopes: dict[str, str]) -> None:
-        """For a project that is merged into another, whose own record of a source stands."""
-        for id, source in self.all().items():
+    def hand_over(self, target: "SourceRecords", goes: Callable[[Source], bool] = lambda _: True) -> None:
+        """To the project that has taken their memories, whose own record of a source stands."""
+        leaving = {id: source for id, source in self.all().items() if goes(source)}
+        for id, source in leaving.items():
             if id not in target.all():
                 items = self.items(id) or []
                 for item in items:
-                    item.scope = scopes.get(item.scope, item.scope)
+                    item.scope = target._scope if item.scope == self._scope else item.scope
                 target.set_brought(id, items, self.episodes(id))
                 target.save(source)
-        self._documents.remove(self._documents.names())
+        if leaving:
+            staying = {id: it for id, it in self._documents.get(_LIST).items() if id not in leaving}
+            self._documents.put(_LIST, staying)
+            self._documents.remove(leaving)
 
 
 def source_id(path: str, level: Level = "project", of: str | None = None) -> str:
     return derived_id(path, level, of or "")
 
 
-def stamp(path: str | Path) -> str:
+def file_stamp(path: str | Path) -> str:
     """Differs whenever a file, or the list of a folder's files, may have changed. Empty if there is none."""
     try:
         found = os.stat(path)

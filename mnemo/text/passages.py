@@ -71,9 +71,11 @@ def spans(turns: Sequence[Turn]) -> Iterator[Span]:
         if request and answers:
             yield Span(places, request[:KEPT_CHARACTERS], _conclusion(turns, answers))
         # "Yes, the second" says what is wanted only together with the request that raised the question.
-        context = (
-            request[:KEPT_CHARACTERS] if turns[end - 1].text.rstrip("*_ \n").endswith(("?", "？")) else ""
-        )
+        context = request[:KEPT_CHARACTERS] if ends_by_asking(turns[end - 1].text) else ""
+
+
+def ends_by_asking(text: str) -> bool:
+    return text.rstrip("*_ \n").endswith(("?", "？"))
 
 
 def _announces(turn: Turn) -> bool:

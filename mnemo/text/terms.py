@@ -8,7 +8,7 @@ from itertools import chain
 
 import Stemmer
 
-from mnemo.text.english import IRREGULAR, STOP_WORDS
+from mnemo.text.english import FILLERS, INTERJECTIONS, IRREGULAR, STOP_WORDS
 
 MAX_TERM = 80
 
@@ -107,3 +107,12 @@ def _fold(word: str) -> str:
 def _stem(word: str, stemmer: Stemmer.Stemmer = _english) -> str:
     with _stemming:
         return str(stemmer.stemWord(word[:MAX_TERM]))
+
+
+FILLER_TERMS = frozenset(terms(" ".join(FILLERS)))
+SMALL_TALK_TERMS = FILLER_TERMS.union(terms(" ".join(INTERJECTIONS)))
+
+
+def names_no_subject(text: str) -> bool:
+    """As "ok, thanks" and "yes, go on" do not."""
+    return SMALL_TALK_TERMS.issuperset(terms(text))

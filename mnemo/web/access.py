@@ -1,7 +1,7 @@
 """From a token to a `Mnemo` that can reach only what that token may."""
 
 import hmac
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from mnemo.exchange.tokens import table_of
 from mnemo.project import Project, named
 from mnemo.recall.search import remember
 from mnemo.records import GLOBAL
-from mnemo.requests import Remember, Show
+from mnemo.requests import Approve, Remember, Revise, Show
 from mnemo.results import Changed
 from mnemo.storage.backend import Backend, Store
 from mnemo.web import checkout
@@ -142,13 +142,14 @@ class Visit(Mnemo):
             raise
 
     def revise(self, *arguments: Any, **options: Any) -> Any:
-        return self._rewritten(super().revise(*arguments, **options), options)
+        asked = Revise(*arguments, **options)
+        return self._rewritten(super().revise(*arguments, **options), asked.text or asked.append)
 
     def approve(self, *arguments: Any, **options: Any) -> Any:
-        return self._rewritten(super().approve(*arguments, **options), options)
+        return self._rewritten(super().approve(*arguments, **options), Approve(*arguments, **options).text)
 
-    def _rewritten(self, changed: Changed, options: Mapping[str, Any]) -> Changed:
-        if self.sees_checkout and (options.get("text") or options.get("append")):
+    def _rewritten(self, changed: Changed, text: str | None) -> Changed:
+        if self.sees_checkout and text:
             self._in_checkout(checkout.as_of_today, changed.id)
         return changed
 

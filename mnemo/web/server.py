@@ -116,7 +116,7 @@ def serve(owner: Mnemo, options: Options, announce: Callable[[str], None]) -> No
     ws = owner.workspace()
     token: str | None = secrets.token_urlsafe(32)
     if options.token_file:
-        token = _read_token(owner.folder / options.token_file)
+        token = _read_token(ws.path(options.token_file))
     elif options.is_exposed and ws.config.storage.backend == "postgres":
         token = (
             None  # A team's server writes to a log, where a token that reaches everything does not belong.

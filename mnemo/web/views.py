@@ -9,7 +9,7 @@ from mnemo import __version__, dates
 from mnemo.agents.context import context, standing_rules
 from mnemo.health.status import HomeStatus
 from mnemo.memory import strength
-from mnemo.memory.browse import PAGE, Conversation, Record, list_episodes, record
+from mnemo.memory.browse import Conversation, Record, list_episodes, page_size, record
 from mnemo.memory.conflicts import open_pairs
 from mnemo.memory.episodes import turn_openings
 from mnemo.memory.names import resolve
@@ -184,12 +184,12 @@ def start_up(ws: Workspace, limit: int | None = None) -> StartUp:
     """What the next conversation is told when it starts, and the memories that it is not."""
     told = context(ws)
     found = {memory.id: memory for store in ws.stores() for memory in store.get(told.ids)}
-    most = len(found) + (limit or PAGE)
+    most = (page := page_size(limit)) and len(found) + page
     strongest = [it for store in ws.stores() for it in store.memories(WRITTEN, "strongest", most)]
     others = {it.id: it for it in [*standing_rules(ws), *strongest] if it.id not in found}
     shown, left_out = (
         [record(found[id]) for id in told.ids],
-        [*map(record, [*others.values()][: limit or PAGE])],
+        [*map(record, [*others.values()][:page])],
     )
     return StartUp(told.text, size(told.text), shown, left_out, told.left_out)
 

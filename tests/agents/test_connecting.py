@@ -191,3 +191,21 @@ def test_the_commands_for_windows_run_in_powershell(memory, repo, tmp_path, monk
         )
     memory.uninstall()
     assert not list(Path.home().iterdir())
+
+
+def test_declining_is_remembered_even_if_it_changes_no_file(cli):
+    cli("install", "--target", "claude")
+    settings = read_settings(".claude/settings.json")
+    del settings["permissions"]
+    write(Path.home(), {".claude/settings.json": json.dumps(settings)})
+    cli("install", "--target", "claude", "--no-approve")
+    cli("install", "--target", "claude")
+    assert "permissions" not in read_settings(".claude/settings.json")
+
+
+def test_the_server_follows_the_hooks_back_to_the_usual_home(cli, monkeypatch):
+    cli("install", "--target", "claude")
+    assert "MNEMO_HOME" in server_of("claude")["env"]
+    monkeypatch.delenv("MNEMO_HOME")
+    cli("install", "--target", "claude")
+    assert "MNEMO_HOME" not in server_of("claude").get("env", {})

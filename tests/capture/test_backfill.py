@@ -99,7 +99,7 @@ def test_the_wrong_format_or_no_file_is_an_error(memory, tmp_path):
 
 
 def test_every_host_and_reader_is_a_format():
-    assert set(requests.TRANSCRIPTS) == set(HOSTS)
+    assert set(requests.HOST_NAMES) == set(HOSTS)
     assert set(arguments_of(requests.Import)["format"].choices) == {"archive", *READERS, *HOSTS}
 
 

@@ -416,3 +416,10 @@ def test_the_curator_judges_doubtful_pairs_and_a_person_decides(endpoint, no_mod
     assert memory.show(new).status == "active"
     assert memory.show(old).status == ("archived" if word == "approve" else "active")
     assert memory.review().pending == memory.conflicts().conflicts == []
+
+
+def test_no_pair_is_sent_where_capture_is_off(endpoint, no_model, memory):
+    memory.config.set("agents.capture", "false", project=True)
+    memory.memorize("The upload limit is 10 MB"), memory.memorize("The upload limit is 25 MB")
+    assert len(memory.consolidate().conflicts) == 1
+    assert endpoint.requests == []

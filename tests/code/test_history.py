@@ -187,3 +187,11 @@ def test_secrets_and_erased_strings_are_neither_kept_nor_shown(backend, no_model
         assert "[REDACTED:" in text
         assert "issued to (erased)" in text
     assert files_holding(home, "Zanzibar7") == files_holding(home, "zanzibar7") == []
+
+
+@pytest.mark.parametrize("only", [{"types": ["feedback"]}, {"tags": ["ci"]}, {"branch": "main"}])
+def test_a_filter_that_no_commit_can_pass_leaves_commits_out(no_model, memory, socks, only):
+    memory.learn(capacity=0)
+    cue = "test_socks flaky SOCKS proxy port"
+    assert "commit" in [it.kind for it in memory.remember(cue).results]
+    assert "commit" not in [it.kind for it in memory.remember(cue, **only).results]

@@ -4,10 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from mnemo import dates
+from mnemo import Mnemo, dates
+from mnemo.errors import ConfigError
 from mnemo.records import GLOBAL, Filter
 from tests.embedding.parts import bag_of_words, serving
-from tests.helpers import write
+from tests.helpers import make_repo, write
 
 pytestmark = pytest.mark.usefixtures("backend", "no_model")
 TEXTS = ["Answer in Dutch.", "Prefer short commits.", "The laptop has two cores."]
@@ -67,3 +68,27 @@ def test_a_projects_endpoint_is_sent_no_global_memory(backend, memory, home, mon
         memory.consolidate(), memory.reflect(topics=True), memory.context(), memory.doctor(repair=True)
     assert any("Mondays" in it for it in sent)
     assert not [it for it in sent for text in TEXTS if text in it]
+
+
+def test_a_projects_endpoint_leaves_the_vectors_of_global_memories(memory, home, tmp_path, monkeypatch):
+    def answer(request):
+        sent.extend(texts := request.body["input"])
+        return 200, {}, {"embeddings": list(map(bag_of_words, texts))}
+
+    sent = []
+    monkeypatch.delenv("MNEMO_EMBEDDING_PROVIDER")
+    with serving(answer) as usual, serving(answer) as own:
+        tables = f'[embedding]\nprovider = "ollama"\nurl = "{usual}"\n'
+        write(home, {"mnemo.toml": f'{tables}[projects.shop.embedding]\nurl = "{own}"\nmodel = "other"\n'})
+        elsewhere = Mnemo(home, make_repo(tmp_path / "blog"))
+        elsewhere.memorize(TEXTS[2], level="global")
+        memory.memorize("Deploy on Mondays."), memory.remember("two cores"), memory.consolidate()
+        elsewhere.remember("two cores")
+    assert sum(TEXTS[2] in text for text in sent) == 1
+
+
+def test_unset_takes_a_key_as_set_does_and_never_every_project(memory):
+    memory.config.set("Inbox.Capacity", "3", project=True)
+    with pytest.raises(ConfigError, match="every project"):
+        memory.config.unset("projects")
+    assert memory.config.unset("Inbox.Capacity", project=True).value == 7

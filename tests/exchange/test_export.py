@@ -37,7 +37,8 @@ def lived_in(memory, home, tmp_path):
 def everything(memory):
     ws = memory.workspace()
     stores = {
-        scope: contents_of(ws.store(scope)) for scope in ["global", *(it.id for it in ws.backend.projects())]
+        scope: contents_of(ws, ws.store(scope))
+        for scope in ["global", *(it.id for it in ws.backend.projects())]
     }
     for it in stores.values():
         it.memories.sort(key=lambda memory: memory.id)

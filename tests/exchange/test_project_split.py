@@ -12,7 +12,7 @@ from mnemo.errors import NotFound
 from mnemo.project import identify
 from mnemo.records import Filter
 from mnemo.workspace import Workspace
-from tests.helpers import Cli, commit, files_holding, git, write
+from tests.helpers import Cli, commit, files_holding, git, make_repo, write
 
 pytestmark = pytest.mark.usefixtures("backend", "no_model")
 STARTER, A, B = (f"https://example.com/{it}" for it in ("kit/starter", "alpha/site", "beta/portal"))
@@ -295,3 +295,24 @@ def test_a_purge_names_the_copy_on_the_other_side_of_a_split(clone, backend):
     (memory := at(folder)).forget("the-gate-opens-at-dawn", purge=True)
     copy = at(folder.with_name("a")).show("gate")
     assert any(f"run there: mnemo forget --purge {copy.id}" in it for it in memory.warnings)
+
+
+def test_a_merge_keeps_a_memory_whose_words_were_purged_in_the_target(memory, tmp_path):
+    blog = at(make_repo(tmp_path / "blog"))
+    kept = blog.memorize("Deploys go out on Tuesdays")
+    memory.forget(memory.memorize("Deploys go out on Tuesdays").id, purge=True)
+    memory.merge_projects("blog", ".")
+    memory.consolidate()
+    assert memory.show(kept.id).status == "active"
+
+
+def test_a_followed_file_goes_with_its_checkout(clone):
+    a, b = clone("a"), clone("b")
+    at(a).memorize("Written in the first.")
+    write(b, {"AGENTS.md": "- Never deploy on Fridays.\n"})
+    at(b).import_(b / "AGENTS.md", follow=True)
+    point(b, B)
+    at(b).split_project()
+    write(b, {"AGENTS.md": "- Never deploy on Fridays or Saturdays.\n"})
+    assert [it.text for it in at(b).remember("deploy").results] == ["Never deploy on Fridays or Saturdays."]
+    assert at(a).sources().sources == at(a).remember("deploy").results == []

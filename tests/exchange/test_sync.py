@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from mnemo import Mnemo
 from mnemo.errors import InvalidInput, NewerFormat
 from mnemo.exchange.sync.store import Reconciler
-from mnemo.storage.clone import Clone, SyncFailed
+from mnemo.storage.clone import SyncFailed, SyncRepository
 from mnemo.storage.local.store import LocalStore
 from tests.exchange.records import (
     TOKEN,
@@ -197,21 +197,22 @@ def test_offline_work_waits_and_what_was_purged_meanwhile_is_never_sent(pair, re
 def test_a_push_that_loses_a_race_is_merged_and_sent_again(pair, monkeypatch):
     a, b = pair
     a.memorize("From A"), b.memorize("From B")
-    push = Clone.push
+    push = SyncRepository.push
 
     def late(clone, url):
-        monkeypatch.setattr(Clone, "push", push)
+        monkeypatch.setattr(SyncRepository, "push", push)
         b.sync()
         push(clone, url)
 
-    monkeypatch.setattr(Clone, "push", late)
+    monkeypatch.setattr(SyncRepository, "push", late)
     assert a.sync().pulled == 1
     b.sync()
     assert active(b) == ["From A", "From B", "The limit is 100"]
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(LocalStore, "put"), (LocalStore, "purge"), (Clone, "commit"), (Clone, "push")]
+    ("owner", "step"),
+    [(LocalStore, "put"), (LocalStore, "purge"), (SyncRepository, "commit"), (SyncRepository, "push")],
 )
 def test_a_sync_that_stops_after_any_step_loses_and_doubles_nothing(pair, monkeypatch, owner, step):
     a, b = pair

@@ -8,10 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mnemo import Mnemo
+from mnemo.capture.queue import enqueue
 from mnemo.errors import InvalidInput
+from mnemo.exchange import archive
 from mnemo.storage.deletions import Erased, erasure
 from mnemo.storage.home import Home
-from tests.helpers import commit, make_repo, snapshot, write
+from tests.capture.transcripts import exchange, save
+from tests.helpers import commit, files_holding, make_repo, snapshot, write
 from tests.memory.stored import held_in, rows_of
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -150,3 +153,14 @@ def test_a_restored_backup_does_not_send_it_again(pair, tmp_path):
     a.sync(), b.sync()
     assert "xylophonix" not in held_in(a.home) + held_in(b.home)
     assert b.show("door").text == "Knock with (erased)"
+
+
+def test_an_archives_waiting_turns_arrive_without_it(started, memory, repo, tmp_path):
+    other = Mnemo(tmp_path / "other", repo)
+    path = save(tmp_path / "s1.jsonl", exchange("claude", f"Use {SECRET} to get in", "Done.", cwd=repo))
+    enqueue(other.workspace(), "claude", "s1", path, final=False)
+    (tmp_path / "other.tar.gz").write_bytes(archive.pack(other.workspace())[0])  # As when the queue is stuck.
+    assert files_holding(other.home / "queue", "Xylophonix")
+    memory.memorize(f"It is {SECRET}"), memory.erase(SECRET)
+    memory.import_(tmp_path / "other.tar.gz")
+    assert not files_holding(memory.home, "Xylophonix")

@@ -118,3 +118,24 @@ def test_check_lists_what_a_change_made_doubtful_without_a_home(no_model, cli, m
     assert not (tmp_path / "none").exists()
     memory.revise(saved.id, "The refund window is 14 days")
     assert cli("check", base)["doubtful"] == []
+
+
+def test_what_stayed_in_the_home_is_there_again_after_unshare(no_model, memory):
+    old = memory.memorize("Change the ledger table by hand")
+    new = memory.memorize(RULE, supersedes=[old.id])
+    memory.unshare(memory.share(new.id).id)
+    assert memory.show(new.id).supersedes == [old.id]
+
+
+def test_sharing_says_when_git_ignores_the_folder(no_model, memory, repo):
+    write(repo, {".gitignore": ".mnemo/\n"})
+    memory.memorize(RULE, shared=True)
+    assert any("Git ignores" in warning for warning in memory.warnings)
+
+
+def test_a_shared_memory_and_its_code_bring_each_other(no_model, memory, repo):
+    commit(repo, {"pay.py": PAY})
+    memory.learn(capacity=0)
+    saved = memory.memorize("Refunds are allowed for a month", refs=["pay.py::window"], shared=True)
+    assert saved.id in [it.id for it in memory.remember("window").results]
+    assert "code" in [it.kind for it in memory.remember("refunds").results]

@@ -166,7 +166,7 @@ def test_a_store_of_the_last_release_gets_its_pairs_and_loses_its_false_ones(
     old, new, other = (memory.memorize(text).id for text in (OLD, NEW, UNRELATED))
     store = memory.workspace().stores()[0]
     store.put([replace(store.get([other])[0], refs=(Ref("memory", old, "conflicts"),))], "consolidate", "")
-    store.keep_pairs([it._replace(likelihood=0) for it in store.pairs()], {})
+    store.keep_pairs({new: []}, {})
     monkeypatch.setattr(corrections, "AT_ONCE", at_once)
     monkeypatch.setattr(corrections, "IN_A_HURRY", at_once)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from mnemo import Mnemo, workspace
+from mnemo import Mnemo, background, workspace
 from mnemo.errors import StorageError
 from support.word_vectors import WordVectors
 
@@ -49,6 +49,7 @@ def read_only(memory, disk):
 
 def main(disk):
     workspace.open_embedder = lambda *_: WordVectors()
+    background.start = lambda *_: None  # A process that holds a lock would keep the disk writable.
     memory, outcomes = Mnemo(disk / "home", disk), Counter()
     kept = {memory.memorize("The mascot is a heron").id: "The mascot is a heron"}
     for pages in range(0, 72, 2):

@@ -6,6 +6,7 @@ import pytest
 
 from mnemo import Mnemo
 from mnemo.mcp.tools import TOOLS
+from mnemo.storage.home import Home
 from mnemo.web.api import ROUTES
 from support.serving import Client
 from tests.agents.players import Claude
@@ -191,3 +192,8 @@ def test_only_its_own_user_sees_what_a_conversation_was_shown(team, repo, home):
     assert team.ben.get("injections")["conversations"] == []
     own = team.token(Mnemo(home=home, project=repo).workspace().user)
     assert [it["session"] for it in own.get("injections")["conversations"]] == ["talk"]
+
+
+def test_the_operators_failures_are_told_to_no_user(team, home):
+    Home(home).record_failure("capture", f"It choked on {SECRET}")
+    assert SECRET not in str(team.ben.get("context"))

@@ -13,6 +13,7 @@ from mnemo.agents.install import entries
 from mnemo.agents.install.edits import Action, Edits, JsonSettings, TomlSettings
 from mnemo.agents.install.entries import Launcher, is_our_handler, is_our_server, is_ours
 from mnemo.agents.install.jsonc import Route
+from mnemo.embedding.files import MODEL_FOLDERS
 from mnemo.embedding.remote import key_variable
 from mnemo.errors import InvalidInput, MnemoError, NotFound, UsageError
 from mnemo.folders import user_folder
@@ -162,7 +163,7 @@ class Setup:
 
     def may_be_connected(self) -> bool:
         """By text alone, so that a broken file of a host that was never connected stands in nobody's way."""
-        signs = {"hooks": f" hook {self.host.name}", "mcp": SERVER_NAME}
+        signs = {"hooks": self.host.hook_words, "mcp": SERVER_NAME}
         with suppress(MnemoError):
             texts = {part: self._edits.read(self.files[part]) for part in signs if part in self.files}
             return any(signs[part] in (text or "") for part, text in texts.items())
@@ -306,7 +307,7 @@ def _is_present(ws: Workspace, host: Host) -> bool:
 
 def _variables(ws: Workspace) -> dict[str, str]:
     """What mnemo needs to find its home and its model: some hosts pass on almost no variables."""
-    variables = {name: str(ws.folder / ws.env[name]) for name in entries.MODEL_FOLDERS if ws.env.get(name)}
+    variables = {name: str(ws.path(ws.env[name])) for name in MODEL_FOLDERS if ws.env.get(name)}
     if ws.home.path != Path(user_folder(ws.env), ".mnemo"):
         variables["MNEMO_HOME"] = str(ws.home.path)
     return variables
@@ -329,7 +330,7 @@ def _what_is_approved(setups: list[Setup]) -> list[str]:
 
 def _what_is_recorded(ws: Workspace) -> list[str]:
     off = "To turn mnemo off in one project: mnemo config set --project agents.enabled false"
-    if not ws.config.agents.capture:
+    if not ws.config.agents.is_capturing:
         return ["Capture is off: only what you or an agent ask mnemo to keep is recorded.", off]
     return [
         f"What you and the agent say is recorded in {ws.home.root}, without tool output, secrets or "

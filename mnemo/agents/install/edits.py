@@ -314,7 +314,7 @@ class Edits:
     def apply(self) -> None:
         """Every file is on disk before the first one takes its place, so a failure changes none."""
         changed = {path: text for path, text in self._after.items() if text != self._before[path]}
-        if not changed:
+        if not changed and _filled(self._receipts.files) == load_receipts(self._home).files:
             return
         written = {path: text.encode() for path, text in changed.items() if text is not None}
         missing = {str(folder) for path in written for folder in path.parents if not folder.exists()}
@@ -347,8 +347,11 @@ class Edits:
     def _save_receipts(self, *, merged: bool = False) -> None:
         """`merged` keeps the dropped ones too, which are needed until the files have really changed."""
         earlier = load_receipts(self._home).files if merged else {}
-        files = {path: receipt for path, receipt in (earlier | self._receipts.files).items() if receipt}
-        save_receipts(self._home, replace(self._receipts, files=files))
+        save_receipts(self._home, replace(self._receipts, files=_filled(earlier | self._receipts.files)))
+
+
+def _filled(receipts: dict[str, Receipt]) -> dict[str, Receipt]:
+    return {path: receipt for path, receipt in receipts.items() if receipt}
 
 
 def _read(path: Path) -> str | None:

@@ -12,9 +12,9 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
+from mnemo.embedding.files import MODEL_FOLDERS
 from mnemo.hosts import Hook, Host
 
-MODEL_FOLDERS = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")
 # -P keeps a folder named mnemo in the agent's repository from being imported instead.
 _AS_MODULE = ["-P", "-m", "mnemo"]
 _SETS_VARIABLES = re.compile(r"/usr/bin/env$|\w+=")
@@ -117,8 +117,15 @@ def server_entry(host: Host, launcher: Launcher, found: Mapping[str, Any]) -> di
     entry = {**host.server_extras, **found, **command}
     reference = host.variable_reference
     passed_on = {name: reference.replace("NAME", name) for name in launcher.secrets} if reference else {}
-    if passed_on or launcher.env:
-        entry[host.env_key] = {**passed_on, **(found.get(host.env_key) or {}), **launcher.env}
+    # The server must have the home and the model that the hooks have.
+    written = () if launcher.shared else ("MNEMO_HOME", *MODEL_FOLDERS)
+    added = {
+        name: value for name, value in dict(found.get(host.env_key) or {}).items() if name not in written
+    }
+    if env := {**passed_on, **added, **launcher.env}:
+        entry[host.env_key] = env
+    elif entry.get(host.env_key):
+        del entry[host.env_key]
     names = ("MNEMO_HOME", "MNEMO_DATABASE_URL", *MODEL_FOLDERS) if launcher.shared else launcher.secrets
     if host.variables_key and names:
         listed = found.get(host.variables_key) or []

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 from mnemo.checkout import is_commit
 from mnemo.code import names
-from mnemo.code.files import Files, SourceFile, files_at, git_names, git_output, open_source, read, walk
+from mnemo.code.files import Files, SourceFile, files_at, git_names, open_source, read, walk
 from mnemo.code.refs import fingerprint
 from mnemo.code.refs.fingerprint import Fingerprint, code_hash
 from mnemo.code.syntax import Definition, same_language
@@ -341,4 +341,8 @@ def untouched_since(ws: Workspace, commit: str) -> set[str]:
 
 
 def _git(ws: Workspace, *arguments: str) -> bytes | None:
-    return ws.once(git_output, *arguments)
+    return ws.once(_asked, *arguments)
+
+
+def _asked(ws: Workspace, *arguments: str) -> bytes | None:
+    return ws.checkout.ask(*arguments) if ws.checkout.is_git else None

@@ -4,7 +4,6 @@ Git only carries files and remembers what both sides last agreed on. `spec/excha
 """
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,7 +18,7 @@ from mnemo.exchange.sync.remote import Round
 from mnemo.exchange.sync.store import Reconciler
 from mnemo.records import GLOBAL
 from mnemo.redact import redact
-from mnemo.storage.clone import Clone, SyncFailed
+from mnemo.storage.clone import SyncFailed, SyncRepository
 from mnemo.workspace import Workspace
 
 VERSION = 1
@@ -50,7 +49,7 @@ def init(ws: Workspace, url: str) -> SyncStatus:
     """Choose the remote, once it has answered and is seen to be empty or mnemo's."""
     ws.require_local()
     url = _checked_url(ws, url.strip())
-    clone = Clone(ws.home, ws.env)
+    clone = SyncRepository(ws.home, ws.env)
     with ws.home.lock("sync"), clone.prepared():
         _check_remote(clone, clone.tree(clone.fetch(url)))
         if clone.state().get("url") != url:
@@ -61,7 +60,7 @@ def init(ws: Workspace, url: str) -> SyncStatus:
 def status(ws: Workspace) -> SyncStatus:
     """Without asking the remote."""
     ws.require_local()
-    clone = Clone(ws.home, ws.env)
+    clone = SyncRepository(ws.home, ws.env)
     if not (state := clone.state()):
         return SyncStatus(None, None, 0)
     agreed = clone.tree(clone.base())
@@ -74,7 +73,7 @@ def status(ws: Workspace) -> SyncStatus:
 def sync(ws: Workspace) -> Synced:
     """It may stop at any point: what has been merged stays merged, and the rest waits for the next run."""
     ws.require_local()
-    clone = Clone(ws.home, ws.env)
+    clone = SyncRepository(ws.home, ws.env)
     if not (url := clone.state().get("url")):
         raise NotFound("This home has no remote.", "Choose one with `mnemo sync init URL`.")
     ws.check_model()
@@ -97,7 +96,7 @@ def sync(ws: Workspace) -> Synced:
     return Synced(url, pulled, rounds[-1].pushed, purged, conflicts)
 
 
-def _rounds(ws: Workspace, clone: Clone, url: str) -> Iterator[Round]:
+def _rounds(ws: Workspace, clone: SyncRepository, url: str) -> Iterator[Round]:
     """Merge and push, again whenever another home has pushed in between."""
     head = clone.fetch(url)
     for attempt in range(1, ATTEMPTS + 1):
@@ -119,7 +118,7 @@ def _rounds(ws: Workspace, clone: Clone, url: str) -> Iterator[Round]:
                 raise
 
 
-def _check_remote(clone: Clone, tree: dict[str, str]) -> None:
+def _check_remote(clone: SyncRepository, tree: dict[str, str]) -> None:
     if _MARKER not in tree:
         if not all(map(_STARTER_FILE.fullmatch, tree)):
             raise InvalidInput(
@@ -138,4 +137,4 @@ def _checked_url(ws: Workspace, url: str) -> str:
     if redact(url)[1]:
         hint = "Leave it out, and let an SSH key or a git credential helper sign in."
         raise InvalidInput("That URL holds a password or a token, which mnemo would have to store.", hint)
-    return url if is_url(url) else os.path.abspath(ws.folder / url)
+    return url if is_url(url) else str(ws.path(url))

@@ -11,7 +11,7 @@ from mnemo.exchange.sync.remote import File, Round
 from mnemo.project import Project, checkouts_of, repository_of, was_split_from
 from mnemo.records import EVERYTHING
 from mnemo.redact import redact
-from mnemo.storage.clone import Clone, blob_id
+from mnemo.storage.clone import SyncRepository, blob_id
 from mnemo.workspace import Workspace
 
 _PROJECT_FILE = re.compile(r"projects/([^/]+)/project\.json")
@@ -53,7 +53,7 @@ def _matched(ws: Workspace, round: Round) -> Iterator[tuple[Project, list[str]]]
         yield project, [f"projects/{id}" for id in (first, *rest)]
 
 
-def _projects_in(ws: Workspace, clone: Clone, tree: dict[str, str]) -> dict[str, Project]:
+def _projects_in(ws: Workspace, clone: SyncRepository, tree: dict[str, str]) -> dict[str, Project]:
     files = {found[1]: blob for path, blob in tree.items() if (found := _PROJECT_FILE.fullmatch(path))}
     blobs, projects = clone.blobs(files.values()), {}
     for id, blob in files.items():

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from mnemo import dates
 from mnemo.errors import InvalidInput
 from mnemo.records import Episode, Memory, Status
-from mnemo.storage.clone import Clone
+from mnemo.storage.clone import SyncRepository
 from mnemo.storage.formats import episode_file, memory_file
 from mnemo.workspace import Workspace
 
@@ -38,7 +38,7 @@ class Round:
     """One attempt to sync: the agreed files and the remote's, by path, and what has come of them."""
 
     ws: Workspace
-    clone: Clone
+    clone: SyncRepository
     base: dict[str, str]
     theirs: dict[str, str]
     changes: dict[str, bytes | None] = field(default_factory=dict)
@@ -65,12 +65,12 @@ class Round:
             self.changes[ours.path] = content
         self.pushed += 1
 
-    def shared_file(self, folders: Sequence[str], name: str) -> list[bytes]:
+    def common_file(self, folders: Sequence[str], name: str) -> list[bytes]:
         """The contents of a file that all homes add to, from each of a store's folders."""
         paths = (f"{folder}/{name}" for folder in folders)
         return list(self.clone.blobs(self.theirs[path] for path in paths if path in self.theirs).values())
 
-    def send_shared_file(self, folders: Sequence[str], name: str, content: bytes) -> None:
+    def send_common_file(self, folders: Sequence[str], name: str, content: bytes) -> None:
         self.changes |= {path: None for folder in folders if (path := f"{folder}/{name}") in self.theirs}
         self.changes[f"{folders[0]}/{name}"] = content
 

@@ -69,12 +69,12 @@ class Reconciler:
 
     def run(self) -> None:
         before = self._round.pulled, self._round.purged, len(self._round.changes)
-        self._replaced = Replaced(self._round.shared_file(self._folders, _REPLACED))
+        self._replaced = Replaced(self._round.common_file(self._folders, _REPLACED))
         self._erase_again()
         self._exchange_memories(self._exchange_deletions())
         self._exchange_episodes()
         if self._replaced.has_grown or self._round.is_scattered(self._folders, _REPLACED):
-            self._round.send_shared_file(self._folders, _REPLACED, self._replaced.render())
+            self._round.send_common_file(self._folders, _REPLACED, self._replaced.render())
         if self._outdated:
             self._ws.warn(
                 f"Older copies, as from a backup, were brought up to date: {', '.join(self._outdated[:5])}"
@@ -293,7 +293,7 @@ class Reconciler:
         """
         theirs = {
             it
-            for file in self._round.shared_file(self._folders, _DELETIONS)
+            for file in self._round.common_file(self._folders, _DELETIONS)
             for it in parse_lines(file.splitlines(), deletion_of)
         }
         ours = set(self._store.deletions())
@@ -302,7 +302,7 @@ class Reconciler:
             ours = set(self._store.deletions())
         if ours - theirs or self._round.is_scattered(self._folders, _DELETIONS):
             lines = sorted(orjson.dumps(it, option=orjson.OPT_APPEND_NEWLINE) for it in ours)
-            self._round.send_shared_file(self._folders, _DELETIONS, b"".join(lines))
+            self._round.send_common_file(self._folders, _DELETIONS, b"".join(lines))
         self._deletions = Deletions(ours)
         self._purge_again()
         self._round.has_new_deletions |= ours != theirs
@@ -334,10 +334,9 @@ class Reconciler:
         self._round.purged += len(ids)
 
     def _was_purged(self, memory: Memory) -> bool:
-        """A new file with the name of one that was purged has its id, but not its text."""
-        if memory.id not in self._deletions.ids:
-            return False
-        return memory in self._replaced or not self._deletions.spares(memory, None)
+        return self._deletions.names(memory) or (
+            memory.id in self._deletions.ids and memory in self._replaced
+        )
 
     def _our_episodes(self) -> Iterable[Episode]:
         listed = self._store.episodes(EVERYTHING) if self._config.sync.episodes else []

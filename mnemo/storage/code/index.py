@@ -61,6 +61,7 @@ _IN_BUCKET = "id BETWEEN ?1 << 32 AND (?1 + 1 << 32) - 1"
 MAX_SHARED = 250_000
 """Past this the oldest go. Each checkout keeps its own copies, so no search loses them."""
 
+_ALL_PENDING = "INSERT OR IGNORE INTO pending SELECT key FROM chunks WHERE gist != ''"
 _SHARED_SCHEMA = "CREATE TABLE vectors (key INTEGER NOT NULL UNIQUE, vector BLOB NOT NULL)"
 
 
@@ -186,7 +187,7 @@ class CodeIndex:
         with nullcontext() if self.layer.model == model else self.db.transaction():
             self.file_layer.use_model(model)
             if self.layer.use_model(model):
-                self.db.many("INSERT OR IGNORE INTO pending SELECT key FROM chunks WHERE gist != ''", [()])
+                self.db.many(_ALL_PENDING, [()])
 
     def pending(self, limit: int) -> list[tuple[int, str]]:
         """The key and the text to embed of chunks that have no vector, newest first."""
@@ -208,6 +209,8 @@ class CodeIndex:
                 key for (key,) in connection.execute(f"SELECT key FROM pending WHERE key IN {EACH}", asked)
             ]
             if keys and self.layer.model == model:
+                if self.layer.dimension not in (0, vectors.shape[1]):  # Another model, under the same name.
+                    connection.execute(_ALL_PENDING)
                 connection.execute(f"DELETE FROM pending WHERE key IN {EACH}", asked)
                 self.layer.put(keys, vectors[[rows[key] for key in keys]])
                 self._average_files(keys)

@@ -1,5 +1,6 @@
 """Markdown with a YAML header."""
 
+import codecs
 import json
 import re
 from bisect import bisect
@@ -82,6 +83,14 @@ def load(header: str, *, typed: bool = False) -> dict[str, Any]:
 
 def join(keys: Mapping[str, Any], body: str) -> bytes:
     return f"---\n{_dump(keys)}---\n\n{body}\n".encode()
+
+
+def rejoined(original: bytes, header: str, body: str) -> bytes:
+    """The parts that `split` gave, after an edit, with the line endings and the byte order mark that the file had."""
+    text = f"---\n{header}---\n{body}"
+    if original.partition(b"\n")[0].endswith(b"\r"):
+        text = text.replace("\n", "\r\n")
+    return text.encode("utf-8-sig" if original.startswith(codecs.BOM_UTF8) else "utf-8")
 
 
 def edit(header: str, changes: Mapping[str, Any], removed: Collection[str]) -> str:

@@ -4,7 +4,6 @@ mnemo knows a record only redacted, and without its comments and layout. So a fi
 mnemo would have written is edited in place: only the keys and lines that changed are replaced.
 """
 
-import codecs
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -79,10 +78,7 @@ def _edited(content: bytes, old: Mapping[str, Any], new: Mapping[str, Any], body
         key: value for key, value in new.items() if key.lower() not in present or old.get(key) != value
     }
     header = frontmatter.edit(header, changes, removed=old.keys() - new.keys())
-    text = f"---\n{header}---\n" + (old_body if body is None else f"\n{body}\n")
-    if content[: content.find(b"\n") + 1].endswith(b"\r\n"):
-        text = text.replace("\n", "\r\n")
-    return text.encode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8")
+    return frontmatter.rejoined(content, header, old_body if body is None else f"\n{body}\n")
 
 
 def _header_keys(content: bytes) -> set[str]:

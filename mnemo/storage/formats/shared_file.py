@@ -133,8 +133,7 @@ def edited(content: bytes, before: Memory, after: Memory) -> bytes:
     elif before.text == after.text:
         return content
     body = body if before.text == after.text else f"\n{after.text.rstrip()}\n"
-    text = f"---\n{header}---\n{body}"
-    return (text.replace("\n", "\r\n") if content.partition(b"\n")[0].endswith(b"\r") else text).encode()
+    return frontmatter.rejoined(content, header, body)
 
 
 def _keys(memory: Memory) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from mnemo.records import Episode, Filter, Memory, text_digest
 from mnemo.storage import intake
-from mnemo.storage.backend import POSITION_BITS, STORED, Collection, Keys, Order, Pair
+from mnemo.storage.backend import POSITION_BITS, STORED, Collection, Judged, Keys, Order, Pair
 from mnemo.storage.local import search
 from mnemo.storage.local.folder import Folder
 from mnemo.storage.sqlite.connection import EACH, Connection, listed
@@ -39,6 +39,7 @@ CREATE INDEX labels_of ON labels (number);
 CREATE TABLE pairs (
     earlier TEXT, later TEXT, likelihood REAL, digest TEXT, PRIMARY KEY (earlier, later)
 ) WITHOUT ROWID;
+CREATE INDEX pairs_by_later ON pairs (later);
 CREATE TABLE episodes (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, file TEXT NOT NULL UNIQUE,
     status TEXT, branch TEXT, started_at REAL, ended_at REAL, record BLOB
@@ -152,13 +153,13 @@ class Catalog:
         condition, values = ("TRUE", []) if earlier is None else (f"earlier IN {EACH}", [listed(earlier)])
         return list(map(Pair._make, self.db.query(f"SELECT * FROM pairs WHERE {condition}", values)))
 
-    def keep_pairs(self, pairs: Sequence[Pair], progress: Mapping[str, Any] | None) -> None:
+    def keep_pairs(self, judged: Judged, progress: Mapping[str, Any]) -> None:
         with self.db.transaction() as db:
-            db.executemany("REPLACE INTO pairs VALUES (?, ?, ?, ?)", (it for it in pairs if it.likelihood))
-            unlikely = (it[:2] for it in pairs if not it.likelihood)
-            db.executemany("DELETE FROM pairs WHERE earlier = ? AND later = ?", unlikely)
-            if progress is not None:
-                self.set_mark("pairs", json.dumps(progress))
+            db.execute(f"DELETE FROM pairs WHERE later IN {EACH}", [listed(judged)])
+            db.executemany(
+                "INSERT INTO pairs VALUES (?, ?, ?, ?)", (it for own in judged.values() for it in own)
+            )
+            self.set_mark("pairs", json.dumps(progress))
 
     def pairs_progress(self) -> Mapping[str, Any]:
         return dict(json.loads(self.mark("pairs") or "{}"))
@@ -205,8 +206,6 @@ class Catalog:
                 db.execute("INSERT INTO files VALUES (?, ?, ?)", [file, *problem])
 
     def scrub(self) -> None:
-        held = "(SELECT id FROM memories)"
-        self.db.many(f"DELETE FROM pairs WHERE earlier NOT IN {held} OR later NOT IN {held}", [()])
         for index in self.indexes.values():
             index.scrub()
         self.db.scrub()
@@ -245,10 +244,13 @@ class Catalog:
             self.indexes[collection].replace(number, episode.id, found)
 
     def _drop(self, db: Connection, table: Collection, condition: str, values: list[str]) -> None:
-        for (number,) in self.db.query(f"DELETE FROM {table} WHERE {condition} RETURNING number", values):
+        for number, id in self.db.query(
+            f"DELETE FROM {table} WHERE {condition} RETURNING number, id", values
+        ):
             self.indexes[table].remove(number)
             if table == "memories":
                 db.execute("DELETE FROM labels WHERE number = ?", [number])
+                db.execute("DELETE FROM pairs WHERE earlier = ?1 OR later = ?1", [id])
             else:
                 self.indexes["outcomes"].remove(number)
 

@@ -87,7 +87,7 @@ def _of_memory(
             (header, body), keys = frontmatter.split(plain.content), memory_file.keys(written)
             changes = {key: it for key, it in memory_file.keys(wanted).items() if keys.get(key) != it}
             edited = frontmatter.edit(header, changes, removed=keys.keys() - memory_file.keys(wanted).keys())
-            candidates.append(f"---\n{edited}---\n{body}".encode())
+            candidates.append(frontmatter.rejoined(content, edited, body))
     content = _first_that_reads_as(wanted, lambda it: read(it, moved_to), *candidates)
     return Edit(path, content or memory_file.render(wanted), moved_to, id, "memory")
 

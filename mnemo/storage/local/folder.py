@@ -113,7 +113,7 @@ class Folder:
         status = _STATUSES[place]
         return memory_file.parse(content, scope=self._scope, status=status, stem=stem, modified=modified)
 
-    def strays(self) -> list[tuple[str, str]]:
+    def unread_files(self) -> list[tuple[str, str]]:
         """What a person may have put here as a memory, and why it is not read as one."""
         found = []
         for place in _WATCHED:

@@ -199,9 +199,9 @@ class LocalIndex:
         keys.sort()
         return keys
 
-    def use_model(self, model: str) -> None:
-        if self.layer.model == model:
-            self.layer.use_model(model)
+    def use_model(self, model: str, *, replace: bool = True) -> None:
+        if not replace or self.layer.model == model:
+            self.layer.expect(model)
             return
         with self._db.transaction() as connection:
             if self.layer.use_model(model):

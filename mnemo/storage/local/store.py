@@ -15,7 +15,7 @@ from mnemo.config.keys import Config
 from mnemo.errors import Busy, CacheDamaged, InvalidInput
 from mnemo.records import Change, Episode, Filter, Memory, new_id, slug
 from mnemo.storage import intake
-from mnemo.storage.backend import STORED, Collection, Keys, Order, Pair, SearchIndex
+from mnemo.storage.backend import STORED, Collection, Judged, Keys, Order, Pair, SearchIndex
 from mnemo.storage.deletions import Erased
 from mnemo.storage.durable import link_files, move_files, remove_files, write_file, write_files
 from mnemo.storage.formats import episode_file, memory_file, rewriting
@@ -71,7 +71,7 @@ class LocalStore(LocalHistory):
             # If the lock is free, the writer was killed.
             with suppress(Busy):
                 self._catch_up(wait=0)
-        problems = [*self.catalog.problems(), *(self.folder.strays() if thorough else ())]
+        problems = [*self.catalog.problems(), *(self.folder.unread_files() if thorough else ())]
         named = [
             f"{self.folder.absolute(file)} was left out. {why}" for file, why in problems[:_PROBLEMS_NAMED]
         ]
@@ -136,8 +136,8 @@ class LocalStore(LocalHistory):
     def pairs(self, earlier: Sequence[str] | None = None) -> list[Pair]:
         return self.catalog.pairs(earlier)
 
-    def keep_pairs(self, pairs: Sequence[Pair], progress: Mapping[str, Any] | None = None) -> None:
-        self.catalog.keep_pairs(pairs, progress)
+    def keep_pairs(self, judged: Judged, progress: Mapping[str, Any]) -> None:
+        self.catalog.keep_pairs(judged, progress)
 
     def pairs_progress(self) -> Mapping[str, Any]:
         return self.catalog.pairs_progress()

@@ -8,7 +8,7 @@ from typing import Any
 from mnemo.errors import StorageError
 from mnemo.records import GLOBAL, Change, Deletion, Memory, Use
 from mnemo.storage import intake
-from mnemo.storage.backend import Pair
+from mnemo.storage.backend import Judged, Pair
 from mnemo.storage.postgres.schema import SHARED
 from mnemo.storage.postgres.server import Server
 
@@ -29,7 +29,10 @@ class PostgresHistory:
         self._key = f"{GLOBAL}/{user}" if scope == GLOBAL else scope
         self._visible = [self._key, [SHARED, user]]
         self._pairs = f"pairs/{self._key}"
-        """A pair is a row of `states`: its scope is this and the earlier id, and its name the later id."""
+        """Pairs are rows of `states`. One has this and its earlier id for a scope, and its later id for a name.
+
+        Under this scope alone stand the progress, and for each later id the scopes of its pairs.
+        """
 
     def record_use(self, use: Use) -> None:
         sql = "INSERT INTO uses (scope, at, ids, kind) VALUES (%s, %s, %s, %s)"
@@ -104,23 +107,30 @@ class PostgresHistory:
         )
         return [Pair(scope.removeprefix(start), later, *json.loads(value)) for scope, later, value in rows]
 
-    def keep_pairs(self, pairs: Sequence[Pair], progress: Mapping[str, Any] | None = None) -> None:
-        rows = [([f"{self._pairs} {it.earlier}", self._user, it.later], it) for it in pairs]
-        kept = [[*key, json.dumps(it[2:])] for key, it in rows if it.likelihood]
-        if progress is not None:
-            kept.append([self._pairs, self._user, "progress", json.dumps(dict(progress))])
+    def keep_pairs(self, judged: Judged, progress: Mapping[str, Any]) -> None:
+        rows = [[self._pairs, self._user, "progress", json.dumps(dict(progress))]]
+        for later, own in judged.items():
+            pairs = {f"{self._pairs} {it.earlier}": it[2:] for it in own}
+            values = {**pairs, self._pairs: list(pairs)} if own else {}
+            rows += [[scope, self._user, later, json.dumps(value)] for scope, value in values.items()]
+        sql = "DELETE FROM states WHERE scope = %s AND owner = %s AND name = ANY(%s) RETURNING name, value"
         with self._server.transaction():
             self._server.lock(f"{self._pairs} {self._user}")
-            self._server.many(
-                f"DELETE FROM states WHERE {_STATE}", [key for key, it in rows if not it.likelihood]
-            )
-            self._server.many(_SET_STATE, kept)
+            had = self._server.query(sql, [self._pairs, self._user, list(judged)])
+            keys = [[scope, self._user, later] for later, scopes in had for scope in json.loads(scopes)]
+            self._server.many(f"DELETE FROM states WHERE {_STATE}", keys)
+            self._server.many(_SET_STATE, rows)
 
     def pairs_progress(self) -> Mapping[str, Any]:
         rows = self._server.query(
             f"SELECT value FROM states WHERE {_STATE}", [self._pairs, self._user, "progress"]
         )
         return dict(json.loads(rows[0][0])) if rows else {}
+
+    def _drop_pairs(self, ids: Sequence[str]) -> None:
+        """Every user's."""
+        sql = "DELETE FROM states WHERE starts_with(scope || ' ', %s) AND (name = ANY(%s) OR scope = ANY(%s))"
+        self._server.query(sql, [f"{self._pairs} ", list(ids), [f"{self._pairs} {id}" for id in ids]])
 
     def _replace_versions(self, versions: Mapping[str, Sequence[Memory]]) -> None:
         """Each version stays as private as it was, and any that is not given goes."""

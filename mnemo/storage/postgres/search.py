@@ -285,7 +285,7 @@ class PostgresIndex:
         packed = self._server.query(sql, [self._numbers(), *values])[0][0]
         return np.sort(np.frombuffer(packed or b"", ">i8").astype(np.int64))
 
-    def use_model(self, model: str) -> None:
+    def use_model(self, model: str, *, replace: bool = True) -> None:
         if model != self._model:
             self._model = model
             self.invalidate()

@@ -197,7 +197,8 @@ class PostgresStore(PostgresHistory):
                 self._record_changes(
                     [(Change(dates.now(), actor, "purge", id), p[1]) for id, p in placed.items()]
                 )
-                if table == "memories":
+                if table == "memories" and placed:
+                    self._drop_pairs(list(placed))
                     self._index_passages(table, {id: [] for id in placed}, placed)
                     self._server.query(
                         "DELETE FROM versions WHERE scope = %s AND id = ANY(%s)", [self._key, list(placed)]

@@ -58,12 +58,13 @@ class VectorLayer:
     def count(self) -> int:
         return self._table.state().size
 
-    def use_model(self, model: str) -> bool:
-        """Drop another model's vectors, and say whether the model changed.
-
-        Should someone else change it again, this thread sees no vectors and puts none until its next call.
-        """
+    def expect(self, model: str) -> None:
+        """While the layer has another model, this thread sees no vectors and puts none."""
         self._caller.model = model
+
+    def use_model(self, model: str) -> bool:
+        """Expect this model and drop another's vectors. Says whether the model changed."""
+        self.expect(model)
         if self.model == model:
             return False
         with self._db.transaction():

@@ -94,11 +94,13 @@ class Searcher:
 
     def neighbours(self, state: LayerState, vectors: Vectors, k: int) -> Keys:
         self._tail.catch_up(self._table, state)
-        tail = self._tail.block
-        found = [tail.keys[top(vectors @ tail.vectors.T, k)]]
+        tail, k = self._tail.block, 2 * k  # Some of them may have been removed.
+        # A key that was given another vector stands in the tail twice.
+        newest = len(tail.keys) - 1 - np.unique(tail.keys[::-1], return_index=True)[1]
+        found = [tail.keys[newest[top((vectors @ tail.vectors.T)[:, newest], k)]]]
         if self._codes:
             walked = self._graph.neighbours(vectors, k) if self._graph else None
-            found.append(self._codes.propose(vectors, k) if walked is None else walked)
+            found.append(self._codes.propose(vectors, k // 2) if walked is None else walked)
         return np.hstack(found)
 
     def _best(self, state: LayerState, serials: Keys, keys: Keys, scores: Vectors, k: int) -> Block:

@@ -169,3 +169,10 @@ def test_vectors_work_off_the_search_path_and_only_the_owner_builds_a_graph(admi
 def test_a_role_that_may_only_read_sees_what_is_shared(on_postgres, role, person):
     person(on_postgres).memorize("Deploys go out on Tuesdays")
     assert person(role("IN ROLE pg_read_all_data")[1], "guest").remember("Tuesdays").results
+
+
+def test_a_role_that_may_only_read_sees_corrections_too(on_postgres, role, person):
+    old, new = (person(on_postgres).memorize(f"The upload limit is {size} MB").id for size in (10, 25))
+    guest = person(role("IN ROLE pg_read_all_data")[1], "guest")
+    assert [(it.other, it.id) for it in guest.conflicts().conflicts] == [(old, new)]
+    assert {it.id: it.later for it in guest.remember("upload limit").results}[old] == [new]
