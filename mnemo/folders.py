@@ -39,3 +39,10 @@ def resident_lock(home: str) -> str:
 def version_of(status: os.stat_result) -> tuple[int, int, int, int]:
     """Differs after any write to a file, even one that restores its modification time."""
     return status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size
+
+
+def program_path(name: str, env: "Mapping[str, str]") -> str | None:
+    """On the caller's PATH, and never on this process's."""
+    import shutil
+
+    return shutil.which(name, path=env.get("PATH", os.defpath))

@@ -47,7 +47,7 @@ class AllowList:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Host:
-    """Paths start at `{folder}`, the host's own; at `{base}`, which holds it; at `{user}`; or at XDG's `{data}`."""
+    """Paths start at `{folder}`, the host's own; at `{base}`, which holds it; at `{user}`; or at `{data}`."""
 
     name: str
     title: str
@@ -55,6 +55,8 @@ class Host:
     folder_variable: str | None = None
     """Names the folder itself, which is then `{base}` too."""
     base_variable: str | None = None
+    data_folder: str = "{user}/.local/share"
+    data_variable: str = "XDG_DATA_HOME"
     programs: tuple[str, ...]
     project_variable: str | None = None
     """Tells hooks and servers which folder is open; several have commas between."""
@@ -139,7 +141,7 @@ class Host:
             usual = Path(user, self.folder)
             base = cwd / (env.get(self.base_variable or "") or usual.parent)
             folder = base / usual.name
-        data = cwd / (env.get("XDG_DATA_HOME") or Path(user, ".local", "share"))
+        data = cwd / (env.get(self.data_variable) or self.data_folder.format(user=user, folder=folder))
         return Path(template.format(user=user, base=base, folder=folder, data=data))
 
     def memory_of(self, place: str, env: Mapping[str, str]) -> Path | None:
@@ -162,10 +164,10 @@ class Host:
             filter(None, (self.name, shared, derived_id(str(root)) if shared == "project" else ""))
         )
 
-    @property
-    def hook_words(self) -> str:
-        """What a settings file holds if it has mnemo's hooks."""
-        return f" hook {self.name}"
+    def has_hooks(self, settings: str) -> bool:
+        """Whether this text has mnemo's hooks, and not commented out. Only a plugin says so in a comment."""
+        lines = (line for line in settings.splitlines() if f" hook {self.name}" in line)
+        return any(self.hooks_file.endswith(".js") or not line.lstrip().startswith("//") for line in lines)
 
     def is_covered(self, shared: str, env: Mapping[str, str], root: Path) -> bool:
         """Whether a project's or a plugin's hook is to keep quiet, because another one answers.
@@ -175,7 +177,7 @@ class Host:
         files = [self.path(self.hooks_file, env, root)]
         files += [root / self.project_files["hooks"]] * (shared == "plugin")
         return any(env.get(it.signature_variable or "") for it in HOSTS.values() if it is not self) or any(
-            file.is_file() and self.hook_words.encode() in file.read_bytes() for file in files
+            file.is_file() and self.has_hooks(file.read_text("utf-8", "replace")) for file in files
         )
 
 
@@ -475,6 +477,8 @@ _CLINE = Host(
     title="Cline CLI",
     folder=".cline",
     folder_variable="CLINE_DIR",
+    data_folder="{folder}/data",
+    data_variable="CLINE_DATA_DIR",
     programs=("cline",),
     # Its hook scripts cannot inject before the first tool call, and a plugin can.
     hooks_file="{folder}/plugins/mnemo.js",
@@ -490,8 +494,9 @@ _CLINE = Host(
     shells=("run_commands",),
     instructions=("AGENTS.md", ".clinerules", "{user}/.agents/AGENTS.md"),
     rules=(".clinerules", ".cline/rules"),
-    transcripts=("data/sessions/*/*.messages.json",),
-    servers_file="{folder}/data/settings/cline_mcp_settings.json",
+    transcripts=("sessions/*/*.messages.json",),
+    transcripts_folder="{data}",
+    servers_file="{data}/settings/cline_mcp_settings.json",
     project_files=_in_project(".cline/plugins/mnemo.js", None),
 )
 

@@ -1,6 +1,5 @@
 """What `install` offers beside connecting the hosts. Each offer is a flag, and on a terminal a question."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -12,6 +11,7 @@ from mnemo.capture.off_record import capturing
 from mnemo.capture.providers import LOGINS, destination
 from mnemo.config.keys import Curator
 from mnemo.errors import NotFound
+from mnemo.folders import program_path
 from mnemo.hosts import HOSTS
 from mnemo.requests import Import, Install
 from mnemo.settings import Settings
@@ -101,7 +101,7 @@ def _count(number: int, noun: str) -> str:
 
 
 def _login(ws: Workspace, hosts: Hosts) -> str | None:
-    return next((it for it in hosts if it in LOGINS and shutil.which(it, path=ws.env.get("PATH"))), None)
+    return next((it for it in hosts if it in LOGINS and program_path(it, ws.env)), None)
 
 
 def _terms(provider: str) -> str:

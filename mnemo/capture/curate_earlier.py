@@ -74,8 +74,7 @@ def _unread(ws: Workspace, asked: Curate) -> dict[Origin, list[int]]:
         if not episode or (episode.report and not progress):
             continue
         sizes = list(map(curator.characters_in, curator.calls_for(episode, progress)))
-        through_host = ws.config.curator.provider == origin.host
-        if sizes and through_host and origin.gateway and origin.gateway != queue.gateway(ws, origin.host):
+        if sizes and origin.gateway and queue.needs_other_gateway(ws, origin, ws.config.curator.provider):
             elsewhere += 1
         elif sizes:
             unread[origin] = sizes

@@ -1,7 +1,6 @@
 """One question to a language model, through an agent's own command or over HTTP."""
 
 import json
-import shutil
 import subprocess
 import tempfile
 import tomllib
@@ -16,6 +15,7 @@ from mnemo.capture.queue import CURATING
 from mnemo.config.keys import Curator
 from mnemo.embedding.http import endpoint, key_variable, post_json, shown_variable
 from mnemo.errors import ConfigError, MnemoError
+from mnemo.folders import program_path
 from mnemo.hosts import HOSTS
 
 LOGINS = ("claude", "codex")
@@ -191,7 +191,7 @@ def _run(
     name: str, arguments: list[str], stdin: str, folder: str, env: Env
 ) -> subprocess.CompletedProcess[str]:
     """Runs in an empty folder: in a repository, these commands would load its hooks and instructions."""
-    program = shutil.which(name, path=env.get("PATH"))
+    program = program_path(name, env)
     if not program:
         raise CuratorFailed(f"The curator's command `{name}` is not on the PATH.", _CHANGE_PROVIDER)
     # The worker descends from a hook, and Claude Code refuses to start inside one of its own conversations.

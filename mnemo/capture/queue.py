@@ -125,6 +125,11 @@ def gateway(ws: Workspace, host: str) -> str:
     return derived_id(*values) if any(values) else ""
 
 
+def needs_other_gateway(ws: Workspace, origin: Origin, provider: str) -> bool:
+    """Whether a curator would send a conversation, through its own host, elsewhere than it was held."""
+    return provider == origin.host and origin.gateway not in (None, gateway(ws, origin.host))
+
+
 def add_job(
     ws: Workspace,
     origin: Origin,

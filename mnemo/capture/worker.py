@@ -209,10 +209,8 @@ class _Worker:
         if waiting.get("gateway") is None or not (waiting["gateway"] or patient):
             return False
         origin = Origin.of(waiting)
-        if origin.gateway == queue.gateway(self._ws, origin.host):
-            return False
         with suppress(MnemoError):
-            if self._workspace(origin).config.curator.provider == origin.host:
+            if queue.needs_other_gateway(self._ws, origin, self._workspace(origin).config.curator.provider):
                 self._ws.warn(
                     "A conversation held through another gateway is curated when that is next used."
                 )

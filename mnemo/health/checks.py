@@ -15,6 +15,7 @@ from mnemo.capture.queue import backlog
 from mnemo.code import index as indexing
 from mnemo.embedding.local import choose_device
 from mnemo.errors import CacheDamaged
+from mnemo.folders import program_path
 from mnemo.hosts import HOSTS
 from mnemo.project import checkouts_of, repository_of, strays
 from mnemo.records import GLOBAL, Filter
@@ -222,7 +223,7 @@ def _connected(ws: Workspace) -> list[tuple[Setup, Connection]]:
 
 def _hooks_of(ws: Workspace, setup: Setup, connection: Connection) -> Check:
     name = setup.host.name + " (project)" * setup.project
-    if not shutil.which(connection.program, path=ws.env.get("PATH", "")):
+    if not program_path(connection.program, ws.env):
         remedy = "Put mnemo on the PATH." if setup.project else _INSTALL
         return Check("", "failed", f"{name}: they run {connection.program}, which is not found.", remedy)
     if connection.lacking:

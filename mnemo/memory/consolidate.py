@@ -321,8 +321,7 @@ def consolidate(ws: Workspace, asked: Consolidate) -> Consolidated:
     lists = Steps().lists()
     conflicts: list[Correction] = []
     for store in ws.stores():
-        if asked.index_only or store.sweep_is_due():
-            ws.warn(*store.refresh(thorough=True))
+        ws.warn(*store.refresh(thorough=True))
         is_wanted = ws.settings(store.scope).consolidation.auto or not ws.is_background
         if (
             is_wanted

@@ -162,6 +162,9 @@ def test_of_several_installations_one_answers(memory, repo, host):
     assert answering("second") == ["project"]
     memory.install([host])
     assert answering("third") == []
+    if (file := HOSTS[host].path(HOSTS[host].hooks_file, os.environ, repo)).suffix == ".json":
+        file.write_text("".join(f"// {line}" for line in file.read_text().splitlines(keepends=True)))
+        assert answering("fourth") == ["project"]
 
 
 @pytest.mark.skipif(not FOLDER, reason="needs PowerShell: run scripts/hosts")

@@ -245,3 +245,9 @@ def test_without_its_script_mnemo_runs_as_a_module(memory, repo, monkeypatch):
     write(Path.home(), {"mnemo/__init__.py": "raise SystemExit(1)"})
     assert "Never force-push" in Claude(repo, installed=True).start()
     assert memory.uninstall().hosts == ["claude"] and not memory.uninstall().hosts
+
+
+def test_cline_s_data_folder_is_followed(repo, tmp_path):
+    memory = Mnemo(project=repo, env={**os.environ, "CLINE_DATA_DIR": str(tmp_path / "data")})
+    paths = {change.path for change in memory.install(["cline"]).changes}
+    assert str(tmp_path / "data/settings/cline_mcp_settings.json") in paths

@@ -234,4 +234,5 @@ def test_conversations_that_an_earlier_release_put_in_postgresql_get_their_outco
                 f"DELETE FROM {table} WHERE shelf IN (SELECT shelf FROM shelves WHERE collection = 'outcomes')"
             )
     others(memory, repo)
+    memory.consolidate()
     assert CAUSE in Claude(repo).say(AGAIN)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from mnemo.agents.install.jsonc import Route
 from mnemo.embedding.files import MODEL_FOLDERS
 from mnemo.embedding.remote import key_variable
 from mnemo.errors import InvalidInput, MnemoError, NotFound, UsageError
-from mnemo.folders import user_folder
+from mnemo.folders import program_path, user_folder
 from mnemo.hosts import HOSTS, SERVER_NAME, Host
 from mnemo.requests import Install, Uninstall
 from mnemo.storage.conversations import Calls
@@ -163,10 +162,11 @@ class Setup:
 
     def may_be_connected(self) -> bool:
         """By text alone, so that a broken file of a host that was never connected stands in nobody's way."""
-        signs = {"hooks": self.host.hook_words, "mcp": SERVER_NAME}
         with suppress(MnemoError):
-            texts = {part: self._edits.read(self.files[part]) for part in signs if part in self.files}
-            return any(signs[part] in (text or "") for part, text in texts.items())
+            hooks, server = (
+                part in self.files and self._edits.read(self.files[part]) for part in ("hooks", "mcp")
+            )
+            return self.host.has_hooks(hooks or "") or SERVER_NAME in (server or "")
         return False
 
     @property
@@ -301,7 +301,7 @@ def _named(ws: Workspace, targets: Sequence[str]) -> list[Host]:
 
 
 def _is_present(ws: Workspace, host: Host) -> bool:
-    on_path = (shutil.which(program, path=ws.env.get("PATH", "")) for program in host.programs)
+    on_path = (program_path(program, ws.env) for program in host.programs)
     return host.path("{folder}", ws.env, ws.folder).is_dir() or any(on_path)
 
 

@@ -108,7 +108,7 @@ class PostgresHistory:
         return [Pair(scope.removeprefix(start), later, *json.loads(value)) for scope, later, value in rows]
 
     def keep_pairs(self, judged: Judged, progress: Mapping[str, Any]) -> None:
-        rows = [[self._pairs, self._user, "progress", json.dumps(dict(progress))]]
+        rows = []
         for later, own in judged.items():
             pairs = {f"{self._pairs} {it.earlier}": it[2:] for it in own}
             values = {**pairs, self._pairs: list(pairs)} if own else {}
@@ -120,12 +120,21 @@ class PostgresHistory:
             keys = [[scope, self._user, later] for later, scopes in had for scope in json.loads(scopes)]
             self._server.many(f"DELETE FROM states WHERE {_STATE}", keys)
             self._server.many(_SET_STATE, rows)
+            self._set_derived("pairs", progress)
 
     def pairs_progress(self) -> Mapping[str, Any]:
-        rows = self._server.query(
-            f"SELECT value FROM states WHERE {_STATE}", [self._pairs, self._user, "progress"]
-        )
+        return self._derived("pairs")
+
+    def _derived(self, what: str) -> Mapping[str, Any]:
+        """How far an index has come for this user. Unlike a `state`, it is never exported."""
+        key = [f"{what}/{self._key}", self._user, "progress"]
+        rows = self._server.query(f"SELECT value FROM states WHERE {_STATE}", key)
         return dict(json.loads(rows[0][0])) if rows else {}
+
+    def _set_derived(self, what: str, value: Mapping[str, Any]) -> None:
+        self._server.many(
+            _SET_STATE, [[f"{what}/{self._key}", self._user, "progress", json.dumps(dict(value))]]
+        )
 
     def _drop_pairs(self, ids: Sequence[str]) -> None:
         """Every user's."""

@@ -3,17 +3,16 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import orjson
 
 from mnemo import dates
-from mnemo.errors import Forbidden
+from mnemo.errors import Forbidden, StorageError
 from mnemo.records import EVERYTHING, GLOBAL, Change, Episode, Filter, Memory, Turn, text_digest
 from mnemo.storage import intake
 from mnemo.storage.backend import POSITION_BITS, STORED, Collection, Keys, Order
@@ -26,6 +25,7 @@ from mnemo.text import passages
 from mnemo.text.passages import Passage
 
 _ORDER = {"newest": "created_at DESC, number DESC", "strongest": "strength DESC, created_at DESC"}
+_INDEXED_AT_ONCE = 500
 _SELECTIONS_KEPT = 16
 _COLUMNS = "owner name status type branch confirmed created_at strength digest labels record passages".split()  # noqa: SIM905
 _PUT = (
@@ -48,9 +48,9 @@ class PostgresStore(PostgresHistory):
     def refresh(self, *, thorough: bool = False) -> list[str]:
         for index in self._indexes.values():
             index.invalidate()
-        if thorough and self._lacks_outcomes():
-            with self.writing():
-                self._index_episodes([])
+        if thorough and self._derived("passages").get("version") != passages.VERSION:
+            with suppress(StorageError):  # A role may be allowed only to read.
+                self._index_again()
         return []
 
     def sweep_is_due(self) -> bool:
@@ -162,7 +162,7 @@ class PostgresStore(PostgresHistory):
             stored = intake.with_free_names(wanted, earlier, self._holders_of(wanted.values()))
             owners = {id: self._owner(m, placed[id][1] if id in placed else None) for id, m in stored.items()}
             revision = self._server.query("SELECT nextval('revisions')")[0][0]
-            found = {id: [] if m.status == "archived" else passages.of_memory(m) for id, m in stored.items()}
+            found = {id: _passages_of(memory) for id, memory in stored.items()}
             rows = []
             for id, memory in stored.items():
                 arrives = id not in placed or placed[id][1] != owners[id]
@@ -302,17 +302,22 @@ class PostgresStore(PostgresHistory):
         rows = self._server.query(sql, [self._key, list(ids), self._user, table == "memories"])
         return {id: (number, owner) for id, number, owner in rows}
 
-    def _lacks_outcomes(self) -> bool:
-        """Whether its episodes were indexed by a release that kept none."""
-        return bool(self._indexes["episodes"].sections) and not self._indexes["outcomes"].sections
+    def _index_again(self) -> None:
+        """An earlier release may have made other passages. Those that are the same keep their vectors."""
+        ids = [it.id for it in self.memories(Filter())]
+        for start in range(0, len(ids), _INDEXED_AT_ONCE):
+            with self.writing():
+                found = self.get(ids[start : start + _INDEXED_AT_ONCE])
+                self._index_passages("memories", {it.id: _passages_of(it) for it in found}, {})
+        for listed in self.episodes(Filter()):
+            with self.writing():
+                self._index_episodes(list(filter(None, [self.episode(listed.id)])))
+        self._set_derived("passages", {"version": passages.VERSION})
 
     def _index_episodes(self, episodes: Sequence[Episode]) -> None:
-        others = {it.id for it in self.episodes(Filter())} if self._lacks_outcomes() else set()
-        stored = filter(None, map(self.episode, others - {it.id for it in episodes}))
-        for batch in chain([episodes], ([it] for it in stored)):
-            found = {episode.id: intake.passages_of(episode) for episode in batch}
-            for collection in ("episodes", "outcomes"):
-                self._index_passages(collection, {id: it[collection] for id, it in found.items()}, {})
+        found = {episode.id: intake.passages_of(episode) for episode in episodes}
+        for collection in ("episodes", "outcomes"):
+            self._index_passages(collection, {id: it[collection] for id, it in found.items()}, {})
 
     def _index_passages(
         self, table: Collection, found: dict[str, list[Passage]], before: dict[str, tuple[int, str]]
@@ -383,3 +388,7 @@ def _episode_columns(episode: Episode) -> list[Any]:
         intake.encode(replace(episode, turns=())).decode(),
         orjson.dumps(episode.turns).decode(),
     ]
+
+
+def _passages_of(memory: Memory) -> list[Passage]:
+    return [] if memory.status == "archived" else passages.of_memory(memory)

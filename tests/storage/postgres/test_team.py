@@ -182,3 +182,13 @@ def test_a_failure_to_connect_is_reported_with_its_cause(on_postgres, cli, no_mo
     done = cli.run("reflect", env={"MNEMO_DATABASE_URL": on_postgres.replace("//mnemo@", "//nobody_here@")})
     assert '"nobody_here" does not exist' in json.loads(done.stdout)["error"]["message"]
     assert done.stderr == ""
+
+
+def test_consolidate_gives_an_earlier_releases_memories_todays_terms(no_model, team, monkeypatch):
+    ana, ben = team
+    with monkeypatch.context() as earlier:
+        earlier.setattr(search, "_terms", lambda passage: tuple(passage.text.split()))
+        saved = ana.memorize("Deployments happen weekly")
+    assert ben.remember("deployment").results == []
+    ben.consolidate()
+    assert [it.id for it in ana.remember("deployment").results] == [saved.id]
