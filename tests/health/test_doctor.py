@@ -6,6 +6,7 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
+import apsw
 import pytest
 
 from mnemo import Mnemo
@@ -166,20 +167,25 @@ def test_on_postgres_the_checks_that_apply_are_made(on_postgres, home, repo, no_
         assert failed(memory.doctor()).keys() == {"storage"}
 
 
-def test_forty_thousand_memories_are_all_listed_exported_repaired_and_forgotten(
+def test_more_memories_than_any_limit_are_all_listed_exported_repaired_and_forgotten(
     memory, tmp_path, no_model, monkeypatch
 ):
+    def lowered(connection):
+        connection.limit(apsw.SQLITE_LIMIT_VARIABLE_NUMBER, 1200)
+
+    monkeypatch.setattr(apsw, "connection_hooks", [lowered])
+    monkeypatch.setattr("mnemo.storage.local.mirror.ORDINARY_FILES", 1200)
     monkeypatch.setattr(os, "fsync", lambda _: None)  # Counts are the point, and this is most of the time.
     monkeypatch.setattr("mnemo.background.start", lambda *_: None)
     folder = Path(memory.memorize("Seed").path).parent
-    for number in range(39_999):
+    for number in range(2499):
         (folder / f"{number}.md").write_text(f"n{number}")
-    assert len(memory.reflect(all=True).memories) == 40_000
-    assert memory.export(tmp_path / "all.jsonl").exported == 40_000
-    assert len((tmp_path / "all.jsonl").read_bytes().splitlines()) == 40_000
+    assert len(memory.reflect(all=True).memories) == 2500
+    assert memory.export(tmp_path / "all.jsonl").exported == 2500
+    assert len((tmp_path / "all.jsonl").read_bytes().splitlines()) == 2500
     assert not failed(memory.doctor(repair=True))
-    assert memory.forget_many(types="project", yes=True).forgotten == 40_000
-    assert (memory.reflect(all=True).total, len(os.listdir(folder / "archive"))) == (0, 40_000)
+    assert memory.forget_many(types="project", yes=True).forgotten == 2500
+    assert (memory.reflect(all=True).total, len(os.listdir(folder / "archive"))) == (0, 2500)
 
 
 def test_repair_leaves_no_second_copy_of_an_index(memory, home, word_vectors):
