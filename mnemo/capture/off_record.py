@@ -30,8 +30,8 @@ def off_by_variable(ws: Workspace) -> bool:
 
 def off_periods(ws: Workspace, *, save: bool = True) -> list[tuple[datetime, datetime]]:
     """When the settings files had capture off here. A change is logged, dated by its file, when first seen."""
-    ids = [ws.project.id, *ws.project.known_as("id")]  # With those of the projects that were merged into it.
-    return [period for id in ids for period in _off_periods(ws, _switches_in_files(ws, id), save)]
+    tables = ws.home.queue.switch_tables(ws.project)
+    return [period for it in tables for period in _off_periods(ws, _switches_in_files(ws, it), save)]
 
 
 def _off_periods(
@@ -62,7 +62,7 @@ def _off_periods(
     return [*periods, (since, datetime.max.replace(tzinfo=UTC))] if since else periods
 
 
-def _switches_in_files(ws: Workspace, project: str) -> dict[str, tuple[str, dict[str, bool]]]:
+def _switches_in_files(ws: Workspace, table: str) -> dict[str, tuple[str, dict[str, bool]]]:
     """The home's, the checkout's and the project table's, weakest first, each with its file."""
     env = {name: value for name, value in ws.env.items() if not name.startswith("MNEMO_")}
     own, *others = read_layers(ws.home.path, (ws.project, ws.checkout.root), env)
@@ -70,7 +70,7 @@ def _switches_in_files(ws: Workspace, project: str) -> dict[str, tuple[str, dict
     return {
         "home": (own.source, _switches([own])),
         str(ws.checkout.root): (file, _switches([layer for layer in others if layer.source == file])),
-        project: (own.source, _switches([layer for layer in others if layer.source != file])),
+        table: (own.source, _switches([layer for layer in others if layer.source != file])),
     }
 
 

@@ -91,7 +91,10 @@ def move_into(ws: Workspace, leaving: Project, staying: Project) -> tuple[Projec
         source.hand_over(target, {id: id for id in gone})
         for batch in ws.batches("Clearing", gone):
             source.purge(batch, ws.actor, scrub=batch[-1] == gone[-1])
-        SourceRecords(ws.home, leaving.id).hand_over(SourceRecords(ws.home, staying.id))
+        sources = SourceRecords(ws.home, leaving.id)
+        for id in sources.all():
+            sources.copy_to(SourceRecords(ws.home, staying.id), id)
+            sources.remove(id)
         ws.backend.drop_project(leaving.id)
     return staying, len(ids)
 
@@ -121,10 +124,10 @@ def copy_settings(ws: Workspace, source: Project, target: Project) -> None:
 
 def _copy_switches(ws: Workspace, source: Project, target: Project) -> None:
     """The times at which capture was off, which an import of those days still needs."""
-    log = ws.home.queue.switches
-    changes = [{**it, "where": target.id} for it in log if it["where"] == source.id]
-    if changes and all(it["where"] != target.id for it in log):
-        log.append(changes)
+    logged, tables = list(ws.home.queue.switches), ws.home.queue.switch_tables(source)
+    copies = ({**it, "where": f"{target.id}/{it['where']}"} for it in logged if it["where"] in tables)
+    if new := [it for it in copies if it not in logged]:
+        ws.home.queue.switches.append(new)
 
 
 def travelling(project: Project) -> list[str]:

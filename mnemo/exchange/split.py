@@ -162,11 +162,7 @@ class Parting:
             {id for id, it in self.verdicts.items() if it.side == side} for side in ("ours", "both")
         )
         move_records(ws, source, target, ours, both)
-        clones = {it.clone for it in self._ours}
-        SourceRecords(ws.home, source.scope).hand_over(
-            SourceRecords(ws.home, target.scope),
-            lambda it: find_checkout(Path(it.root), (), ws.env).clone in clones,
-        )
+        self._divide_sources(source, target)
         for store, side in ((source, "theirs"), (target, "ours")):
             if guessed := [id for id, it in self.verdicts.items() if not it.certain and it.side == side]:
                 store.set_state(_STATE, {"guessed": guessed})
@@ -179,6 +175,22 @@ class Parting:
             ]
         self._source = self._source.without(leaving)
         ws.backend.save_project(self._source)
+
+    def _divide_sources(self, source: Store, target: Store) -> None:
+        """A source stays with the checkout that imported it. A file that both sides have is a source of both."""
+        ws, clones = self._ws, {it.clone for it in self._ours}
+        theirs, ours = (SourceRecords(ws.home, it.scope) for it in (source, target))
+        for id, it in theirs.all().items():
+            is_ours = find_checkout(Path(it.root), (), ws.env).clone in clones
+            others = self._theirs if is_ours else self._ours
+            is_both = not Path(it.path).is_absolute() and any((at.root / it.path).exists() for at in others)
+            brought = [item.id for item in theirs.items(id) or []]
+            if is_ours or is_both:
+                theirs.copy_to(ours, id, without={memory.id for memory in source.get(brought)})
+            if is_ours and not is_both:
+                theirs.remove(id)
+            else:
+                theirs.leave_out(id, {memory.id for memory in target.get(brought) if is_both})
 
     def announce(self) -> None:
         """Run it, and tell the person, who has not asked for it."""

@@ -82,6 +82,8 @@ class Neighbourhood:
         others = self._index.neighbours(vectors, NEIGHBOURS + 1)
         if self._vectors is not None:
             others = np.hstack([others, self._pending_keys[top(vectors @ self._vectors.T, NEIGHBOURS + 1)]])
+        if not others.size:  # Another process has changed the model.
+            return
         cosines = np.vecdot(self._vectors_of(others.ravel()).reshape(*others.shape, -1), vectors[:, None])
         for key, row, own in zip(keys.tolist(), others.tolist(), cosines.tolist(), strict=True):
             for cosine, other in sorted(set(zip(own, row, strict=True)), reverse=True)[: NEIGHBOURS + 1]:

@@ -83,6 +83,8 @@ def unshare(ws: Workspace, name: str) -> Shared:
         elif stayed := store.get([own.id]):
             refs = (it for it in stayed[0].refs if it.kind != "code" and not source.get([it.target]))
             private = {name: getattr(stayed[0], name) for name in _PRIVATE}
+            for name in ("supersedes", "consolidated_from"):
+                private[name] = tuple(dict.fromkeys(private[name] + getattr(own, name)))
             own = replace(own, **private, refs=distinct([*own.refs, *refs]))
         [own] = store.put([own], "unshare", ws.actor)
     with source.writing():

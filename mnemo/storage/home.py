@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mnemo import dates
 from mnemo.errors import Busy, NewerFormat, StorageError
+from mnemo.project import Project
 from mnemo.records import CHECKOUT, GLOBAL
 from mnemo.redact import redact
 from mnemo.storage.durable import (
@@ -169,6 +170,13 @@ class QueueFiles:
         self.fingerprints = JsonLines(root / "off-record" / "fingerprints.jsonl")
         self.off_record = Documents(root / "off-record" / "conversations")
         self.usage = JsonLines(root / "usage.jsonl")
+
+    def switch_tables(self, project: Project) -> list[str]:
+        """Each `where` in `switches` that has been this project's table: its own, and those merged or split into it."""
+        ids = [project.id, *project.known_as("id")]
+        return list(
+            dict.fromkeys([*ids, *(it["where"] for it in self.switches if it["where"].split("/")[0] in ids)])
+        )
 
     def writable(self) -> bool:
         return os.access(self._folder, os.W_OK)

@@ -1,8 +1,8 @@
 """What this home has imported, and what it follows. None of it is synced or exported: a path is one machine's."""
 
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Container, Iterable
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from mnemo.folders import version_of
@@ -99,20 +99,24 @@ class SourceRecords:
             source.stamps = {}
             self.save(source)
 
-    def hand_over(self, target: "SourceRecords", goes: Callable[[Source], bool] = lambda _: True) -> None:
-        """To the project that has taken their memories, whose own record of a source stands."""
-        leaving = {id: source for id, source in self.all().items() if goes(source)}
-        for id, source in leaving.items():
-            if id not in target.all():
-                items = self.items(id) or []
-                for item in items:
-                    item.scope = target._scope if item.scope == self._scope else item.scope
-                target.set_brought(id, items, self.episodes(id))
-                target.save(source)
-        if leaving:
-            staying = {id: it for id, it in self._documents.get(_LIST).items() if id not in leaving}
-            self._documents.put(_LIST, staying)
-            self._documents.remove(leaving)
+    def copy_to(self, target: "SourceRecords", id: str, without: Container[str] = ()) -> None:
+        """To a project that has taken its memories but for these. That project's own record of it stands."""
+        if id not in target.all():
+            items = (it for it in self.items(id) or [] if it.id not in without)
+            moved = (replace(it, scope=target._scope) if it.scope == self._scope else it for it in items)
+            target.set_brought(id, moved, self.episodes(id))
+            target.save(replace(self.all()[id], stamps={}))
+
+    def leave_out(self, id: str, memories: Container[str]) -> None:
+        """As though it had never brought these, so that the next reading brings them."""
+        self.set_brought(id, (it for it in self.items(id) or [] if it.id not in memories), self.episodes(id))
+        self.save(replace(self.all()[id], stamps={}))
+
+    def remove(self, id: str) -> None:
+        self._documents.put(
+            _LIST, {other: it for other, it in self._documents.get(_LIST).items() if other != id}
+        )
+        self._documents.remove([id])
 
 
 def source_id(path: str, level: Level = "project", of: str | None = None) -> str:

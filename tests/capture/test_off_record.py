@@ -218,11 +218,16 @@ def test_a_checkout_that_leaves_its_project_knows_when_capture_was_off(memory, h
     assert memory.status().project_id not in table and not files_holding(home, "Quentin")
 
 
-def test_a_project_stays_off_the_record_for_that_time_after_a_merge(off, memory, repo, tmp_path, home):
+@pytest.mark.parametrize("split_again", [False, True])
+def test_a_project_stays_off_the_record_for_that_time_after_a_merge(
+    split_again, off, memory, repo, tmp_path, home
+):
     with off("project"):
         said = {"timestamp": datetime.now(UTC).isoformat()}
         rows = [row | said for row in exchange("claude", SECRET, ANSWER, cwd=repo)]
     Mnemo(home, make_repo(tmp_path / "blog")).memorize("Posts go out on Mondays")
     memory.merge_projects(".", "blog")
+    if split_again:
+        memory.split_project()
     memory.import_(save(tmp_path / "t.jsonl", rows), format="claude")
     assert not files_holding(home, "Quentin")

@@ -316,3 +316,17 @@ def test_a_followed_file_goes_with_its_checkout(clone):
     write(b, {"AGENTS.md": "- Never deploy on Fridays or Saturdays.\n"})
     assert [it.text for it in at(b).remember("deploy").results] == ["Never deploy on Fridays or Saturdays."]
     assert at(a).sources().sources == at(a).remember("deploy").results == []
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+def test_a_followed_file_that_both_checkouts_have_is_followed_by_both(clone, repo, order):
+    commit(repo, {"AGENTS.md": "- Never deploy on Fridays.\n"})
+    folders = {name: clone(name) for name in "ab"}
+    for name in order:
+        at(folders[name]).memorize(f"Written in {name}.")
+        at(folders[name]).import_("AGENTS.md", follow=True)
+    point(folders["b"], B)
+    at(folders["b"]).split_project()
+    for name, folder in folders.items():
+        write(folder, {"AGENTS.md": (rule := f"Never deploy on Fridays, says {name}.")})
+        assert [it.text for it in at(folder).remember("deploy").results if not it.via] == [rule]

@@ -123,8 +123,10 @@ def test_check_lists_what_a_change_made_doubtful_without_a_home(no_model, cli, m
 def test_what_stayed_in_the_home_is_there_again_after_unshare(no_model, memory):
     old = memory.memorize("Change the ledger table by hand")
     new = memory.memorize(RULE, supersedes=[old.id])
-    memory.unshare(memory.share(new.id).id)
-    assert memory.show(new.id).supersedes == [old.id]
+    other = memory.memorize("Anyone may alter the ledger")
+    memory.settle(memory.share(new.id).id, other.id)
+    memory.unshare(new.id)
+    assert memory.show(new.id).supersedes == [old.id, other.id]
 
 
 def test_sharing_says_when_git_ignores_the_folder(no_model, memory, repo):

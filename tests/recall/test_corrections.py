@@ -1,9 +1,11 @@
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from mnemo import Mnemo
 from mnemo.errors import NotFound
 from mnemo.recall import comparing, corrections
 from mnemo.records import Ref
@@ -220,3 +222,23 @@ def test_a_write_does_not_wait_for_what_others_wrote(backend, no_model, started,
     monkeypatch.setattr(comparing, "compared", lambda *it, **by: asked.append(it[2]) or compared(*it, **by))
     new = memory.memorize(NEW)
     assert [it.text for it in new.similar] == [OLD] and asked == [[new.id]]
+
+
+def test_an_edit_while_all_are_compared_keeps_its_correction(
+    no_model, started, memory, home, repo, monkeypatch
+):
+    old, new = (memory.memorize(text).id for text in (OLD, NEW))
+    for number in range(4):
+        memory.memorize(f"Shelf {number} holds {number * 'very '}old boxes")
+    memory.close()
+    shutil.rmtree(home / "cache")
+    monkeypatch.setattr(corrections, "_PAGE", 4)
+    edits = [f"{OLD} for now"]
+
+    def progress(task, *_):
+        if task == "Comparing" and edits:
+            edit_by_hand(memory, old, edits.pop())
+            memory.show(old)
+
+    Mnemo(home, repo, progress=progress).consolidate(index_only=True)
+    assert not edits and (old, new) in conflicts(memory)

@@ -307,8 +307,12 @@ class PostgresStore(PostgresHistory):
         ids = [it.id for it in self.memories(Filter())]
         for start in range(0, len(ids), _INDEXED_AT_ONCE):
             with self.writing():
-                found = self.get(ids[start : start + _INDEXED_AT_ONCE])
-                self._index_passages("memories", {it.id: _passages_of(it) for it in found}, {})
+                found = {it.id: _passages_of(it) for it in self.get(ids[start : start + _INDEXED_AT_ONCE])}
+                self._index_passages("memories", found, {})
+                self._server.many(
+                    "UPDATE memories SET passages = %s WHERE scope = %s AND id = %s AND passages != %s",
+                    [[len(own), self._key, id, len(own)] for id, own in found.items()],
+                )
         for listed in self.episodes(Filter()):
             with self.writing():
                 self._index_episodes(list(filter(None, [self.episode(listed.id)])))

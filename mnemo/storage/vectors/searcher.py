@@ -98,6 +98,8 @@ class Searcher:
         # A key that was given another vector stands in the tail twice.
         newest = len(tail.keys) - 1 - np.unique(tail.keys[::-1], return_index=True)[1]
         found = [tail.keys[newest[top((vectors @ tail.vectors.T)[:, newest], k)]]]
+        if self._outliers:
+            found.append(self._outliers.keys[top(vectors @ self._outliers.vectors.T, k)])
         if self._codes:
             walked = self._graph.neighbours(vectors, k) if self._graph else None
             found.append(self._codes.propose(vectors, k // 2) if walked is None else walked)
