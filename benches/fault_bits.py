@@ -12,7 +12,8 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-from mnemo import Mnemo, workspace
+from mnemo import Mnemo, background, workspace
+from mnemo.recall import comparing
 from support.word_vectors import WordVectors
 
 KINDS = 40
@@ -83,6 +84,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     workspace.open_embedder = lambda *_: WordVectors()
+    background.start = lambda *_: None  # It would use the real model.
+    comparing.compared = lambda *_, **__: ()  # Sentences of one pattern would all seem to correct each other.
     print(f"| Index | MiB | {' | '.join(map(str.capitalize, COLUMNS))} |\n|---|--:|{'--:|' * len(COLUMNS)}")
     failures = 0
     for label, fill, count, pattern in (
