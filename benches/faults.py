@@ -158,6 +158,7 @@ class Storm:
                 os.dup2(their_in, 0)
                 os.dup2(their_out, 1)
                 sys.stdin, sys.argv = open(0, closefd=False), ["mnemo", *(arguments or ())]  # noqa: SIM115
+                sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
                 command() if arguments else _serve_library()
             except Exception:
                 traceback.print_exc()
