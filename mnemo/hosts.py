@@ -164,10 +164,14 @@ class Host:
             filter(None, (self.name, shared, derived_id(str(root)) if shared == "project" else ""))
         )
 
+    @property
+    def is_hooked_by_plugin(self) -> bool:
+        return self.hooks_file.endswith(".js")
+
     def has_hooks(self, settings: str) -> bool:
         """Whether this text has mnemo's hooks, and not commented out. Only a plugin says so in a comment."""
         lines = (line for line in settings.splitlines() if f" hook {self.name}" in line)
-        return any(self.hooks_file.endswith(".js") or not line.lstrip().startswith("//") for line in lines)
+        return any(self.is_hooked_by_plugin or not line.lstrip().startswith("//") for line in lines)
 
     def is_covered(self, shared: str, env: Mapping[str, str], root: Path) -> bool:
         """Whether a project's or a plugin's hook is to keep quiet, because another one answers.

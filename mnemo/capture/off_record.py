@@ -30,8 +30,12 @@ def off_by_variable(ws: Workspace) -> bool:
 
 def off_periods(ws: Workspace, *, save: bool = True) -> list[tuple[datetime, datetime]]:
     """When the settings files had capture off here. A change is logged, dated by its file, when first seen."""
-    tables = ws.home.queue.switch_tables(ws.project)
-    return [period for it in tables for period in _off_periods(ws, _switches_in_files(ws, it), save)]
+    home, checkout, table = _switches_in_files(ws)
+    places = (
+        {"home": home, str(ws.checkout.root): checkout, where: table}
+        for where in ws.home.queue.switch_tables(ws.project)
+    )
+    return [period for it in places for period in _off_periods(ws, it, save)]
 
 
 def _off_periods(
@@ -62,16 +66,16 @@ def _off_periods(
     return [*periods, (since, datetime.max.replace(tzinfo=UTC))] if since else periods
 
 
-def _switches_in_files(ws: Workspace, table: str) -> dict[str, tuple[str, dict[str, bool]]]:
+def _switches_in_files(ws: Workspace) -> list[tuple[str, dict[str, bool]]]:
     """The home's, the checkout's and the project table's, weakest first, each with its file."""
     env = {name: value for name, value in ws.env.items() if not name.startswith("MNEMO_")}
     own, *others = read_layers(ws.home.path, (ws.project, ws.checkout.root), env)
     file = os.path.join(ws.checkout.root, FILE_NAME)
-    return {
-        "home": (own.source, _switches([own])),
-        str(ws.checkout.root): (file, _switches([layer for layer in others if layer.source == file])),
-        table: (own.source, _switches([layer for layer in others if layer.source != file])),
-    }
+    return [
+        (own.source, _switches([own])),
+        (file, _switches([layer for layer in others if layer.source == file])),
+        (own.source, _switches([layer for layer in others if layer.source != file])),
+    ]
 
 
 def _switches_in_variables(ws: Workspace) -> dict[str, bool]:

@@ -187,10 +187,10 @@ class Parting:
             brought = [item.id for item in theirs.items(id) or []]
             if is_ours or is_both:
                 theirs.copy_to(ours, id, without={memory.id for memory in source.get(brought)})
-            if is_ours and not is_both:
+            if is_both:
+                theirs.leave_out(id, {memory.id for memory in target.get(brought)})
+            elif is_ours:
                 theirs.remove(id)
-            else:
-                theirs.leave_out(id, {memory.id for memory in target.get(brought) if is_both})
 
     def announce(self) -> None:
         """Run it, and tell the person, who has not asked for it."""

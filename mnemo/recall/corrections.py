@@ -189,8 +189,9 @@ def _pages(ws: Workspace, store: Store, backlog: Sequence[str]) -> Iterator[Judg
     progress = _progress(ws, store)
     while waiting and (page := store.changed_since(progress["mark"], _PAGE))[0]:
         ids, mark = page
+        done = len(backlog) - len(waiting)
         # Another process may have written meanwhile.
-        is_all = is_all and set(ids) == set(backlog[(done := len(backlog) - len(waiting)) : done + len(ids)])
+        is_all = is_all and set(ids) == set(backlog[done : done + len(ids)])
         is_embedded = is_embedded and not store.index("memories").size().pending
         waiting.difference_update(ids)
         ids = ids if is_all else [id for id in _with_newer(ws, store, ids) if id not in waiting]

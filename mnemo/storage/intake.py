@@ -10,7 +10,7 @@ import orjson
 from mnemo.records import LIST_FIELDS, TIME_FIELDS, Episode, Memory, Ref, Turn, derived_id, tags_in
 from mnemo.redact import redact
 from mnemo.storage.backend import Collection
-from mnemo.text.passages import Passage, of_episode, of_outcomes
+from mnemo.text.passages import Passage, of_episode, of_memory, of_outcomes
 
 NameHolders = Callable[[str], Sequence[str]]
 """The ids of the notes and active memories that have a name, given in folded case."""
@@ -96,6 +96,11 @@ def labels(memory: Memory) -> set[tuple[str, str]]:
     moments |= {("for_command", words) for words in memory.for_commands}
     moments |= {("pinned", "true")} if memory.pinned else set()
     return tags | moments | conflicts | symbols | {(ref.kind, ref.target) for ref in memory.refs}
+
+
+def memory_passages(memory: Memory) -> list[Passage]:
+    """What the index holds of it."""
+    return [] if memory.status == "archived" else of_memory(memory)
 
 
 def passages_of(episode: Episode) -> dict[Collection, list[Passage]]:

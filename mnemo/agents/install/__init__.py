@@ -103,7 +103,6 @@ class Setup:
         self._own = {part: host.path(template, ws.env, ws.folder) for part, template in own.items()}
         in_checkout = {part: ws.checkout.root / name for part, name in host.project_files.items()}
         self.files = in_checkout if project else self._own
-        self._is_plugin = self.files["hooks"].suffix == ".js"
         self._list_file = self.files.get("approval" if "approval" in own else "hooks")
 
     def connect(self, launcher: Launcher, approve: bool | None) -> None:
@@ -114,7 +113,7 @@ class Setup:
             receipt.pop(_DECLINED, None)
         elif approve is not None:
             receipt[_DECLINED] = ""
-        if self._is_plugin:
+        if self.host.is_hooked_by_plugin:
             self._write(self.files["hooks"], entries.plugin(host, launcher))
         else:
             with self._edits.editing(self.files["hooks"], JsonSettings) as settings:
@@ -137,7 +136,7 @@ class Setup:
             with self._edits.editing(self._own["mcp"], TomlSettings) as trust:
                 for route in reversed(self._handlers()):
                     trust.drop_trust(hooks, route)
-        if not self._is_plugin:
+        if not self.host.is_hooked_by_plugin:
             with self._edits.editing(hooks, JsonSettings) as settings:
                 settings.set_hooks({}, partial(is_our_handler, host))
                 for key in host.hooks_preamble:
@@ -151,7 +150,7 @@ class Setup:
         """None also where the file cannot be read, so that it stands in no other host's way."""
         host, hooks = self.host, self.files["hooks"]
         with suppress(MnemoError, ValueError):
-            if self._is_plugin:
+            if self.host.is_hooked_by_plugin:
                 argv = entries.plugin_argv(self._edits.read(hooks) or "")
                 return Connection(argv[0], []) if argv else None
             if handlers := self._handlers():

@@ -230,7 +230,7 @@ class Catalog:
         db.execute("DELETE FROM labels WHERE number = ?", [number])
         labels = intake.labels(memory)
         db.executemany("INSERT INTO labels VALUES (?, ?, ?)", [(*label, number) for label in labels])
-        found = [] if memory.status == "archived" else passages.of_memory(memory)
+        found = intake.memory_passages(memory)
         self.indexes["memories"].replace(number, memory.id, found)
 
     def _enter_episode(self, db: Connection, file: str, episode: Episode) -> None:

@@ -14,7 +14,6 @@ from mnemo.storage.local.mirror import Mirror
 from mnemo.storage.local.search import LENGTH_BITS
 from mnemo.storage.local.store import LocalStore
 from mnemo.storage.sqlite.connection import EACH, Connection, listed
-from mnemo.text import passages
 
 if TYPE_CHECKING:
     import numpy as np
@@ -60,7 +59,7 @@ def _memory_agrees(catalog: Catalog, db: Connection, file: str, written: Memory)
         return False
     kept = intake.decode_memory(encoded[0][0])
     labels = set(db.execute("SELECT kind, label FROM labels WHERE number = ?", [row[0]]))
-    expected = [] if written.status == "archived" else passages.of_memory(written)
+    expected = intake.memory_passages(written)
     return (
         row[1:] == (kept.id, kept.name.casefold(), written.status, written.type, text_digest(written.text))
         and kept.text == written.text

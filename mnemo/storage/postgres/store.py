@@ -162,7 +162,7 @@ class PostgresStore(PostgresHistory):
             stored = intake.with_free_names(wanted, earlier, self._holders_of(wanted.values()))
             owners = {id: self._owner(m, placed[id][1] if id in placed else None) for id, m in stored.items()}
             revision = self._server.query("SELECT nextval('revisions')")[0][0]
-            found = {id: _passages_of(memory) for id, memory in stored.items()}
+            found = {id: intake.memory_passages(memory) for id, memory in stored.items()}
             rows = []
             for id, memory in stored.items():
                 arrives = id not in placed or placed[id][1] != owners[id]
@@ -307,7 +307,10 @@ class PostgresStore(PostgresHistory):
         ids = [it.id for it in self.memories(Filter())]
         for start in range(0, len(ids), _INDEXED_AT_ONCE):
             with self.writing():
-                found = {it.id: _passages_of(it) for it in self.get(ids[start : start + _INDEXED_AT_ONCE])}
+                found = {
+                    it.id: intake.memory_passages(it)
+                    for it in self.get(ids[start : start + _INDEXED_AT_ONCE])
+                }
                 self._index_passages("memories", found, {})
                 self._server.many(
                     "UPDATE memories SET passages = %s WHERE scope = %s AND id = %s AND passages != %s",
@@ -392,7 +395,3 @@ def _episode_columns(episode: Episode) -> list[Any]:
         intake.encode(replace(episode, turns=())).decode(),
         orjson.dumps(episode.turns).decode(),
     ]
-
-
-def _passages_of(memory: Memory) -> list[Passage]:
-    return [] if memory.status == "archived" else passages.of_memory(memory)
